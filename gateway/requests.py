@@ -18,6 +18,8 @@ Name = Annotated[str, Meta(max_length=1000)]
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 Group = Literal["day", "user", "agent", "model"]
 Offset = Annotated[int, Meta(ge=0)]
+CommandKey = Annotated[str, Meta(min_length=1, max_length=128)]
+"""The caller's name for one command. Sent again with the same key, the command has no further effect."""
 
 _VERBATIM = ("text", "feedback")
 
