@@ -1,14 +1,23 @@
 """Whether a user may start one more mission now."""
 
+import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+
+import structlog
 
 from ..broker.deployment import Deployment
 from ..broker.ledger import ExceededError
 from ..broker.turns import queue_length
 from ..events.errors import RemitError
 from ..events.rights import User
+
+log = structlog.get_logger()
+
+_REFUSALS_FOR_USER = 1000
+_REFUSALS_FOR_STRANGERS = 20
+"""How many refused missions are recorded in a minute: for each user, and for all names together that are none."""
 
 
 class Admission:
@@ -17,6 +26,7 @@ class Admission:
         self._admitted: Counter[str] = Counter()
         self._queued: Counter[str] = Counter()
         """Of those admitted by this process, how many have reached their queue, or never will."""
+        self._warned_at = 0.0
 
     @asynccontextmanager
     async def of(self, id: str) -> AsyncIterator[RemitError | None]:
@@ -36,6 +46,19 @@ class Admission:
                     self._queued[id] += 1
             return
         yield refusal
+
+    async def may_record_refusal(self, id: str) -> bool:
+        """Whether a published mission that was refused may be stored as rejected, which takes room."""
+        is_user = (await self._deployment.directory.roster()).get(id) is not None
+        name, limit = (f"refused.{id}", _REFUSALS_FOR_USER) if is_user else ("refused", _REFUSALS_FOR_STRANGERS)
+        try:
+            await self._deployment.ledger.take(name, 1, limit, 60)
+        except ExceededError:
+            if time.time() - self._warned_at > 10:
+                self._warned_at = time.time()
+                log.warning("dropping refused missions without a record, as there are too many", user=id)
+            return False
+        return True
 
     async def _take_place(self, id: str, user: User) -> None:
         if user.queue is None:

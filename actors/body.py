@@ -1,5 +1,6 @@
 """Reads the body of a mission, as published or submitted."""
 
+import re
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -10,8 +11,10 @@ from ..events.ids import checked_id, is_id
 from ..events.rights import Scope
 from ..events.untrusted import parse_json
 from .builtin import AskedLimits, read_as
+from .disguised import disguise_of
 
 MAX_BODY_BYTES = 1_000_000
+_INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]*")
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,7 +27,7 @@ class Body(Struct, frozen=True, forbid_unknown_fields=True):
     conversation: str | None = None
     skill: str | None = None
     scope: Scope | None = None
-    read_only: bool = False
+    read_only: bool | None = None
     untrusted: bool = False
     via: Annotated[tuple[str, ...], Meta(max_length=200)] = ()
 
@@ -39,7 +42,17 @@ def read_fields(data: bytes) -> dict[str, Any]:
         raise RemitError("bad_request", f"the body is not UTF-8 text (at byte {error.start})") from None
     if "\0" in text:
         raise RemitError("bad_request", "the body holds NUL characters, as UTF-16 does; send it as UTF-8")
-    return parse_json(text, "the body") if text.startswith("{") else {"objective": text}
+    if text.startswith("{"):
+        return parse_json(text, "the body")
+    if cause := disguise_of(text, Body.__struct_fields__):
+        advice = 'send one JSON object and nothing else, with any such text under "objective"'
+        raise RemitError("bad_json", f"the body looks like a request, but {cause}; {advice}")
+    return {"objective": text}
+
+
+def objective_in(fields: dict[str, Any]) -> str:
+    objective = fields.get("objective")
+    return objective.replace("\r\n", "\n").strip() if isinstance(objective, str) else ""
 
 
 def name_in(fields: dict[str, Any], key: str) -> str | None:
@@ -56,7 +69,7 @@ def field_in(data: bytes, key: str) -> str | None:
 
 def check_fields(fields: dict[str, Any]) -> Body:
     body = read_as(Body, fields, "bad_request", "the body")
-    if not (objective := body.objective.replace("\r\n", "\n").strip()):
+    if _INVISIBLE.fullmatch(objective := objective_in(fields)):
         raise RemitError("bad_request", "the objective is empty")
     return replace(
         body,

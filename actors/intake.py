@@ -8,32 +8,34 @@ import structlog
 from msgspec.structs import replace
 
 from ..broker import subjects
-from ..broker.conversations import Conversations
 from ..broker.deployment import Deployment
 from ..broker.mailbox import Delivery
 from ..broker.shelf import Shelf
 from ..events import types as e
-from ..events.content import Assignment, TaskResult
+from ..events.content import Assignment, TaskResult, Terms
 from ..events.definition import Card
 from ..events.errors import DamagedError, RemitError, suggestion
 from ..events.ids import TaskId, is_id, is_user
-from ..events.rights import Rights, Scope, User
+from ..events.rights import Rights, User
 from ..events.trace import begin_trace
 from ..events.values import Limits
 from ..tools.conforming import quoted
 from ..tools.context import File
 from .admission import Admission
-from .body import check_fields, name_in, read_fields
-from .builtin import AskedLimits, narrowed
+from .body import Body, check_fields, name_in, objective_in, read_fields
 from .control import Control
 from .inputs import check_inputs, extract_files
 from .letters import Start
-from .publish_order import wait_for_earlier
+from .publish_order import is_next
+from .repeats import digest_of
+from .terms import join_conversation, stated_in, under
 from .via import arriving
 
 log = structlog.get_logger()
 
 _GRACE_SECONDS = 10
+_NOTE_CHARS = 200
+"""How much of its objective is kept of a mission that its user had no right or no room to start."""
 _NOTHING = Limits(0, 1, 0, 0)
 _FAULTS = (
     "bad_request",
@@ -58,19 +60,17 @@ class Intake:
         _, _, agent, _, user = delivery.subject.split(".")
         if not is_user(user):
             log.warning("dropped a mission whose user is not 1 to 128 printable characters")
-        elif await self._may_yet_register(agent, delivery):
+        elif await self._may_yet_register(agent, delivery) or not await is_next(self._deployment.streams, delivery):
             await delivery.again_in(0.25)
             return
         else:
-            await wait_for_earlier(self._deployment.streams, delivery)
-            made_up = made_up_id(delivery.sequence, delivery.stored_at)
             try:
-                await self._take_in(user, agent, made_up, delivery)
+                await self._take_in(user, agent, made_up_id(delivery.sequence, delivery.stored_at), delivery)
             except RemitError as error:
                 if error.code == "forbidden":
                     await self._turn_away(user, delivery, error)
                 elif error.code in ("conflict", "not_found"):
-                    log.warning("dropped a mission with the id of one that was removed")
+                    log.warning("dropped a published mission whose id is taken", user=user, cause=error.message)
                 else:
                     raise
         await delivery.ack()
@@ -83,6 +83,8 @@ class Intake:
 
     async def _take_in(self, user: str, agent: str, made_up: str, delivery: Delivery) -> None:
         async with self._admission.of(user) as refusal:
+            if refusal and not await self._admission.may_record_refusal(user):
+                return
             id, start = await self.prepare(user, agent, delivery.data, delivery.headers, made_up, refusal)
             structlog.contextvars.bind_contextvars(mission=id.mission)
             try:
@@ -103,34 +105,41 @@ class Intake:
         folded = {name.casefold(): value for name, value in headers.items()}
         trace, parent_span, trace_state = begin_trace(folded.get("traceparent", ""), folded.get("tracestate", ""))
         start = e.TaskStarted(_clear(agent), _NOTHING, trace, parent_span, trace_state)
-        id, files, roster = TaskId(user, made_up), [], await self._deployment.directory.roster()
+        id, roster = TaskId(user, made_up), await self._deployment.directory.roster()
+        accepted, is_admitted = None, refusal is None
         try:
             fields = read_fields(data)
             id = TaskId(user, name_in(fields, "id") or made_up)
-            objective = fields.get("objective")
-            content = Assignment(objective if isinstance(objective, str) else "")
+            content = Assignment(objective_in(fields)[: None if is_admitted else _NOTE_CHARS])
             start = replace(start, agent=_clear(agent or name_in(fields, "agent")), content=content)
             start = replace(start, conversation=name_in(fields, "conversation") or "")
-            if refusal is None:
-                start, files = await self._accept(start, agent, fields, user, roster.require(user))
+            body = check_fields(fields)
+            request = replace(body, id=None, agent=(agent or body.agent or "").strip().casefold())
+            start = replace(start, content=replace(content, request=digest_of(request)))
+            if is_admitted:
+                accepted = await self._accept(start, agent, body, user, roster.require(user))
         except RemitError as error:
             if error.code not in _FAULTS:
                 raise
-            refusal = error
-        rejection = refusal and e.TaskEnded("rejected", refusal.code, TaskResult(error=refusal.message))
+            refusal = refusal or error
         key = await self._deployment.keys.create_for_mission(user, id.mission)
-        if start.conversation and not rejection:
-            await Conversations(self._deployment.streams).join(id, start.agent, start.conversation)
+        if accepted is None:
+            assert refusal
+            rejection = e.TaskEnded("rejected", refusal.code, TaskResult(error=refusal.message))
+            return id, Start(roster.actor(user), start, rejection)
+        start, terms, files = accepted
         if files:
             put = self._deployment.blobs.put_file
             stored = tuple([await put(id, key, file.name, file.media_type, file.content) for file in files])
             start = replace(start, content=replace(start.content, files=stored))
-        return id, Start(roster.actor(user), start, rejection)
+        if start.conversation:
+            terms = await join_conversation(self._deployment, id, start, terms)
+        return id, Start(roster.actor(user), under(terms, start, roster.require(user)))
 
     async def _accept(
-        self, start: e.TaskStarted, agent: str | None, fields: dict[str, object], id: str, user: User
-    ) -> tuple[e.TaskStarted, list[File]]:
-        body, rights = check_fields(fields), Rights(id, user, ())
+        self, start: e.TaskStarted, agent: str | None, body: Body, id: str, user: User
+    ) -> tuple[e.TaskStarted, Terms, list[File]]:
+        rights = Rights(id, user, ())
         skill = (body.skill or "").strip()
         if (name := agent or body.agent) is None and not skill:
             raise RemitError("bad_request", "the body needs an 'agent' or a 'skill'")
@@ -143,17 +152,10 @@ class Intake:
         skill = _spelling(skill, card) or skill
         inputs, files = extract_files(body.inputs)
         check_inputs(card, skill, inputs)
-        ceiling = narrowed(narrowed(narrowed((), user.scope), body.scope), Scope(read_only=body.read_only))
         via, limits = arriving(body.via, self._deployment.id, card.name, card.limits)
-        return replace(
-            start,
-            agent=card.name,
-            limits=(body.limits or AskedLimits()).within(limits),
-            via=via,
-            conversation=body.conversation,
-            content=Assignment(body.objective, body.title or "", inputs=inputs, skill=skill, ceiling=ceiling),
-            untrusted=body.untrusted,
-        ), files
+        content = replace(start.content, title=body.title or "", inputs=inputs, skill=skill)
+        start = replace(start, agent=card.name, limits=limits, via=via, content=content, untrusted=body.untrusted)
+        return start, stated_in(body), files
 
     async def _card(self, name: str, rights: Rights) -> Card:
         directory = self._deployment.directory

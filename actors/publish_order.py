@@ -8,19 +8,23 @@ from ..broker.mailbox import Delivery
 from ..broker.streams import Streams
 from .body import field_in
 
-_LOOK_BACK = 64
-_PATIENCE_SECONDS = 20
+_WAIT_SECONDS = 2
 
 
-async def wait_for_earlier(streams: Streams, delivery: Delivery) -> None:
-    """A message leaves its stream once it is taken in."""
+async def is_next(streams: Streams, delivery: Delivery) -> bool:
+    """Whether all that was published before it in its conversation has been taken in. Waits a little for that.
+
+    A message leaves its stream once it is taken in, so only those that are being handled are read.
+    """
     if b'"conversation"' not in delivery.data or (conversation := field_in(delivery.data, "conversation")) is None:
-        return
-    after, awaited = max(delivery.sequence - _LOOK_BACK - 1, 0), 0
+        return True
+    after = awaited = 0
     while (found := await streams.next(subjects.MISSIONS, delivery.subject, after)) and found.seq < delivery.sequence:
         after = found.seq
         awaited = after if field_in(found.data, "conversation") == conversation else awaited
     with suppress(TimeoutError):
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_WAIT_SECONDS):
             while awaited and await streams.at(subjects.MISSIONS, awaited):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
+            return True
+    return False

@@ -22,6 +22,7 @@ from .home import KEY_FILE, NEXT_KEY_FILE, Home
 from .journal import Journal
 from .keys import Keyring
 from .ledger import Ledger
+from .public_streams import keep_duplicates
 from .records import Records
 from .restoration import require_no_restore
 from .streams import NO_STREAM, Streams
@@ -100,7 +101,7 @@ async def open_deployment(
     record = record or await _create_record(streams, roots)
     check_key(record, roots, home)
     _check_server(connection, record.replicas)
-    await asyncio.gather(*(_ensure(streams, config, record.replicas) for config in stream_configs(record.shards)))
+    await _ensure_all(streams, record.shards, record.replicas)
     writer = Writer(roots, home.device_id())
     keys = Keyring(streams, roots, record.roots, former_roots(record, roots))
     await keys.listen()
@@ -115,7 +116,7 @@ async def create_streams(streams: Streams, shards: int) -> int:
     """For a restore, which brings its own record. Returns the number of replicas that suits this broker."""
     replicas = _wanted_replicas(streams.connection)
     _check_server(streams.connection, replicas, quiet=True)
-    await asyncio.gather(*(_ensure(streams, config, replicas) for config in stream_configs(shards)))
+    await _ensure_all(streams, shards, replicas)
     return replicas
 
 
@@ -227,6 +228,11 @@ def _check_server(connection: Connection, replicas: int, *, quiet: bool = False)
         )
     if version < (2, 10) and not quiet:
         log.warning("this nats-server cannot sync each write, so a power cut can lose the last commits", version=text)
+
+
+async def _ensure_all(streams: Streams, shards: int, replicas: int) -> None:
+    await asyncio.gather(*(_ensure(streams, config, replicas) for config in stream_configs(shards)))
+    await asyncio.gather(*(keep_duplicates(streams, name) for name in (subjects.MISSIONS, subjects.TRIGGERS)))
 
 
 async def _ensure(streams: Streams, config: Json, replicas: int) -> None:

@@ -34,12 +34,16 @@ def init(invocation: Invocation, provider: str | None, model: str | None, base_u
 
 @click.command()
 @click.argument("words", metavar="AGENT OBJECTIVE...", nargs=-1, required=True)
-@click.option("--id", metavar="ID", help="The mission's id. The same id twice is one mission.")
+@click.option("--id", metavar="ID", help="The mission's id. The same request twice is one mission.")
 @click.option("--conversation", metavar="ID", help="Build on the earlier missions that named this conversation.")
 @click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input: JSON, or else text.")
 @click.option("--file", "files", metavar="[NAME=]PATH", multiple=True, help="A file to send along.")
 @click.option("--skill", metavar="NAME", help="The skill to use. AGENT may then be left out, if OBJECTIVE is quoted.")
-@click.option("--read-only", is_flag=True, help="Let no agent call a tool that changes anything.")
+@click.option(
+    "--read-only/--no-read-only",
+    default=None,
+    help="Let no agent call a tool that changes anything. In a conversation it lasts, as limits do.",
+)
 @click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="Use at most this many tokens.")
 @click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="Spend at most this much money.")
 @click.option("--seconds", type=Amount(10**8), metavar="N", help="End within this time.")

@@ -25,6 +25,15 @@ class Fork(Value):
         return bool(self.model) or self.instructions is not None
 
 
+class Terms(Value):
+    """The restrictions that a user has asked for in a conversation. None is what they never stated."""
+
+    read_only: bool | None = None
+    scope: Scope | None = None
+    limits: Json = {}
+    """As they were asked for."""
+
+
 class Assignment(Value):
     objective: str = ""
     title: str = ""
@@ -38,6 +47,10 @@ class Assignment(Value):
     sources: tuple[Source, ...] = ()
     """What its parent retrieved and tells it of, so that it can cite that."""
     fork: Fork | None = None
+    terms: Terms | None = None
+    """Of a conversation's mission: what the next one inherits."""
+    request: str = ""
+    """A digest of the request that began the mission."""
 
 
 class Text(Value):

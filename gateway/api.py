@@ -54,6 +54,12 @@ def error_reply(error: RemitError) -> Json:
     return {"error": {"code": error.code, "message": cut_text(error.message, _MESSAGE_CHARS)}}
 
 
+def rejection_in(verb: str, reply: Json) -> RemitError | None:
+    """Why a submitted mission was rejected. The reply is that mission, and goes out with this error's status."""
+    is_rejected = verb == "submit" and reply["state"] == "rejected"
+    return RemitError(reply["error"]["code"], reply["error"]["message"]) if is_rejected else None
+
+
 class _Reading(NamedTuple):
     caller: str
     verb: str

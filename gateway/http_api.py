@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 
 from ..events.errors import RemitError
-from .api import Api
+from .api import Api, rejection_in, status_of
 from .http_access import USER, json_response
 
 MAX_BODY = 2**20
@@ -18,7 +18,9 @@ def api_routes(api: Api) -> list[web.RouteDef]:
         if request.method != "POST":
             raise RemitError("bad_method", "every verb takes POST, with a JSON object as the body")
         verb = request.match_info["verb"].rstrip("/").lower()
-        return json_response(await api.call(request[USER], verb, await read_body(request), request.headers, MAX_BODY))
+        reply = await api.call(request[USER], verb, await read_body(request), request.headers, MAX_BODY)
+        rejection = rejection_in(verb, reply)
+        return json_response(reply, status_of(rejection) if rejection else 200)
 
     return [web.route("*", "/api/{verb:.*}", call)]
 

@@ -25,7 +25,7 @@ from nats.nuid import NUID
 from ..broker import subjects
 from ..events.errors import RemitError
 from ..events.values import Json
-from .api import VERBS, Api, error_reply, status_of
+from .api import VERBS, Api, error_reply, rejection_in, status_of
 
 log = structlog.get_logger()
 
@@ -87,9 +87,10 @@ class MicroService:
         task.add_done_callback(self._answering.discard)
 
     async def _answer(self, message: Msg, user: str, verb: str) -> None:
-        began, failure = time.perf_counter_ns(), None
+        began = time.perf_counter_ns()
         try:
             reply = await self._api.call(user, verb, message.data, message.headers or {}, self._connection.max_payload)
+            failure = rejection_in(verb, reply)
         except RemitError as error:
             reply, failure = error_reply(error), error
         except asyncio.CancelledError:

@@ -1,8 +1,13 @@
 import json
 
+import aiohttp
 import pytest
+import structlog
 from support.model_server import Answer, call, delta, fail, say, sse
 from support.team import eventually
+
+from remit.actors.body import read_fields
+from remit.events.errors import RemitError
 
 BAD_BODIES = {
     b"": "empty",
@@ -19,6 +24,9 @@ BAD_BODIES = {
     b'{"objective": "x", "inputs": ' + b"[" * 40 + b"]" * 40 + b"}": "32 levels",
     b'{"objective": "x", "inputs": ' + b"[" * 100_000: "32 levels",
     b"x" * 1_000_001: "limit is 1000000",
+    "\u200b\u00a0".encode(): "empty",
+    b'// the report\n{"objective": "x", "read_only": true}': "begins with a comment",
+    b'```json\n{"objective": "x", "read_only": true}\n```': "begins with a code fence",
     "Grüße".encode("latin-1"): "not UTF-8",
     "hello".encode("utf-16-le"): "UTF-16",
 }
@@ -57,13 +65,108 @@ async def test_a_body_as_people_type_it_is_the_same_as_a_clean_one(team):
     assert [request["messages"][1]["content"] for request in team.model.requests] == ["Two\nlines"] * 2
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        '/* a\nnote */ {"objective": "x"}',
+        '# uses {braces}\n// and more\n{\n  "objective": "x"\n}',
+        '```{"objective": "x"}```',
+        '`{"read_only": true, "objective": "x"}`',
+        "'{objective: x, read_only: true}'",
+        '[{"objective": "x"}]',
+        json.dumps(json.dumps({"objective": "x"})),
+        '"objective": "x", "read_only": true}',
+        "---\nobjective: x\nread_only: true",
+        'read_only = true\nobjective = "x"',
+        "objective=x&read_only=true",
+    ],
+)
+def test_a_request_that_is_no_json_object_is_refused(body):
+    with pytest.raises(RemitError, match="looks like a request"):
+        read_fields(body.encode())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "objective: find the overdue invoices",
+        "Objective: grow\nTitle: Plans",
+        'What does {"objective": "x", "read_only": true} do?',
+        '# Review\nIs this sound?\n```json\n{"objective": "x"}\n```',
+        '```json\n{"total": 4}\n```\nIs that right?',
+        "[urgent] Pay INV-17",
+        "/* " * 300_000 + "x",
+    ],
+    ids=lambda body: body[:20],
+)
+def test_prose_stays_an_objective(body):
+    assert read_fields(body.encode()) == {"objective": body}
+
+
+async def test_a_rejected_submit_is_an_error_that_carries_the_mission(team):
+    team.configure({"clerk": ""})
+    await team.here()
+    headers = {"Authorization": f"Bearer {await team.token()}"}
+    async with aiohttp.ClientSession(headers=headers) as http:
+        for body, status in (
+            ({"agent": "nobody", "objective": "x"}, 400),
+            ({"agent": "clerk", "objective": " "}, 400),
+            ({"agent": "clerk", "objective": "x" * 1_000_001}, 413),
+        ):
+            async with http.post(f"{team.url}/api/submit", json=body) as response:
+                assert (response.status, (await response.json())["state"]) == (status, "rejected")
+    reply = await team.nats.request("remit.api.me.submit", b'{"agent": "nobody", "objective": "x"}', 30)
+    assert (reply.headers["Nats-Service-Error-Code"], json.loads(reply.data)["state"]) == ("400", "rejected")
+
+
+@pytest.mark.every_server
+async def test_a_message_id_suppresses_no_other_users_mission_or_trigger(team):
+    if team.server.version < (2, 14):
+        pytest.skip("this server cannot turn its duplicate check off")
+    team.configure({"clerk": ""})
+    runtime = await team.here(serve=False)
+    for user in ("ann", "bob"):
+        await team.nats.publish(f"remit.agent.clerk.mission.{user}", b"Go.", headers={"Nats-Msg-Id": "1"})
+        await team.nats.publish(f"remit.trigger.{user}.paid", b"", headers={"Nats-Msg-Id": "1"})
+    await eventually(lambda: len(team.model.requests) == 2)
+    assert await runtime.deployment.streams.last_sequence("REMIT_TRIGGERS") == 2
+
+
+async def test_refused_publishes_keep_short_notes_at_a_bounded_rate(team):
+    team.configure({"clerk": ""}, extra='[users.me]\nagents = ["*"]\nmissions_per_minute = 1')
+    streams = (await team.here()).deployment.streams
+    await team.submit("clerk")
+    for number in range(30):
+        await team.publish("clerk", "x" * 900_000, user=f"stranger{number}")
+    await team.publish("clerk", {"id": "late", "objective": "y" * 900_000})
+    late = await team.ended("late")
+    assert (late["error"]["code"], late["objective"]) == ("busy", "y" * 200)
+
+    async def is_drained():
+        return not (await streams.manage("STREAM.INFO.REMIT_MISSIONS")).state.messages
+
+    await eventually(is_drained)
+    assert len(await streams.subjects("REMIT_KEYS", "remit.key.mission.>")) == 2 + 20
+    assert (await team.nats.jetstream().account_info()).storage < 200_000
+
+
 async def test_an_id_is_one_mission_for_each_user(team):
     team.configure({"clerk": "", "other": ""})
     await team.here()
     await team.publish("clerk", {"id": "m", "objective": "first"})
     await team.completed()
-    await team.publish("other", {"id": "m", "objective": "second"})
-    assert (await team.submit("clerk", "third"))["objective"] == "first"
+    with structlog.testing.capture_logs() as logs:
+        await team.publish("other", {"id": "m", "objective": "second"})
+        await eventually(lambda: any("another agent and objective" in entry.get("cause", "") for entry in logs))
+    assert (await team.submit("Clerk", " first\r\n", title=None))["state"] == "completed"
+    for request, clash in (
+        ({"agent": "other", "objective": "first"}, "another agent;"),
+        ({"agent": "clerk", "objective": "third"}, "another objective"),
+        ({"agent": "clerk", "objective": "first", "read_only": True}, "other inputs or options"),
+        ({"agent": "clerk", "objective": "first", "inputs": {"file": {"name": "a", "text": "1"}}}, "other inputs"),
+    ):
+        error = (await team.request("submit", id="m", **request))["error"]
+        assert error["code"] == "conflict" and clash in error["message"]
     await team.publish("clerk", {"id": "m", "objective": "theirs"}, user="someone")
     assert (await team.completed(user="someone"))["objective"] == "theirs"
     assert len(team.model.requests) == 2

@@ -22,12 +22,12 @@ export function parseJson(text, what) {
 function submitting(requestOf, ...children) {
   let id = newId();
   const element = form(async (values) => {
-    const mission = await call("submit", { id, conversation: id, ...requestOf(values) });
-    if (mission.state === "rejected") {
-      id = newId();
-      throw new Error(mission.error.message);
+    try {
+      location.hash = missionPath(await call("submit", { id, conversation: id, ...requestOf(values) }));
+    } catch (error) {
+      if (!error.mayPass) id = newId(); // A rejected mission keeps its id.
+      throw error;
     }
-    location.hash = missionPath(mission);
   }, children);
   element.addEventListener("input", () => (id = newId()));
   element.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && element.requestSubmit());
