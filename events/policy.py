@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from .matching import fits_as_one, folded, may_lead_to, readings
 from .rights import OWNER, Approvers
 from .values import Json, Policy, Value
 
@@ -35,13 +36,19 @@ class Condition(Value):
             number = _number(found)
             return number is None or compare(number, Decimal(str(self.value)))
         wanted = self.value if self.operator.endswith("in") else [self.value]
-        if self.operator == "like":
-            return found is not None and fnmatchcase(_folded(found), _folded(self.value))
         if self.operator == "not like":
-            return not (isinstance(found, str) and fnmatchcase(found, self.value))
-        if self.operator in ("==", "in"):
-            return any(_is_same_number(found, each) or _folded(found) == _folded(each) for each in wanted)
-        return not any(found == each or (not isinstance(each, str) and _is_same_number(found, each)) for each in wanted)
+            return not (isinstance(found, str) and fits_as_one(found, self.value))
+        if self.operator in ("!=", "not in"):
+            return not any(_is_exactly(found, each) for each in wanted)
+        return any(self._may_be(str(part), str(each)) for part in _parts_of(found) for each in wanted)
+
+    def _may_be(self, text: str, wanted: str) -> bool:
+        wanted = folded(wanted)
+        if may_lead_to(text, wanted):
+            return True
+        if self.operator == "like":
+            return any(fnmatchcase(each, wanted) for each in readings(text, wanted))
+        return any(each == wanted or _is_same_number(each, wanted) for each in readings(text, wanted))
 
 
 class Rule(Value):
@@ -106,5 +113,16 @@ def _is_same_number(one: Any, other: Any) -> bool:
     return (number := _number(one)) is not None and number == _number(other)
 
 
-def _folded(value: Any) -> str:
-    return str(value).strip().casefold()
+def _is_exactly(found: Any, wanted: Any) -> bool:
+    if type(wanted) in (int, float):
+        return _is_same_number(found, wanted)
+    return type(found) is type(wanted) and found == wanted
+
+
+def _parts_of(value: Any) -> Iterator[Any]:
+    """The value, and each key and value inside it."""
+    if isinstance(value, dict | list):
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            yield from _parts_of(part)
+    if value is not None:
+        yield value
