@@ -7,7 +7,7 @@ from msgspec import json, to_builtins
 
 from ..events import types as e
 from ..events.change import Change
-from ..events.content import Arguments, Ruling, Text
+from ..events.content import Arguments, Text
 from ..events.definition import matches
 from ..events.errors import RemitError, suggestion
 from ..events.policy import Rule
@@ -20,6 +20,7 @@ from ..tools.conforming import quoted
 from ..tools.guardrail import Check
 from .builtin import Ask, Delegate, FindAgents, Handoff, read_as
 from .delegation import check_delegation, delegate
+from .distrust import distrust, made_up_in
 from .guarding import screen_call
 from .handoff import check_handoff, hand_off
 from .outcomes import finish_call, next_question
@@ -47,7 +48,7 @@ def dispatch(change: Change, situation: Situation) -> None:
     # Those that still wait for approval have a claim on the budget too.
     sharing = len(delegations) + sum(c.tool == "delegate" and c.status == "proposed" for c in change.task.calls)
     for done, (call, wanted) in enumerate(delegations):
-        delegate(change, situation.agent, call, wanted, sharing - done)
+        delegate(change, situation.agent, call, wanted, sharing - done, made_up_in(change.task, situation, wanted))
 
 
 def take_up(change: Change, situation: Situation, call: Call) -> Delegate | None:
@@ -91,11 +92,9 @@ def _take_up_tool(change: Change, situation: Situation, call: Call) -> None:
     screened, reason = screen_call(change, situation, call, arguments)
     if screened != arguments:
         arguments = tool.validate(screened)
-    # What is sent to a remote agent comes from its task or its user, whatever it has answered since.
-    if tool.effect != "read" and (change.task.start.untrusted or agent.card.remote is None):
-        reason = _distrust(change, situation, call) or reason
-    if tool.effect != "read" and situation.origin_made(change.task, tool, arguments):
-        reason = "; ".join(filter(None, ("the mission that this one was forked from already made this call", reason)))
+    reason = distrust(change, situation, call, tool, arguments) or reason
+    if tool.effect != "read" and change.task.start.content.fork:
+        reason = "; ".join(filter(None, ("it is a write in a fork, whose origin may have made it already", reason)))
     judged = tool.with_defaults(arguments) if rule.propose_if or rule.deny_if else arguments
     if _may_run(change, situation, call, rule, arguments, judged, reason):
         change.add(e.CallStarted(call.id, tool.name, tool.effect, call.attempt + 1))
@@ -112,21 +111,6 @@ def _check_rights(change: Change, situation: Situation, tool: Tool) -> None:
             if scope not in allowed:
                 has = ", ".join(sorted(allowed)) or "none"
                 raise RemitError("forbidden", f"{tool.name} needs the data scope {scope}, and this task has: {has}")
-
-
-def _distrust(change: Change, situation: Situation, call: Call) -> str:
-    """Why a write needs approval, if the model that asked for it had read an outsider's words."""
-    turn, policy = change.task.turn, situation.agent.definition.after_untrusted
-    if not (turn and turn.untrusted) or policy == "auto":
-        return ""
-    reason, verdict = "it follows untrusted content", "ask" if policy == "propose" else "block"
-    if verdict == "block" or call.approval is None:
-        change.add(
-            e.GuardrailRuled("after_untrusted", "before_tool", verdict, turn.step, call.id, content=Ruling(reason))
-        )
-    if verdict == "block":
-        raise RemitError("blocked", f"{call.tool} did not run: it changes things, and {reason}")
-    return reason
 
 
 def _permitted(

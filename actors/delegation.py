@@ -84,10 +84,12 @@ def check_way(task: Task, situation: Situation, agent: str) -> None:
 
 def fork_for_others(task: Task) -> Fork | None:
     """Another agent keeps its own model and instructions."""
-    return (fork := task.start.content.fork) and Fork(writes=fork.writes)
+    return task.start.content.fork and Fork()
 
 
-def delegate(change: Change, agent: Agent, call: Call, wanted: Delegate, sharing: int) -> None:
+def delegate(
+    change: Change, agent: Agent, call: Call, wanted: Delegate, sharing: int, made_up: tuple[str, ...]
+) -> None:
     """`sharing` counts this delegation and those of its step that have yet to get their share."""
     task, limits = change.task, change.task.limits
     own_tokens, own_cost = reservation(task, agent, _ANSWER_TOKENS * (len(task.delegations) + sharing))
@@ -115,6 +117,7 @@ def delegate(change: Change, agent: Agent, call: Call, wanted: Delegate, sharing
             sources=_sources_named(task, wanted),
             ceiling=narrowed(task.start.content.ceiling, wanted.scope),
             fork=task.start.content.fork if part else fork_for_others(task),
+            made_up=made_up,
         )
         given = (wanted.limits or AskedLimits()).within(share, task.hop + 1)
         # Whether people are asked for more budget is the owner's choice, not a model's.

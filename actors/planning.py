@@ -33,6 +33,8 @@ class Planner(ABC):
     """All that its decisions depend on, without secrets. It is part of the agent's version."""
     tools: Sequence[Tool] = ()
     """Its own, beside the registry's."""
+    written: Sequence[object] = ()
+    """The arguments and texts that its author wrote out. An address in them counts as given."""
     parts: Mapping[str, Part] = {}
     """A `delegate` call names one as the `skill` of its own agent."""
 

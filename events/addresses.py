@@ -17,15 +17,16 @@ _REST = r"""(?:(?![,;(|]https?://|\[\^)[^\s<>"`\]“”«»])*+"""
 _ADDRESS = re.compile(
     rf"""(?: (?<![a-z0-9+]) (?: [a-z][a-z0-9+]{{1,20}}:// | (?:https?|wss?|ftp):(?=\S) )
            | (?<![\w:/\\.]) (?: // | \\\\ ) (?=[\w\[])
-           | (?<![\w./\\-]) (?: www\.(?=\w)
-                              | (?: (?:[\w-]++\.)++ (?!js/)(?:xn--[\w-]++|[a-z]{{2,}}+)\.? | \d++(?:\.\d++){{3}}
-                                  | localhost ) (?= [/?#\\]\S | :\d{{2}} ) )
+           | (?<![\w./\\@-]) www\.(?=\w)
+           | (?: (?<!\S) (?:[^\s@/]*+@)++ | (?<![\w./\\-]) )  # With its user, if it has one.
+             (?: (?:[\w-]++\.)++ (?!js/)(?:xn--[\w-]++|[a-z]{{2,}}+)\.? | \d++(?:\.\d++){{3}} | localhost )
+             (?= [/?\#\\]\S | :\d{{2}} )
          ) {_REST}
        | (?<![\w./\\@-]) (?P<host> [\w-]++ (?:\.[\w-]++)++ ) (?!@)""",
     re.IGNORECASE | re.VERBOSE,
 )
 _NAMES_ADDRESS = re.compile(r"ur[li]s?$|href|link|host|domain|site|endpoint|server|feed", re.IGNORECASE)
-_CLOSING = re.compile(r"""[.,;:!?)}'*。，]{1,3}$""")
+_CLOSING = re.compile(r"""[.,;:!?)}'*。\uff0c]{1,3}$""")
 _WEB = re.compile(r"(?:https?://|//)?(?:www\.)?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _SKIPPED = dict.fromkeys(map(ord, "\t\r\n")) | {ord("。"): ord(".")}
 _BLANKS = "".join(map(chr, range(33)))
@@ -44,8 +45,8 @@ def addresses_used(arguments: Any) -> set[str]:
         whole = unicodedata.normalize("NFKC", text).translate(_SKIPPED).strip(_BLANKS)
         first, words = _ADDRESS.match(whole), text.split()
         is_named = _NAMES_ADDRESS.search(name) is not None
-        is_bare = len(words) == 1 and first and first.end() == len(whole) and looks_like_host(whole)
-        if is_bare or (first and (is_named or not first["host"])):
+        is_bare = len(words) == 1 and first and (is_named or (first.end() == len(whole) and looks_like_host(whole)))
+        if is_bare or (first and not first["host"]):
             # A tool may send all of such a value, with its spaces and quotation marks.
             is_list = all(map(_ADDRESS.match, words))
             found.update(map(_spelled, words if is_list else [text.strip()]))
@@ -68,8 +69,8 @@ def addresses_given(value: Any) -> set[str]:
             words.append(text.strip())
         for word in set(words):
             address = _spelled(word)
-            forms = {address, address.replace("&amp;", "&"), re.split(r"['|]|\)[^/]*$", address)[0]}
-            forms |= {address.partition("#")[0], address.partition("/")[0]}
+            forms = {address, address.replace("&amp;", "&"), re.split(r"['|]|\)(?=[^/)]*$)", address)[0]}
+            forms |= {part for form in forms for part in (form.partition("#")[0], re.split(r"[/?#]", form)[0])}
             forms |= {unquote(address), quote(address, safe="%/:?#[]@!$&'()*+,;=")}
             found.update(map(_spelled, forms), [address])
     return found

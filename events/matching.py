@@ -13,7 +13,7 @@ from .addresses import looks_like_host
 _URL = re.compile(r"(?:([^/:?#\\]*)://)?([^/?#\\]*)(.*)", re.DOTALL)
 _URL_PATTERN = re.compile(r"(?:([^/:]*)://)?([^/]*)(.*)", re.DOTALL)
 _AUTHORITY = re.compile(r"(?:([^@]*)@)?([\w.*?-]*|\[[\w:.*]*\])(?::([\d*?]*))?")
-_UP = re.compile(r"""(?<![^/\\\s:='"])\.\.[. ]*+(?![^/\\\s;?#'"])|(?<![^/\\])\.\. """)
+_UP = re.compile(r"""(?<![^/\\\s:='"])\.\.(?![^./\\\s;?#'"])""")
 _ANOTHER_URL = re.compile(r"\s|[,;|](?:[\w+.-]*+:?//|[\w-]++(?:\.[\w-]++)++/)")
 _ANOTHER_THING = re.compile(r"[,;|`<>]|\$[({]|&&|://|\s[/\\~$]|\s[a-zA-Z]:[/\\]")
 _ANOTHER_COMMAND = re.compile(r"[;|&`<>]|\$[({]")

@@ -14,11 +14,10 @@ from ...events.rights import Rights
 from ...events.task import Call, Task, Turn
 from ...events.trace import begin_trace
 from ...events.untrusted import parse_json
-from ...events.values import MILLIONTHS, NODE, FileRef, Json, Limits, estimate_tokens
+from ...events.values import MILLIONTHS, NODE, FileRef, Limits, estimate_tokens
 from ...projections.verify import files_in
 from ...tools.conforming import quoted
 from ..builtin import AskedLimits, narrowed
-from ..calls import arguments_of
 from ..letters import Start
 from .record import Record, nodes_of, read_record
 
@@ -45,7 +44,7 @@ async def prepare_fork(deployment: Deployment, origin: TaskId, wish: Wish, id: T
     _check_forkable(record, task)
     before = task.start.content.fork or Fork()
     instructions = before.instructions if wish.instructions is None else wish.instructions
-    fork = Fork(wish.model or before.model, instructions, _writes(record))
+    fork = Fork(wish.model or before.model, instructions)
     content = replace(task.start.content, ceiling=narrowed(task.start.content.ceiling, user.scope), fork=fork)
     limits, trace = _within(record.latest(ROOT).start.limits, card.limits), begin_trace("", "")[0]
     start = e.TaskStarted(task.agent, limits, trace, content=content, untrusted=task.untrusted, via=task.start.via)
@@ -74,7 +73,7 @@ def check_is_as_wished(fork: Record, wish: Wish) -> None:
 def _check_forkable(record: Record, task: Task) -> None:
     name, earlier = task.id.task, f"fork at step {task.steps - 1}" if task.steps else "start a new mission"
     if not all(record.latest(each).end for each in record.tasks):
-        why = "it has not ended, so not all its writes are known; wait for it, or cancel it"
+        why = "it has not ended, and may yet make the writes that the fork asks for; wait for it, or cancel it"
     elif task.start.part or task.start.takes_over:
         why = f"task {name} cannot stand alone; fork its parent, {task.id.parent}"
     elif task.end and task.end.state == "rejected":
@@ -135,18 +134,6 @@ def _past(task: Task) -> Past:
     steps = tuple(map(step, filter(None, (task.opened, *task.history, task.turn))))
     notes = task.notes and {name: value for name, value in task.notes.items() if name != "retries"}
     return Past(steps, task.opening, notes, task.values, tuple(task.files.values()), tuple(task.artifacts.values()))
-
-
-def _writes(record: Record) -> dict[str, tuple[Json, ...]]:
-    """Those of every task at any time, and if the origin is a fork, those of its own origin."""
-    inherited = (record.latest(ROOT).start.content.fork or Fork()).writes
-    found = {tool: {json.encode(each): each for each in made} for tool, made in inherited.items()}
-    for name in record.tasks:
-        for event, task in record.history(name):
-            if isinstance(event, e.CallStarted) and event.effect != "read" and (call := task.call(event.call)):
-                arguments = arguments_of(call)
-                found.setdefault(event.tool, {})[json.encode(arguments)] = arguments
-    return {tool: tuple(made.values()) for tool, made in found.items()}
 
 
 def _within(had: Limits, most: Limits) -> Limits:

@@ -10,6 +10,7 @@ from ...broker.journal import Entry
 from ...config.settings import Settings
 from ...config.users import roster_of
 from ...events import types as e
+from ...events.addresses import addresses_used
 from ...events.change import Change
 from ...events.definition import Definition
 from ...events.errors import RemitError
@@ -22,6 +23,7 @@ from ...tools.guardrail import Check, Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ..agent import Agent
 from ..calls import arguments_of
+from ..distrust import AFTER_UNTRUSTED
 from ..guarding import check_of, rulings_of
 from ..inputs import check_inputs
 from ..outcomes import end_task
@@ -87,7 +89,8 @@ class _Replay:
             return difference
         if not (recorded := worded(entry.events[first:])):
             return None
-        change = await self._decide(agent, told, clock, is_first=not before.version)
+        earlier = _given_earlier(after, entry.events[first:])
+        change = await self._decide(agent, told, clock, earlier, is_first=not before.version)
         now = worded(change.events)
         if after.lease is None and after.needs_worker:  # Its worker was stopping, and left the rest to the next.
             now = now[: len(recorded)]
@@ -97,9 +100,9 @@ class _Replay:
         self._tasks[id] = replace(after, notes=change.task.notes, values=change.task.values)
         return self._check_prompt(agent, after, change.task) if after.request else None
 
-    async def _decide(self, agent: Agent, task: Task, clock: int, *, is_first: bool) -> Change:
+    async def _decide(self, agent: Agent, task: Task, clock: int, earlier: set[str], *, is_first: bool) -> Change:
         screenings: dict[CheckKey, Screening] = {}
-        situation = Situation(agent, self._roster.get(task.id.user), screenings)
+        situation = Situation(agent, self._roster.get(task.id.user), screenings, earlier)
         task = self._cast.with_peers(task, agent.definition, situation.rights(task))
         while True:
             change = Change(task.id, task, clock)
@@ -167,6 +170,15 @@ class _Replay:
         self.prompts[agent.name] = sorted({*self.prompts.get(agent.name, ()), *changed})
         words = f"asks the model, with other {' and '.join(changed)}"
         return Difference(now.id.task, agent.name, now.steps + 1, "asks the model", words) if self._strict else None
+
+
+def _given_earlier(task: Task, decided: Sequence[e.Event]) -> set[str]:
+    """An export lacks the earlier missions of its conversation, so an address that passed then counts as theirs."""
+    doubted = {
+        each.call for each in decided if isinstance(each, e.GuardrailRuled) and each.guardrail == AFTER_UNTRUSTED
+    }
+    passed = (task.call(each.call) for each in decided if isinstance(each, e.CallStarted | e.CallProposed))
+    return addresses_used([arguments_of(call) for call in passed if call and call.id not in doubted])
 
 
 async def _rulings(

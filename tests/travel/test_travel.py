@@ -94,7 +94,7 @@ async def replayed(team, export, old="", new="", strict=False):
     return await replay_export(load_export(export), load_settings(folder / "remit.toml"), strict=strict)
 
 
-async def test_a_fork_goes_on_alone_and_repeats_no_write_unasked(team):
+async def test_a_fork_goes_on_alone_and_makes_no_write_unasked(team):
     other = f'[models.other]\nprovider = "openai"\nbase_url = "{team.model.base_url}"\nmodel = "second"\n'
     team.configure(AGENTS, TOOLS, other)
     team.scripts["boss"] = [call(("look", {"what": "a"})), call(to("clerk")), say("Settled.")]
@@ -114,13 +114,13 @@ async def test_a_fork_goes_on_alone_and_repeats_no_write_unasked(team):
         assert message in (await team.request("fork", **{"id": "m", "at": 1} | wrong))["error"]["message"]
     assert (await team.request("fork", "eve", id="m", owner="me", at=1))["error"]["code"] == "not_found"
 
-    team.scripts["clerk"][0] = call(("pay", {"note": "", "amount": 5}))
+    team.scripts["clerk"][0] = call(("pay", {"note": "another spelling", "amount": 5}))
     wish = {"model": "other", "instructions": "boss anew", "results": {"look": "nothing"}}
     fork = await team.request("fork", id="m", at=1, new_id="f", **wish)
     assert fork["forked_from"] == {"id": "m", "task": "t1", "step": 1}
     assert fork["trace_id"] != origin["trace_id"]
     (proposal,) = (await team.waiting("f"))["proposals"]
-    assert "already made this call" in proposal["reason"]
+    assert "in a fork" in proposal["reason"]
     assert [entry[0] for entry in team.ledger] == ["look", "pay"]
     asked = team.requests("boss")[-1]
     assert (asked["model"], asked["messages"][0]["content"]) == ("second", "boss anew")
@@ -157,7 +157,7 @@ async def test_a_fork_goes_on_alone_and_repeats_no_write_unasked(team):
     assert "origin" in (await team.request("compare", id="f"))["error"]["message"]
     team.scripts["boss"] = [call(to("clerk"))]
     await team.request("fork", id="g", at=0, new_id="ff", model="other")  # It made no write of its own.
-    assert "already made this call" in (await team.waiting("ff"))["proposals"][0]["reason"]
+    assert "in a fork" in (await team.waiting("ff"))["proposals"][0]["reason"]
     assert (await verify(runtime.deployment))["ok"]
     for id in ("f", "later"):
         found = await replayed(team, await team.document("export", id=id, content=True), strict=True)
@@ -192,6 +192,13 @@ async def test_a_workflow_is_shown_forked_and_replayed(team):
     forged = await team.request("fork", id="g", at=1, results={"look": "fine"})
     assert "was not allowed to run" in forged["error"]["message"]
     assert team.ledger == [["count"]]
+
+    team.scripts["clerk"] = [say("Nothing to pay.")]
+    await team.submit("clerk", id="idle")
+    await team.completed("idle")
+    team.scripts["clerk"] = [call(("pay", {"amount": 1}))]
+    await team.request("fork", id="idle", at=0, new_id="first")
+    assert "in a fork" in (await team.waiting("first"))["proposals"][0]["reason"]
 
     await team.submit("fan", id="n")
     await team.completed("n")

@@ -44,7 +44,7 @@ export function openFork(target, task, step) {
     field("Another model", h("input", { name: "model" })),
     field("Other instructions", h("textarea", { name: "instructions", rows: 3 })),
   ];
-  ask("Fork", "A new mission goes on from here. A write that this one already made needs your approval.", fields, async ({ at, model, instructions }) => {
+  ask("Fork", "A new mission goes on from here. Each of its writes needs your approval.", fields, async ({ at, model, instructions }) => {
     const changes = { model: model.trim() || undefined, instructions: instructions || undefined };
     location.hash = missionPath(await call("fork", { ...target, task, at: Number(at), new_id: id, ...changes }));
   });
