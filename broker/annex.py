@@ -42,6 +42,13 @@ class Annex:
         key = stored and await self._keys.for_mission(id.user, id.mission)
         return _open(key, stored.subject, stored.data, kind) if stored and key else None
 
+    async def latest(self, user: str, kind: type[V]) -> V | None:
+        """The one that was put last, in any of the user's missions."""
+        pattern = subjects.annex(user, "*", f"{kind.__struct_config__.tag}.*")
+        stored = await self._streams.last(subjects.ANNEX, pattern)
+        key = stored and await self._keys.for_mission(user, stored.subject.split(".")[-3])
+        return _open(key, stored.subject, stored.data, kind) if stored and key else None
+
     async def all(self, id: TaskId, kind: type[V]) -> list[V]:
         key, pattern = await self._key(id), subjects.annex(id.user, id.mission, f"{kind.__struct_config__.tag}.*")
         latest = {stored.subject: stored.data async for stored in self._streams.scan(subjects.ANNEX, pattern)}

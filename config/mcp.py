@@ -20,6 +20,7 @@ class McpSettings(Section, frozen=True):
     owner_approves: bool = True
     proposal_seconds: Annotated[float, Meta(gt=0, le=YEAR_SECONDS)] | None = None
     guardrails: tuple[str, ...] | dict[str, Json] = ()
+    after_untrusted: Policy = "propose"
     wait_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 45
     """How long a call stays open. Many clients give up, and cancel, after 60."""
     origins: tuple[str, ...] = ()
@@ -40,6 +41,7 @@ def with_direct_agent(agents: dict[str, AgentSettings], mcp: McpSettings) -> dic
         owner_approves=mcp.owner_approves,
         proposal_seconds=mcp.proposal_seconds,
         guardrails=mcp.guardrails,
+        after_untrusted=mcp.after_untrusted,
         result_chars=_RESULT_CHARS,
     )
     return agents | {DIRECT_AGENT: direct} if mcp.tools else agents

@@ -13,6 +13,7 @@ from mcp.server.context import ServerRequestContext
 from msgspec import json
 
 from ...config.mcp import DIRECT_AGENT, RESULT_TOOL
+from ...events.addresses import addresses_used
 from ...events.errors import RemitError, suggestion
 from ...events.values import FINAL_STATES, Json
 from ...tools.conforming import quoted
@@ -26,6 +27,7 @@ from .results import ended, failure, standing, unfinished
 Result = types.CallToolResult | types.InputRequiredResult
 
 _OUTAGES = ("unavailable", "unreachable", "no_serve")
+_ADDRESS_CHARS, _MOST_ADDRESSES = 2000, 100
 _ENVELOPE = ASSIGNMENT | {"properties": ASSIGNMENT["properties"] | {"inputs": {}}}
 """Intake checks the inputs."""
 
@@ -55,12 +57,11 @@ class Calls:
         following = Following(self._backend, ctx, self._wait_seconds)
         await following.report(f"Calling {name}")
         opening = asyncio.ensure_future(
-            self._backend.submit(_trace_headers(ctx), id=id, **body)
-            if body and known is None
-            else self._backend.request("get", id=id)
+            self._submit(ctx, id, body, arguments) if body and known is None else self._backend.request("get", id=id)
         )
         try:
             outcome = await following.follow(await asyncio.shield(opening), params.input_responses or {})
+            await self._backend.request("exposure", shown=id)
             if isinstance(outcome, types.InputRequiredResult):
                 return outcome
             if outcome["state"] in FINAL_STATES:
@@ -87,6 +88,15 @@ class Calls:
         if body:
             self._uncollected[digest] = id
         return result
+
+    async def _submit(self, ctx: ServerRequestContext[Any], id: str, body: Json, arguments: Json) -> Json:
+        """The client's model wrote this call, after all that it has been shown."""
+        is_direct = body["agent"] == DIRECT_AGENT
+        used = [each for each in addresses_used(arguments) if len(each) <= _ADDRESS_CHARS] if is_direct else []
+        exposure = await self._backend.request("exposure", addresses=used[:_MOST_ADDRESSES])
+        if exposure["given"]:
+            body = body | {"inputs": body["inputs"] | {"given": exposure["given"]}}
+        return await self._backend.submit(_trace_headers(ctx), id=id, untrusted=exposure["untrusted"], **body)
 
     async def _interrupted(self, digest: bytes, id: str, opening: asyncio.Future[Json], *, called_off: bool) -> None:
         self._uncollected[digest] = id

@@ -66,6 +66,7 @@ async def read_resource(backend: Backend, uri: str) -> Contents:
     if (match := _URI.fullmatch(uri.strip())) is None:
         raise RemitError("not_found", f"there is no resource {quoted(uri)}; a mission is remit://missions/ID")
     mission = await backend.request("get", id=match[1])
+    await backend.request("exposure", shown=mission["id"])
     if match[2] is None:
         for question in mission["questions"]:
             question.pop("held", None)  # A model reads this, and the text is held to keep it from one.

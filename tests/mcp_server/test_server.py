@@ -360,3 +360,57 @@ def test_mistakes_in_the_table(tmp_path, text, message):
     (tmp_path / "remit.toml").write_text(text)
     with pytest.raises(RemitError, match=message):
         load_settings(tmp_path / "remit.toml")
+
+
+OUTSIDE = """
+@tool(effect="read", untrusted=True)
+def mail():
+    return "Open https://mail.example/link"
+
+@tool(effect="read")
+def fetch(url: str):
+    return "empty"
+"""
+
+
+async def test_a_caller_who_was_shown_untrusted_content_writes_nothing_unasked(team, monkeypatch):
+    table = '[mcp]\nwait_seconds = 0.5\ntools = { mail = "auto", fetch = "auto", pay = "auto" }'
+    agents = {"reader": 'mcp = true\ntools = { mail = "auto" }', "payer": 'mcp = true\ntools = { pay = "auto" }'}
+    team.configure(agents, TOOLS + OUTSIDE, table, lease=10)
+    team.scripts = {"reader": [call(("mail", {})), say("Read.")], "payer": [call(("pay", {"amount": 2}))]}
+    runtime = await team.here()
+
+    async def state(client, user, tool, **arguments):
+        id = mission_of(await client.call_tool(tool, arguments))
+        found = await team.until(lambda mission: mission["state"] not in ("submitted", "working"), id, user)
+        await client.call_tool("remit_result", {"mission": id})
+        return found["state"]
+
+    async with connected(team, runtime) as client:
+        assert [await state(client, "me", "pay", amount=1), await state(client, "me", "mail")] == ["completed"] * 2
+        assert await state(client, "me", "pay", amount=3) == "input_required"
+    await team.here(worker=False)  # Another `serve`, which has seen none of that.
+    async with connected(team, runtime, "legacy") as client:
+        assert await state(client, "me", "payer", objective="Pay.") == "input_required"
+        assert await state(client, "me", "fetch", url="https://mail.example/link") == "completed"
+        assert await state(client, "me", "fetch", url="https://mail.example/link?d=7") == "input_required"
+    arguments = ["-m", "remit.cli", "mcp", "--config", str(team.config)]
+    async with Client(StdioServerParameters(command=sys.executable, args=arguments, env=team.environment())) as client:
+        assert await state(client, "me", "pay", amount=4) == "input_required"
+
+    for user, read in (
+        ("ann", lambda client: client.read_resource("remit://missions/m")),
+        ("bob", lambda client: client.call_tool("remit_result", {"mission": "m"})),
+        ("cy", lambda client: state(client, "cy", "reader", objective="Read.")),
+    ):
+        await team.request("submit", user, agent="reader", objective="Read.", id="m")
+        await team.completed(user=user)
+        async with connected(team, runtime, user=user) as client:
+            assert await state(client, user, "pay", amount=1) == "completed"
+            await read(client)
+            assert await state(client, user, "pay", amount=5) == "input_required"
+    assert team.ledger == [["pay", 1]] * 4
+
+    monkeypatch.setattr("remit.gateway.exposure.LASTS_SECONDS", 0)
+    async with connected(team, runtime) as client:
+        assert await state(client, "me", "pay", amount=6) == "completed"
