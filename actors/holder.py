@@ -21,6 +21,7 @@ from ..events.task import Call, Lease, Task
 from ..tools.guardrail import Screening, screen
 from .agent import Agent
 from .asking import ModelCall
+from .earlier import given_earlier
 from .interview import Interview
 from .lease import abandon, claim, may_claim, note_version, release_if_idle
 from .letters import ToolReported
@@ -29,7 +30,7 @@ from .owed import Mail, Wake
 from .reasoning import advance, conclude
 from .recall import Recollection
 from .runtime import Runtime
-from .situation import CheckKey, NeedsScreeningError, Situation, key_of
+from .situation import CheckKey, NeedsEarlierError, NeedsScreeningError, Situation, key_of
 from .toolrun import ToolRun
 
 log = structlog.get_logger()
@@ -151,14 +152,17 @@ class Holder:
         self._agent = self._latest()
         runtime, wake, agent = self._runtime, self._wake, self._agent
         screenings: dict[CheckKey, Screening] = {}
+        earlier: set[str] | None = None
         while True:
             user = (await runtime.deployment.directory.roster()).get(wake.to.user)
-            situation, began = Situation(agent, user, screenings), time.time()
+            situation, began = Situation(agent, user, screenings, earlier), time.time()
             try:
                 change = await runtime.tasks.transact(
                     wake.to, partial(_within, situation, decide), agent.actor, self._cause, again=again, as_holder=True
                 )
                 break
+            except NeedsEarlierError as needed:
+                earlier = await given_earlier(runtime.deployment, needed.task)
             except NeedsScreeningError as needed:
                 found = await asyncio.gather(*(screen(agent.guards, check) for check in needed.checks))
                 screenings |= zip(map(key_of, needed.checks), found, strict=True)

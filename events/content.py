@@ -18,7 +18,7 @@ class Fork(Value):
     model: str = ""
     instructions: str | None = None
     writes: dict[str, tuple[Json, ...]] = {}
-    """By tool, the arguments of each write that the origin started."""
+    """Only in forks that an earlier version stored. Nothing reads it."""
 
     @property
     def varies_agent(self) -> bool:
@@ -38,6 +38,8 @@ class Assignment(Value):
     sources: tuple[Source, ...] = ()
     """What its parent retrieved and tells it of, so that it can cite that."""
     fork: Fork | None = None
+    made_up: tuple[str, ...] = ()
+    """The addresses in it that its parent wrote after untrusted content, and had not been given."""
 
 
 class Text(Value):

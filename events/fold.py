@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from . import sources
 from . import types as e
 from .content import CallResult, PastStep
+from .given import given_in
 from .ids import TaskId
 from .sources import Source
 from .task import Call, Lease, Proposal, Question, Task, Turn
@@ -219,6 +220,8 @@ def _new_calls(event: e.ModelReplied | e.CallsPlanned) -> tuple[Call, ...]:
 
 def _planned(task: Task, event: e.CallsPlanned, _: int) -> Task:
     plan, calls = event.content, _new_calls(event)
+    if task.turn and (given := given_in(task, task.turn, is_untrusted_after=task.untrusted)):
+        task = replace(task, given=task.given | given)
     if plan.timings:
         calls = tuple(replace(call, timing=plan.timings.get(n, call.timing)) for n, call in enumerate(calls, 1))
     turn = Turn(event.step, Reply(plan.rationale), "planned", calls, 0, untrusted=task.untrusted)

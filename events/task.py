@@ -124,6 +124,8 @@ class Task(Struct, frozen=True):
     engages: bool = False
     values: Json = {}
     """A workflow's state."""
+    given: frozenset[str] = frozenset()
+    """The addresses that a planner's earlier steps gave, since it keeps no history."""
     window: int | None = None
     corrections: int = 0
     citations_refused: bool = False

@@ -54,6 +54,7 @@ class WorkflowPlanner(Planner):
     def __init__(self, layout: Layout, part: str = "") -> None:
         self._layout, self._state = layout, layout.state
         self.tools = [NodeTool(node, layout.state) for node in layout.nodes.values() if node.kind == "function"]
+        self.written = [each for node in layout.nodes.values() for each in (node.data, node.text)]
         self.identity = {"workflow": layout.drawing(), "state": layout.state.schema, "part": part}
 
     def describe(self, card: Card) -> Card:
