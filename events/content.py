@@ -18,7 +18,7 @@ class Fork(Value):
     model: str = ""
     instructions: str | None = None
     writes: dict[str, tuple[Json, ...]] = {}
-    """By tool, the arguments of each write that the origin started."""
+    """Only in forks that an earlier version stored. Nothing reads it."""
 
     @property
     def varies_agent(self) -> bool:
@@ -51,6 +51,8 @@ class Assignment(Value):
     """Of a conversation's mission: what the next one inherits."""
     request: str = ""
     """A digest of the request that began the mission."""
+    made_up: tuple[str, ...] = ()
+    """The addresses in it that its parent wrote after untrusted content, and had not been given."""
 
 
 class Text(Value):
