@@ -57,6 +57,7 @@ class ToolRun:
     async def prepare(self, situation: Situation) -> None:
         """All that takes time before the call, so that the lease can be checked after it."""
         task, call, inputs, files = self._task, self.call, None, {}
+        self.tool = self.tool.for_user(situation.user)
         if self.tool.undo:
             await self._deployment.annex.put(task.id, call.tool, Invertible())
         if self.tool.wants_files:

@@ -1,7 +1,7 @@
 """`remit agents NAME`: one entry of the directory in full."""
 
 from ..events.values import Json
-from . import look
+from . import clocks, look
 from .inert import as_json
 from .invocation import Invocation
 from .session import with_client
@@ -45,8 +45,8 @@ def _print(agent: Json) -> None:
     if not agent["workers"]:
         look.say(("No worker serves it now.", "yellow"))
         return
-    rows = [[each["id"], each["host"], look.utc_time(each["started"]), each["version"]] for each in agent["workers"]]
-    look.table(["WORKER", "HOST", "STARTED (UTC)", "VERSION"], rows)
+    rows = [[each["id"], each["host"], clocks.cell(each["started"]), each["version"]] for each in agent["workers"]]
+    look.table(["WORKER", "HOST", clocks.heading("STARTED"), "VERSION"], rows)
     if agent["workers_disagree"]:
         look.say(
             ("These workers disagree on the version. A step runs under that of the worker that takes it.", "yellow")

@@ -14,11 +14,11 @@ from ..broker.home import Home
 from ..events.errors import RemitError
 from ..events.ids import TaskId
 from ..events.values import Json
-from ..gateway.times import parse_time
+from ..gateway.when import read_past
 from ..projections.shapes import clock_of
 from ..projections.views import Views
 from ..telemetry.logs import configure_logs
-from . import look, stopping
+from . import clocks, look, stopping
 from .client import Broker
 from .inert import as_json
 from .invocation import Invocation
@@ -27,7 +27,7 @@ from .session import connect_as_service, with_broker, with_deployment
 
 def prune(invocation: Invocation, older_than: str | None, *, dry_run: bool, yes: bool) -> None:
     limit = _limit(invocation, older_than)
-    before, when = clock_of(limit) or 0, f"before {limit:%Y-%m-%d %H:%M} UTC"
+    before, when = clock_of(limit) or 0, f"before {clocks.phrase(limit.timestamp())}"
     if not (dry_run or yes or sys.stdin.isatty()):
         raise click.UsageError("there is no terminal to ask at: give --yes, or --dry-run")
 
@@ -71,18 +71,18 @@ def rotate_key(invocation: Invocation) -> None:
 
 
 def _limit(invocation: Invocation, older_than: str | None) -> datetime:
-    now = datetime.now(UTC)
+    now = datetime.now(clocks.zone())
     if older_than is not None:
         try:
-            limit = parse_time(older_than, "--older-than", now)
+            limit = read_past(older_than, "--older-than", now)
         except RemitError as error:
             raise click.UsageError(f"{error.message}, or as an age like 90d") from None
         if limit > now:
-            raise click.UsageError(f"--older-than: {limit:%Y-%m-%d %H:%M} UTC is in the future")
+            raise click.UsageError(f"--older-than: {clocks.phrase(limit.timestamp())} is in the future")
         return limit
     if (days := invocation.settings(required=False).retention.days) is None:
         raise click.UsageError("give --older-than, such as 90d, or set [retention] days")
-    return now - timedelta(days=days)
+    return now.astimezone(UTC) - timedelta(days=days)
 
 
 def _count(missions: list[TaskId]) -> str:

@@ -106,7 +106,7 @@ def log(invocation: Invocation, format: str | None, limit: int | None, **target:
 @click.option("--tool", metavar="NAME", help="About this tool.")
 @click.option("--mission", metavar="ID", help="In this mission.")
 @click.option("--type", metavar="TYPE", help="Of this type, such as proposal_decided.")
-@click.option("--since", metavar="TIME", help="From this time on: 2h, yesterday, 2026-03-04 (UTC).")
+@click.option("--since", metavar="TIME", help="From this time on: 2h, yesterday, 2026-03-04.")
 @click.option("--until", metavar="TIME", help="Before this time.")
 @_format_option
 @limit_option(None)
@@ -121,7 +121,7 @@ def audit(invocation: Invocation, format: str | None, limit: int | None, **filte
 @click.option("--for", "--owner", "owner", metavar="USER", help="Spent for this user.")
 @click.option("--agent", metavar="NAME", help="By this agent.")
 @click.option("--model", metavar="NAME", help="On this model.")
-@click.option("--since", metavar="TIME", help="From this day on: 7d, yesterday, 2026-03-04 (UTC).")
+@click.option("--since", metavar="TIME", help="From this day on: 7d, yesterday, 2026-03-04.")
 @click.option("--until", metavar="TIME", help="Before this day.")
 @_format_option
 @client

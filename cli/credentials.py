@@ -13,7 +13,7 @@ from ..broker.home import Home
 from ..broker.tokens import Token, Tokens, id_in
 from ..events.errors import RemitError
 from ..events.values import Json
-from . import look
+from . import clocks, look
 from .inert import as_json
 from .invocation import Invocation
 from .roster import configured_roster
@@ -52,7 +52,7 @@ def issue_token(invocation: Invocation, user: str, seconds: float) -> None:
         print(as_json({"token": text} | shown))
         return
     print(text, flush=True)
-    note = f"Token {token.id} of {user} expires {look.utc_time(shown['expires'])} UTC. It cannot be shown again."
+    note = f"Token {token.id} of {user} expires {clocks.phrase(shown['expires'])}. It cannot be shown again."
     look.say(look.line(note, "dim"), stderr=True)
 
 
@@ -74,8 +74,8 @@ def list_tokens(invocation: Invocation, user: str | None) -> None:
     elif not tokens:
         look.say(("No tokens.", "dim"), stderr=True)
     else:
-        rows = ([t["id"], t["user"], look.utc_time(t["created"]), look.utc_time(t["expires"])] for t in tokens)
-        look.table(["ID", "USER", "CREATED (UTC)", "EXPIRES (UTC)"], rows)
+        rows = ([t["id"], t["user"], clocks.cell(t["created"]), clocks.cell(t["expires"])] for t in tokens)
+        look.table(["ID", "USER", clocks.heading("CREATED"), clocks.heading("EXPIRES")], rows)
 
 
 def revoke_tokens(invocation: Invocation, user: str | None, id: str | None) -> None:

@@ -4,7 +4,6 @@ import dataclasses
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,7 +23,7 @@ from ..events.errors import RemitError
 from ..events.ids import checked_id
 from ..events.values import Json
 from ..telemetry.logs import configure_logs
-from . import look, services, stopping
+from . import clocks, look, services, stopping
 from .client import Client
 from .inert import as_json, inert
 from .invocation import Invocation
@@ -123,7 +122,7 @@ def show(invocation: Invocation) -> None:
     ]
     look.table(("device", "name", "state", ""), [[look.line(cell) for cell in row] for row in rows])
     for each in found["refused"]:
-        at = f"{datetime.fromtimestamp(each['at'], UTC):%Y-%m-%d %H:%M} UTC"
+        at = clocks.phrase(each["at"])
         sender = f" from {each['device']}" if each["device"] else ""
         look.say(look.line(f"{at}  refused {each['what']}{sender}: {each['message']}"))
 

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 from ..actors.agent import describe
 from ..actors.devices.device import Device, Outcome
@@ -13,7 +12,7 @@ from ..events.grants import Grant
 from ..events.ids import checked_id
 from ..events.values import Json
 from ..gateway.grants import shape_of
-from . import look
+from . import clocks, look
 from .devices import on_device, tell
 from .inert import as_json
 from .invocation import Invocation
@@ -47,7 +46,7 @@ def add(
         return grant, await device.sync()
 
     grant, outcome = on_device(invocation, act)
-    lines = [f"Grant {grant.id}: {_work(grant)} runs on {grant.worker.name} until {_time(grant.until)}."]
+    lines = [f"Grant {grant.id}: {_work(grant)} runs on {grant.worker.name} until {clocks.phrase(grant.until)}."]
     lines += [f"Refused: {each.what}: {each.message}" for each in outcome.refused]
     tell(
         invocation,
@@ -90,18 +89,21 @@ def show(invocation: Invocation, id: str | None) -> None:
         print(as_json(found))
         return
     rows = [
-        (g["id"], g["state"], g["worker"], g["mission"] or g["schedule"], ", ".join(g["records"]), _time(g["until"]))
+        (
+            g["id"],
+            g["state"],
+            g["worker"],
+            g["mission"] or g["schedule"],
+            ", ".join(g["records"]),
+            clocks.phrase(g["until"]),
+        )
         for g in found["grants"]
     ]
     look.table(("grant", "state", "worker", "for", "records", "until"), [[*map(look.line, row)] for row in rows])
     for use in found["audit"]:
         refusal = f": refused, {use['refusal']}" if use.get("refusal") else ""
-        look.say(look.line(f"{_time(use['at'])}  {use['grant']}  {use['what']}{refusal}"))
+        look.say(look.line(f"{clocks.phrase(use['at'])}  {use['grant']}  {use['what']}{refusal}"))
 
 
 def _work(grant: Grant) -> str:
     return f"mission {grant.mission}" if grant.mission else f"schedule {grant.schedule}"
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"

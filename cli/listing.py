@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rich.text import Text
 
 from ..events.values import Json
-from . import look, waiting
+from . import clocks, look, waiting
 from .client import Client
 from .inert import as_json
 from .invocation import Invocation
@@ -42,7 +42,7 @@ def missions(invocation: Invocation, limit: int, filters: Json) -> None:
             "ID": look.line(mission["id"], "bold"),
             "STATE": look.state_word(mission["state"]),
             "AGENT": mission["agent"],
-            "STARTED (UTC)": look.utc_time(mission["created"]),
+            clocks.heading("STARTED"): clocks.cell(mission["created"]),
             "OBJECTIVE": look.line(mission["title"] or mission["objective"], width=_DETAIL_CHARS),
         }
 
@@ -120,7 +120,7 @@ def events(invocation: Invocation, verb: str, limit: int | None, filters: Json) 
 
     def row(event: Json) -> dict[str, str | Text]:
         return {
-            "TIME (UTC)": look.line(look.utc_time(event["time"]), "dim"),
+            clocks.heading("TIME"): look.line(clocks.cell(event["time"]), "dim"),
             **({"MISSION": event["mission"]} if spans_missions else {}),
             "TASK": event["task"],
             "ACTOR": look.line(look.actor(event["actor"]), _ACTOR_STYLES.get(event["actor"]["kind"], "")),

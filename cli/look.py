@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -47,10 +46,6 @@ def state_mark(state: str) -> Text:
 
 def state_word(state: str) -> Text:
     return line(state, _STATES.get(state, ("", ""))[1])
-
-
-def utc_time(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone(UTC):%Y-%m-%d %H:%M:%S}"
 
 
 def actor(who: Json) -> str:

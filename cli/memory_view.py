@@ -1,7 +1,7 @@
 """Memories and notes in the terminal."""
 
 from ..events.values import Json
-from . import look
+from . import clocks, look
 from .client import Client
 from .inert import as_json, inert
 from .invocation import Invocation
@@ -20,7 +20,7 @@ def list_(invocation: Invocation, agent: str | None, limit: int) -> None:
     if not memories:
         look.say("No memories.")
     for each in memories:
-        facts = [each["id"], each["agent"], f"mission {each['mission']}", f"{look.utc_time(each['created'])} UTC"]
+        facts = [each["id"], each["agent"], f"mission {each['mission']}", clocks.phrase(each["created"])]
         facts += [f"about {', '.join(each['about'])}"] * bool(each["about"]) + ["untrusted"] * each["untrusted"]
         look.say(look.line("  ".join(facts), "dim"))
         look.say(look.quoted(each["text"]))

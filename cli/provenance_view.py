@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..events.values import Json
-from . import look
+from . import clocks, look
 from .inert import as_json
 
 
@@ -29,9 +29,9 @@ def print_provenance(found: Json) -> None:
     )
     _part(["GUARDRAIL", "PHASE", "VERDICTS"], [[g["guardrail"], g["phase"], _verdicts(g)] for g in found["guardrails"]])
     _part(
-        ["TIME (UTC)", "BY", "DECISION", "ON", "DETAIL"],
+        [clocks.heading("TIME"), "BY", "DECISION", "ON", "DETAIL"],
         [
-            [look.utc_time(d["time"]), look.actor(d["by"]), d["decision"], d["item"] or d["task"], _detail(d)]
+            [clocks.cell(d["time"]), look.actor(d["by"]), d["decision"], d["item"] or d["task"], _detail(d)]
             for d in found["decisions"]
         ],
     )

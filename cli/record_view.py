@@ -8,7 +8,7 @@ from rich.text import Text
 from ..events.edits import DELETED
 from ..events.errors import RemitError
 from ..events.values import Json
-from . import look
+from . import clocks, look
 from .client import Client
 from .inert import as_json, inert
 from .invocation import Invocation
@@ -59,7 +59,7 @@ def get(invocation: Invocation, record: str) -> None:
     if found := ask(invocation, "record_get", record=record):
         look.say(look.line(found["record"], "bold"))
         values = {name: _whole(value) for name, value in found["values"].items()}
-        look.facts(values | {name: f"{look.utc_time(found[name])} UTC" for name in ("created", "updated")})
+        look.facts(values | {name: clocks.phrase(found[name]) for name in ("created", "updated")})
 
 
 def write(invocation: Invocation, verb: str, fields: Json) -> None:
@@ -81,7 +81,7 @@ def why(invocation: Invocation, record: str, owner: str | None) -> None:
 
 def _print_cause(cause: Json, indent: str) -> None:
     act = "restored in an undo" if cause["undoes"] else "set"
-    when = f"{look.utc_time(cause['time'])} UTC"
+    when = clocks.phrase(cause["time"])
     lines = [f"{act} by {look.actor(cause['by'])} for {cause['for']}, {when}, on device {cause['device']}"]
     if cause["mission"]:
         lines.append(", ".join(f"{key} {cause[key]}" for key in ("mission", "task", "step") if cause[key] is not None))

@@ -26,7 +26,7 @@ def schedule() -> None:
 @click.option("--daily", metavar="TIME", help="Each day: 02:30, 9am.")
 @click.option("--weekly", metavar="DAYS_TIME", help="On these days: 'mon,thu 18:30'.")
 @click.option("--cron", metavar="EXPRESSION", help="By five cron fields: '30 2 * * mon-fri'.")
-@click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: this machine's]")
+@click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: yours]")
 @click.option("--subject", metavar="NAME", help="On each message to remit.trigger.<user>.NAME.")
 @click.option("--webhook", is_flag=True, help="On each signed POST. Prints its secret, once.")
 @click.option("--after-mission", metavar="ID", help="When this mission of yours ends.")
@@ -55,7 +55,6 @@ def add(invocation: Invocation, objective: tuple[str, ...], pairs: tuple[str, ..
     from . import inputs, scheduling
 
     limits = {name: value for name in _LIMITS if (value := given.pop(name)) is not None}
-    given["zone"] = given["zone"] or scheduling.local_zone()
     if given["states"] is not None:
         given["states"] = given["states"].lower().replace("cancelled", "canceled").replace(",", " ").split()
     more = {"objective": " ".join(objective), "inputs": inputs.gather_inputs(pairs, ()), "limits": limits or None}

@@ -2,10 +2,8 @@
 
 from datetime import datetime
 
-import tzlocal
 from rich.text import Text
 
-from ..events.errors import RemitError
 from ..events.values import Json
 from . import look
 from .client import Client
@@ -14,14 +12,6 @@ from .invocation import Invocation
 from .session import with_client
 
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
-
-
-def local_zone() -> str:
-    try:
-        name = tzlocal.get_localzone_name() or "UTC"
-    except (LookupError, ValueError, OSError):
-        raise RemitError("bad_request", "this machine's time zone has no name; give --zone Europe/Berlin") from None
-    return "UTC" if name in ("Etc/UTC", "UCT", "GMT") else name
 
 
 def show(invocation: Invocation, verb: str, fields: Json) -> None:

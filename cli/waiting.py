@@ -5,7 +5,7 @@ from rich.panel import Panel
 from rich.text import Text
 
 from ..events.values import FINAL_STATES, Json
-from . import look
+from . import clocks, look
 from .inert import as_json, inert
 from .invocation import Invocation
 
@@ -58,7 +58,7 @@ def panel(item: Json) -> Panel:
         if reason := item.get("reason"):
             parts.append(Text.assemble("Needs approval: ", look.line(reason), style="yellow"))
         if item.get("expires"):
-            parts.append(Text(f"Expires {look.utc_time(item['expires'])} UTC", "dim"))
+            parts.append(Text(f"Expires {clocks.phrase(item['expires'])}", "dim"))
     else:
         does = " is held:" if kind in ("guardrail", "budget", "parked") else " asks:"
         parts = [Text.assemble(who, does), Text(inert(item["text"]), overflow="fold")]

@@ -1,7 +1,9 @@
 """One caller, and how much of each mission they get to see."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from ..broker.deployment import Deployment
@@ -9,9 +11,10 @@ from ..events.errors import RemitError
 from ..events.ids import ROOT, TaskId, checked_id
 from ..events.rights import EVERYTHING, Approvers, Roster, User
 from ..events.values import Json
+from ..events.zones import ZONE_HEADER, zone_of
 from ..projections.views import Views
 from ..tools.conforming import quoted
-from . import requests
+from . import requests, when
 from .fitting import Document, Listing
 
 if TYPE_CHECKING:
@@ -32,6 +35,8 @@ class Caller:
     tasks: "Tasks"
     views: Views
     deployment: Deployment
+    client_zone: str = ""
+    """That of the machine they type on, if their client says it."""
 
     @classmethod
     async def admit(cls, id: str, desk: "Desk", tasks: "Tasks", views: Views, deployment: Deployment) -> "Caller":
@@ -41,6 +46,19 @@ class Caller:
     async def renewed(self) -> "Caller":
         """With their rights as they are now."""
         return await self.admit(self.id, self.desk, self.tasks, self.views, self.deployment)
+
+    def typing_in(self, headers: Mapping[str, str]) -> "Caller":
+        given = next((value for name, value in headers.items() if name.lower() == ZONE_HEADER.lower()), "")
+        return replace(self, client_zone=given)
+
+    @property
+    def zone(self) -> tzinfo:
+        """The one that their dates and times are read and shown in."""
+        if self.user.time_zone or not self.client_zone:
+            return zone_of(self.user.time_zone)
+        with suppress(ValueError):  # A machine whose zone has no name gives its offset.
+            return datetime.strptime(self.client_zone, "%z").tzinfo or UTC
+        return zone_of(when.read_zone(self.client_zone, ZONE_HEADER))
 
     def may_read(self, owner: str) -> bool:
         return self.roster.may_read(self.id, owner)

@@ -27,6 +27,8 @@ class Session(Struct):
     """With `{trace_id}` in it, or empty."""
     audits: bool
     read_only: bool
+    time_zone: str
+    """Empty if they have none, and then the browser's counts."""
 
 
 def session_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
@@ -51,4 +53,6 @@ def session_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
 async def _session(front: Front, id: str) -> Json:
     caller, trace_url = await front.caller(id), front.settings.console.trace_url
     user, is_sealed = caller.user, await caller.deployment.keys.is_zero_knowledge(caller.id)
-    return asdict(Session(caller.id, user.name, is_sealed, trace_url, bool(user.audits), user.scope.read_only))
+    return asdict(
+        Session(caller.id, user.name, is_sealed, trace_url, bool(user.audits), user.scope.read_only, user.time_zone)
+    )

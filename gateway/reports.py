@@ -1,9 +1,10 @@
 """The verbs for auditors: who did what, what it cost, and what led to a result."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from ..events.errors import RemitError, suggestion
 from ..events.ids import checked_id
+from ..events.times import written
 from ..events.types import EVENT_TYPES
 from ..events.values import Json
 from ..projections.shapes import clock_of
@@ -12,13 +13,13 @@ from ..tools.conforming import quoted
 from . import requests
 from .access import Caller
 from .fitting import Listing
-from .times import parse_time
+from .when import read_past
 
 _EVENT_NAMES = {str(kind.__struct_config__.tag).partition("/")[0] for kind in EVENT_TYPES}
 
 
 async def audit(caller: Caller, request: requests.Audit) -> Listing:
-    since, until = _span(request)
+    since, until = _span(caller, request)
     if request.type and request.type not in _EVENT_NAMES:
         hint = suggestion(request.type, _EVENT_NAMES)
         raise RemitError("bad_request", f"type: {quoted(request.type)} is no event type; {hint}")
@@ -39,7 +40,9 @@ async def audit(caller: Caller, request: requests.Audit) -> Listing:
 
 async def usage(caller: Caller, request: requests.Usage) -> Listing:
     users, by = caller.audited(request.owner, request.user), tuple(dict.fromkeys(request.by))
-    wanted = Selection(by, users, request.agent, request.model, *map(clock_of, _span(request)))
+    wanted = Selection(
+        by, users, request.agent, request.model, *map(clock_of, _span(caller, request)), zone=caller.zone
+    )
     return Listing("usage", *await caller.views.usage(wanted, limit=request.limit, after=request.after))
 
 
@@ -53,10 +56,11 @@ async def provenance(caller: Caller, request: requests.Provenance) -> Json:
     return about | await caller.views.provenance(id)
 
 
-def _span(request: requests.Report) -> tuple[datetime | None, datetime | None]:
-    now = datetime.now(UTC)
-    since = None if request.since is None else parse_time(request.since, "since", now)
-    until = None if request.until is None else parse_time(request.until, "until", now)
+def _span(caller: Caller, request: requests.Report) -> tuple[datetime | None, datetime | None]:
+    now = datetime.now(caller.zone)
+    since = None if request.since is None else read_past(request.since, "since", now)
+    until = None if request.until is None else read_past(request.until, "until", now)
     if since and until and since > until:
-        raise RemitError("bad_request", f"since ({since.isoformat()}) is later than until ({until.isoformat()})")
+        first, last = (written(each, caller.zone) for each in (since, until))
+        raise RemitError("bad_request", f"since ({first}) is later than until ({last})")
     return since, until

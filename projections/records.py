@@ -3,11 +3,12 @@
 import asyncio
 import time
 from contextlib import aclosing
+from datetime import UTC, tzinfo
 from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
-from msgspec import MsgspecError
+from msgspec import MsgspecError, structs
 
 from ..broker import subjects
 from ..broker.deployment import Deployment
@@ -17,8 +18,9 @@ from ..broker.records import Record, Records
 from ..broker.streams import Streams
 from ..events.edits import RecordId
 from ..events.errors import RemitError
+from ..events.times import rewritten
 from ..events.values import Json
-from .records_table import Table, row_of
+from .records_table import Row, Table, row_of
 
 MAX_USERS = 64
 _TURN_SECONDS = 0.005
@@ -27,7 +29,10 @@ _TURN_SECONDS = 0.005
 class _View:
     """Of one user's module. An opening that is canceled goes on from where it was, at the next call."""
 
-    def __init__(self, user: str, module: str, defaults: Json, key: str | None) -> None:
+    def __init__(
+        self, user: str, module: str, defaults: Json, key: str | None, timed: tuple[str, ...], zone: tzinfo
+    ) -> None:
+        self.timed, self.zone, self.needs_zone = timed, zone, False
         self.table, self.defaults, self.key = Table(defaults), defaults, key
         self._user, self._module = user, module
         self._records: dict[str, Record] = {}
@@ -87,7 +92,16 @@ class _View:
         self._records[id := record.id.record] = record
         if record.is_erased:
             self.table.damaged.discard(id)
-        self.table.put(id, row_of(record, self.defaults) if record.entries and id not in self.table.damaged else None)
+        row = row_of(record, self.defaults) if record.entries and id not in self.table.damaged else None
+        self.table.put(id, row and self._in_utc(row))
+
+    def _in_utc(self, row: Row) -> Row:
+        """Moments are compared as text, and one that was stored without an offset is in the user's zone."""
+        moments = {name: rewritten(row.values[name], self.zone, UTC) for name in self.timed}
+        if moments.items() <= row.values.items():
+            return row
+        self.needs_zone = True
+        return structs.replace(row, values=row.values | moments, text=f"{row.text}\n{[*moments.values()]}".casefold())
 
     def _note_damage(self, id: str, error: Exception) -> None:
         if isinstance(error, RemitError) and error.code not in ("damaged", "newer_format"):
@@ -99,7 +113,9 @@ _open: WeakKeyDictionary[Streams, LRUCache[str, dict[str, _View]]] = WeakKeyDict
 """For each connection, so that a worker and `serve` in one process share them."""
 
 
-async def current_table(deployment: Deployment, user: str, module: str, defaults: Json) -> Table:
+async def current_table(
+    deployment: Deployment, user: str, module: str, defaults: Json, timed: tuple[str, ...] = (), zone: tzinfo = UTC
+) -> Table:
     """With all that was stored before the call. `defaults` has each field that the module has today."""
     await deployment.keys.permit(user, "list", module)
     if (users := _open.get(deployment.streams)) is None:
@@ -109,8 +125,10 @@ async def current_table(deployment: Deployment, user: str, module: str, defaults
     views = users.setdefault(user, {})
     if any(view.key != key for view in views.values()):  # The user was erased.
         views.clear()
-    if (view := views.get(module)) is None or view.defaults != defaults:
-        view = views[module] = _View(user, module, defaults, key)
+    view = views.get(module)
+    if view is None or (view.defaults, view.timed) != (defaults, timed) or (view.needs_zone and view.zone != zone):
+        view = views[module] = _View(user, module, defaults, key, timed, zone)
+    view.zone = zone
     await view.catch_up(deployment)
     return view.table
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from ..events.errors import RemitError
+from ..events.rights import User
 from ..events.values import Effect, Json, ToolSpec
 from .conforming import quoted
 from .context import ToolContext, valid_unicode
@@ -85,6 +86,10 @@ class Tool(ABC):
     @property
     def name(self) -> str:
         return self.spec.name
+
+    def for_user(self, user: User | None, clock: int = 0) -> "Tool":
+        """The tool as it reads this user's dates, at that commit clock or else now."""
+        return self
 
     def validate(self, arguments: Json) -> Json:
         """The arguments in their canonical spelling, which validates to itself. Raises RemitError."""

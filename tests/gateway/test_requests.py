@@ -4,7 +4,7 @@ import pytest
 
 from remit.events.errors import RemitError
 from remit.gateway.requests import Answer, Approve, Get, List, read_request
-from remit.gateway.times import parse_time
+from remit.gateway.when import read_past
 
 NOW = datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 
@@ -49,7 +49,7 @@ def test_an_unusable_request_names_its_cause(body, code, cause):
     [
         ("2026-03-04", ["2026-03-04", "20260304", 20260304, "2026/3/4", "4 March 2026", "mar 4th, 2026", " Today "]),
         ("2026-03-25", ["25.03.2026", "3/25/2026"]),
-        ("2026-03-03", ["03/03/2026", "yesterday"]),
+        ("2026-03-03", ["03/03/2026", "yesterday", "tuesday", "3 March"]),
         ("2026-03-04T07:30", ["2h", "120 minutes ago"]),
         ("2026-03-04T09:30", ["2026-03-04t09:30z", "2026-03-04T10:30:00+01:00", "2026-03-04 10:30 GMT+1", "now"]),
         ("2026-03-04T09:30", ["Wed, 04 Mar 2026 09:30:00 GMT", "Mar 4, 2026 9:30 am", "Wed Mar  4 09:30:00 UTC 2026"]),
@@ -59,7 +59,7 @@ def test_an_unusable_request_names_its_cause(body, code, cause):
 )
 def test_spellings_of_one_time(meant, spellings):
     expected = datetime.fromisoformat(meant).replace(tzinfo=UTC)
-    assert [parse_time(spelling, "since", NOW) for spelling in spellings] == [expected] * len(spellings)
+    assert [read_past(spelling, "since", NOW) for spelling in spellings] == [expected] * len(spellings)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_spellings_of_one_time(meant, spellings):
     [
         ("03/04/2026", "which is the day"),
         ("4/3/26", "year of four digits"),
-        ("March 4", "year of four digits"),
+        ("May 4", "year of four digits"),
         ("2026-03", "needs a day"),
         ("09:30", "needs a day"),
         ("2026-03-04 09:30 CST", "zone CST"),
@@ -80,4 +80,4 @@ def test_spellings_of_one_time(meant, spellings):
 )
 def test_an_unclear_time_is_refused(given, cause):
     with pytest.raises(RemitError, match=f"^since: .*{cause}"):
-        parse_time(given, "since", NOW)
+        read_past(given, "since", NOW)

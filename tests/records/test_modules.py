@@ -40,7 +40,7 @@ def test_values_are_read_as_they_are_typed(typed, meant):
     assert SHIPPED["todo"].checked(typed) == meant == SHIPPED["todo"].checked(meant)
 
 
-@pytest.mark.parametrize("typed", [{"due": "03/04/2027"}, {"due": "March 4"}, {"priority": "x"}, {"_deleted": True}])
+@pytest.mark.parametrize("typed", [{"due": "03/04/2027"}, {"due": "March"}, {"priority": "x"}, {"_deleted": True}])
 def test_unclear_values_are_refused(typed):
     with pytest.raises(RemitError, match=next(iter(typed))):
         SHIPPED["todo"].checked(typed)

@@ -61,7 +61,7 @@ def test_overlap_and_pause():
 def test_times_as_people_type_them():
     assert moment(" Tomorrow  9AM") == moment("9:00") == moment("thu at 9 a.m.") == "2027-03-11T09:00"
     assert moment("in 2 hours") == moment("2027-03-10 14:00") == moment("2027-03-10T13:00Z") == "2027-03-10T14:00"
-    assert moment("wed noon") == moment("17 March 2027 12:00") == "2027-03-17T12:00"
+    assert moment("wed noon") == moment("17 March 2027 12:00") == moment("17 Mar 12pm") == "2027-03-17T12:00"
     assert [when.read_interval(each) for each in ("1h30m", "90 minutes", "1.5 Hours", "hour")] == [5400] * 3 + [3600]
     assert when.read_weekly("Mon, Thursday 6:30pm") == when.read_weekly("mon,thu 18:30") == "30 18 * * mon,thu"
     assert when.read_weekly("fri-mon at 12am") == "0 0 * * mon,fri,sat,sun"
@@ -74,6 +74,10 @@ def test_times_as_people_type_them():
         (moment, "03/04/2028 9:00", "which is the day"),
         (moment, "2027-10-31 02:30", "twice or never"),
         (moment, "2027-03-28 02:30", "twice or never"),
+        (moment, "4 April 2027 14:00-15:00", "span of time"),
+        (moment, "2027-04-04 9:00-10:00", "span of time"),
+        (moment, "Monday 4 April 2027 9am", "is a Sunday"),
+        (moment, "tomorrow", "needs a time of day"),
         (moment, "today 9am", "in the past"),
         (moment, "tomorrow 9", "morning or evening"),
         (when.read_daily, "25:00", "not a time of day"),

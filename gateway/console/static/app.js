@@ -2,7 +2,7 @@
 // A page is `pages/NAME.js`. Its `show(root, {parts, query, session, signal})` fills `root`; `signal` ends with the visit.
 
 import { call, connection, every, hasToken, keepToken, pause, send } from "./lib/api.js";
-import { action, badge, empty, field, fill, form, h, heading, path, problem } from "./lib/dom.js";
+import { action, badge, clock, empty, field, fill, form, h, heading, path, problem } from "./lib/dom.js";
 import { isSealed } from "./lib/parts.js";
 
 const PAGES = {
@@ -76,6 +76,7 @@ function switchTheme() {
 }
 
 function start(session) {
+  clock.zone = session.time_zone || clock.zone;
   const main = h("main", { tabindex: -1 });
   const waiting = h("span");
   const lost = h(".banner", { role: "status", hidden: true }, "The connection to the server is lost. Trying again…");

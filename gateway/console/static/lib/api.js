@@ -1,5 +1,7 @@
 // The API, as the signed-in user. `connection` announces "lost", "found" and "signed-out".
 
+import { clock } from "./dom.js";
+
 const KEY = "remit-token";
 const RETRY_MS = 1500;
 
@@ -28,7 +30,7 @@ export async function send(method, route, { body, signal, headers } = {}) {
   const token = hasToken() ? { Authorization: `Bearer ${localStorage.getItem(KEY)}` } : {};
   let failure = { code: "unreachable", message: "The server does not answer." };
   try {
-    const response = await fetch(`api/${route}`, { method, signal, body: body && JSON.stringify(body), headers: { ...token, ...headers } });
+    const response = await fetch(`api/${route}`, { method, signal, body: body && JSON.stringify(body), headers: { ...token, "Remit-Time-Zone": clock.zone, ...headers } });
     if (response.ok) {
       connection.dispatchEvent(new Event("found"));
       return response;

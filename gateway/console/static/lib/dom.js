@@ -41,8 +41,10 @@ export const empty = (...text) => h("p.empty", text);
 export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
 export const field = (label, control) => h("label.field", h("span", label), control);
 export const heading = (title, ...actions) => h("header.row.spread", h("h1", title), h(".row", actions));
+/** The zone that times are typed and shown in. Signing in replaces the browser's with the user's own. */
+export const clock = { zone: Intl.DateTimeFormat().resolvedOptions().timeZone };
 export const when = (time) =>
-  time && h("time", { datetime: time, title: time }, new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }));
+  time && h("time", { datetime: time, title: time }, new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short", timeZone: clock.zone }));
 
 export function badge(state, text = state.replaceAll("_", " ")) {
   return h(`span.badge.${Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? ""}`, text);

@@ -1,7 +1,7 @@
 // Who did what. The filters and the page are in the address, so a view can be shared.
 
 import { call } from "../lib/api.js";
-import { action, badge, dialog, empty, field, form, h, heading, json, when } from "../lib/dom.js";
+import { action, badge, clock, dialog, empty, field, form, h, heading, json, when } from "../lib/dom.js";
 import { address, choices, filled, go, missionLink } from "../lib/parts.js";
 import { COMMON_TYPES, actorName, deed, excerpt } from "../lib/wording.js";
 
@@ -21,7 +21,7 @@ export async function show(root, { query, session, signal }) {
       (values) => go(at(values)),
       h(".fields", Object.entries(FILTERS).map(([name, label]) => field(label, input(name)))),
       h("datalist", { id: "event-types" }, COMMON_TYPES.map((value) => h("option", { value }))),
-      h(".row", h("button.primary", "Filter"), isFiltered && h("a.button", { href: at({}) }, "Clear"), h("span.soft", "Dates are UTC.")),
+      h(".row", h("button.primary", "Filter"), isFiltered && h("a.button", { href: at({}) }, "Clear"), h("span.soft", `Dates are in ${clock.zone}.`)),
     )),
   );
   const { events, next } = await call("audit", filled({ ...filters, after, limit: PAGE }), signal);

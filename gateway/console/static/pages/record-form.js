@@ -3,7 +3,7 @@
 import { dialog, field, form, h } from "../lib/dom.js";
 import { select, tick } from "../lib/parts.js";
 
-const HINTS = { "date-time": "2027-03-04T09:30" };
+const HINTS = { "date-time": "tomorrow 9am, or 2027-03-04 09:30" };
 
 export const labelOf = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 

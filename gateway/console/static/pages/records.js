@@ -9,6 +9,8 @@ import { editRecord, labelOf } from "./record-form.js";
 const COLUMNS = 4;
 
 const text = (value) => (typeof value === "boolean" ? (value ? "Yes" : "No") : [value ?? []].flat().join(", "));
+/** As `text`, with a moment as all others are shown. */
+const shown = (spec, value) => (spec.kind === "date-time" && !spec.many && Date.parse(value) ? when(value) : text(value));
 const titleOf = (module, values) => text(values[Object.keys(module.fields)[0]]) || "Untitled";
 
 export async function show(root, { parts: [name, id], query, session, signal }) {
@@ -26,7 +28,7 @@ export async function show(root, { parts: [name, id], query, session, signal }) 
   const [words, others] = [query.get("q")?.trim() || undefined, Object.keys(module.fields).slice(1, COLUMNS)];
   const row = ({ record, values, updated }) => [
     h(".excerpt", link(titleOf(module, values), "records", ...record.split("/"))),
-    ...others.map((key) => text(values[key]) && h(".excerpt", h("span.cell-label", `${labelOf(key)} `), text(values[key]))),
+    ...others.map((key) => text(values[key]) && h(".excerpt", h("span.cell-label", `${labelOf(key)} `), shown(module.fields[key], values[key]))),
     when(updated),
   ];
   const nothing = words ? "No record holds all these words." : `${module.description} It is empty: add a record, or ask an agent to.`;
@@ -43,7 +45,7 @@ async function showOne(root, module, record, session, signal) {
   const save = async (changed) => refresh(Object.keys(changed).length && (await call("record_update", { record, values: changed })));
   const remove = () => call("record_delete", { record }).then(() => go(path("records", module.name)));
   const acts = [action("Edit", () => editRecord("Edit the record", module, values, save), "primary"), destructive("Delete", "It leaves all lists and searches. Its history is kept.", remove)];
-  const rows = Object.keys(module.fields).map((name) => [h("b", labelOf(name)), h("p.text", text(values[name]) || "—"), history(fields[name] ?? [])]);
+  const rows = Object.keys(module.fields).map((name) => [h("b", labelOf(name)), h("p.text", shown(module.fields[name], values[name]) || "—"), history(fields[name] ?? [])]);
   root.append(heading(titleOf(module, values).slice(0, 120), !session.read_only && acts), table(["Field", "Value", "History"], rows));
 }
 

@@ -1,7 +1,7 @@
 // Adding a schedule.
 
 import { call } from "../lib/api.js";
-import { dialog, field, form, h, path } from "../lib/dom.js";
+import { clock, dialog, field, form, h, path } from "../lib/dom.js";
 import { code, everyItem, filled, go, properties, select } from "../lib/parts.js";
 import { parseJson } from "./mission_start.js";
 
@@ -23,7 +23,7 @@ export async function addSchedule() {
   const kind = select("kind", Object.entries(TRIGGERS).map(([name, [label]]) => [name, label]));
   const moment = h("input", { name: "moment", required: true, placeholder: TRIGGERS.daily[1] });
   kind.addEventListener("change", () => Object.assign(moment, { placeholder: TRIGGERS[kind.value][1], disabled: kind.value === "webhook" }));
-  const zone = h("input", { name: "zone", value: Intl.DateTimeFormat().resolvedOptions().timeZone });
+  const zone = h("input", { name: "zone", value: clock.zone });
   dialog("New schedule", () =>
     form(
       submit,

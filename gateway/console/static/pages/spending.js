@@ -1,7 +1,7 @@
 // What models were used for, by day, agent, model and user.
 
 import { columns, ranking } from "../lib/charts.js";
-import { empty, h, heading, number, table } from "../lib/dom.js";
+import { clock, empty, h, heading, number, table } from "../lib/dom.js";
 import { address, choices, everyItem, section } from "../lib/parts.js";
 
 const DAY_MS = 86_400_000;
@@ -15,7 +15,8 @@ export async function show(root, { query, signal }) {
   const switcher = (key, among, current, label) =>
     choices(among.map((each) => [label(each), address("spending", { ...Object.fromEntries(query), [key]: each }), each === current]));
   const length = chosen("days", PERIODS, 30);
-  const days = Array.from({ length }, (_, n) => new Date(Date.now() - (length - 1 - n) * DAY_MS).toISOString().slice(0, 10));
+  const today = Date.parse(new Date().toLocaleDateString("sv", { timeZone: clock.zone })); // Swedish dates are ISO 8601.
+  const days = Array.from({ length }, (_, n) => new Date(today - (length - 1 - n) * DAY_MS).toISOString().slice(0, 10));
   root.append(heading("Spending", switcher("days", PERIODS, length, (each) => `${each} days`)));
 
   const load = async (group) => [group, await everyItem("usage", "usage", { by: [group], since: days[0] }, signal)];
@@ -38,6 +39,6 @@ export async function show(root, { query, signal }) {
     h(".tiles", GROUPS.slice(1).map((group) => section(title(group), ranking(pairs(group))))),
     switcher("by", GROUPS, by, (each) => `By ${each}`),
     table([by[0].toUpperCase() + by.slice(1), ...Object.values(COLUMNS)], rows[by].map((row) => [row[by] || "none", ...cells(row)])),
-    h("p.soft", "Days are UTC. A model without prices costs 0. Lost tokens are those whose real use is unknown, as after a crash."),
+    h("p.soft", `Days are those of ${clock.zone}. A model without prices costs 0. Lost tokens are those whose real use is unknown, as after a crash.`),
   );
 }

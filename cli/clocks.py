@@ -1,0 +1,42 @@
+"""The time zone that a command shows times in: the user's, once a reply has named it, and else this machine's."""
+
+from datetime import datetime, tzinfo
+
+from ..events.zones import ZONE_HEADER, name_of, zone_of
+
+_user: dict[str, str] = {}
+
+
+def header() -> dict[str, str]:
+    """Tells `serve` this machine's zone, and asks for the user's."""
+    return {ZONE_HEADER: name_of(zone_of("")) or f"{datetime.now(zone_of('')):%z}"}
+
+
+def adopt(name: str) -> None:
+    if name:
+        _user["zone"] = name
+
+
+def zone() -> tzinfo:
+    return zone_of(_user.get("zone", ""))
+
+
+def heading(word: str) -> str:
+    """For a column of times."""
+    return f"{word} ({name_of(zone()) or 'local time'})"
+
+
+def cell(moment: str | float) -> str:
+    """Under a `heading`. It takes ISO 8601, or seconds since 1970."""
+    return f"{_local(moment):%Y-%m-%d %H:%M:%S}"
+
+
+def phrase(moment: str | float) -> str:
+    """With its zone, for use in a sentence."""
+    return f"{_local(moment):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def _local(moment: str | float) -> datetime:
+    return datetime.fromtimestamp(
+        datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment, zone()
+    )
