@@ -31,7 +31,7 @@ _ORDERS = {
     "missions": "user, id",
     "trail": "clock, number",
     "inboxes": "user, id, inbox",
-    "spending": "user, day, agent, model",
+    "spending": "user, quarter, agent, model",
 }
 
 

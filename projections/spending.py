@@ -1,8 +1,10 @@
-"""Tokens and cost, summed by user, day, agent and model as commits are shown."""
+"""Tokens and cost, summed by user, agent, model and quarter of an hour, so that a day can be that of any zone."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from functools import lru_cache
+from itertools import count
 
 from msgspec import Struct
 
@@ -12,18 +14,21 @@ from ..events.commit import Envelope
 from ..events.values import MILLIONTHS, Json
 from .store import Store, json_list
 
-DAY = 86_400 * 10**6
+QUARTER = 900 * 10**6
 """In the microseconds of a commit's clock."""
 GROUPS = ("day", "user", "agent", "model")
 
+_QUARTERS_A_DAY = 96
+_FIRST_QUARTER = 1_577_836_800 // 900
+"""Of 2020. No journal is older."""
 _SUMS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "lost_tokens", "cost")
 _MOST = 2**53
 """A sum stops here, so that a provider's absurd report cannot overflow a column."""
-ADD = "ON CONFLICT (user, day, agent, model) DO UPDATE SET " + ", ".join(
+ADD = "ON CONFLICT (user, quarter, agent, model) DO UPDATE SET " + ", ".join(
     f"{name} = min({name} + excluded.{name}, {_MOST})" for name in _SUMS
 )
-_ROW = "(user, day, agent, model) = (?, ?, ?, ?)"
-_OF_DAY = "SELECT data FROM trail JOIN commits USING (number) WHERE user = ? AND clock >= ? AND clock < ?"
+_ROW = "(user, quarter, agent, model) = (?, ?, ?, ?)"
+_OF_QUARTER = "SELECT data FROM trail JOIN commits USING (number) WHERE user = ? AND clock >= ? AND clock < ?"
 
 
 class Selection(Struct, frozen=True):
@@ -35,6 +40,8 @@ class Selection(Struct, frozen=True):
     since: int | None = None
     until: int | None = None
     """Clocks. Every day that the span touches counts in full."""
+    zone: tzinfo = UTC
+    """Whose days these are."""
 
 
 class Tally:
@@ -54,7 +61,7 @@ class Tally:
                 amounts = (1, 0, 0, 0, event.tokens, 0)
             else:
                 continue
-            self._rows[envelope.user, envelope.clock // DAY, envelope.agent, getattr(event, "model", "")].append(
+            self._rows[envelope.user, envelope.clock // QUARTER, envelope.agent, getattr(event, "model", "")].append(
                 amounts
             )
 
@@ -69,7 +76,7 @@ class Tally:
             store.rows(f"DELETE FROM spending WHERE {_ROW}", key)  # noqa: S608
             rest = Tally()
             if _MOST in sums:  # It no longer says what the others added.
-                for (data,) in store.rows(_OF_DAY, [key[0], key[1] * DAY, (key[1] + 1) * DAY]):
+                for (data,) in store.rows(_OF_QUARTER, [key[0], key[1] * QUARTER, (key[1] + 1) * QUARTER]):
                     rest.add_stored(data)
                 rest._rows = {key: rest._rows[key]} if key in rest._rows else {}
             elif sums[0] > len(amounts):
@@ -93,16 +100,41 @@ def report(
         "user IN (SELECT value FROM json_each(?))": json_list(wanted.users),
         "agent = ?": wanted.agent,
         "model = ?": wanted.model,
-        "day >= ?": None if wanted.since is None else wanted.since // DAY,
-        "day <= ?": None if wanted.until is None else (wanted.until - 1) // DAY,
+        "quarter >= ?": None if wanted.since is None else _day_start(wanted.since, wanted.zone, 0),
+        "quarter < ?": None if wanted.until is None else _day_start(wanted.until - 1, wanted.zone, 1),
     }
     where: dict[str, Sequence[object]] = {test: [value] for test, value in given.items() if value is not None}
     if after:
         where[f"({groups}) > ({','.join('?' * len(after))})"] = after
-    query = f"""SELECT {groups}, {", ".join(f"total({name})" for name in _SUMS)} FROM spending
+    query = f"""SELECT {groups}, {", ".join(f"total({name})" for name in _SUMS)}
+        FROM (SELECT *, {_day_in(wanted.zone, datetime.now(UTC).year)} AS day FROM spending)
         WHERE {" AND ".join(where) or 1} GROUP BY {groups} ORDER BY {groups} LIMIT ?"""  # noqa: S608
     rows = store.rows(query, [*(value for values in where.values() for value in values), limit])
     return [(_shape(dict(zip((*wanted.by, *_SUMS), row, strict=True))), list(row[: len(wanted.by)])) for row in rows]
+
+
+def _day_start(clock: int, zone: tzinfo, later: int) -> int:
+    """The first quarter of that clock's day, or of a later one."""
+    try:
+        day = datetime.fromtimestamp(clock // 10**6, zone).date() + timedelta(days=later)
+    except OverflowError:
+        return clock // QUARTER
+    return int(datetime.combine(day, time(), zone).timestamp()) // 900
+
+
+@lru_cache(64)
+def _day_in(zone: tzinfo, year: int) -> str:
+    """SQL for a quarter's day, with a case for each change of the clocks up to the end of the next year."""
+
+    def shift(quarter: int) -> int:
+        return int((datetime.fromtimestamp(quarter * 900, zone).utcoffset() or timedelta()).total_seconds()) // 900
+
+    shifts = [(0, shift(_FIRST_QUARTER))]
+    for day in range(_FIRST_QUARTER, int(datetime(year + 2, 1, 1, tzinfo=UTC).timestamp()) // 900, _QUARTERS_A_DAY):
+        if (after := shift(day + _QUARTERS_A_DAY)) != shifts[-1][1]:
+            shifts.append((next(each for each in count(day) if shift(each) == after), after))
+    cases = " ".join(f"WHEN quarter >= {start} THEN {quarters}" for start, quarters in reversed(shifts))
+    return f"(quarter + CASE {cases} ELSE 0 END) / {_QUARTERS_A_DAY}"
 
 
 def _shape(row: Json) -> Json:

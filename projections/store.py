@@ -25,7 +25,7 @@ from ..events.types import EVENT_TYPES
 
 T = TypeVar("T")
 
-VERSION = 6
+VERSION = 7
 FILE = "views.db"
 SEQUENCE_BITS = 48
 """A commit's number is its stream's, followed by this many bits of its sequence there."""
@@ -38,9 +38,9 @@ _TABLES = {
     "trail": """(clock INTEGER, number INTEGER, user TEXT, mission TEXT, actor_kind TEXT, actor TEXT, actor_name TEXT,
         agent TEXT, types TEXT, tools TEXT, PRIMARY KEY (clock, number)) WITHOUT ROWID""",
     "inboxes": "(user TEXT, id TEXT, inbox TEXT, created INTEGER, PRIMARY KEY (user, id, inbox)) WITHOUT ROWID",
-    "spending": """(user TEXT, day INTEGER, agent TEXT, model TEXT, calls INTEGER, input_tokens INTEGER,
+    "spending": """(user TEXT, quarter INTEGER, agent TEXT, model TEXT, calls INTEGER, input_tokens INTEGER,
         output_tokens INTEGER, cached_tokens INTEGER, lost_tokens INTEGER, cost INTEGER,
-        PRIMARY KEY (user, day, agent, model)) WITHOUT ROWID""",
+        PRIMARY KEY (user, quarter, agent, model)) WITHOUT ROWID""",
 }
 _INDEXES = {
     "missions_newest": "missions (user, created, id) WHERE state IS NOT NULL",
