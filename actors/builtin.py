@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from msgspec import Meta
 
 from ..config.users import narrowing
+from ..events.blank import is_blank
 from ..events.errors import RemitError
 from ..events.rights import Scope
 from ..events.values import MILLIONTHS, Limits, ToolSpec, Value
@@ -48,11 +49,15 @@ class FindAgents(Value):
 class Delegate(Value, kw_only=True):
     agent: str = ""
     skill: str = ""
-    objective: Words
+    objective: str
     context: str = ""
     inputs: Any = None
     scope: Scope | None = None
     limits: AskedLimits | None = None
+
+    def __post_init__(self) -> None:
+        if is_blank(self.objective):
+            raise ValueError("the objective is blank")
 
 
 class Handoff(Value):

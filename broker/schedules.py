@@ -47,9 +47,9 @@ class ScheduleStore:
     def __init__(self, streams: Streams, keys: Keyring) -> None:
         self._streams, self._keys = streams, keys
 
-    async def create(self, user: str, id: str, definition: Value, route: str | None) -> Handle | None:
+    async def create(self, user: str, id: str, definition: Value, route: str | None, serial: str = "") -> Handle | None:
         """None if another was first. `route` is what its trigger is found by."""
-        serial, left = secrets.token_hex(4), await self._definition(user, id)
+        serial, left = serial or secrets.token_hex(4), await self._definition(user, id)
         if left and await self._handle(user, id, left, patient=True):
             return None
         handle = Handle(user, id, serial, await self._keys.create_for_schedule(user, id, serial))
@@ -96,6 +96,11 @@ class ScheduleStore:
     async def ids(self, user: str) -> list[str]:
         found = await self._streams.subjects(subjects.SCHEDULES, subjects.schedule(user, "*", DEFINITION))
         return sorted(subject.split(".")[3] for subject in found)
+
+    async def ids_with(self, user: str, serial: str) -> list[str]:
+        """Of the schedules that have had this serial, removed ones too."""
+        found = await self._streams.subjects(subjects.KEYS, subjects.schedule_key(user, "*", serial))
+        return [subject.split(".")[-2] for subject in found]
 
     async def routed(self, route: str, user: str) -> list[str]:
         """The ids of those that may have this trigger."""

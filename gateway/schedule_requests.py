@@ -1,25 +1,28 @@
 """What the verbs for schedules take, and how a request becomes a definition."""
 
+import hashlib
 import time
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from msgspec import Meta, json
+from msgspec import Meta, json, structs
 
 from ..actors.body import check_fields
 from ..actors.builtin import AskedLimits
 from ..actors.inputs import check_inputs, extract_files
 from ..actors.schedules import records as r
 from ..broker import subjects
+from ..events.blank import is_blank
 from ..events.definition import Card
 from ..events.errors import RemitError, suggestion
 from ..events.ids import checked_id
 from ..events.rights import Rights
 from ..events.values import Json
+from ..events.zones import name_of
 from ..tools.conforming import quoted
 from . import when
 from .access import Caller
-from .requests import Name, Request
+from .requests import CommandKey, Name, Request
 
 MAX_DEFINITION_BYTES = 64 * 1024
 _TRIGGERS = (
@@ -44,7 +47,7 @@ class OnSchedule(Request, frozen=True, kw_only=True):
 
 
 class RunNow(OnSchedule, frozen=True, kw_only=True):
-    key: Name | None = None
+    key: CommandKey | None = None
 
 
 class Add(OnSchedule, frozen=True, kw_only=True):
@@ -67,12 +70,24 @@ class Add(OnSchedule, frozen=True, kw_only=True):
     states: Annotated[tuple[r.End, ...], Meta(min_length=1)] | None = None
     overlap: r.Overlap | None = None
     missed: r.Missed = "once"
+    key: CommandKey | None = None
+
+
+def digest_of(request: Add) -> str:
+    """The same for a request that is sent again, though `in 2 hours` then means another time."""
+    return hashlib.sha256(json.encode(structs.replace(request, owner=None), order="sorted")).hexdigest()
 
 
 async def definition_of(caller: Caller, request: Add) -> r.Definition:
     if len(json.encode(request)) > MAX_DEFINITION_BYTES:
         raise RemitError("too_large", f"a schedule is at most {MAX_DEFINITION_BYTES:,} bytes, inputs included")
-    now, zone, card = time.time(), when.read_zone(request.zone or "UTC"), await _card(caller, request.agent)
+    if is_blank(request.objective):
+        raise RemitError("bad_request", "the objective is blank")
+    if request.title and is_blank(request.title):
+        raise RemitError("bad_request", "the title is blank; write one, or leave it out")
+    if not (zone := when.read_zone(request.zone) if request.zone else name_of(caller.zone)):
+        raise RemitError("bad_request", "this machine's time zone has no name; give a zone such as Europe/Berlin")
+    now, card = time.time(), await _card(caller, request.agent)
     trigger = await _trigger(caller, request, ZoneInfo(zone), now)
     is_timed = isinstance(trigger, r.Once | r.Every | r.Cron)
     takes_payload = not is_timed and "trigger" in (card.input_schema or {}).get("properties", {})
@@ -91,9 +106,10 @@ async def definition_of(caller: Caller, request: Add) -> r.Definition:
         created=now,
         clock=int(now * 1e6),
         device=caller.deployment.writer.device,
-        title=request.title or "",
+        title=(request.title or "").strip(),
         inputs=request.inputs,
         limits=request.limits,
+        request=digest_of(request) if request.key else "",
     )
 
 

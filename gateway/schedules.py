@@ -18,26 +18,52 @@ from ..actors.schedules.book import Book, Schedule, no_schedule
 from ..actors.schedules.slots import times_from
 from ..actors.schedules.triggers import slot_for
 from ..broker import subjects
-from ..events.errors import RemitError
-from ..events.ids import checked_id, is_user
+from ..events.errors import DamagedError, RemitError, RemovedError
+from ..events.ids import TaskId, checked_id, is_user
 from ..events.values import Json
+from ..tools.conforming import quoted
 from .access import Caller, Verbs
 from .fitting import Listing
 from .requests import Paged
-from .schedule_requests import Add, OnSchedule, RunNow, definition_of
+from .schedule_requests import Add, OnSchedule, RunNow, definition_of, digest_of
 
 
 async def add(caller: Caller, request: Add) -> Json:
     book, id = Book(caller.deployment), _own(caller, request)
+    serial = slot_for(f"add {request.key}")[:12] if request.key else ""
+    if serial and (earlier := await _added_before(book, caller.id, request, serial)):
+        return _with_secret(earlier)
     definition = await definition_of(caller, request)
     if isinstance(on := definition.trigger, r.OnEnd) and on.schedule and not await book.load(caller.id, on.schedule):
         raise no_schedule(on.schedule)
-    if schedule := await book.add(caller.id, id, definition):
-        secret = f"whsec_{base64.b64encode(schedule.handle.webhook_secret).decode()}"
-        return _whole(schedule) | ({"secret": secret} if request.webhook else {})
+    try:
+        added = await book.add(caller.id, id, definition, serial)
+    except RemitError as error:
+        if serial and error.code == "conflict":
+            raise RemitError("conflict", f"schedule {id} was removed; to add it again, choose a new key") from None
+        raise
+    if schedule := await _added_before(book, caller.id, request, serial) if serial else added:
+        return _with_secret(schedule)
     if (first := await book.load(caller.id, id)) and _as_written(first.definition) == _as_written(definition):
         return _whole(first)
     raise RemitError("conflict", f"there is another schedule {id}; remove it, or choose another id")
+
+
+async def _added_before(book: Book, user: str, request: Add, serial: str) -> Schedule | None:
+    """The schedule that the request's key has made. The key decides its serial, so any `serve` finds it."""
+    found = await book.load(user, request.id)
+    if found and found.handle.serial == serial:
+        if found.definition.request == digest_of(request):
+            await book.store.wake(user, request.id)  # The first try may have stopped short of this.
+            return found
+    elif not set(await book.store.ids_with(user, serial)) - {request.id}:
+        return None
+    raise RemitError("conflict", f"the key {quoted(request.key)} was used for another request; choose a new one")
+
+
+def _with_secret(schedule: Schedule) -> Json:
+    secret = f"whsec_{base64.b64encode(schedule.handle.webhook_secret).decode()}"
+    return _whole(schedule) | ({"secret": secret} if isinstance(schedule.definition.trigger, r.OnWebhook) else {})
 
 
 async def listing(caller: Caller, request: Paged) -> Listing:
@@ -75,10 +101,20 @@ async def run_now(caller: Caller, request: RunNow) -> Json:
     run = r.Run(slot_for(f"now {request.key or secrets.token_hex(8)}"), time.time())
 
     async def decide(schedule: Schedule) -> r.State:
+        # The history forgets, and the run's mission does not.
+        if request.key and await _has_started(caller, schedule.mission(run.slot)):
+            return schedule.state
         return decisions.enqueue(schedule.state, run)
 
     schedule = await Book(caller.deployment).command(caller.id, _own(caller, request), decide)
     return _whole(schedule) | {"mission": schedule.mission(run.slot).mission}
+
+
+async def _has_started(caller: Caller, mission: TaskId) -> bool:
+    try:
+        return await caller.tasks.load(mission) is not None
+    except (DamagedError, RemovedError):
+        return True
 
 
 async def remove(caller: Caller, request: OnSchedule) -> Json:
@@ -101,7 +137,7 @@ def _own(caller: Caller, request: OnSchedule) -> str:
 
 def _as_written(definition: r.Definition) -> r.Definition:
     trigger = replace(definition.trigger, first=0) if isinstance(definition.trigger, r.Every) else definition.trigger
-    return replace(definition, trigger=trigger, created=0, clock=0, device="", runner="")
+    return replace(definition, trigger=trigger, created=0, clock=0, device="", runner="", request="")
 
 
 def _brief(schedule: Schedule) -> Json:

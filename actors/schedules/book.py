@@ -45,8 +45,8 @@ class Book:
         self._deployment = deployment
         self.store = ScheduleStore(deployment.streams, deployment.keys)
 
-    async def add(self, user: str, id: str, definition: Definition) -> Schedule | None:
-        """None if the id is taken."""
+    async def add(self, user: str, id: str, definition: Definition, serial: str = "") -> Schedule | None:
+        """None if the id is taken. Of two that give the same serial, both may get a schedule, and the first counts."""
         if len(set(await self.store.ids(user)) - {id}) >= MAX_SCHEDULES:
             raise RemitError("too_large", f"{user} has {MAX_SCHEDULES} schedules, which is the limit; remove one")
         if await Shelf(self._deployment.streams, user).is_device():
@@ -55,7 +55,7 @@ class Book:
             shards = range(self._deployment.record.shards)
             await asyncio.gather(*(RootCommits(self._deployment.streams, shard).mark() for shard in shards))
         await self.store.wake(user, id)
-        handle = await self.store.create(user, id, definition, route_of(definition.trigger))
+        handle = await self.store.create(user, id, definition, route_of(definition.trigger), serial)
         await self.store.wake(user, id)
         return handle and Schedule(handle, definition, decisions.initial(definition), 0)
 

@@ -64,6 +64,8 @@ class Definition(Value):
     limits: AskedLimits | None = None
     runner: str = SERVER
     """Who alone may run it."""
+    request: str = ""
+    """A digest of the request that added it, if that had a key."""
 
 
 class Payload(Value):
