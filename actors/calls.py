@@ -87,6 +87,7 @@ def _take_up_tool(change: Change, situation: Situation, call: Call) -> None:
     if (rule := agent.rules[tool.name]).policy == "deny":
         raise RemitError("denied", f"{agent.name} may not use {tool.name}: its policy denies it")
     _check_rights(change, situation, tool)
+    tool = tool.for_user(situation.user, change.now)
     arguments = tool.validate(arguments_of(call))
     screened, reason = screen_call(change, situation, call, arguments)
     if screened != arguments:

@@ -12,6 +12,7 @@ from ..broker import subjects
 from ..broker.connection import Connection
 from ..events.errors import RemitError
 from ..events.values import Json
+from . import clocks
 
 Broker = Literal["own", "neighbour's", "remote"]
 """Embedded in this process, embedded in another one of this home, or neither."""
@@ -63,7 +64,7 @@ class Client:
     async def _exchange(self, verb: str, fields: Json, headers: Mapping[str, str] | None = None) -> Json:
         try:
             body = json.encode({name: value for name, value in fields.items() if value is not None})
-            message = await self._answer(subjects.api(self.user, verb), body, dict(headers) if headers else None)
+            message = await self._answer(subjects.api(self.user, verb), body, {**clocks.header(), **(headers or {})})
         except UnicodeError:
             raise RemitError("bad_request", "an argument is not valid UTF-8 text") from None
         except errors.MaxPayloadError:
@@ -77,6 +78,7 @@ class Client:
         except errors.Error:
             raise _lost() from None
         reply: Json = json.decode(message)
+        clocks.adopt(reply.pop("time_zone", ""))
         if "id" not in reply and (error := reply.get("error")):
             raise RemitError(error["code"], error["message"])
         return reply

@@ -8,6 +8,8 @@ from msgspec import Meta, Struct
 from ..events.errors import suggestion
 from ..events.ids import is_id
 from ..events.rights import EVERYTHING, Roster, Scope, User
+from ..events.times import UnclearError
+from ..events.zones import read_zone
 from ..tools.conforming import Location, MismatchError, quoted
 
 
@@ -27,6 +29,7 @@ class UserSettings(RoleSettings, frozen=True):
     queue: Annotated[int, Meta(ge=0, le=1_000_000)] = 1000
     missions_per_minute: Annotated[int, Meta(ge=1)] = 600
     daily_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
+    time_zone: str = ""
 
 
 def roster_of(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSettings]) -> Roster:
@@ -42,6 +45,11 @@ def check_users(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSetti
             check_people(entry.funds, users, roles, (table, name, "funds"))
     for name, user in users.items():
         check_people([f"role:{role}" for role in user.roles], users, roles, ("users", name, "roles"))
+        try:
+            read_zone(user.time_zone or "UTC")
+        except UnclearError as error:
+            problem = f"{quoted(user.time_zone)} {error}; write it like 'Europe/Berlin'"
+            raise MismatchError(("users", name, "time_zone"), problem) from None
 
 
 def check_people(people: Iterable[str], users: Iterable[str], roles: Iterable[str], location: Location) -> None:
@@ -84,4 +92,5 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         queue=user.queue,
         missions_per_minute=user.missions_per_minute,
         daily_tokens=user.daily_tokens,
+        time_zone=user.time_zone and read_zone(user.time_zone),
     )

@@ -33,6 +33,8 @@ class User(Value):
     queue: int | None = None
     missions_per_minute: int | None = None
     daily_tokens: int | None = None
+    time_zone: str = ""
+    """Empty: that of the machine they type on, or else of the one that reads the date."""
 
 
 class Approvers(Value):

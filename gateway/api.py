@@ -92,6 +92,9 @@ class Api:
                 request = requests.read_request(body, HANDLERS[verb][0])
                 if isinstance(request, requests.Get):
                     limit.reschedule(asyncio.get_running_loop().time() + request.wait + ANSWER_SECONDS)
+                admitted = admitted.typing_in(headers)
+                if admitted.client_zone and (zone := admitted.user.time_zone):
+                    return await self._reply(admitted, verb, request, room - len(zone) - 16) | {"time_zone": zone}
                 return await self._reply(admitted, verb, request, room)
         except RemitError:
             raise

@@ -15,7 +15,7 @@ async def with_change(caller: Caller, owner: str, item: Json) -> Json:
         return item
     if (module := (await known_modules(caller)).get(name)) is None or not await _is_of_module(caller, item, name):
         return item
-    after = dict(item["arguments"])
+    after = module.shown(item["arguments"], caller.zone)
     if verb == "create":
         fields = {field: {"before": None, "after": value} for field, value in after.items()}
         return item | {"change": {"record": name, "action": verb, "fields": fields}}
@@ -25,7 +25,7 @@ async def with_change(caller: Caller, owner: str, item: Json) -> Json:
     if caller.id != owner or not may_see(caller, name):
         return item | {"change": change | {"note": "only the record's owner is shown its present values"}}
     try:
-        before = (await Shelf(caller.deployment, owner, module).get(id)).values
+        before = module.shown((await Shelf(caller.deployment, owner, module, caller.zone).get(id)).values, caller.zone)
     except RemitError as error:
         return item | {"change": change | {"note": error.message}}
     if verb == "delete":

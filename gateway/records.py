@@ -10,6 +10,7 @@ from ..broker.records import Author
 from ..events.edits import DELETED
 from ..events.errors import RemitError, suggestion
 from ..events.rights import EVERYTHING, Rights
+from ..events.times import rewritten
 from ..events.values import Json
 from ..projections.records_history import history_of
 from ..projections.records_table import Row
@@ -102,6 +103,8 @@ async def history(caller: Caller, request: Read) -> Json:
     shelf, id = await _named(caller, request)
     record = await shelf.load(id)
     fields = await history_of(caller.deployment, record)
+    for name in fields.keys() & shelf.module.timed:
+        fields[name] = [each | {"value": rewritten(each["value"], shelf.zone, shelf.zone)} for each in fields[name]]
     return {"record": str(record.id), "deleted": bool(record.values.get(DELETED)), "fields": fields}
 
 
@@ -141,12 +144,12 @@ async def _shelf(caller: Caller, request: Request, name: str) -> Shelf:
         raise RemitError("not_found", f"there is no module {quoted(name)}; {suggestion(name, known)}")
     if not may_see(caller, module.name):
         raise RemitError("forbidden", f"the user {caller.id} does not have the data scope {module.name}")
-    return Shelf(caller.deployment, caller.id, module)
+    return Shelf(caller.deployment, caller.id, module, caller.zone)
 
 
 def _shape(shelf: Shelf, row: Row) -> Json:
     times = {"created": timestamp(row.created), "updated": timestamp(row.updated)}
-    return {"record": f"{shelf.module.name}/{row.id}", "values": row.values} | times
+    return {"record": f"{shelf.module.name}/{row.id}", "values": shelf.module.shown(row.values, shelf.zone)} | times
 
 
 VERBS: Verbs = {

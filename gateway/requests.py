@@ -21,7 +21,7 @@ Offset = Annotated[int, Meta(ge=0)]
 CommandKey = Annotated[str, Meta(min_length=1, max_length=128)]
 """The caller's name for one command. Sent again with the same key, the command has no further effect."""
 
-_VERBATIM = ("text", "feedback")
+_VERBATIM = ("text", "feedback", "objective", "title")
 
 
 class Request(Struct, frozen=True, kw_only=True):

@@ -1,6 +1,6 @@
 """The tools of an agent with `memory = true`."""
 
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from typing import Annotated
 
 from msgspec import Meta
@@ -9,6 +9,7 @@ from ...broker.deployment import Deployment
 from ...broker.records import Author
 from ...events.errors import RemitError
 from ...events.values import Json
+from ...events.zones import zone_of
 from ..base import Recorded, Run, Tool, ToolFailedError
 from ..output import ToolOutput, to_output
 from ..own import OwnTool
@@ -71,7 +72,9 @@ class MemoryTools:
         """
         recorded = _recorded(run)
         found = await self.find(recorded.deployment, recorded.task.id.user, recorded.task.agent, query, about, limit)
-        text = to_output([_shown(memory) for memory in found] or "Nothing that you remember matches.").text
+        user = (await recorded.deployment.directory.roster()).get(recorded.task.id.user)
+        zone = zone_of(user.time_zone if user else "")
+        text = to_output([_shown(memory, zone) for memory in found] or "Nothing that you remember matches.").text
         return ToolOutput(text, untrusted=any(memory.untrusted for memory in found))
 
     async def read_notes(self, run: Run) -> str:
@@ -95,7 +98,7 @@ def _recorded(run: Run) -> Recorded:
     return run.recorded
 
 
-def _shown(memory: Memory) -> Json:
-    day = f"{datetime.fromtimestamp(memory.clock / 1e6, UTC):%Y-%m-%d}"
+def _shown(memory: Memory, zone: tzinfo) -> Json:
+    day = f"{datetime.fromtimestamp(memory.clock / 1e6, zone):%Y-%m-%d}"
     marks = {"about": memory.about, "untrusted": memory.untrusted}
     return {"text": memory.text, "date": day, "mission": memory.mission} | {k: v for k, v in marks.items() if v}

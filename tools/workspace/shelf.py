@@ -1,6 +1,7 @@
 """What can be done with one user's records of one module. Agents' tools and people's verbs both end here."""
 
 from dataclasses import dataclass
+from datetime import datetime, tzinfo
 
 from ...broker.deployment import Deployment
 from ...broker.records import Author, Record
@@ -28,6 +29,7 @@ class Shelf:
     deployment: Deployment
     user: str
     module: Module
+    zone: tzinfo
 
     async def find(
         self,
@@ -46,11 +48,11 @@ class Shelf:
             raise RemitError("bad_request", f"sort: there is no field {quoted(sort)}; {suggestion(sort, sortable)}")
         if len(words := list(dict.fromkeys(query.casefold().split()))) > _MAX_WORDS:
             raise RemitError("bad_request", f"a search has at most {_MAX_WORDS} words")
-        equal, *bounds = (module.checked(given or {}, single=True) for given in (where, since, until))
+        equal, *bounds = (self._checked(given or {}, single=True) for given in (where, since, until))
         lower, upper = ({name: value for name, value in given.items() if value is not None} for given in bounds)
         if listed := next((name for name in (*lower, *upper) if module.fields[name].many), None):
             raise RemitError("bad_request", f"{listed} is a list, so `since` and `until` do not apply; use `where`")
-        table = await current_table(self.deployment, self.user, module.name, module.defaults)
+        table = await current_table(self.deployment, self.user, module.name, module.defaults, module.timed, self.zone)
         rows, more = table.page(Query(equal, lower, upper, words, field, sort.startswith("-"), limit, after))
         return Found(rows, rows[-1][1] if more else None, sorted(table.damaged)[:100])
 
@@ -68,7 +70,7 @@ class Shelf:
     async def create(self, id: str, values: Json, edit: str, author: Author) -> RecordId:
         # Defaults are stored, so that a later change of one leaves this record as it is.
         defaults = {name: value for name, value in self.module.defaults.items() if value not in (None, "", [])}
-        given = self.module.checked(values, whole=True)
+        given = self._checked(values, whole=True)
         whole = given | {name: value for name, value in defaults.items() if name not in given}
 
         def decide(record: Record) -> Json:
@@ -80,7 +82,7 @@ class Shelf:
         return (await self.deployment.records.write(self._id(id), edit, author, decide)).id
 
     async def update(self, id: str, values: Json, edit: str, author: Author) -> RecordId:
-        if not (checked := self.module.checked(values)):
+        if not (checked := self._checked(values)):
             raise RemitError("bad_request", "name at least one field to change")
         return await self._change(id, checked, edit, author)
 
@@ -91,9 +93,13 @@ class Shelf:
         def decide(record: Record) -> Json:
             if not record.exists:
                 raise _missing(record)
+            self.module.check_order(record.values, values, self.zone)
             return values
 
         return (await self.deployment.records.write(self._id(id), edit, author, decide)).id
+
+    def _checked(self, values: Json, **how: bool) -> Json:
+        return self.module.checked(values, datetime.now(self.zone), **how)
 
     def _id(self, id: str) -> RecordId:
         return RecordId(self.user, self.module.name, id)

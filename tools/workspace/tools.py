@@ -1,5 +1,8 @@
 """The six tools of a module."""
 
+import copy
+from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -7,7 +10,9 @@ from msgspec import Meta
 from ...events.edits import id_from
 from ...events.errors import RemitError
 from ...events.ids import is_id
+from ...events.rights import User
 from ...events.values import Json, ToolSpec
+from ...events.zones import zone_of
 from ..base import Run, Tool, ToolFailedError
 from ..conforming import Field, MismatchError, conform_fields, quoted
 from ..output import ToolOutput, to_output
@@ -53,6 +58,17 @@ class RecordTool(Tool):
             scopes=(module.name,),
         )
         self.module, self._verb = module, verb
+        self._zone, self._clock = zone_of(""), 0
+
+    def for_user(self, user: User | None, clock: int = 0) -> Tool:
+        bound = copy.copy(self)
+        bound._zone, bound._clock = zone_of(user.time_zone if user else ""), clock
+        return bound
+
+    def _checked(self, values: Json, **how: bool) -> Json:
+        """With moments in the user's zone, since a proposal shows them."""
+        now = datetime.fromtimestamp(self._clock / 1e6, self._zone) if self._clock else datetime.now(self._zone)
+        return self.module.shown(self.module.checked(values, now, **how), self._zone)
 
     def validate(self, arguments: Json) -> Json:
         try:
@@ -68,16 +84,16 @@ class RecordTool(Tool):
     def _conformed(self, arguments: Json) -> Json:
         module = self.module
         if self._verb == "create":
-            return module.checked(arguments, whole=True)
+            return self._checked(arguments, whole=True)
         if self._verb in _ARGUMENTS:
             given = conform_fields(arguments, _ARGUMENTS[self._verb], noun="argument")
-            return given | {name: module.checked(given[name], single=True) for name in _FILTERS if name in given}
+            return given | {name: self._checked(given[name], single=True) for name in _FILTERS if name in given}
         values = {name: value for name, value in arguments.items() if name != "id" and self._verb == "update"}
         rest = {name: value for name, value in arguments.items() if name not in values}
         id = conform_fields(rest, {"id": Field(str, True)}, noun="argument")["id"].strip()
         if not is_id(id := id.removeprefix(f"{module.name}/")):
             raise MismatchError(("id",), f"{quoted(id)} is no record's id; {module.name}_search finds it")
-        if not (values := module.checked(values)) and self._verb == "update":
+        if not (values := self._checked(values)) and self._verb == "update":
             raise MismatchError((), "name at least one field to change")
         return {"id": id} | values
 
@@ -94,11 +110,12 @@ class RecordTool(Tool):
         if run.recorded is None:
             raise ToolFailedError("outside a mission, use `remit records`")
         task, key = run.recorded.task, run.context.idempotency_key
-        shelf = Shelf(run.recorded.deployment, task.id.user, self.module)
+        shelf = Shelf(run.recorded.deployment, task.id.user, self.module, self._zone)
         author, edit = Author(task.actor, task.id.mission, task.id.task, run.recorded.call.id), id_from(f"edit {key}")
+        shown = partial(self.module.shown, zone=self._zone)
         match self._verb:
             case "get":
-                return {"id": arguments["id"]} | (await shelf.get(arguments["id"])).values
+                return {"id": arguments["id"]} | shown((await shelf.get(arguments["id"])).values)
             case "create":
                 return {"created": (await shelf.create(id_from(f"record {key}"), arguments, edit, author)).record}
             case "update":
@@ -111,7 +128,7 @@ class RecordTool(Tool):
                 # These come first, so that they are part of an excerpt.
                 said = {"cut": cut, "next": found.next, "damaged": found.damaged}
                 notes = {name: value for name, value in said.items() if value}
-                return notes | {"records": [{"id": row.id} | row.values for row, _ in found.rows]}
+                return notes | {"records": [{"id": row.id} | shown(row.values) for row, _ in found.rows]}
 
 
 def _parameters(module: Module, verb: str) -> Json:
