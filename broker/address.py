@@ -12,6 +12,8 @@ from ..events.errors import RemitError, suggestion
 from . import embedded_files, subjects
 from .home import Home
 
+LINK_FILE = "device.json"
+"""A home that has this file is a device."""
 _FILES = ("creds", "nkey", "cert", "key", "ca")
 _VARIABLES = ("url", "user", "password", "token", *_FILES)
 
@@ -65,7 +67,10 @@ def find_server(home: Home) -> ServerAddress | None:
     """NATS_URL or NATS_CONTEXT; else this home's embedded broker, if it runs; else the CLI's selected context.
 
     A home that has had an embedded broker keeps its missions there, so it never falls back to the selected context.
+    A device uses no broker but its own, since any other would get its user's words in the clear.
     """
+    if (home.path / LINK_FILE).exists():
+        return embedded_address(home) if embedded_files.is_running(home) else None
     name = _variable("context")
     # A shell set up for the NATS CLI names this home's own context, also while its broker is down.
     is_own = os.path.realpath(os.path.expanduser(name)) == os.path.realpath(home.path / embedded_files.CONTEXT)

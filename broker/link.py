@@ -4,10 +4,10 @@ from msgspec import MsgspecError, json
 
 from ..events.errors import RemitError
 from ..events.values import Value
-from .address import ServerAddress
+from .address import LINK_FILE, ServerAddress
 from .home import Home
 
-LINK_FILE = "device.json"
+__all__ = ["LINK_FILE", "Link", "read_link", "write_link"]
 
 
 class Link(Value):
