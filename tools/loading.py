@@ -18,8 +18,12 @@ from .conforming import quoted
 from .definition import FunctionTool, is_tool
 from .guardrail import is_guardrail
 from .guards import BUILT_IN
+from .neighbours import find_clash, origin
 from .workspace.declaring import is_module, module_of
 from .workspace.tools import tools_of
+
+_homes: set[Path] = set()
+"""The folders that sources were loaded from. Like `sys.path`, it belongs to the process."""
 
 
 class MissingSourceError(RemitError):
@@ -93,7 +97,12 @@ def load_source(source: str, folder: Path) -> tuple[ModuleType, str]:
     # Last on the path, so that a user's email.py or queue.py cannot replace a module that Remit needs.
     if str(home) not in sys.path:
         sys.path.append(str(home))
+    _homes.add(home)
     importlib.invalidate_caches()
+    file = folder.joinpath(*source.split(".")).with_suffix(".py") if is_import else path
+    if clash := find_clash(file, home, _homes):
+        problem = f"importing '{clash.name}' would give {clash.given}, and not {clash.meant}; rename one of them"
+        raise _error(_place(str(clash.file), clash.line), problem)
     try:
         if is_import:
             return importlib.import_module(source), source.rpartition(".")[2]
@@ -114,7 +123,7 @@ def _is_utf_16(path: Path) -> bool:
 
 def _import_file(path: Path) -> ModuleType:
     # Under its own name where that is free, so a sibling that imports it shares its state.
-    if path.stem.isidentifier() and _origin(path.stem) == path:
+    if path.stem.isidentifier() and origin(path.stem) == path:
         return importlib.import_module(path.stem)
     name = f"_remit_tools_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
     if name not in sys.modules:
@@ -127,15 +136,6 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
-
-
-def _origin(name: str) -> Path | None:
-    """The file that `import name` would give."""
-    if name in sys.modules:
-        origin = getattr(sys.modules[name], "__file__", None)
-    else:
-        origin = getattr(importlib.util.find_spec(name), "origin", None)
-    return Path(origin).resolve() if origin else None
 
 
 def _import_error(error: BaseException, source: str, home: Path) -> RemitError:

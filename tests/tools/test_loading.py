@@ -78,3 +78,20 @@ def test_mistakes_are_one_line_with_file_and_line(load, files, sources, start):
         load(files, sources)
     assert caught.value.message.startswith(start)
     assert "\n" not in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("head", "body"),
+    [("import rates", "return rates.TAX"), ("", "from rates import TAX; return TAX"), ("import sums", "return 1")],
+)
+def test_a_file_never_gets_another_folders_module_for_the_one_beside_it(load, head, body):
+    files = {"de/rates.py": "TAX = 19", "de/tools.py": source("german", "import rates"), "fr/rates.py": "TAX = 20"}
+    files |= {"fr/sums.py": "import rates", "fr/tools.py": source("french", head, body)}
+    with pytest.raises(RemitError, match=r"fr/\w+.py, line \d: .*de/rates.py.*fr/rates.py; rename one"):
+        load(files, ["de/tools.py", "fr/tools.py"])
+
+
+def test_nor_does_a_source_that_is_named_as_a_module(load):
+    files = {"de/rates.py": "", "de/tools.py": source("german", "import rates"), "rates.py": ""}
+    with pytest.raises(RemitError, match=r"shop/stock.py, line 2: importing 'rates'"):
+        load(files | {"shop/stock.py": source("stock", "import rates")}, ["de/tools.py", "shop.stock"])
