@@ -58,18 +58,24 @@ def _log_uncaught(error: BaseException | None) -> None:
 class _LibraryHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         level = logging.ERROR if record.levelno >= logging.ERROR else logging.WARNING
-        structlog.get_logger().log(level, _without_values(record), logger=record.name, exc_info=record.exc_info)
+        words, facts = _own_words(record), {"logger": record.name, "exc_info": record.exc_info}
+        if words is None:
+            words, facts["place"] = "a message that may hold content", f"{record.pathname}:{record.lineno}"
+        structlog.get_logger().log(level, words, **facts)
 
 
-def _without_values(record: logging.LogRecord) -> str:
-    """A library's own words: its message before values are filled in."""
+def _own_words(record: logging.LogRecord) -> str | None:
+    """A library's message before values are filled in, or None if they may be in it already."""
     if record.name.startswith("opentelemetry.exporter"):
         return record.getMessage()  # Its values are the collector's address and answer.
     if not isinstance(record.msg, str):
         return type(record.msg).__name__
     first_line = record.msg.partition("\n")[0]
-    # asyncio writes a callback's arguments into the message itself.
-    return first_line.partition("(")[0] if record.name == "asyncio" else first_line
+    if record.name == "asyncio":  # It writes a callback's arguments into the message itself.
+        return first_line.partition("(")[0]
+    # Only a literal in the calling code is sure to hold nothing that the program has read.
+    is_literal = any(record.msg in frame.f_code.co_consts for frame, _ in traceback.walk_stack(None))
+    return first_line if is_literal else None
 
 
 def _describe_exception(_logger: Any, _method: str, event: EventDict) -> EventDict:

@@ -101,3 +101,14 @@ def test_a_terminal_gets_readable_lines_without_control_characters():
     first, place = shown.splitlines()
     assert first.isprintable() and r"a\x1b[2Jb" in first and "error=ValueError" in first
     assert place.endswith("in <module>") and "SECRET" not in shown
+
+
+def test_a_message_that_was_put_together_is_logged_as_its_place():
+    found = lines("""
+        library = logging.getLogger("sdk")
+        library.warning(f"cannot parse {secret}")
+        library.error("no customer " + secret + ": %s", 1)
+        logging.warning(secret + str(1))
+    """)
+    assert [line["level"] for line in found] == ["warning", "error", "warning"]
+    assert len({line["place"] for line in found}) == 3
