@@ -22,6 +22,7 @@ from ...events.untrusted import parse_json
 from ...tools.addresses import guarded_session, refusal_in
 from ...tools.conforming import quoted
 from ...tools.secrets import Secrets
+from .numbers import protected
 from .trust import load_keys, verify
 
 MAX_BYTES = 16 << 20
@@ -227,8 +228,10 @@ async def _admit(response: httpx.Response) -> None:
         body += chunk
         if len(body) > MAX_BYTES:
             raise RemitError("too_large", f"its answer has more than {MAX_BYTES} bytes")
-    if not response.request.extensions.get("is_file") and _has_too_many_values(body):
-        raise RemitError("too_large", f"its answer has more than {MAX_VALUES} JSON values")
+    if not response.request.extensions.get("is_file"):
+        if _has_too_many_values(body):
+            raise RemitError("too_large", f"its answer has more than {MAX_VALUES} JSON values")
+        body = protected(bytes(body))
     response.stream, response.is_stream_consumed, response.is_closed = httpx.ByteStream(bytes(body)), False, False
 
 

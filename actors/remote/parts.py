@@ -20,6 +20,7 @@ from ...tools.output import ToolOutput
 from ..inputs import MAX_FILES
 from ..via import leaving
 from .link import MAX_BYTES, Link
+from .numbers import incoming, outgoing
 from .records import ENDS, RemoteState, Report, context_of
 
 _ID_CHARS = 256
@@ -41,7 +42,7 @@ def first_message(task: Task, here: str, arguments: Json, files: Iterable[File])
     if context := arguments.get("context"):
         parts.append(a2a.Part(text=f"Context: {context}"))
     if (inputs := arguments.get("inputs")) is not None:
-        parts.append(ParseDict({"data": inputs}, a2a.Part()))
+        parts.append(ParseDict({"data": outgoing(inputs)}, a2a.Part()))
     parts += [a2a.Part(raw=file.content, filename=file.name, media_type=file.media_type) for file in files]
     limits, id = task.limits, context_of(task)
     left = {"hops": limits.hops - task.hop, "tokens": max(limits.tokens - task.tokens_used, 1), "tasks": limits.tasks}
@@ -112,7 +113,7 @@ def _words(groups: Iterable[Iterable[a2a.Part]]) -> tuple[str, str]:
     """The text, and the data as one line of JSON. The text parts of one artifact may be chunks of one sentence."""
     groups = [list(parts) for parts in groups]
     text = "\n\n".join(filter(None, ("".join(part.text for part in parts) for parts in groups)))
-    found = [_whole(MessageToDict(part.data)) for parts in groups for part in parts if part.HasField("data")]
+    found = [incoming(MessageToDict(part.data)) for parts in groups for part in parts if part.HasField("data")]
     return text, json.encode(found[0] if len(found) == 1 else found).decode() if found else ""
 
 
@@ -121,15 +122,6 @@ def _says_the_same(text: str, data: str) -> bool:
         return not text or parse_json(text, "") == parse_json(data, "")
     except RemitError:
         return False
-
-
-def _whole(value: Any) -> Any:
-    """A2A carries every number as a double."""
-    if isinstance(value, dict):
-        return {key: _whole(value[key]) for key in sorted(value)}
-    if isinstance(value, list):
-        return [_whole(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
 
 
 async def _files(parts: list[a2a.Part], link: Link) -> tuple[File, ...]:
@@ -149,5 +141,5 @@ async def _files(parts: list[a2a.Part], link: Link) -> tuple[File, ...]:
 
 
 def _remit_in(metadata: Struct) -> Json:
-    found = _whole(MessageToDict(metadata.fields["remit"])) if "remit" in metadata.fields else None
+    found = incoming(MessageToDict(metadata.fields["remit"])) if "remit" in metadata.fields else None
     return found if isinstance(found, dict) else {}

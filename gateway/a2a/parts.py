@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import hashlib
 from typing import Any
 
 from a2a import types as a2a
@@ -10,6 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from msgspec import json
 
 from ...actors.inputs import MAX_FILES
+from ...actors.remote.numbers import incoming
 from ...events.values import Json
 from ...tools.addresses import Allowed
 from .outbound import fetch
@@ -38,6 +40,12 @@ async def submission(message: a2a.Message, allowed: Allowed) -> Json:
     fields = {key: remit[key] for key in _PASSED_ON if remit.get(key) is not None}
     inputs = _inputs(_data(message), await _files(_file_parts(message), allowed))
     return fields | {"objective": _text(message) or "Work on the inputs.", "inputs": inputs}
+
+
+def fingerprint(message: a2a.Message) -> str:
+    """The same for a repeat of the message. A file's address is left out, since a signed one changes each time."""
+    files = [(part.filename, part.raw) for part in _file_parts(message)]
+    return hashlib.sha256(json.encode([_text(message), _data(message), files])).hexdigest()
 
 
 def decision(message: a2a.Message) -> tuple[str, Json] | None:
@@ -75,16 +83,8 @@ def _file_parts(message: a2a.Message) -> list[a2a.Part]:
 
 def _plain(value: Any) -> Any:
     """Protobuf makes every number a double, and a schema or a limit may need an integer."""
-
-    def restored(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: restored(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [restored(item) for item in value]
-        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53 else value
-
     try:
-        return restored(MessageToDict(value))
+        return incoming(MessageToDict(value))
     except ValueError:
         raise InvalidParamsError("a number in the message is not finite") from None
 

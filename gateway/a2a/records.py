@@ -25,6 +25,8 @@ class Opening(Value, tag="opening"):
 
     message: str
     context: str
+    fingerprint: str = ""
+    """Of its parts, to tell a repeat from another message under the same id."""
 
 
 class Reply(Value, tag="reply"):

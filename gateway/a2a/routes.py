@@ -9,6 +9,7 @@ from ipaddress import ip_address
 from aiohttp import web
 from yarl import URL
 
+from ...actors.remote.numbers import protected
 from ...broker.tokens import Tokens
 from ...events.definition import Card
 from ...events.errors import RemitError
@@ -52,7 +53,7 @@ async def a2a_routes(front: Front) -> AsyncGenerator[list[web.RouteDef]]:
     async def operate(request: web.Request) -> web.StreamResponse:
         user, base = request[USER], base_of(request)
         call = Call(await front.caller(user), await agent_of(request), base)
-        body = (await read_body(request)).removeprefix(codecs.BOM_UTF8)
+        body = protected((await read_body(request)).removeprefix(codecs.BOM_UTF8))
         headers = [(name.lower(), value) for name, value in request.raw_headers]
         if "A2A-Version" in request.query and "A2A-Version" not in request.headers:
             headers.append((b"a2a-version", request.query["A2A-Version"].encode(errors="replace")))

@@ -62,7 +62,12 @@ class Sending:
             fields |= {"id": id, "agent": call.agent.name, "conversation": conversation_of(context)}
             read_fields(json.encode(fields))  # Intake would reject a body that it cannot read under another id.
             await self._front.call(user, "submit", headers, **fields)
-        await self._annex.put_once(call.task(id), "", Opening(message.message_id, context))
+        opening = Opening(message.message_id, context, parts.fingerprint(message))
+        first = await self._annex.put_once(call.task(id), "", opening)
+        if first.fingerprint not in ("", opening.fingerprint):
+            raise InvalidParamsError(
+                f"this messageId began the task {id} with other content; give each message its own"
+            )
 
     async def _continue(self, call: Call, message: a2a.Message) -> None:
         user, id = call.caller.id, message.task_id

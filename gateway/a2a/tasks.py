@@ -6,6 +6,7 @@ from a2a import types as a2a
 from google.protobuf.json_format import ParseDict
 from msgspec import json
 
+from ...actors.remote.numbers import outgoing
 from ...events.ids import TaskId
 from ...events.values import Json
 from ..front import Front
@@ -98,4 +99,4 @@ def _message(task: a2a.Task, id: str, role: a2a.Role, text: str, *more: a2a.Part
 
 
 def _data(value: Any) -> a2a.Part:
-    return ParseDict({"data": value, "mediaType": "application/json"}, a2a.Part())
+    return ParseDict({"data": outgoing(value), "mediaType": "application/json"}, a2a.Part())

@@ -300,3 +300,15 @@ def test_a_task_id_that_looks_like_personal_data_is_not_redacted():
     result = CallResult(personal_data(check).text)
     report, words = report_of(Call("1.1", SEND, ToolCall("", SEND, "{}"), "finished", result=result))
     assert (report.task, words) == (id, "Your task is [redacted card].")
+
+
+async def test_large_integers_keep_their_digits_both_ways(team, partner):
+    team.configure({"partner": remote(partner)})
+    await team.here()
+    ids = [2**53 + 1, -(10**30) - 1, 7]
+    await run(team, "partner", "direct", "out", inputs={"ids": ids})
+    assert partner.messages[-1]["parts"][1]["data"] == {"ids": [str(ids[0]), str(ids[1]), 7]}
+
+    message = {"messageId": "r", "role": "ROLE_AGENT", "parts": [{"data": {"ids": ids}}]}
+    partner.instead = Response(json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"message": message}}))
+    assert (await run(team, "partner", "direct", "back"))["result"]["data"] == {"ids": ids}
