@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...events import types as e
 from ...events.change import Change
-from ...events.content import Plan, TaskResult, Timing, Update
+from ...events.content import Plan, TaskResult, Text, Timing, Update
 from ...events.definition import Card
 from ...events.errors import RemitError
 from ...events.task import Call, Task
@@ -22,7 +22,7 @@ from ...tools.workflow.layout import Layout, follow, missing_at
 from ...tools.workflow.state import is_text
 from ..budget import run_out
 from ..citations import review
-from ..outcomes import end_task
+from ..outcomes import end_task, next_question
 from ..planning import Planner, plan_calls
 from ..situation import Situation
 from .nodes import authors_code, calls_of, chosen, update_of
@@ -104,7 +104,7 @@ class WorkflowPlanner(Planner):
 
     def _gather(self, change: Change, notes: Notes) -> list[tuple[str, Json]] | None:
         """Each slot's update, or None if some calls are made again first."""
-        task, again = change.task, dict[int, Call]()
+        task, again, written = change.task, dict[int, Call](), dict[int, str]()
         nodes = [self._layout.nodes[name] for name, count in notes.nodes.items() for _ in range(count)]
         is_retried = task.retries > notes.retries
         for slot, call in zip(notes.slots or range(len(nodes)), task.calls, strict=True):
@@ -116,9 +116,12 @@ class WorkflowPlanner(Planner):
                     notes.held[slot] = update_of(node, call, self._state)
                 else:
                     raise RemitError("node_failed", f"node '{node.name}' failed ({call.outcome}): {call.result.text}")
-            except RemitError:
-                if node.kind == "tool" and call.effect == "write" and task.took_effect(call):
-                    raise  # Only reading its result failed, which is no reason to write again.
+            except RemitError as error:
+                if call.effect == "write" and task.took_effect(call):
+                    if node.kind == "tool":
+                        raise  # Only reading its result failed, which is no reason to write again.
+                    if node.kind == "function":
+                        written[slot] = error.message
                 notes.failures[slot] = 0 if is_retried else notes.failures.get(slot, 0) + 1
                 if not is_retried and (call.outcome not in _WORTH_RETRYING or notes.failures[slot] > node.retries):
                     raise
@@ -128,6 +131,10 @@ class WorkflowPlanner(Planner):
         calls = [(call.request.name, json.decode(call.request.arguments)) for call in again.values()]
         timings = [_timing(nodes[slot], notes.failures.get(slot, 0)) for slot in again]
         _plan(change, calls, timings, replace(notes, slots=list(again)), Update())
+        if change.task.steps > task.steps:
+            for slot, call in zip(again, change.task.calls, strict=True):
+                if slot in written:
+                    _ask_before_repeating(change, call, nodes[slot], written[slot])
         return None
 
     def _next_step(
@@ -179,6 +186,15 @@ def _plan(change: Change, calls: list[tuple[str, Json]], timings: list[Timing], 
     stored = json.decode(json.encode(replace(notes, retries=task.retries)))
     unusual = {number: timing for number, timing in enumerate(timings, 1) if timing != Timing()}
     plan_calls(change, calls, Plan(notes=stored, update=update, timings=unusual))
+
+
+def _ask_before_repeating(change: Change, call: Call, node: Node, problem: str) -> None:
+    """Only a new run can give a good update, and it would also make the write a second time."""
+    text = (
+        f"The write node '{node.name}' has already run, and its update was refused: {problem}. "
+        "Answer 'done' to go on without its update, or 'run again' to repeat its write."
+    )
+    change.add(e.OutcomeUnknown(call.id, call.tool, next_question(change.task), "interrupted", Text(text)))
 
 
 def _timing(node: Node, failures: int) -> Timing:

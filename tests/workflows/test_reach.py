@@ -57,6 +57,17 @@ doubted = chain(
 )
 tainted = chain(lambda flow: flow.tool("read", "inbox", into="notes"), save)
 misread = chain(lambda flow: flow.tool("mail", "send", into="count"))
+
+def pay(state):
+    record("paid")
+    return {"count": 1} if (HERE / "mended").exists() else {"cuont": 1}
+
+def refund(state):
+    record("refunded")
+    state.notes.append("in place")
+
+mistyped = chain(lambda flow: flow.node(pay, effect="write"))
+mutating = chain(lambda flow: flow.node(refund, effect="write"))
 """
 TOOLS = """
 @tool
@@ -101,3 +112,38 @@ async def test_a_write_node_is_never_repeated_unasked_nor_run_unasked_after_untr
     await team.request("retry", id="r")
     await team.until(lambda now: now["retries"] == 1 and now["state"] == "failed", "r")
     assert team.ledger[2:] == [["saved"], ["sent"]]
+
+
+async def test_a_retry_asks_before_it_repeats_a_write_whose_update_was_refused(team, flows):
+    flows(WRITES, dict.fromkeys(("mistyped", "mutating"), ""), tools=TOOLS)
+    await team.here()
+    for name, verdict, count in (("mutating", "done", 0), ("mistyped", "run again", 1)):
+        await team.submit(name, id=name)
+        assert (await team.ended(name))["error"]["code"] == "bad_state"
+        before = team.ledger
+        await team.request("retry", id=name)
+        mission = await team.until(lambda now: now["retries"] and (now["questions"] or now["error"]), name)
+        assert team.ledger == before
+        (question,) = mission["questions"]
+        assert question["kind"] == "outcome_unknown" and "has already run" in question["text"]
+        if verdict == "run again":
+            (team.folder / "mended").touch()
+        await team.request("answer", id=name, question=question["id"], text=verdict)
+        assert (await team.completed(name))["result"]["data"]["count"] == count
+    assert team.ledger == [["refunded"], ["paid"], ["paid"]]
+
+
+async def test_large_integers_of_a_result_keep_their_digits_over_a2a(team, flows):
+    source = """
+    flow = Workflow(State)
+    flow.node(lambda state: {"count": 2**53 + 1, "scores": {"a": -(10**30) - 1}}, name="count")
+    flow.edge(START, "count", END)
+    """
+    flows(source, {"flow": "a2a = true"})
+    await team.here()
+    message = {"messageId": "one", "role": "ROLE_USER", "parts": [{"text": "go"}]}
+    headers = {"Authorization": f"Bearer {await team.token()}", "A2A-Version": "1.0"}
+    async with httpx.AsyncClient(trust_env=False, timeout=30, headers=headers) as http:
+        reply = await http.post(f"{team.url}/a2a/flow/message:send", json={"message": message})
+    data = reply.json()["task"]["artifacts"][0]["parts"][-1]["data"]
+    assert (data["count"], data["scores"]) == (str(2**53 + 1), {"a": str(-(10**30) - 1)})
