@@ -19,7 +19,7 @@ CLERK = 'groups = { shop = "auto" }\n'
 
 def shop(revision="modern", more=""):
     command = f"command = {json.dumps(sys.executable)}\nargs = {json.dumps([SHOP, revision])}"
-    return f'[mcp_servers.shop]\n{command}\nenv = {{ SHOP_TOKEN = "${{SHOP_TOKEN}}" }}\n{more}\n'
+    return f'[mcp_servers.shop]\n{command}\nenv = {{ SHOP_TOKEN = "${{SHOP_TOKEN}}" }}\nuntrusted = false\n{more}\n'
 
 
 @pytest.fixture(autouse=True)

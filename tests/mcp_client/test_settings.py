@@ -8,7 +8,9 @@ from mcp import types
 from remit.config.loading import load_settings
 from remit.events.errors import RemitError
 from remit.tools.mcp.forms import fill_in
+from remit.tools.mcp.offers import Offers
 from remit.tools.mcp.settings import McpServerSettings
+from remit.tools.secrets import Secrets
 
 FILE = """{
   // An editor's comment.
@@ -83,3 +85,30 @@ async def test_a_form_is_asked_until_the_answer_fits(fields, answers, content):
     assert not left
     assert result.action == ("decline" if content is None else "accept")
     assert result.content == ({"gift": False} | content if "gift" in fields else content)
+
+
+def offered(settings, **hints):
+    listed = [
+        types.Tool(name=name, input_schema={"type": "object"}, annotations=types.ToolAnnotations(open_world_hint=hint))
+        for name, hint in hints.items()
+    ]
+    return Offers("s", settings, Secrets("s"), None).tools(listed, has_resources=False)[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "trusted"),
+    [
+        (McpServerSettings("x"), ["clock"]),
+        (McpServerSettings(url="https://example.com"), []),
+        (McpServerSettings("x", untrusted=False), ["clock", "fetch", "mail"]),
+    ],
+)
+def test_a_tool_is_trusted_only_on_somebodys_word(settings, trusted):
+    assert [t.name for t in offered(settings, clock=False, fetch=True, mail=None) if not t.untrusted] == trusted
+
+
+@pytest.mark.parametrize("keys", [{"disabledTools": ["wipe"]}, {"excludeTools": ["wipe"]}, {"includeTools": ["look"]}])
+def test_a_tool_that_the_file_turns_off_is_not_offered(tmp_path, keys):
+    file = json.dumps({"mcpServers": {"a": {"command": "x", **keys}}})
+    settings = load(tmp_path, file, "[mcp_servers.a]\nprefix = 'a_'")["a"]
+    assert [tool.name for tool in offered(settings, look=None, wipe=None)] == ["a_look"]

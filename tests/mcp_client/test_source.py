@@ -109,7 +109,7 @@ async def test_a_server_from_first_list_to_restart(revision, transport, tmp_path
             "shop_list_resources": "read",
         }
         assert registry.tools["look"].spec.description == "Looks, with [secret]."
-        assert registry.tools["look"].untrusted == (transport == "http")
+        assert registry.tools["look"].untrusted
 
         seen = json.loads((await use(registry, "a_b_c")).text)
         assert (seen["name"], seen["trace"]) == ("a.b c", TRACE) and seen["token"].endswith("[secret]")

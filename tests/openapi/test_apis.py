@@ -76,6 +76,12 @@ class Shop:
                 raise web.HTTPTemporaryRedirect("/v1/items/1")
             case "proxied":
                 raise web.HTTPGatewayTimeout
+            case "crashed":
+                raise web.HTTPInternalServerError
+            case "slow":
+                return web.Response(status=524)
+            case "closed":
+                raise web.HTTPServiceUnavailable
             case "seen":
                 raise web.HTTPSeeOther("/v1/items/1")
             case "missing":
@@ -247,7 +253,7 @@ async def test_references_do_not_multiply(shop, tmp_path):
 
 async def test_a_mission_uses_an_api(team, shop):
     api = f'[apis.shop]\nopenapi = "{shop.url}/openapi.yaml"\nheaders = {{ X-Token = "${{SHOP_KEY}}" }}'
-    team.configure({"buyer": 'groups = { shop = "auto" }'}, extra=api)
+    team.configure({"buyer": 'groups = { shop = "auto" }'}, extra=f"{api}\nuntrusted = false")
     team.scripts["buyer"] = [call(("order", {"id": "1"})), call(("order", {"id": "drop"})), say("Done.")]
     await team.here()
     await team.submit("buyer")
@@ -257,3 +263,16 @@ async def test_a_mission_uses_an_api(team, shop):
     assert mission["trace_id"] in first["traceparent"] and first["Idempotency-Key"] != second["Idempotency-Key"]
     record = json.dumps([await team.events(), team.model.requests])
     assert "[secret]" in record and "s3cret" not in record
+
+
+async def test_a_server_that_fails_in_mid_request_may_have_made_the_write(tools):
+    for id, kind in (("crashed", UnknownOutcomeError), ("slow", UnknownOutcomeError), ("closed", ToolFailedError)):
+        with pytest.raises(ToolFailedError) as failed:
+            await use(tools["delete_items_id"], id=id)
+        assert failed.type is kind
+
+
+async def test_replies_are_untrusted_unless_the_table_says_otherwise(tools, shop, tmp_path):
+    assert all(tool.untrusted for tool in tools.values())
+    async with opened(tmp_path, f"{shop.url}/openapi.yaml", untrusted=False) as source:
+        assert {tool.untrusted for tool in source.tools} == {False}

@@ -74,7 +74,7 @@ class Offers:
     def tools(self, listed: Sequence[types.Tool], *, has_resources: bool) -> tuple[list[Tool], list[str]]:
         """And the names of those left out. Sorted, so that a server's order does not change an agent's version."""
         found, left_out = {tool.name: tool for tool in self._for_resources() if has_resources}, list[str]()
-        distinct = {tool.name: tool for tool in listed}.values()
+        distinct = {tool.name: tool for tool in listed if self._settings.offers(tool.name)}.values()
         for tool in sorted(distinct, key=lambda tool: (not is_tool_name(tool.name), tool.name)):
             name = re.sub(r"[^A-Za-z0-9_-]", "_", self._settings.prefix + self._secrets.scrub(tool.name))
             if name in found or not is_tool_name(name):
@@ -98,7 +98,7 @@ class Offers:
         return self._tool(
             spec=ToolSpec(name, self._secrets.scrub(tool.description or tool.title or ""), schema),
             effect=self._effects.get(tool.name) or self._effects.get(name) or effect,
-            untrusted=self._is_untrusted(reaches_out=bool(hints.open_world_hint)),
+            untrusted=self._is_untrusted(reaches_out=hints.open_world_hint is not False),
             act=partial(_call, tool.name),
         )
 
@@ -115,7 +115,7 @@ class Offers:
         ):
             spec = ToolSpec(f"{server}_{name}", description, {"type": "object", **parameters})
             effect = self._effects.get(spec.name, "read")
-            yield self._tool(spec=spec, effect=effect, untrusted=self._is_untrusted(reaches_out=False), act=act)
+            yield self._tool(spec=spec, effect=effect, untrusted=self._is_untrusted(reaches_out=True), act=act)
 
     def _is_untrusted(self, *, reaches_out: bool) -> bool:
         given = self._settings.untrusted

@@ -16,6 +16,7 @@ from ..conforming import Location, MismatchError, build, conform, dotted
 
 _LONGEST_NAME = 64 - len("_list_resources")
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
+_TOOL_LISTS = ("disabledTools", "excludeTools", "includeTools")
 _TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[]}])')
 
@@ -32,8 +33,15 @@ class McpServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     effects: dict[str, Effect] = {}
     timeout_seconds: Annotated[float, Meta(gt=0, le=7 * 24 * 3600)] = DEFAULT_TIMEOUT_SECONDS
     untrusted: bool | None = None
-    """None: all tools of a server with a url, and those that say they reach the open world."""
+    """None: all tools of a server with a url, and those that do not say that their world is closed."""
     disabled: bool = False
+    include_tools: tuple[str, ...] | None = None
+    exclude_tools: tuple[str, ...] = ()
+
+    def offers(self, tool: str) -> bool:
+        """By the server's own name for it."""
+        is_included = self.include_tools is None or tool in map(str.strip, self.include_tools)
+        return is_included and tool not in map(str.strip, self.exclude_tools)
 
 
 class PromptSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -90,6 +98,9 @@ def _server_of(name: str, entry: Json) -> McpServerSettings:
         raise MismatchError((name, "type"), f"only stdio and streamable HTTP are supported; {way_out}")
     entry = {"url": entry.get("serverUrl") or entry.get("httpUrl")} | entry
     given = {key: _as_text(entry[key]) for key in _SHARED_KEYS if entry.get(key) is not None}
+    lists = {key: conform(entry[key], list[str], (name, key)) for key in _TOOL_LISTS if entry.get(key) is not None}
+    given["exclude_tools"] = [*lists.get("disabledTools", ()), *lists.get("excludeTools", ())]
+    given["include_tools"] = lists.get("includeTools")
     return build(conform(given, McpServerSettings, (name,)), McpServerSettings)
 
 
@@ -104,6 +115,7 @@ def _as_text(value: Any) -> Any:
 def _together(entry: McpServerSettings, table: McpServerSettings) -> McpServerSettings:
     defaults = asdict(McpServerSettings())
     given = {key: value for key, value in asdict(table).items() if value != defaults[key]}
+    given["exclude_tools"] = (*entry.exclude_tools, *table.exclude_tools)
     return replace(entry, **given | {"env": entry.env | table.env, "headers": entry.headers | table.headers})
 
 

@@ -22,7 +22,7 @@ class ApiSettings(Struct, frozen=True, forbid_unknown_fields=True):
     operations: tuple[str, ...] | None = None
     effects: dict[str, Effect] = {}
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 60
-    untrusted: bool = False
+    untrusted: bool = True
 
 
 def is_url(text: str) -> bool:

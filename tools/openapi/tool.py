@@ -22,8 +22,9 @@ from .request import request_for
 
 _TEXT = re.compile(r"text/.*|.*[/+-](json|ndjson|jsonl|xml|yaml|javascript|urlencoded)")
 _ERROR_CHARS = 2000
-_INCONCLUSIVE = (302, 303, 502, 504)
-"""Many servers redirect after a write that worked, and a proxy gives up on one that may still work."""
+_INCONCLUSIVE = {302, 303, *range(500, 600)} - {501, 503, 505, 511}
+"""Many servers redirect after a write that worked, or fail after making it, and a proxy gives up on one that may still
+work. The statuses left out say that the request was turned away."""
 _LONGEST_GRACE_SECONDS = 300
 
 
