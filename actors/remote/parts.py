@@ -95,13 +95,13 @@ async def output_of(reply: a2a.Task | a2a.Message, link: Link) -> ToolOutput:
             remark, its_data = _words([said])
             text, data = text or remark, data or its_data
         question = "" if state in ENDS else question_of(reply)
-        report = Report(state, question=question, has_data=bool(data), tokens=_tokens(reply) if state in ENDS else 0)
+        report = Report(state, question=question, has_data=bool(data), tokens=tokens_of(reply) if state in ENDS else 0)
         parts = [part for each in (*made, said) for part in each] if state in ENDS else []
     words = text if not data else data if _says_the_same(text, data) else f"{text}\n{data}"
     return link.secrets.scrub_output(ToolOutput(report.before(words), await _files(parts, link)))
 
 
-def _tokens(task: a2a.Task) -> int:
+def tokens_of(task: a2a.Task) -> int:
     metadata: Any = task.metadata
     try:
         return min(max(int(metadata["remit"]["usage"]["tokens"]), 0), 10**12)

@@ -24,6 +24,7 @@ from ..interview import MAX_QUESTION_CHARS
 from ..outcomes import end_task, next_question, remark_on
 from ..planning import Planner, plan_calls
 from ..situation import Situation
+from .charging import charge_called_off, uncharged
 from .errands import Errands
 from .link import Link
 from .records import ANSWER, SEND, WAIT, Notes, Report, context_of, notes_of, report_of
@@ -52,7 +53,9 @@ class RemotePlanner(Planner):
         return f"{name}, A2A {self.identity['version']} over {interface.protocol_binding}, {trust or 'not verified'}"
 
     async def call_off(self, deployment: Deployment, task: Task) -> bool:
-        return await self._errands.call_off(task)
+        if is_done := await self._errands.call_off(task):
+            await charge_called_off(deployment, self._link, task)
+        return is_done
 
     async def close(self) -> None:
         await self._errands.close()
@@ -61,7 +64,7 @@ class RemotePlanner(Planner):
     def go_on(self, change: Change, situation: Situation) -> None:
         task = change.task
         if not task.calls:
-            _send(change, Notes(1, task.retries))
+            _send_anew(change)
             return
         notes, (call,) = notes_of(task), task.calls
         report, words = report_of(call)
@@ -81,8 +84,7 @@ class RemotePlanner(Planner):
 
     def _take_report(self, change: Change, situation: Situation, notes: Notes, report: Report, words: str) -> None:
         task = change.task
-        # Its word can use up this task's share, and no more.
-        if (tokens := min(report.tokens, task.limits.tokens - task.tokens_used)) > 0 and notes.planned == task.retries:
+        if (tokens := uncharged(task, report.tokens)) and notes.planned == task.retries:
             change.add(e.UsageReported(tokens))
         if report.state == "working":
             _plan(change, notes, WAIT, {})
@@ -91,7 +93,7 @@ class RemotePlanner(Planner):
         elif report.state in ("input_required", "auth_required"):
             self._ask(change, replace(notes, question=report.question, is_auth=report.state == "auth_required"), words)
         elif report.state != "completed" and notes.begun < task.retries:
-            _send(change, Notes(1, task.retries))
+            _send_anew(change)
         elif report.state == "completed":
             _complete(change, situation, notes, report, words)
         else:
@@ -133,6 +135,10 @@ def _plan(change: Change, notes: Notes, tool: str, arguments: Json) -> None:
     plan_calls(change, [(tool, arguments)], plan, engages=True)
 
 
+def _send_anew(change: Change) -> None:
+    _send(change, Notes(1, change.task.retries, spent=change.task.own_tokens))
+
+
 def _send(change: Change, notes: Notes) -> None:
     """All that leaves is in the arguments, where guardrails and approvers see it."""
     given = change.task.start.content
@@ -145,7 +151,7 @@ def _take_verdict(change: Change, notes: Notes, call: Call) -> None:
     if id := remark_on(call):
         _plan(change, replace(notes, task=id), WAIT, {})
     elif notes.planned < task.retries:
-        _send(change, Notes(1, task.retries))
+        _send_anew(change)
     else:
         end_task(change, "failed", "remote_error", f"{task.agent}: no remote task is known. {call.result.text}")
 
@@ -157,7 +163,7 @@ def _complete(change: Change, situation: Situation, notes: Notes, report: Report
         data = _data(report, words, schema, is_cut=whole is not None)
     except RemitError as error:
         if notes.begun < task.retries:
-            _send(change, Notes(1, task.retries))
+            _send_anew(change)
         else:
             end_task(change, "failed", "invalid_output", error.message)
         return

@@ -46,6 +46,8 @@ class Notes(Value):
     is_auth: bool = False
     may_be_sent: bool = False
     """An earlier call may have delivered the first message."""
+    spent: int = 0
+    """The tokens that earlier remote tasks, before a retry, were charged."""
 
 
 def notes_of(task: Task) -> Notes:

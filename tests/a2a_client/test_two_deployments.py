@@ -49,3 +49,12 @@ async def test_a_cycle_through_two_deployments_is_caught(team, tmp_path_factory,
             spent = {row["agent"]: row["tokens"] for row in (await team.request("usage", by=["agent"]))["usage"]}
             assert spent["far"] > 0 and spent["far"] + spent["lead"] == mission["usage"]["tokens"]
             assert (await other.request("get", id=theirs["id"]))["trace_id"] == mission["trace_id"]
+
+            other.scripts["helper"] = [call(("ask", {"question": "Which year?"}))]
+            await team.submit("far", "Go.", "dropped")
+            await team.waiting("dropped")
+            await team.request("cancel", id="dropped")
+            (theirs,) = [each for each in (await other.request("list"))["missions"] if each["id"] != theirs["id"]]
+            used = theirs["usage"]["tokens"]
+            assert used > 0
+            await team.until(lambda mission: mission["usage"]["tokens"] == used, "dropped")
