@@ -32,6 +32,8 @@ class Check:
     """What is about to enter the prompt, the model's reply, the call's arguments as JSON, or the tool's result."""
     tool: str = ""
     arguments: Json | None = None
+    file: str = ""
+    """The name of the file whose content is checked, if it is a file's."""
     number: int = 0
     """Of the call in its step, from 1."""
     repeats: int = 0
