@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -131,12 +131,26 @@ def _read_text(path: Path) -> str:
 
 def _read_schema_files(data: Json, folder: Path) -> None:
     """Puts each schema in place of its path. Anything malformed is left for the type check to report."""
+    for table, key, location in _named_schemas(data):
+        table[key] = _read_schema(folder / table[key].strip(), location)
+
+
+def schema_files(path: Path) -> list[Path]:
+    """Those that a configuration names, even one that does not load."""
+    try:
+        data = tomllib.loads(_read_text(path))
+        return [(path.parent / table[key].strip()).resolve() for table, key, _ in _named_schemas(data)]
+    except (OSError, ValueError, RuntimeError, RemitError, MismatchError):
+        return []
+
+
+def _named_schemas(data: Json) -> Iterator[tuple[Json, str, Location]]:
     for name, agent in _tables(data, "agents"):
         skills = [(("agents", name, "skills", skill), table) for skill, table in _tables(agent, "skills")]
         for location, table in ((("agents", name), agent), *skills):
             for key in SCHEMA_KEYS:
                 if isinstance(table.get(key), str):
-                    table[key] = _read_schema(folder / table[key].strip(), (*location, key))
+                    yield table, key, (*location, key)
 
 
 def _refuse_lists_of_names(data: Json) -> None:
