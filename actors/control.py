@@ -14,7 +14,7 @@ from ..broker.mailbox import Delivery
 from ..events.errors import DamagedError, RemitError
 from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
 from ..events.types import DamageFound
-from .letters import ChildEnded, Letter, Start, Stop, Tick, ToolReported
+from .letters import Answer, ChildEnded, Decide, Fund, Letter, Retry, Start, Stop, Tick, ToolReported
 from .live import Live
 from .owed import Mail
 from .post import Parcel, Post
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 _CHILDREN_IN_TRANSIT = 8
 _REFUSALS = ("conflict", "not_found", "bad_request", "unsealable")
+_COMMANDS: dict[type, str] = {Decide: "a decision", Answer: "an answer", Fund: "a top-up", Retry: "a retry"}
 
 
 class _AnyVersion(Struct):
@@ -56,7 +57,7 @@ class Control:
             await delivery.again_in(wait + 0.001)
             return
         structlog.contextvars.bind_contextvars(mission=parcel.to.mission, task=parcel.to.task)
-        matched = True
+        matched, letter = True, None
         try:
             letter = await self._post.open(parcel)
             matched = letter is not None and await self.apply(parcel.to, letter, parcel.id, again=delivery.count > 1)
@@ -67,6 +68,10 @@ class Control:
                 raise
             # Its sender was told. But an earlier handler may have applied it and died, with messages still owed.
             log.debug("a command had no effect", code=error.code)
+            if (grant := self._deployment.keys.grant) and (what := _COMMANDS.get(type(letter))):
+                # Its sender is a device, which has long had its answer. The audit is not sealed.
+                grants = await self._deployment.keys.grants(parcel.to.user)
+                await grants.note(grant.id, f"{what} for mission {parcel.to.mission}", "it no longer applies")
             await self._tasks.transact(parcel.to, lambda _: None, SYSTEM, parcel.id)
             matched = error.code != "not_found"
         await (delivery.ack() if matched else delivery.drop())

@@ -18,9 +18,10 @@ from ..events.definition import Card
 from ..events.errors import RemitError
 from ..events.sealing import Key
 from ..events.task import Call, Lease, Task
-from ..tools.guardrail import Screening, screen
+from ..tools.guardrail import Screening
 from .agent import Agent
 from .asking import ModelCall
+from .file_screening import screen_with_files
 from .interview import Interview
 from .lease import abandon, claim, may_claim, note_version, release_if_idle
 from .letters import ToolReported
@@ -160,7 +161,9 @@ class Holder:
                 )
                 break
             except NeedsScreeningError as needed:
-                found = await asyncio.gather(*(screen(agent.guards, check) for check in needed.checks))
+                task = await runtime.tasks.load(wake.to) if agent.card.remote else None
+                screen = partial(screen_with_files, runtime.deployment, agent, task)
+                found = await asyncio.gather(*map(screen, needed.checks))
                 screenings |= zip(map(key_of, needed.checks), found, strict=True)
         if self.holds(task := change.after) and task:
             for event in change.events:

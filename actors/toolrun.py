@@ -19,11 +19,12 @@ from ..events.types import GuardrailRuled, Outcome
 from ..events.values import FileRef, Json
 from ..tools.base import Recorded, Run, ToolFailedError, UnknownOutcomeError
 from ..tools.context import File, ToolContext, valid_unicode
-from ..tools.guardrail import Guard, screen
+from ..tools.guardrail import Guard, Screening, screen
 from ..tools.guards.schema import output_schema
 from ..tools.output import ToolOutput
 from .agent import Agent
 from .calls import arguments_of
+from .file_screening import screen_files, sends_files
 from .guarding import check_of, rulings_of
 from .inputs import MAX_FILES
 from .letters import ToolReported
@@ -53,6 +54,7 @@ class ToolRun:
         self._limit: TimeLimit | None = None
         self._rulings: list[GuardrailRuled] = []
         self._untrusted = False
+        self._blocked = ""
 
     async def prepare(self, situation: Situation) -> None:
         """All that takes time before the call, so that the lease can be checked after it."""
@@ -63,6 +65,12 @@ class ToolRun:
             inputs = copy.deepcopy(task.start.content.inputs)
             for name, file in task.files.items():
                 files[name] = File(name, await self._blobs.get_file(task.id, self._key, file), file.media_type)
+        if sends_files(self._agent, call.tool) and "before_tool" in self._agent.phases:
+            # Their verdicts are on record, and their redactions are not.
+            check = check_of(task, "before_tool", task.steps, "", call, arguments=(given := self._own_arguments()))
+            sent = [file for name, file in files.items() if name in given.get("files", ())]
+            screening, sent = await screen_files(self._agent.guards, check, Screening("", ()), sent)
+            self._blocked, files = screening.blocked, {file.name: file for file in sent}
         context = partial(self._context, situation, inputs, files)
         self._run = Run(context, self._ask, Recorded(self._deployment, task, call))
 
@@ -111,6 +119,8 @@ class ToolRun:
 
     async def _call(self) -> tuple[Outcome, ToolOutput]:
         tool = self.tool
+        if self._blocked:
+            return "blocked", ToolOutput(f"{tool.name} did not run: {self._blocked}")
         try:
             return "ok", await tool.run(tool.validate(self._own_arguments()), self._run)
         except ToolFailedError as error:
@@ -135,10 +145,11 @@ class ToolRun:
         check = check_of(task, "after_tool", task.steps, output.text, self.call, arguments=self._own_arguments())
         guards = [Guard(output_schema, {"schema": tool.output_schema})] if has_schema else []
         screening = await screen([*guards, *agent.guards], check)
+        screening, files = await screen_files(agent.guards, check, screening, output.files)
         self._rulings = rulings_of(screening, check, self.call.id, agent.definition.approvers)
         if screening.blocked:
             return "blocked", ToolOutput(f"{tool.name} ran, but its result is withheld: {screening.blocked}")
-        return outcome, ToolOutput(screening.text, output.files)
+        return outcome, ToolOutput(screening.text, files)
 
     def report(self, outcome: Outcome, result: CallResult | str) -> ToolReported:
         result = CallResult(result) if isinstance(result, str) else result

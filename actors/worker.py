@@ -86,6 +86,9 @@ class Worker:
         await self._fail_as_unfit(wake, "unknown_agent", f"this worker does not run the agent {wake.agent}")
         await delivery.ack()
 
+    def concurrency_of(self, agent: str) -> int | None:
+        return self._settings.agents[agent].concurrency if agent in self.agents else None
+
     def abandon(self, which: Callable[[TaskId], bool]) -> None:
         for id in filter(which, self._holders):
             for holder in self._holders[id]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from watchfiles import awatch
 
+from ..config.loading import schema_files
 from ..config.settings import Settings
 from ..tools.openapi.settings import is_url
 
@@ -22,7 +23,9 @@ class Edits:
         self._homes: set[Path] = set()
         self._code_folders: set[Path] = set()
         self._seen: dict[Path, object] = {}
+        self._path = settings.path
         self.include(settings)
+        self._include_schemas()
 
     def include(self, settings: Settings) -> None:
         """Also for settings that then fail, since the repair may be in a file that only they name."""
@@ -40,6 +43,12 @@ class Edits:
         self._code_folders |= {*self._homes, *(path.parent for path in self._modules().values())}
         self._seen |= {path: state for path, state in self._state().items() if path not in known}
 
+    def _include_schemas(self) -> None:
+        """From the file, since a missing or broken schema leaves no settings to include."""
+        new = set(schema_files(self._path) if self._path else ()) - self._named
+        self._named |= new
+        self._seen |= {path: state for path, state in self._state().items() if path in new}
+
     async def next(self) -> None:
         """Returns once something differs from what it was at the last return."""
         folders = [each for each in {*self._code_folders, *(path.parent for path in self._named)} if each.is_dir()]
@@ -53,6 +62,7 @@ class Edits:
             with suppress(OSError):  # Python would miss an edit that keeps the size, within one second.
                 os.unlink(cache_from_source(str(path)))
         self._seen = state
+        self._include_schemas()
 
     @contextmanager
     def fresh_imports(self) -> Iterator[None]:

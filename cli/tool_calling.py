@@ -25,6 +25,7 @@ from . import look, stopping
 from .inert import as_json, inert
 from .invocation import Invocation
 from .prompts import read_line
+from .tool_files import save_files
 
 
 def call_tool(invocation: Invocation, name: str, words: Sequence[str], *, yes: bool) -> None:
@@ -32,7 +33,7 @@ def call_tool(invocation: Invocation, name: str, words: Sequence[str], *, yes: b
     context = ToolContext(user=invocation.acting_user, idempotency_key=uuid.uuid4().hex)
     with redirect_stdout(sys.stderr):  # Tools may print.
         output = stopping.run(_call(settings, name, words, context, yes))
-    files = [{"name": file.name, "media_type": file.media_type, "size": len(file.content)} for file in output.files]
+    files = save_files(output.files)
     print(as_json({"text": output.text, "files": files}) if invocation.json else inert(output.text))
 
 

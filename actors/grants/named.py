@@ -18,6 +18,8 @@ from ...events.identity import Person
 from ...events.ids import checked_id
 from ...events.signing import Roots, Writer
 from ...projections.records import close_views
+from ..control import decode_message
+from ..owed import Wake
 from ..runtime import Runtime
 from ..schedules.alarms import Alarms
 from ..schedules.book import Book
@@ -72,6 +74,7 @@ class _Named:
         self._lanes: dict[tuple[str, str], _Lane] = {}
         self._refused: set[tuple[str, str]] = set()
         self._opening = asyncio.Lock()
+        self._running: dict[int, Wake] = {}
 
     async def handle(self, delivery: Delivery) -> None:
         _, _, _, user, id, kind = delivery.subject.split(".")
@@ -81,7 +84,28 @@ class _Named:
         elif kind == "letter":
             await lane.runtime.control.handle(delivery)
         else:
+            await self._take_in_turn(lane, delivery)
+
+    async def _take_in_turn(self, lane: _Lane, delivery: Delivery) -> None:
+        """Work and commands share one mailbox, so work that finds no free slot goes back and holds nothing up."""
+        if (wake := await decode_message(delivery, Wake)) is None:
+            return
+        if wake.calls_off or delivery.sequence in self._running:
             await lane.worker.take(delivery)
+            return
+        user, running = (await self._runtime.deployment.directory.roster()).get(wake.to.user), self._running.values()
+        slots = (
+            (self._worker.concurrency_of(wake.agent), sum(each.agent == wake.agent for each in running)),
+            (user.concurrency if user else None, sum(each.to.user == wake.to.user for each in running)),
+        )
+        if any(most and taken >= most for most, taken in slots):
+            await delivery.again_in(_LOOK_SECONDS)
+            return
+        self._running[delivery.sequence] = wake
+        try:
+            await lane.worker.take(delivery)
+        finally:
+            self._running.pop(delivery.sequence, None)
 
     async def tend(self, user: str, grant: Grant) -> bool:
         """True once nothing is left to do for this grant."""

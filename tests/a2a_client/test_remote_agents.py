@@ -1,6 +1,7 @@
 """Remit as the client of an agent that knows only the A2A SDK."""
 
 import asyncio
+import base64
 import json
 
 import pytest
@@ -312,3 +313,38 @@ async def test_large_integers_keep_their_digits_both_ways(team, partner):
     message = {"messageId": "r", "role": "ROLE_AGENT", "parts": [{"data": {"ids": ids}}]}
     partner.instead = Response(json.dumps({"jsonrpc": "2.0", "id": 1, "result": {"message": message}}))
     assert (await run(team, "partner", "direct", "back"))["result"]["data"] == {"ids": ids}
+
+
+FILE_GUARD = """
+from remit import Verdict, guardrail
+
+@guardrail("before_tool", "after_tool")
+def watch(check):
+    if "stop-word" in check.text:
+        return Verdict.block("it must stay here")
+    if "ask-word" in check.text:
+        return Verdict.ask("it looks private")
+    if check.phase == "after_tool" and "afar" in check.text:
+        return Verdict.redact(check.text.replace("afar", "x"))
+"""
+
+
+async def test_guardrails_read_the_files_that_leave_and_arrive(team, partner):
+    team.configure({"partner": remote(partner) + '\nguardrails = ["personal_data", "watch"]'}, FILE_GUARD)
+    await team.here()
+
+    def holding(text):
+        return {"sheet": {"file": {"name": "in.csv", "text": text}}}
+
+    mission = await run(team, "partner", "rich", "redacted", inputs=holding("to,ann@example.org"))
+    assert base64.b64decode(partner.messages[0]["parts"][-1]["raw"]) == b"to,[redacted email]"
+    assert {file["name"]: file["size"] for file in mission["result"]["artifacts"]}["far.txt"] == len("from x")
+
+    blocked = await run(team, "partner", "rich", "blocked", inputs=holding("x" * 9000 + " stop-word"))
+    assert blocked["error"]["code"] == "blocked" and "in.csv" in blocked["error"]["message"]
+
+    await team.submit("partner", "rich", "asked", inputs=holding("ask-word"))
+    (proposal,) = (await team.waiting("asked"))["proposals"]
+    assert len(partner.messages) == 1
+    await team.request("approve", id="asked", proposal=proposal["id"])
+    await team.completed("asked")

@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -18,6 +18,7 @@ from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
+from .orphans import ended_with_us
 from .target import Endpoint, Program
 
 MAX_MESSAGE_BYTES = 16 << 20
@@ -116,13 +117,16 @@ async def over_stdio(program: Program, lost: Callable[[str], None]) -> AsyncIter
                 await process.stdin.send(f"{line}\n".encode())
 
     pumps = [asyncio.create_task(read()), asyncio.create_task(write())]
+    watched = ExitStack()
     try:
+        watched.enter_context(ended_with_us(process.pid, _EXIT_SECONDS))
         with incoming, outgoing:
             yield incoming, outgoing
     finally:
         for pump in pumps:
             pump.cancel()
-        await _end(process)
+        with watched:
+            await _end(process)
 
 
 async def _end(process: Process) -> None:
