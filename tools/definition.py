@@ -15,7 +15,7 @@ from ..events.values import Effect, Json, ToolSpec
 from .base import DEFAULT_TIMEOUT_SECONDS, RESERVED_NAMES, Run, Tool, is_tool_name
 from .conforming import MismatchError, build, conform_fields, quoted
 from .output import ToolOutput, to_output
-from .schema import check_schema
+from .schema import check_schema, misformatted
 from .signature import SignatureError, read_signature
 from .threads import run_guarded
 
@@ -160,7 +160,9 @@ class FunctionTool(Tool):
         try:
             if not isinstance(arguments, dict):
                 raise MismatchError((), f"expected a JSON object (given: {quoted(arguments)})")
-            return conform_fields(arguments, self._signature.fields, noun="argument")
+            conformed = conform_fields(arguments, self._signature.fields, noun="argument")
+            if (problem := misformatted(self.spec.parameters, conformed)) is None:
+                return conformed
         except MismatchError as error:
             problem = str(error)
         except RecursionError:

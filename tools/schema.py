@@ -1,82 +1,198 @@
-"""JSON Schemas that users write, for an agent's inputs and output. Nothing is ever fetched for one."""
+"""Checks values against JSON Schemas, with their formats. Nothing is ever fetched for one, nor read from a file."""
 
-from itertools import islice
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any
+
+from msgspec import json
 
 from ..events.errors import RemitError, suggestion
 from ..events.values import Json
 from .conforming import dotted, quoted
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
-_ERRORS_COMPARED = 50
 _MESSAGE_CHARS = 400
+_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09|draft/2020-12)/schema#?")
+_EXAMPLES = {
+    "date": "2027-03-04",
+    "time": "14:30:00+01:00",
+    "date-time": "2027-03-04T14:30:00+01:00",
+    "duration": "P1DT2H30M",
+    "email": "ana@example.com",
+    "uri": "https://example.com/caf%C3%A9",
+    "uuid": "123e4567-e89b-12d3-a456-426614174000",
+    "ipv4": "192.0.2.1",
+    "ipv6": "2001:db8::1",
+    "hostname": "example.com",
+}
+_LATER_FORMATS = ("uuid", "duration")
+"""The library skips these under a draft from before their time."""
 
 
 def check_schema(schema: Json) -> None:
-    from jsonschema import SchemaError
-    from referencing import Registry, Resource
-    from referencing.jsonschema import DRAFT202012
+    """Raises RemitError unless values can be checked against it."""
+    _validator(schema)
+
+
+def violation(schema: Json, value: Any) -> str | None:
+    """The first thing that is wrong with the value, or None if it fits."""
+    from jsonschema_rs import ValidationError
 
     try:
-        _validator_class(schema).check_schema(schema)
-        resource = Resource.from_contents(schema, default_specification=DRAFT202012)
-        _check_references(resource, Registry().resolver_with_root(resource))
-    except SchemaError as error:
-        problem = _describe(error)
-        if error.path and error.path[-1] == "type" and isinstance(error.instance, str):
-            problem = f"{dotted(error.path)}: {quoted(error.instance)} is no type; {suggestion(error.instance, _TYPES)}"
-        raise RemitError("bad_schema", f"not a valid JSON Schema: {problem}") from None
+        _validator(schema).validate(value)
+    except RemitError as error:
+        return error.message
+    except ValidationError as error:
+        return _describe(error, value)
+    except UnicodeError:
+        return "a text in it is not valid Unicode"
+    except ValueError as error:
+        return "the value is nested too deeply" if "Recursion" in str(error) else f"it is not JSON: {error}"
+    return None
+
+
+def misformatted(schema: Json, value: Any) -> str | None:
+    """Like `violation`, but only for formats: for a value whose Python types have checked the rest."""
+    try:
+        errors = [*_validator(schema).iter_errors(value)]
+    except (RemitError, ValueError):
+        return None
+    while errors:
+        error = errors.pop(0)
+        # A `timedelta` may be negative, or have a fraction of a second.
+        if error.kind.name == "format" and error.kind.format != "duration":
+            return _describe(error, value)
+        errors += [each for branch in _branches(error) for each in branch]
+    return None
+
+
+def best_reading(schema: Json, name: str, readings: Sequence[Any]) -> Any:
+    """Of several readings of one property's value: the first that fits, else the first of the right type.
+
+    Failing both it is the first. Checking the whole object is left to `violation`.
+    """
+    try:
+        validator = _validator(schema)
+        errors = [[*_about_properties(validator.iter_errors({name: each}))] for each in readings]
+    except (RemitError, ValueError):
+        return readings[0]
+    faults = [bool(found) + any(map(_is_of_other_type, found)) for found in errors]
+    return readings[faults.index(min(faults))]
+
+
+def _about_properties(errors: Iterator[Any]) -> Iterator[Any]:
+    for error in errors:
+        if error.instance_path:
+            yield error
+        elif branches := [[*_about_properties(iter(branch))] for branch in _branches(error)]:
+            yield from min(branches, key=len)
+
+
+def _branches(error: Any) -> list[list[Any]]:
+    """Why each alternative of an `anyOf` or `oneOf` failed. Empty for any other error."""
+    branches = getattr(error.kind, "context", [])
+    return branches if all(branches) else []
+
+
+def _is_of_other_type(error: Any) -> bool:
+    if branches := _branches(error):
+        return all(any(map(_is_of_other_type, branch)) for branch in branches)
+    return error.kind.name == "type"
+
+
+def _validator(schema: Json) -> Any:
+    try:
+        return _compiled(json.encode(schema))
     except RecursionError:
         raise RemitError("bad_schema", "the schema is nested too deeply") from None
 
 
-def violation(schema: Json, value: Any) -> str | None:
-    """What is most wrong with the value, or None if it fits."""
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
+@lru_cache(maxsize=512)
+def _compiled(encoded: bytes) -> Any:
+    from jsonschema_rs import ValidationError, validator_for
 
-    # Without a registry of its own, the validator would download remote references.
-    validator = _validator_class(schema)(schema, registry=Registry())
+    schema = json.decode(encoded)
+    if isinstance(schema, dict) and isinstance(draft := schema.get("$schema"), str) and not _DRAFT.fullmatch(draft):
+        del schema["$schema"]
     try:
-        error = best_match(islice(validator.iter_errors(value), _ERRORS_COMPARED))
-    except Unresolvable as unresolvable:
-        return _unresolved(unresolvable.ref)
-    except RecursionError:
-        return "the value is nested too deeply, or the schema refers to itself without end"
-    except ArithmeticError:
-        return "a number in it is too large to check"
-    return None if error is None else _describe(error)
+        # Unless it is offline, the library follows a $ref to any address or file.
+        return validator_for(schema, offline=True, validate_formats=True, formats=_later_formats())
+    except ValidationError as error:
+        raise RemitError("bad_schema", _schema_problem(error, schema)) from None
+    except ValueError as error:
+        problem = "the schema is nested too deeply" if "Recursion" in str(error) else f"not a JSON Schema: {error}"
+        raise RemitError("bad_schema", problem) from None
 
 
-def _validator_class(schema: Json) -> Any:
-    from jsonschema.validators import Draft202012Validator, validator_for
+@cache
+def _later_formats() -> dict[str, Any]:
+    from jsonschema_rs import Draft202012Validator
 
-    if not isinstance(schema.get("$schema"), str):
-        return Draft202012Validator
-    return validator_for(schema, default=Draft202012Validator)
-
-
-def _check_references(resource: Any, resolver: Any) -> None:
-    from referencing.exceptions import Unresolvable
-
-    if isinstance(resource.contents, dict) and isinstance(reference := resource.contents.get("$ref"), str):
-        try:
-            resolver.lookup(reference)
-        except (Unresolvable, ValueError):
-            raise RemitError("bad_schema", _unresolved(reference)) from None
-    for part in resource.subresources():
-        _check_references(part, resolver.in_subresource(part))
+    return {name: Draft202012Validator({"format": name}, validate_formats=True).is_valid for name in _LATER_FORMATS}
 
 
-def _unresolved(reference: str) -> str:
-    return f"the $ref {quoted(reference)} is not within the schema, and nothing is fetched; define it under $defs"
+def _schema_problem(error: Any, schema: Json) -> str:
+    if error.kind.name == "$ref":
+        named = re.search(r"'(.*?)'", error.message)
+        reference = quoted(re.sub("^/", "#/", named[1])) if named else f"({error.message[:_MESSAGE_CHARS]})"
+        return f"the $ref {reference} is not within the schema, and nothing is fetched; define it under $defs"
+    path, given = error.instance_path, error.instance
+    if path and path[-1] == "type" and isinstance(given, str):
+        return f"not a valid JSON Schema: {dotted(path)}: {quoted(given)} is no type; {suggestion(given, _TYPES)}"
+    return f"not a valid JSON Schema: {_describe(error, schema)}"
 
 
-def _describe(error: Any) -> str:
-    # The library's message quotes the whole value, however large.
-    message = error.message.replace(repr(error.instance), quoted(error.instance), 1)
-    if error.validator in ("anyOf", "oneOf") and error.context:
-        message += "".join(f"; {_describe(each)}" for each in error.context[:3] if not each.context)
-    line = f"{dotted(error.absolute_path)}: {message}" if error.absolute_path else message
+def _describe(error: Any, whole: Any) -> str:
+    branches = _branches(error)
+    # Where only one alternative is of the value's type, as in "this or null", its error is the one that helps.
+    depth = len(error.instance_path)
+    near = [each for each, *_ in branches if each.kind.name != "type" or len(each.instance_path) > depth]
+    if len(near) == 1:
+        return _describe(near[0], whole)
+    message = _message(error) + "".join(f"; {_describe(each[0], whole)}" for each in branches[:3])
+    line = f"{dotted(_location(error.instance_path, whole))}: {message}" if depth else message
     return line if len(line) <= _MESSAGE_CHARS else f"{line[:_MESSAGE_CHARS]}..."
+
+
+def _message(error: Any) -> str:
+    kind, given = error.kind, quoted(error.instance)
+    match kind.name:
+        case "type":
+            return f"{given} is not of type {', '.join(map(repr, kind.types))}"
+        case "required":
+            return f"{quoted(kind.property)} is a required property"
+        case "enum":
+            return f"{given} is not one of {kind.options!r}"
+        case "format" if kind.format == "regex":
+            return f"{given} is not a 'regex' in ECMAScript's syntax"
+        case "format":
+            example = f", such as {_EXAMPLES[kind.format]}" if kind.format in _EXAMPLES else ""
+            return f"{given} is not {'an' if kind.format.startswith(('e', 'i')) else 'a'} {kind.format!r}{example}"
+        case "pattern" if hasattr(kind, "pattern"):
+            return f"{given} does not match {kind.pattern!r}"
+        case "pattern":
+            return f"{given} takes too long to match against the pattern"
+        case "anyOf" | "oneOf" if _branches(error):
+            return f"{given} is not valid under any of the given schemas"
+        case _:
+            return _printable(error.message)
+
+
+def _printable(message: str) -> str:
+    """The library's message holds the whole value, however large, at its start or its end."""
+    half = _MESSAGE_CHARS // 4
+    ends = message if len(message) <= 2 * half else message[:half] + message[-half:]
+    shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in ends)
+    return shown if max(len(message), len(shown)) <= 2 * half else f"{shown[:half]}...{shown[-half:]}"
+
+
+def _location(path: Sequence[str | int], value: Any) -> Iterator[str | int]:
+    """The library gives a key of digits as a number."""
+    for step in path:
+        if isinstance(value, dict):
+            yield str(step)
+            value = value.get(str(step))
+        else:
+            yield step
+            value = value[step] if isinstance(value, list) and isinstance(step, int) and step < len(value) else None

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 from msgspec import json
 
+from ...events.errors import RemitError
 from ...events.values import Json
+from ..schema import check_schema
 from .description import DescriptionError, items, mapping, resolved, target_of
 
 MAX_SCHEMA_BYTES = 256 << 10
@@ -120,9 +122,11 @@ def _constraints(node: Json) -> Json:
 
 
 def _is_pattern(text: Any) -> bool:
+    if not isinstance(text, str):
+        return False
     try:
-        re.compile(text)
-    except (re.error, TypeError, OverflowError, RecursionError):
+        check_schema({"pattern": text})
+    except RemitError:
         return False
     return True
 
