@@ -4,36 +4,81 @@ import base64
 import mimetypes
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..events.errors import RemitError
 from ..events.untrusted import parse_json
 from ..events.values import Json
+from ..tools.schema import best_reading
+from .readings import plain_reading, readings
+
+if TYPE_CHECKING:
+    from .client import Client
 
 _MAX_FILE_BYTES = 64 * 2**20
 """No NATS server can be set to take a larger message."""
 
 
+class Inputs(dict[str, Any]):
+    """Inputs as they read without a schema. `fitted` reads them again once the agent's is known."""
+
+    def __init__(self) -> None:
+        self.typed: dict[str, str] = {}
+        """What was typed for each --input."""
+
+
 def gather_inputs(pairs: Sequence[str], files: Sequence[str]) -> Json | None:
-    inputs: Json = {}
-    for name, value in [*map(_pair, pairs), *map(_file, files)]:
+    inputs, typed = Inputs(), [*map(_pair, pairs)]
+    for name, value in [*((name, plain_reading(text)) for name, text in typed), *map(_file, files)]:
         if name in inputs:
             raise click.UsageError(f"two inputs are named {name!r}")
         inputs[name] = value
+    inputs.typed.update(typed)
     return inputs or None
 
 
-def _pair(text: str) -> tuple[str, object]:
+async def fitted_through(client: "Client", request: Json) -> Json:
+    """`fitted`, with the directory's entry for the request's agent or skill."""
+    if not (isinstance(inputs := request.get("inputs"), Inputs) and inputs.typed):
+        return request
+    wanted = {"name": request["agent"]} if request.get("agent") else {"skill": request.get("skill")}
+    try:
+        return fitted(request, (await client.request("agents", **wanted))["agents"])
+    except RemitError as error:
+        if error.code not in ("not_found", "bad_request"):
+            raise
+        return request  # Its own refusal says more.
+
+
+def fitted(request: Json, cards: Sequence[Json]) -> Json:
+    """The request, with each --input as the input schema of its agent or skill asks for it."""
+    if not isinstance(inputs := request.get("inputs"), Inputs) or not (schema := _schema_for(request, cards)):
+        return request
+    chosen = {name: best_reading(schema, name, [inputs[name], *readings(text)]) for name, text in inputs.typed.items()}
+    return request | {"inputs": inputs | chosen}
+
+
+def _schema_for(request: Json, cards: Sequence[Json]) -> Json | None:
+    agent, skill = ((request.get(key) or "").strip().casefold() for key in ("agent", "skill"))
+    for card in cards:
+        skills = {each["name"].casefold(): each["input_schema"] for each in card["skills"]}
+        if card["name"].casefold() == agent or (not agent and skill in skills):
+            return card["input_schema"] if skills.get(skill) is None else skills[skill]
+    return None
+
+
+def _pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (equals and (name := name.strip())):
         raise click.UsageError(f"--input {text[:80]!r} is not NAME=VALUE")
-    try:
-        return name, parse_json(value, f"input {name!r}")
-    except RemitError as error:
-        if value.lstrip().startswith(("{", "[")):
+    if value.lstrip().startswith(("{", "[")):
+        try:
+            parse_json(value, f"input {name!r}")
+        except RemitError as error:
             raise click.UsageError(error.message) from None
-        return name, value
+    return name, value
 
 
 def _file(text: str) -> tuple[str, object]:

@@ -20,11 +20,12 @@ from ..tools.conforming import quoted
 from ..tools.context import ToolContext
 from ..tools.output import ToolOutput
 from ..tools.registry import Registry
-from ..tools.schema import violation
+from ..tools.schema import best_reading
 from . import look, stopping
 from .inert import as_json, inert
 from .invocation import Invocation
 from .prompts import read_line
+from .readings import readings
 
 
 def call_tool(invocation: Invocation, name: str, words: Sequence[str], *, yes: bool) -> None:
@@ -99,14 +100,7 @@ def _arguments(tool: Tool, words: Sequence[str]) -> Json:
 
 def typed_value(schema: Json, key: str, text: str) -> Any:
     """The first reading that the argument takes, so that `zip=12345` needs no quotes and `tags=a` no brackets."""
-    try:
-        parsed = parse_json(text, key)
-    except RemitError:
-        parsed = text
-    # Brackets mean a list, even one with a mistake in it.
-    readings = (text, parsed) if text.lstrip().startswith("[") else (text, parsed, [text], [parsed])
-    fitting = (each for each in readings if violation(schema | {"required": []}, {key: each}) is None)
-    return next(fitting, parsed)
+    return best_reading(schema, key, readings(text))
 
 
 def _is_terminal() -> bool:
