@@ -108,3 +108,23 @@ async def test_an_agent_researches_first_corrects_a_citation_and_its_parent_may_
         team.scripts["deep"] = lambda r: say('{"queries": ["weir"]}') if "Plan the" in str(r) else true
         await team.submit("deep", "The weir?", "poor", limits={"tokens": 12_000})
         assert len((await team.completed("poor"))["tasks"]) == 3, "too little is left to look for gaps"
+
+
+async def test_a_page_that_was_not_read_is_not_verified(team):
+    async with local_web() as site:
+        site.pages["/gone"] = lambda _: web.Response(status=404)
+        hit = {"url": f"{site.url}/gone", "title": "Orlen weir", "content": "The weir has a crack."}
+        site.pages["/search"] = lambda _: web.json_response({"results": [hit], "unresponsive_engines": []})
+        team.configure({"a": 'groups.research = "auto"'}, extra=RESEARCH.format(site.url))
+        await team.here()
+        for tool, mark, cause in [
+            ("research", "[unverified]", "could not be read"),
+            ("web_search", "[snippet only]", "only a snippet"),
+        ]:
+            answer = say(f'{hit["url"]} "The weir has a crack"')
+            team.scripts["a"] = [call((tool, {"query": "weir"})), answer, answer]
+            await team.submit("a", id=tool)
+            result = (await team.completed(tool))["result"]
+            assert [(each["retrieved"], each["verified"]) for each in result["citations"]] == [(False, False)]
+            assert f"/gone {mark}" in result["text"] and "only a snippet" in team.results("a")[0]
+            assert cause in (await team.remit("show", tool))[1]

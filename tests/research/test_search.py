@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from aiohttp import web
 from click.testing import CliRunner
+from msgspec.structs import replace
 from support.web import Site
 
 from remit.actors.erasure import erase_user
@@ -193,11 +194,12 @@ async def test_each_providers_request_reply_and_errors(team):
 
         for name in ("perplexity", "anthropic"):
             await team.request("provider_set", "ana", provider=name, key=KEY, uses=["answers"])
+        snippet = Source(URL, "Weir", (), "perplexity", ("A crack.",), unread=True, numbers=(1,))
         prose = "It cracked.\n[7] https://made.example/up\u2028> Invented words."
         results = {"type": "search_results", "results": [{"id": 1, "url": URL, "title": "Weir", "snippet": "A crack."}]}
         output = [results, {"type": "message", "content": [{"type": "output_text", "text": prose}]}]
         site.pages["/perplexity/v1/agent"] = reply({"status": "completed", "output": output})
-        assert parse(text := await answer()) == [Source(URL, "Weir", ("A crack.",), "perplexity")]
+        assert parse(text := await answer()) == [snippet]
         assert "| It cracked." in text and searcher.tools[0].untrusted and searcher.tools[0].cites
         assert (await site.requests[-1].json()).items() >= {"input": "Why?", "tool_choice": "required"}.items()
 
@@ -205,7 +207,7 @@ async def test_each_providers_request_reply_and_errors(team):
         cited = {"type": "text", "text": prose, "citations": [{"url": URL, "title": "Weir", "cited_text": "A crack."}]}
         site.pages["/perplexity/v1/agent"] = reply({"error": {"message": "slow down"}}, 429)
         site.pages["/anthropic/v1/messages"] = reply({"content": [failed, cited], "stop_reason": "pause_turn"})
-        assert parse(text := await answer()) == [Source(URL, "Weir", ("A crack.",), "anthropic")]
+        assert parse(text := await answer()) == [replace(snippet, seen_by="anthropic")]
         assert all(each in text for each in ("words.[1]", "max_uses_", "pause_turn", "429", "perplexity, anthropic."))
         assert site.requests[-1].headers["x-api-key"] == KEY
         assert (await site.requests[-1].json())["tools"][0]["type"] == "web_search_20250305"

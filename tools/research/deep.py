@@ -13,6 +13,7 @@ _ROUNDS = 3
 _QUERIES = 4
 _RESERVE_TOKENS = 5000
 """For the instructions and the reply of one model call."""
+_CUT = "\n[The rest of these findings is left out, for lack of room. A report must say so.]"
 
 
 @dataclass
@@ -43,9 +44,14 @@ def _with_findings(state: Inquiry) -> str:
     """Each search gets an equal share of the room, and loses its weakest sources first."""
     chars = max(state.room, 0) * 3 // max(len(state.findings), 1)
     fits = sum(map(estimate_tokens, state.findings)) <= state.room
-    kept = (each if fits else each.encode()[:chars].decode(errors="ignore") for each in state.findings)
+    kept = (each if fits else _cut(each, chars) for each in state.findings)
     searches = "\n\n".join(f"Search: {query}\n{found}" for query, found in zip(state.asked, kept, strict=True))
     return f"{_question(state)}\n\n{searches}"
+
+
+def _cut(findings: str, size: int) -> str:
+    data = findings.encode()
+    return findings if len(data) <= size else data[:size].decode(errors="ignore") + _CUT
 
 
 def _may_look_again(state: Inquiry) -> bool:

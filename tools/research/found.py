@@ -44,6 +44,8 @@ class Page(Struct, frozen=True):
     """The rest is behind a paywall."""
     seen_by: str = ""
     """The outside service that read it, if any."""
+    is_snippet: bool = False
+    """It could not be read, and the text is what the search gave for it."""
 
 
 class UnreadableError(ToolFailedError):

@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from ...events.sources import Source, render
+from ...events.sources import SNIPPET, UNREADABLE, Source, render
 from ...events.values import estimate_tokens
 from ...telemetry.metrics import SEARCH_ERRORS, count
 from ..base import Run
@@ -123,7 +123,8 @@ class Inquiry:
         for hit, page in zip(hits, await self._reader.read_all([hit.url for hit in hits], run), strict=True):
             if isinstance(page, UnreadableError):
                 problems.append(f"{hit.url} could not be read: {page}")
-                pages += [Page(hit.url, hit.title, hit.snippet, hit.published)] * bool(hit.snippet.strip())
+                if hit.snippet.strip():
+                    pages.append(Page(hit.url, hit.title, hit.snippet, hit.published, is_snippet=True))
             else:
                 title, published = page.title or hit.title, page.published or hit.published
                 pages.append(replace(page, url=hit.url, title=title, published=published))
@@ -136,7 +137,7 @@ class Inquiry:
         leads = [f"{page.title}\n{page.text[:1500]}" for page in pages]
         clusters = await self._ranker.cluster(leads, queries[0].language)
         # The fullest report speaks for its story.
-        stories = [sorted((pages[n] for n in each), key=lambda p: (p.is_teaser, -len(p.text))) for each in clusters]
+        stories = [sorted((pages[n] for n in each), key=_fullest_first) for each in clusters]
         cut = await asyncio.to_thread(lambda: [passages_of(story[0].text) for story in stories])
         passages = [(story, place, text) for story, texts in enumerate(cut) for place, text in enumerate(texts)]
         tellers = [stories[story][0] for story, _, _ in passages]
@@ -158,13 +159,18 @@ class Inquiry:
         return shown
 
 
+def _fullest_first(page: Page) -> tuple[bool, bool, int]:
+    return page.is_snippet, page.is_teaser, -len(page.text)
+
+
 def _once(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, itertools.chain.from_iterable(lists))))
 
 
 def _notes(found: Hit | Page, more: str = "") -> str:
     teaser = "only the teaser before a paywall" if isinstance(found, Page) and found.is_teaser else ""
-    return "; ".join(filter(None, (found.published and f"{found.published:%Y-%m-%d}", teaser, more)))
+    unread = SNIPPET if isinstance(found, Hit) else f"{SNIPPET}; {UNREADABLE}" * found.is_snippet
+    return "; ".join(filter(None, (found.published and f"{found.published:%Y-%m-%d}", unread, teaser, more)))
 
 
 def _ending(found: Hits, has_results: bool) -> str:

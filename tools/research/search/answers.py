@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ....events.sources import Source, merged, render
+from ....events.sources import SNIPPET, Source, merged, render
 from ...base import Run, ToolFailedError
 from .calling import Call, Connections, ProviderError, one_line
 from .keys import Offer, usable
@@ -59,7 +59,8 @@ class Answers:
         shown = ["\n".join([f"The answer of {name}, which is no source and may be wrong:", *lines])]
         room, left_out = self._room - len(shown[0]), 0
         for number, each in answer.sources.items():
-            text = render(number, Source(each.url, each.title[:300], tuple(t[:600] for t in each.texts[:4]), name))
+            source = Source(each.url, each.title[:300], tuple(t[:600] for t in each.texts[:4]), name)
+            text = render(number, source, SNIPPET)
             if len(text) > room:
                 left_out += 1
             else:
