@@ -15,6 +15,9 @@ from ..events.task import Task, Turn
 from ..events.values import FileRef, Message, Prompt, ToolSpec, estimate_tokens
 
 _FINE = ("ok", "settled")
+_LEFT_OUT = (
+    "[The start of this conversation is left out here, for lack of room. Say so if your answer may depend on it.]\n\n"
+)
 
 
 def build_prompt(task: Task, definition: Definition, earlier: Sequence[Message] = ()) -> Prompt:
@@ -28,6 +31,7 @@ def build_prompt(task: Task, definition: Definition, earlier: Sequence[Message] 
         description = spec.description + _describe_successors(task)
         tools.append(replace(spec, description=description, parameters=spec.parameters | {"properties": properties}))
     messages = [*earlier, Message("user", _first_message(task))]
+    messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
     for turn in turns_of(task):
         messages += _messages(turn)
     system, schema = definition.system, definition.schema_for(task.start.content.skill)
@@ -42,7 +46,8 @@ def turns_of(task: Task) -> tuple[Turn, ...]:
 
 def task_tokens(task: Task, definition: Definition) -> int:
     """An estimate of the task's own part of its next prompt."""
-    fixed = estimate_tokens(_first_message(task) + _describe_peers(definition, task.peers) + _describe_successors(task))
+    others = _describe_peers(definition, task.peers) + _describe_successors(task)
+    fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
     recalled = sum(each.tokens for each in task.recalled.tasks) if task.recalled else 0
     return fixed + recalled + sum(turn.tokens for turn in turns_of(task))
 
@@ -74,6 +79,10 @@ def retold(task: Task, *, brief: bool = False) -> tuple[Message, ...]:
             else f"[This ended as {task.end.state}: {task.end.content.error}]"
         )
     return (*messages, Message("assistant", last or "[No answer.]"))
+
+
+def _left_out(task: Task) -> str:
+    return _LEFT_OUT if task.recalled and task.recalled.left_out else ""
 
 
 def _retold_id(task: Task, call: str) -> str:

@@ -24,6 +24,7 @@ from .guarding import check_of, record, rulings_of, screen_prompt
 from .opening import MAX_OPENING_CALLS, opening_calls
 from .outcomes import block_task, end_if_overdue, end_task
 from .planning import plan_calls
+from .shortening import fitted
 from .situation import Situation
 
 MAX_CALLS = 256
@@ -130,13 +131,19 @@ def _request(change: Change, situation: Situation) -> None:
 
 
 def _shorten(change: Change, agent: Agent, window: int) -> bool:
+    """The conversation so far gives way first, but keeps an eighth of the window while the task's own steps can."""
+    for least in (window // 8, 0):
+        # Some room is won in advance, so that the start of the prompt stays cacheable for a few steps.
+        excess = prompt_tokens(change.task, agent) - window * 3 // 4
+        if _shorten_recalled(change, excess, least) and prompt_tokens(change.task, agent) <= window:
+            return True
+        if _shorten_steps(change, agent, window):
+            return True
+    return False
+
+
+def _shorten_steps(change: Change, agent: Agent, window: int) -> bool:
     """Leaves out whole steps, oldest first, so calls and results stay paired. Then it cuts the last results."""
-    # Some room is won in advance, so that the start of the prompt stays cacheable for a few steps.
-    if (
-        _forget(change, prompt_tokens(change.task, agent) - window * 3 // 4)
-        and prompt_tokens(change.task, agent) <= window
-    ):
-        return True
     if (task := change.task).turn is None:
         return False
     excess, first_step = prompt_tokens(task, agent) - window * 3 // 4, task.turn.step
@@ -157,14 +164,13 @@ def _shorten(change: Change, agent: Agent, window: int) -> bool:
     return True
 
 
-def _forget(change: Change, tokens: int) -> bool:
-    """Leaves out earlier tasks of the conversation, oldest first."""
-    if (recalled := change.task.recalled) is None or not (kept := recalled.tasks):
+def _shorten_recalled(change: Change, excess: int, least: int) -> bool:
+    if (recalled := change.task.recalled) is None:
         return False
-    while kept and tokens > 0:
-        tokens, kept = tokens - kept[0].tokens, kept[1:]
-    change.add(replace(recalled, tasks=kept))
-    return True
+    shorter = fitted(recalled, max(sum(each.tokens for each in recalled.tasks) - excess, least))
+    if shorter != recalled:
+        change.add(shorter)
+    return shorter != recalled
 
 
 def _take_answer(change: Change, agent: Agent, turn: Turn) -> None:

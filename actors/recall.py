@@ -4,7 +4,7 @@ It records only which tasks those are. Their words stay under their own missions
 """
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from msgspec import MsgspecError, Struct, json
 from msgspec.structs import replace
@@ -17,16 +17,18 @@ from ..events.content import Replacements
 from ..events.errors import DamagedError, RemovedError
 from ..events.ids import TaskId
 from ..events.task import Task
-from ..events.values import Message, Recalled, estimate_tokens
+from ..events.values import Message, Recalled
 from ..tools.guardrail import screen
 from .agent import Agent
 from .guarding import check_of
 from .prompt import retold
+from .shortening import fitted, shared, tokens_of, within
 
 _ARRIVAL_SECONDS = 10
 """A mission takes its place before its first commit. After so long, that is taken not to come."""
 _SHARE = 4
 """Every model call pays for the history again, so it takes at most this part of a mission's tokens."""
+_WITHHELD = "[A guardrail withholds this.]"
 
 
 class _Read(Struct, frozen=True):
@@ -39,7 +41,8 @@ class Recollection:
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
-        self._told: dict[Recalled, tuple[Message, ...]] = {}
+        self._told: dict[tuple[str, str, int], tuple[Message, ...]] = {}
+        """Each task in full, by mission, task and position."""
 
     async def find(self, task: Task, agent: Agent) -> e.HistoryRecalled | e.TaskQueued:
         if parent := task.id.parent:
@@ -51,20 +54,24 @@ class Recollection:
             return found
         if agent.model is None:
             return e.HistoryRecalled()
-        return replace(found, content=Replacements(await self._screened(task, agent, found)))
+        texts = await self._screened(task, agent, found)
+        return replace(found, content=Replacements(texts), withheld=_WITHHELD in texts.values())
 
     async def messages(self, id: TaskId, recalled: e.HistoryRecalled) -> list[Message]:
-        found, texts = await self._keyed(id, recalled.tasks), recalled.content.texts
-        return [_replaced(key, message, texts) for key, message in found.items()]
+        messages: list[Message] = []
+        for each in recalled.tasks:
+            told = [_replaced(key, m, recalled.content.texts) for key, m in (await self._keyed(id, each)).items()]
+            messages += within(told, each.tokens) if each.cut else told
+        return messages
 
     async def _earlier_missions(self, task: Task, agent: Agent) -> e.HistoryRecalled | e.TaskQueued:
-        conversation, room = task.start.conversation, task.limits.tokens // _SHARE if agent.model else 0
-        tasks, untrusted, handed_to, is_settled = list[Recalled](), False, None, False
+        conversation, room = task.start.conversation, task.limits.tokens // _SHARE
+        tasks, untrusted, handed_to, is_settled = list[Recalled](), set[str](), None, False
         conversations, places = Conversations(self._deployment.streams), list[Place]()
         async for place in conversations.before(task.id, task.agent, conversation):
             places.append(place)
-            room = room if len(places) <= KEPT else 0
-            if is_settled and room <= 0:
+            recalls = agent.model is not None and len(places) <= KEPT
+            if is_settled and not recalls:
                 continue
             root = await self._read(id := TaskId(task.id.user, place.mission))
             may_come = root is None and not is_settled and time.time() < place.since + _ARRIVAL_SECONDS
@@ -77,19 +84,17 @@ class Recollection:
                 now = time.time_ns() // 1000
                 return e.TaskQueued(place.mission, now + max(now - task.started_at, 60 * 10**6))
             is_settled |= root.task.recalled is not None
-            if root.task.recalled is None or room <= 0:
+            if root.task.recalled is None or not recalls:
                 continue
             chain = await self._handed_down(root)
             handed_to = tuple(each.task.agent for each in chain[1:]) if handed_to is None else handed_to
-            noted = self._noted(chain)
-            if _tokens(noted) > room:
-                noted = self._noted(chain[-1:], brief=True)
-            if (room := room - _tokens(noted)) >= 0:
-                tasks[:0] = noted
-                untrusted |= any(each.task.untrusted for each in chain)
+            tasks[:0] = self._noted(chain)
+            untrusted |= {place.mission for each in chain if each.task.untrusted}
         # Only now is it certain that none of them still waits for its turn.
         await conversations.forget(task.id.user, task.agent, conversation, places[KEPT:])
-        return e.HistoryRecalled(tuple(tasks), handed_to or (), untrusted)
+        left_out = places[KEPT].mission if len(places) > KEPT else ""
+        found = fitted(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
+        return replace(found, untrusted=any(each.mission in untrusted for each in found.tasks))
 
     async def _handed_down(self, root: _Read) -> list[_Read]:
         chain = [root]
@@ -97,35 +102,41 @@ class Recollection:
             chain.append(found)
         return chain
 
-    def _noted(self, chain: Iterable[_Read], *, brief: bool = False) -> list[Recalled]:
+    def _noted(self, chain: Iterable[_Read]) -> list[Recalled]:
         noted: list[Recalled] = []
         for each in chain:
-            if told := retold(each.task, brief=brief):
-                tokens = sum(estimate_tokens(m.text + "".join(c.name + c.arguments for c in m.calls)) + 8 for m in told)
-                noted.append(Recalled(each.task.id.mission, each.task.id.task, each.position, tokens, brief))
-                self._told[noted[-1]] = told
+            if told := retold(each.task):
+                place = (each.task.id.mission, each.task.id.task, each.position)
+                noted.append(Recalled(*place, tokens_of(told)))
+                self._told[place] = told
         return noted
 
-    async def _keyed(self, id: TaskId, tasks: Sequence[Recalled]) -> dict[str, Message]:
-        for each in tasks:
-            if await self._deployment.keys.for_mission(id.user, each.mission) is None:
-                self._told[each] = ()
-            elif each not in self._told:
-                found = await self._read(TaskId(id.user, each.mission, each.task), each.position)
-                self._told[each] = retold(found.task, brief=each.brief) if found else ()
-        return {f"{each.mission} {each.task} {n}": m for each in tasks for n, m in enumerate(self._told[each])}
+    async def _keyed(self, id: TaskId, recalled: Recalled) -> dict[str, Message]:
+        mission, task, position = place = (recalled.mission, recalled.task, recalled.position)
+        if await self._deployment.keys.for_mission(id.user, mission) is None:
+            self._told[place] = ()
+        elif place not in self._told:
+            found = await self._read(TaskId(id.user, mission, task), position)
+            self._told[place] = retold(found.task, brief=recalled.brief) if found else ()
+        return {f"{mission} {task} {n}": message for n, message in enumerate(self._told[place])}
 
     async def _screened(self, task: Task, agent: Agent, found: e.HistoryRecalled) -> dict[str, str]:
-        """This agent's guardrails may be stricter than those that the texts once passed."""
+        """This agent's guardrails may be stricter than those that the texts once passed.
+
+        They see each text whole, since a cut could hide from them what they look for.
+        """
         texts = dict(found.content.texts)
-        for key, message in (await self._keyed(task.id, found.tasks)).items() if "before_model" in agent.phases else ():
-            told = _replaced(key, message, texts)
-            parts = {key: told.text} | {f"{key} {n}": call.arguments for n, call in enumerate(told.calls)}
-            for part, text in parts.items():
-                screening = await screen(agent.guards, check_of(task, "before_model", 1, text))
-                passed = "[A guardrail withholds this.]" if screening.blocked or screening.asked else screening.text
-                if passed != text:
-                    texts[part] = passed if part == key else _as_arguments(passed)
+        for each in found.tasks if "before_model" in agent.phases else ():
+            changed: dict[str, str] = {}
+            for key, message in (await self._keyed(task.id, each)).items():
+                told = _replaced(key, message, texts)
+                if (passed := await _passed(task, agent, told.text)) != told.text:
+                    changed[key] = passed
+                for n, call in enumerate(told.calls):
+                    if (passed := await _passed(task, agent, call.arguments)) != call.arguments:
+                        texts[f"{key} {n}"] = _as_arguments(passed)
+            # No more is stored than a prompt can hold.
+            texts |= zip(changed, shared([*changed.values()], each.tokens), strict=True) if each.cut else changed
         return texts
 
     async def _read(self, id: TaskId, position: int | None = None) -> _Read | None:
@@ -136,6 +147,11 @@ class Recollection:
         except (RemovedError, DamagedError):
             return None
         return _Read(task, len(entries)) if (task := replay(id, None, entries)) else None
+
+
+async def _passed(task: Task, agent: Agent, text: str) -> str:
+    screening = await screen(agent.guards, check_of(task, "before_model", 1, text))
+    return _WITHHELD if screening.blocked or screening.asked else screening.text
 
 
 def _replaced(key: str, message: Message, texts: Mapping[str, str]) -> Message:
@@ -150,7 +166,3 @@ def _as_arguments(text: str) -> str:
     except (MsgspecError, RecursionError):
         return "{}"
     return text
-
-
-def _tokens(tasks: Iterable[Recalled]) -> int:
-    return sum(each.tokens for each in tasks)

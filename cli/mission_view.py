@@ -52,6 +52,8 @@ def print_outcome(invocation: Invocation, mission: Json, *, notes_to_stderr: boo
         print(inert(result["text"]), flush=True)
     if result.get("truncated"):
         look.say(("The model reached its output limit, so this answer is incomplete.", "yellow"), stderr=True)
+    for each in mission.get("left_out") or ():
+        look.say(look.line(each["message"], "yellow"), stderr=notes_to_stderr)
     _print_citation_notes(result.get("citations") or [], stderr=notes_to_stderr)
     for artifact in result.get("artifacts") or ():
         saving = waiting.command(invocation, mission["user"], "show", mission["id"], "--save", artifact["name"])
@@ -64,13 +66,21 @@ def print_outcome(invocation: Invocation, mission: Json, *, notes_to_stderr: boo
 
 def _print_citation_notes(citations: list[Json], *, stderr: bool) -> None:
     for each in citations:
-        causes = ["it was not retrieved"] * bool(each["url"] and not each["retrieved"])
+        causes = [cause] if (cause := _why_not_read(each)) else []
         causes += [f"“{quotation[:80]}” was not found" for quotation in each["unverified"]]
         if causes:
             about = look.line(f"{each['url'] or 'no source'}: {'; '.join(causes)}")
             look.say(("unverified ", "yellow"), about, stderr=stderr)
     if services := dict.fromkeys(name for each in citations for name in each["seen_by"].split(", ") if name):
         look.say(look.line(f"Sources came through outside services: {', '.join(services)}.", "dim"), stderr=stderr)
+
+
+def _why_not_read(citation: Json) -> str:
+    if citation["unreadable"]:
+        return "the page could not be read, and only a search's snippet of it was seen"
+    if citation["snippet"]:
+        return "a quotation is only in a search's snippet" if citation["retrieved"] else "only a snippet of it was seen"
+    return "it was not retrieved" if citation["url"] and not citation["retrieved"] else ""
 
 
 def print_waiting(invocation: Invocation, mission: Json, *, with_panels: bool, stderr: bool) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct, to_builtins
 from ..broker.deployment import Deployment
 from ..events import commit as commits
 from ..events.commit import Envelope
-from ..events.content import TaskResult
+from ..events.content import Citation, TaskResult
 from ..events.errors import DamagedError, RemitError
 from ..events.ids import ROOT, Actor, parent_of
 from ..events.sealing import Key
@@ -148,6 +148,7 @@ class _Mission:
             "retries": root.retries if root else 0,
             "result": self._result(root) if root else None,
             "error": plain(fault) if fault else own_error,
+            "left_out": [each for id, task in tasks for each in _left_out(summary.id, id, task)],
             "tasks": [self._task(id, task) for id, task in tasks],
             "proposals": [
                 self._proposal(task_id, task, id, proposal)
@@ -187,9 +188,7 @@ class _Mission:
             "artifacts": artifacts,
             "truncated": result.truncated,
             "partial": root.end != "completed",
-            "citations": [
-                plain(each) | {"verified": each.retrieved and not each.unverified} for each in result.citations
-            ],
+            "citations": [plain(each) | {"verified": _is_verified(each)} for each in result.citations],
         }
 
     def _error(self, task: TaskSummary) -> Json | None:
@@ -242,6 +241,28 @@ class _Mission:
             "approvers": None if question.kind == "budget" else plain(question.approvers),
             **({"phase": asked.phase, "call": asked.call or None} if isinstance(asked, GuardrailRuled) else {}),
         }
+
+
+def _is_verified(citation: Citation) -> bool:
+    return citation.retrieved and not (citation.unverified or citation.snippet)
+
+
+def _left_out(mission: str, id: str, task: TaskSummary) -> list[Json]:
+    """What the task's model was not sent."""
+    count = len(task.shortened)
+    named = ", ".join(task.shortened[-3:]) + f" and {count - 3} more" * (count > 3)
+    turns = f"{count} earlier turns (missions {named})" if count > 1 else f"an earlier turn (mission {named})"
+    steps = f"first {task.first_step - 1} steps" if task.first_step > 2 else "first step"
+    unseen = "what led to the handoff" if task.left_out == mission else f"mission {task.left_out} or any turn before it"
+    lacking = f"For lack of room, {task.agent}"
+    found = {
+        "turns": task.left_out and f"{lacking} did not see {unseen}.",
+        "parts_of_turns": count and f"{lacking} saw only a part of {turns}.",
+        "withheld": task.withheld and f"A guardrail kept a part of the conversation from {task.agent}.",
+        "steps": task.first_step > 1 and f"{lacking} went on without its {steps}.",
+        "parts_of_results": task.results_cut and f"{lacking} saw only a part of a tool's result.",
+    }
+    return [{"task": id, "kind": kind, "message": message} for kind, message in found.items() if message]
 
 
 def _chain(task: TaskSummary) -> list[str]:

@@ -95,6 +95,15 @@ class TaskSummary(Part):
     proposals: dict[str, ProposalSummary] = {}
     questions: dict[str, QuestionSummary] = {}
     """The open ones."""
+    shortened: tuple[str, ...] = ()
+    """The earlier missions of which its prompts hold only a part."""
+    left_out: str = ""
+    """The latest earlier mission that they do not hold."""
+    withheld: bool = False
+    first_step: int = 1
+    """The first of its own steps that they hold."""
+    results_cut: bool = False
+    asks_model: bool = False
 
     @property
     def state(self) -> State:
@@ -177,10 +186,12 @@ class Summary(Part):
         if task.questions and isinstance(event, e.CallStarted | e.CallFinished | e.CallProposed | e.OutcomeUnknown):
             task.questions = {id: open for id, open in task.questions.items() if open.call != event.call}
         match event:
-            case e.ModelRequested() | e.CallStarted() | e.CallFinished():  # The commonest skip all cases.
+            case e.ModelRequested() | e.CallStarted():  # The commonest skip all cases.
                 pass
+            case e.CallFinished():
+                task.results_cut |= event.excerpt and task.asks_model
             case e.ModelReplied():
-                task.steps = event.step
+                task.steps, task.asks_model = event.step, True
                 self.input_tokens += event.usage.input_tokens
                 self.output_tokens += event.usage.output_tokens
                 self.cost += event.cost
@@ -197,6 +208,12 @@ class Summary(Part):
                 self.charged += event.tokens
             case e.TaskRetried():
                 task.end, task.error, task.ended_at, task.retries = None, "", None, event.retry
+            case e.HistoryRecalled():
+                task.shortened = tuple(dict.fromkeys(each.mission for each in event.tasks if each.cut or each.brief))
+                task.left_out, task.withheld = event.left_out, event.withheld
+            case e.HistoryShortened():
+                task.first_step = event.first_step
+                task.results_cut |= event.result_chars is not None
             case _:
                 self._evolve_waiting(task, event, at)
 

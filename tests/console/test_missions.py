@@ -31,7 +31,9 @@ SHOW_CITED = """async (cited) => {
   const { outcome } = await import("./console/pages/mission_result.js");
   const citations = cited.map(([url, verified]) => ({ url, verified, retrieved: verified, unverified: [] }));
   const text = cited.map(([url], index) => `[^${index}]: ${url}`).join("\\n");
-  document.querySelector(".result").replaceWith(outcome({ result: { text, citations, artifacts: [] } })[1]);
+  citations[1].snippet = true;
+  const shown = outcome({ result: { text, citations, artifacts: [] }, left_out: [{ message: "No <b>room" }] });
+  document.querySelector(".result").replaceWith(...shown.flat().filter(Boolean));
 }"""
 
 
@@ -140,6 +142,8 @@ async def test_a_mission_from_its_start_to_its_undoing(team):
         await page.evaluate(SHOW_CITED, cited)
         await expect(page.locator(".sources .badge.bad")).to_have_count(1)
         await expect(page.locator(".result a")).to_have_text(["https://a.example/"])
+        await expect(page.locator(".sources")).to_contain_text("Only a snippet of it was seen.")
+        await expect(page.get_by_role("note")).to_have_text("No <b>room")
 
         await page.goto(f"{team.url}/#/audit")
         await expect(page.locator("main")).to_contain_text("todo_update")

@@ -94,14 +94,53 @@ async def _is_queued(team, id):
     return any(event["type"] == "task_queued" for event in (await team.request("log", id=id)).get("events", ()))
 
 
-async def test_the_oldest_missions_give_way_when_the_prompt_does_not_fit(team):
-    team.configure({"a": ""}, model="context_window = 1200")
+async def test_a_long_turn_is_shortened_and_a_short_one_kept_and_both_are_told(team):
+    team.configure({"a": "", "b": 'guardrails = ["discreet"]'}, TOOLS)
+    team.scripts = {"a": by_last_message, "b": by_last_message}
+    await team.here()
+    for agent, text in {"a": "Start. " + "filler " * 23_000 + "End.", "b": "Größe 4711 " * 12_000}.items():
+        for n, objective in enumerate(["I am allergic to nuts", text, "What may I eat?"]):
+            await team.submit(agent, objective, f"{agent}{n}", conversation="c", limits={"tokens": 100_000})
+            mission = await team.completed(f"{agent}{n}")
+        nuts, _, long, answer, question = sent = said(team.requests(agent)[-1])
+        assert (nuts, answer, question) == ("I am allergic to nuts", "OK", "What may I eat?")
+        assert "is left out here" in long and 70_000 < len(long.encode()) < 75_000 and "4711" not in long
+        assert long[:5] == text[:5] and (agent == "b" or long.endswith("End."))
+        shown = json.loads(await team.document("step", id=mission["id"], step=1))["prompt"]
+        assert [message["text"] for message in shown["messages"]] == sent
+        (note,) = mission["left_out"]
+        assert note["kind"] == "parts_of_turns" and f"mission {agent}1" in note["message"]
+    assert "saw only a part of an earlier turn" in (await team.remit("run", "a", "And?", "--conversation", "c"))[2]
+
+
+async def test_turns_steps_and_results_that_do_not_fit_the_window_are_reported(team):
+    long = '@tool(effect="read")\ndef read(size: int) -> str:\n    "Read."\n    return "x" * size'
+    team.configure({"a": "", "b": 'tools.read = "auto"'}, long, model="context_window = 1200")
     team.scripts = {"a": by_last_message}
     await team.here()
-    for n in range(4):
+    for n in range(6):
         await team.submit("a", f"{n} " * 450, f"m{n}", conversation="c")
-    await team.completed("m3")
-    assert [text[0] for text in said(team.requests("a")[-1])] == ["2", "O", "3"]
+    told = {each["kind"]: each["message"] for each in (await team.completed("m5"))["left_out"]}
+    first, *_, last = sent = said(team.requests("a")[-1])
+    assert first.startswith("[The start of this conversation is left out") and last.split() == ["5"] * 450
+    assert f"mission m{4 - len(sent) // 2} or any turn before it" in told["turns"] and "m4" in told["parts_of_turns"]
+
+    replies = iter([*(call(("read", {"size": size})) for size in (900, 900, 900, 9000)), say("OK")])
+    team.scripts["b"] = lambda _: next(replies)
+    await team.submit("b")
+    assert [each["kind"] for each in (await team.completed())["left_out"]] == ["steps", "parts_of_results"]
+
+
+async def test_an_excerpt_and_a_withheld_text_are_reported_also_after_a_handoff(team):
+    strict = '@guardrail("before_model")\ndef strict(c):\n    return Verdict.block("no") if "4711" in c.text else None'
+    long = '@tool(effect="read")\ndef read() -> str:\n    "Read."\n    return "4711 " * 10_000'
+    agents = {"a": 'tools.read = "auto"\nhandoffs.b = "auto"', "b": 'guardrails = ["strict"]'}
+    team.configure(agents, f"{TOOLS}\n{strict}\n{long}")
+    team.scripts = {"a": [call(("read", {})), call(("handoff", {"agent": "b"}))], "b": lambda _: say("OK")}
+    await team.here()
+    await team.submit("a")
+    told = [(each["task"], each["kind"]) for each in (await team.completed())["left_out"]]
+    assert told == [("t1", "parts_of_results"), ("t1-1", "withheld")]
 
 
 async def test_a_handoff_passes_the_conversation_on_for_good(team):
@@ -149,8 +188,9 @@ async def test_a_queue_longer_than_what_is_kept_still_runs_in_order(team, monkey
     await team.waiting("m0")
     await team.request("approve", id="m0", proposal="t1.p1")
     await team.completed("m6")
-    assert [said(request)[-1] for request in team.requests("a")] == ["Use pay", "paid", *"3456"]
-    assert said(team.requests("a")[-1]) == ["4", "OK", "5", "OK", "6"]
+    assert [said(request)[-1].split("\n")[-1] for request in team.requests("a")] == ["Use pay", "paid", *"3456"]
+    first, *rest = said(team.requests("a")[-1])
+    assert "is left out" in first and [first[-1], *rest] == ["4", "OK", "5", "OK", "6"]
 
 
 async def test_guardrails_see_the_arguments_of_recalled_calls(team):

@@ -4,9 +4,9 @@ import { download } from "../lib/api.js";
 import { action, badge, h, json, number, problem, when } from "../lib/dom.js";
 
 const FOOTNOTE = /^\[\^([^\]\s]{1,20})\]:[ \t]*(.*)\n?/gm;
-const MARK = /(\[\^[^\]\s]{1,20}\]|\[unverified\])/;
+const MARK = /(\[\^[^\]\s]{1,20}\]|\[unverified\]|\[snippet only\])/;
 
-export function outcome({ id, user, result, error, erased }) {
+export function outcome({ id, user, result, error, erased, left_out: leftOut = [] }) {
   if (erased) return h("p.soft", `Erased by ${erased.by} on `, when(erased.at), ". Its content is gone.");
   const file = ({ name, size }) => action(`${name} (${number(size)} bytes)`, () => save({ id, owner: user, name }));
   return [
@@ -19,6 +19,7 @@ export function outcome({ id, user, result, error, erased }) {
         result.truncated && h("p.soft", "The model reached its output limit, so this answer is incomplete."),
         result.artifacts.length > 0 && h(".row", result.artifacts.map(file)),
       ),
+    leftOut.map(({ message }) => h("p.soft", { role: "note" }, message)),
   ];
 }
 
@@ -31,7 +32,7 @@ function answer({ text, data, citations }) {
 }
 
 const marked = (text) =>
-  text.split(MARK).map((piece, index) => (index % 2 === 0 ? piece : piece === "[unverified]" ? badge("unverified") : h("sup", `[${piece.slice(2, -1)}]`)));
+  text.split(MARK).map((piece, index) => (index % 2 === 0 ? piece : piece[1] === "^" ? h("sup", `[${piece.slice(2, -1)}]`) : badge("unverified", piece.slice(1, -1))));
 
 function sources(footnotes, citations) {
   const unnoted = new Set(citations);
@@ -39,18 +40,20 @@ function sources(footnotes, citations) {
     const [address] = text.split(" ", 1);
     const citation = citations.find((each) => each.url === address);
     unnoted.delete(citation);
-    const rest = h("p.text.soft", citation ? text.slice(address.length).replaceAll("[unverified]", "").trim() : marked(text));
+    const rest = h("p.text.soft", citation ? text.slice(address.length).replace(/\[(unverified|snippet only)\]/g, "").trim() : marked(text));
     return h("li", h("span.soft", `[${label}]`), h("div", citation && source(citation), rest));
   });
   const others = [...unnoted].map((citation) => h("li", h("span.soft", "•"), h("div", source(citation))));
   return citations.length > 0 && h("ul.sources", { "aria-label": "Sources" }, noted, others);
 }
 
-function source({ url, title, verified, retrieved, unverified, seen_by: services }) {
+function source({ url, title, verified, retrieved, snippet, unreadable, unverified, seen_by: services }) {
   const address = verified && /^https?:\/\//i.test(url) ? h("a", { href: url, target: "_blank", rel: "noreferrer" }, url) : h("span", url || "No source");
   return [
     h(".row", title && h("b", title), address, badge(verified ? "verified" : "unverified"), services && badge("pending", `outside service: ${services}`)),
-    url && !retrieved && h("p.soft", "It was not retrieved."),
+    unreadable && h("p.soft", "The page could not be read."),
+    snippet && h("p.soft", retrieved ? "A quotation is only in a search's snippet." : "Only a snippet of it was seen."),
+    url && !retrieved && !snippet && h("p.soft", "It was not retrieved."),
     unverified.map((quotation) => h("p.soft", `“${quotation}” was not found.`)),
   ];
 }
