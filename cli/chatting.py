@@ -23,6 +23,8 @@ from .session import with_client
 T = TypeVar("T")
 
 _LONGEST_LINE = 2**20
+_LONGEST_TYPED = 4080
+"""In bytes. Linux drops what is typed after 4,095, and spaces at the ends of the line are gone by now."""
 _POLL_SECONDS = 0.05
 _UNFINISHED = ("submitted", "working", "input_required")
 
@@ -118,7 +120,11 @@ class Chat:
     async def _read(self) -> str:
         """Raises EOFError."""
         if self._is_typed:
-            return await prompts.read_line(Text("> ", "bold cyan"))
+            typed = await prompts.read_line(Text("> ", "bold cyan"))
+            if len(typed.encode()) < _LONGEST_TYPED:
+                return typed
+            _note("Not sent: a terminal cuts a line as long as that. Send it by pipe, or with `remit run`.")
+            return ""
         if sys.stdin is None:
             raise EOFError
         line = bytearray()

@@ -8,7 +8,8 @@ PROMPT = "(Ctrl-C cancels): "
 def test_a_chat_asks_in_place_cancels_a_turn_and_is_resumed(scripted):
     folder = scripted(clerk=[[("ask", {"question": "Which day?"})], [("note", {"text": "Friday"})], "Noted."])
     chat = folder.start("chat", "clerk", "--conversation", "week", terminal=True)
-    chat.expect("> ").type("half a li\x03").expect("Ctrl-D leaves.").expect("> ").type("First\n")
+    chat.expect("> ").type("half a li\x03").expect("Ctrl-D leaves.")
+    chat.expect("> ").type("x" * 4090 + "\n").expect("Not sent").expect("> ").type("First\n")
     chat.expect("Your answer: ").type("Friday\n").expect(PROMPT).type("a\n").expect("✓ note").expect("Noted.")
     chat.expect("> ").type("Second\n").expect("Your answer: ").type("\x03").expect("Canceled.")
     chat.expect("> ").type("Third\n").expect("Your answer: ").type("\x04")
