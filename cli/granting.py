@@ -13,7 +13,8 @@ from ..events.grants import Grant
 from ..events.ids import checked_id
 from ..events.values import Json
 from ..gateway.grants import shape_of
-from . import look
+from ..projections.shapes import plain
+from . import inputs, look
 from .devices import on_device, tell
 from .inert import as_json
 from .invocation import Invocation
@@ -43,7 +44,8 @@ def add(
             if schedule is not None:
                 grant = await giver.for_schedule(draft, schedule.strip().lower())
             else:
-                grant = await giver.for_mission(draft, secrets.token_hex(5) if mission is None else mission, body)
+                request = body and inputs.fitted(body, [*map(plain, await device.deployment.directory.cards())])
+                grant = await giver.for_mission(draft, secrets.token_hex(5) if mission is None else mission, request)
         return grant, await device.sync()
 
     grant, outcome = on_device(invocation, act)

@@ -36,7 +36,7 @@ def init(invocation: Invocation, provider: str | None, model: str | None, base_u
 @click.argument("words", metavar="AGENT OBJECTIVE...", nargs=-1, required=True)
 @click.option("--id", metavar="ID", help="The mission's id. The same id twice is one mission.")
 @click.option("--conversation", metavar="ID", help="Build on the earlier missions that named this conversation.")
-@click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input: JSON, or else text.")
+@click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it.")
 @click.option("--file", "files", metavar="[NAME=]PATH", multiple=True, help="A file to send along.")
 @click.option("--skill", metavar="NAME", help="The skill to use. AGENT may then be left out, if OBJECTIVE is quoted.")
 @click.option("--read-only", is_flag=True, help="Let no agent call a tool that changes anything.")

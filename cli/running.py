@@ -6,7 +6,7 @@ import secrets
 from ..events.errors import RemitError
 from ..events.ids import checked_id
 from ..events.values import FINAL_STATES, Json
-from . import look, mission_view
+from . import inputs, look, mission_view
 from .client import Client
 from .displays import Display, LiveDisplay, PlainDisplay
 from .following import Follower, is_interactive
@@ -29,6 +29,7 @@ def run(invocation: Invocation, id: str | None, request: Json | None, *, waits: 
             display.notice(f"Mission {id} already existed, so nothing new was started. Another --id starts a new one.")
             request = None
         may_exist = False
+        request = request and await inputs.fitted_through(client, request)
         follower, interrupted = Follower(client, id, display), False
         try:
             await follower.follow(await follower.open(request), asks=asks, waits=waits)

@@ -44,7 +44,7 @@ def schedule() -> None:
     help="Which times to make up for after downtime.  [default: once]",
 )
 @click.option("--title", metavar="TEXT", help="The title of each run.")
-@click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input: JSON, or else text.")
+@click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it.")
 @click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="A run uses at most this many tokens.")
 @click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="A run spends at most this much money.")
 @click.option("--seconds", type=Amount(10**8), metavar="N", help="A run ends within this time.")

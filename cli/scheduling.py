@@ -7,7 +7,7 @@ from rich.text import Text
 
 from ..events.errors import RemitError
 from ..events.values import Json
-from . import look
+from . import inputs, look
 from .client import Client
 from .inert import as_json
 from .invocation import Invocation
@@ -81,7 +81,7 @@ def _request(invocation: Invocation, verb: str, fields: Json) -> Json | None:
     """None once it is printed as JSON."""
 
     async def work(client: Client) -> Json:
-        reply = await client.request(verb, **fields)
+        reply = await client.request(verb, **await inputs.fitted_through(client, fields))
         if client.broker == "own" and reply["state"] == "active":
             look.say("Schedules run only while `remit up` or `remit serve` does.", stderr=True)
         return reply

@@ -143,6 +143,9 @@ class Citation(Value):
     unverified: tuple[str, ...] = ()
     """The quotations that are not in it."""
     seen_by: str = ""
+    snippet: bool = False
+    """Only a snippet of it was seen, or a quotation is only in a snippet."""
+    unreadable: bool = False
 
 
 class PastCall(Value):

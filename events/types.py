@@ -168,6 +168,10 @@ class HistoryRecalled(Event, tag="history_recalled/1"):
     """The agents that the conversation was last passed along, from this one on."""
     untrusted: bool = False
     content: Replacements = Replacements()
+    left_out: str = ""
+    """The latest mission for which there was no room. All before it are left out too."""
+    withheld: bool = False
+    """A guardrail keeps some of it from the model."""
 
 
 # Budgets
@@ -319,6 +323,8 @@ class CallFinished(Event, tag="call_finished/1"):
     """Set where the result is the tool's own."""
     content: CallResult = CallResult()
     untrusted: bool = False
+    excerpt: bool = False
+    """The model gets only a part of the result."""
 
 
 class OutcomeUnknown(Event, tag="outcome_unknown/1"):

@@ -122,7 +122,9 @@ class Recalled(Value):
     position: int
     tokens: int
     brief: bool = False
-    """Only its objective and its answer."""
+    """Only its objective and its answer. No longer written."""
+    cut: bool = False
+    """It is longer than `tokens`, and is shortened to that."""
 
 
 class FileRef(Value):
