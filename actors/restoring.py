@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import groupby, islice
@@ -14,17 +14,19 @@ from msgspec import json
 
 from ..broker import subjects
 from ..broker.archive import Message, Opening, Published, read_archive
-from ..broker.deployment import open_deployment, require_jetstream, stream_configs
+from ..broker.deployment import open_deployment, read_record, require_jetstream, stream_configs
 from ..broker.hardened import Connection
 from ..broker.home import Home
 from ..broker.refill import make_room, refill
 from ..broker.restoration import Restoration, note_restoration
 from ..broker.streams import Streams
+from ..broker.tokens import Tokens
 from ..events import commit as commits
 from ..events import types as e
 from ..events.change import Change
 from ..events.errors import RemitError, RemovedError
 from ..events.ids import NOTICES, SYSTEM, TaskId, is_user
+from ..events.rights import Roster
 from ..events.sealing import Key
 from ..events.values import Json
 from .intake import made_up_id
@@ -102,19 +104,31 @@ async def restore(connection: Connection, home: Home, backup: Backup, *, replace
     if backup.largest > streams.max_message:
         needs = f"the backup holds a message of {backup.largest} bytes"
         raise RemitError("too_large", f"{needs}, and this broker takes {streams.max_message}: raise its max_payload")
+    rosters = await _present_roster(connection, home) if replace else {}
     replicas = await make_room(streams, backup.opening.shards, Restoration(1, id), replace=replace)
     await refill(
         streams, (each for each in read_archive(backup.file, backup.key) if isinstance(each, Message)), replicas
     )
 
     deployment = await open_deployment(connection, home, restoring=True)
-    await apply_users(deployment, await deployment.directory.roster())
+    await apply_users(deployment, rosters.get(deployment.id) or await deployment.directory.roster())
+    await Tokens(deployment).revoke_departed()
     async with passing_runtime(deployment) as runtime:
         reviver = _Reviver(runtime, backup, moved)
         await reviver.revive()
     await note_restoration(streams, Restoration(1, id, finished=True))
     tasks = {outcome: reviver.counts[outcome] for outcome in ("parked", "going_on", "damaged")}
     return {"began": backup.began, "messages": backup.messages, "replicas": replicas, "tasks": tasks}
+
+
+async def _present_roster(connection: Connection, home: Home) -> dict[str, Roster]:
+    """By its deployment's id. It outlasts the restore, or an older backup would bring removed users back."""
+    with suppress(RemitError):  # What is being replaced may be damaged, or under another key.
+        if await read_record(Streams(connection)):
+            deployment = await open_deployment(connection, home)
+            if (roster := await deployment.directory.stored_roster()) and roster.users:
+                return {deployment.id: roster}
+    return {}
 
 
 @contextmanager

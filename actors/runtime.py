@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
+import structlog
 from nats import errors
 
 from ..broker import subjects
@@ -22,7 +23,9 @@ from .live import Live
 from .post import Post
 from .tasks import Tasks
 from .turns import Turns
-from .users import adopt_users
+from .users import adopt_users, difference
+
+log = structlog.get_logger()
 
 
 class Runtime:
@@ -60,7 +63,7 @@ async def passing_runtime(deployment: Deployment) -> AsyncIterator[Runtime]:
 
 @contextlib.asynccontextmanager
 async def open_runtime(
-    address: ServerAddress, home: Home, settings: Settings, *, name: str, serves: bool = True, works: bool = True
+    address: ServerAddress, home: Home, settings: Settings, *, name: str, adopts: bool = True, works: bool = True
 ) -> AsyncIterator[Runtime]:
     runtime: Runtime | None = None
 
@@ -77,7 +80,10 @@ async def open_runtime(
         runtime = Runtime(connection, deployment, settings, tracer)
         for agent in settings.agents:
             await deployment.directory.expect(describe(agent, settings))
-        await adopt_users(deployment, settings, replace=serves)
+        if adopts:
+            await adopt_users(deployment, settings)
+        if notice := await difference(deployment, settings):
+            log.warning(notice)
         await stack.enter_async_context(runtime.turns.passed_on())
         mailboxes: list[Mailbox] = []
         stack.push_async_callback(_finish, mailboxes)

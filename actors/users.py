@@ -1,33 +1,105 @@
-"""Making a file's `[users]` the deployment's, so that every process enforces the same rights."""
+"""Changing the deployment's roster, which every process enforces. A process that starts may only store the first."""
 
 import asyncio
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 import structlog
 
+from ..broker import subjects
 from ..broker.deployment import Deployment
+from ..broker.tokens import Tokens
 from ..broker.turns import open_queue
 from ..config.settings import Settings
 from ..config.users import roster_of
+from ..events.errors import RemitError
 from ..events.rights import Roster
 
 log = structlog.get_logger()
 
+_MOST_NAMED = 20
 
-async def adopt_users(deployment: Deployment, settings: Settings, *, replace: bool) -> None:
-    """Without `replace` only the first users count, or a worker with an old file would undo a revocation."""
-    given, stored = roster_of(settings.users, settings.roles), await deployment.directory.roster()
+
+async def adopt_users(deployment: Deployment, settings: Settings) -> None:
+    """Stores the file's users if the deployment has never had any. Raises RemitError if that locks someone out."""
+    given, directory = roster_of(settings.users, settings.roles), deployment.directory
+    if given.users is None or await directory.stored_roster() is not None:
+        return
+    in_use = await names_in_use(deployment)
+    shut_out = [id for id in in_use if (user := given.get(id)) is None or user.scope.agents == ()]
+    # Another process may have stored the first users meanwhile, and those may have begun to work.
+    if shut_out and await directory.stored_roster() is None:
+        raise RemitError(
+            "config",
+            f"the [users] of {settings.path} would lock out {_listed(shut_out)}, in use here: give each a table with "
+            '`agents`, such as agents = ["*"], or confirm it with `remit users apply`',
+        )
+    await _open_queues(deployment, await directory.stored_roster() or given)
+    if await directory.set_first_roster(given):
+        log.info("stored this file's [users]; from now on only `remit users apply` and `remit users clear` change them")
+    else:
+        await _open_queues(deployment, await directory.stored_roster() or given)
+
+
+async def difference(deployment: Deployment, settings: Settings) -> str | None:
+    """What to tell the operator, where the file's users are not those that count."""
+    given, stored = roster_of(settings.users, settings.roles), await deployment.directory.stored_roster() or Roster()
+    if given == stored or settings.path is None:
+        return None
     if given.users is None:
-        if stored.users is not None and replace:
-            log.warning("this file has no [users], so those stored before still count; `remit users clear` drops them")
-    elif replace or stored.users is None:
-        await apply_users(deployment, given)
-    elif given != stored:
-        log.warning("this file's [users] differ from the deployment's, which count; `remit users apply` changes them")
+        return "this file has no [users], so those stored before still count; `remit users clear` drops them"
+    if stored.users is None:
+        return "this file's [users] do not count, and any name has full rights, until `remit users apply`"
+    return "this file's [users] differ from the deployment's, which count; `remit users apply` changes them"
+
+
+async def change_users(deployment: Deployment, roster: Roster, same_people: Collection[str] = ()) -> None:
+    """Replaces the roster at the operator's word. Whoever is off it, before or after, loses their tokens."""
+    await refuse_inheritance(deployment, roster, same_people)
+    await Tokens(deployment).revoke_departed()
+    await apply_users(deployment, roster)
+    await Tokens(deployment).revoke_departed()
+
+
+async def refuse_inheritance(deployment: Deployment, roster: Roster, same_people: Collection[str]) -> None:
+    """Data belongs to a name, so a name that has some comes back only for the same person."""
+    old = await deployment.directory.stored_roster() or Roster()
+    returning = [id for id in await _owners(deployment) if old.get(id) is None and roster.get(id) is not None]
+    if held := [id for id in returning if id not in same_people]:
+        name = held[0] if len(held) == 1 else "NAME"
+        raise RemitError(
+            "conflict",
+            f"data of an earlier user is still stored under {_listed(held)}, and whoever gets the name could read it. "
+            f"Erase it with `remit erase --everything --owner {name}`, or add `--same-person {name}` if it is theirs",
+        )
+
+
+async def names_in_use(deployment: Deployment) -> list[str]:
+    """Those with data or a valid token."""
+    return sorted({*await _owners(deployment), *(token.user for token in await Tokens(deployment).valid())})
 
 
 async def apply_users(deployment: Deployment, roster: Roster) -> None:
+    """Stores a roster unchecked. A deployment that never had users can still adopt its first after an empty one."""
+    await _open_queues(deployment, roster)
+    if roster != (await deployment.directory.stored_roster() or Roster()):
+        await deployment.directory.set_roster(roster)
+
+
+async def _owners(deployment: Deployment) -> list[str]:
+    """All that a user stores is under their key or, with devices, their identity. Erasing the user deletes both."""
+    patterns = (subjects.user_key("*"), subjects.identity("*"))
+    found = [subject for each in patterns for subject in await deployment.streams.subjects(subjects.KEYS, each)]
+    return sorted({subject.rpartition(".")[2] for subject in found})
+
+
+async def _open_queues(deployment: Deployment, roster: Roster) -> None:
     users = iter((roster.users or {}).items())
     while some := list(islice(users, 32)):
         await asyncio.gather(*(open_queue(deployment.streams, id, user.concurrency or -1) for id, user in some))
-    await deployment.directory.set_roster(roster)
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = [repr(name) for name in names]
+    more = f" and {len(shown) - _MOST_NAMED} more" if len(shown) > _MOST_NAMED else ""
+    return ", ".join(shown[:_MOST_NAMED]) + more

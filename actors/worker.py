@@ -17,6 +17,7 @@ from nats.aio.msg import Msg
 from ..broker import subjects
 from ..broker.mailbox import Delivery, Mailbox
 from ..broker.presence import Presence, answer_roll_calls
+from ..config.origin import origin_of
 from ..config.settings import Settings
 from ..events.errors import DamagedError, RemitError
 from ..events.ids import SYSTEM, TaskId
@@ -46,6 +47,7 @@ class Worker:
     def __init__(self, runtime: Runtime, settings: Settings, agents: Sequence[str] = ()) -> None:
         self.agents = tuple(dict.fromkeys(agents or settings.agents))
         self._runtime, self._settings = runtime, settings
+        self._origin = origin_of(settings.path) if settings.path else None
         self._staff = Staff(settings, self.agents)
         self._versions: dict[str, str] = {}
         self._mailboxes: list[Mailbox] = []
@@ -130,7 +132,9 @@ class Worker:
             await mailbox.start()
             self._mailboxes.append(mailbox)
         writer = deployment.writer
-        presence = Presence(writer.id, writer.device, socket.gethostname(), time.time_ns() // 1000, self._versions)
+        file = (self._origin.file, self._origin.version) if self._origin else ("", "")
+        started = time.time_ns() // 1000
+        presence = Presence(writer.id, writer.device, socket.gethostname(), started, self._versions, *file)
         self._roll_calls = await answer_roll_calls(runtime.connection, presence)
 
     async def _stop(self) -> None:

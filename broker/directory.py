@@ -75,6 +75,16 @@ class Directory:
         """As of at most a second ago."""
         return await self._fresh(subjects.ROSTER, lambda: self.get(subjects.ROSTER, Roster)) or _EVERYONE
 
+    async def stored_roster(self) -> Roster | None:
+        """As it is now. None if the deployment has never had one, which is not the same as one that was cleared."""
+        return await self.get(subjects.ROSTER, Roster)
+
+    async def set_first_roster(self, roster: Roster) -> bool:
+        """False if another was first."""
+        stored = await self._streams.store_after(subjects.ROSTER, self._seal(subjects.ROSTER, roster), 0)
+        self._recent.clear()
+        return stored is not None
+
     async def set_roster(self, roster: Roster) -> None:
         await self.put(subjects.ROSTER, roster)
 

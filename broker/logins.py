@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 import bcrypt
 
@@ -14,6 +15,7 @@ from .home import MIN_KEY_LENGTH, Home, new_secret
 SERVICE = "remit.service"
 """No name in [users] has a dot, so none can be this."""
 USERS_FOLDER = "users"
+_FOLDERS = "login-folders.txt"
 
 _NEWER_SETTINGS = (
     ((2, 10), "sync_interval: always"),
@@ -64,12 +66,30 @@ def context_of(user: str) -> str:
 
 def keep_users(folder: Home, users: Collection[str], url: str) -> list[Login]:
     """Writes a context for each user, and deletes those of users who have left."""
-    for path in (folder.path / USERS_FOLDER).glob("*.json"):
-        name = context_of(path.stem)
-        if path.stem not in users and read_context(folder, name).get("inbox_prefix") == subjects.inbox(path.stem):
-            with folder.explained():
-                path.unlink()
+    for user in set(users_in(folder)).difference(users):
+        folder.remove(context_of(user))
     return [keep_login(folder, context_of(user), user, url) for user in users]
+
+
+def users_in(folder: Home) -> list[str]:
+    """Those who have a context there."""
+    names = sorted(path.stem for path in (folder.path / USERS_FOLDER).glob("*.json"))
+    return [
+        name for name in names if read_context(folder, context_of(name)).get("inbox_prefix") == subjects.inbox(name)
+    ]
+
+
+def note_folder(home: Home, folder: Path) -> None:
+    """Remembers where a shared server's contexts are, for `drop_users`."""
+    if str(folder) not in (known := (home.read(_FOLDERS) or "").splitlines()):
+        home.write(_FOLDERS, "".join(f"{each}\n" for each in (*known, folder)))
+
+
+def drop_users(home: Home, users: Collection[str]) -> None:
+    """Deletes their contexts, so that whoever gets such a name next gets another password."""
+    for folder in (home, *(Home(Path(each)) for each in (home.read(_FOLDERS) or "").splitlines())):
+        for user in set(users_in(folder)).intersection(users):
+            folder.remove(context_of(user))
 
 
 def keep_login(folder: Home, file: str, name: str, url: str) -> Login:

@@ -19,6 +19,9 @@ class Presence(Struct, frozen=True):
     started: int
     versions: dict[str, str]
     """Of each agent it serves."""
+    file: str = ""
+    file_version: str = ""
+    """Digests that tell one configuration file, and one version of it, from another."""
 
 
 async def answer_roll_calls(connection: Client, presence: Presence) -> Subscription:

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 
 from ..actors.runtime import Runtime
 from ..actors.staff import Staff
-from ..actors.users import adopt_users
 from ..broker.address import ServerAddress
 from ..broker.home import Home
 from ..config.loading import load_settings
@@ -58,7 +57,7 @@ class Reloading:
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._stop_all)
-            self._runtime = await self._start_runtime(self._settings)
+            self._runtime = await self._start_runtime(self._settings, adopts=True)
             self._serve = await self._start_serve(self._runtime, self._settings)
             self.url: str = self._serve.started.result()
             self._http = self._http[0], urlsplit(self.url).port or 0
@@ -105,8 +104,8 @@ class Reloading:
 
     async def _replace(self, settings: Settings) -> None:
         async with AsyncExitStack() as undo:
-            undo.push_async_callback(adopt_users, _runtime_of(self._runtime).deployment, self._settings, replace=True)
-            runtime = await self._start_runtime(settings)
+            # A file may be saved half-written, and undoing the edit would not undo a roster.
+            runtime = await self._start_runtime(settings, adopts=False)
             undo.push_async_callback(runtime.stop)
             await self._serve.stop()
             undo.push_async_callback(self._serve_as_before)
@@ -123,8 +122,11 @@ class Reloading:
     async def _serve_as_before(self) -> None:
         self._serve = await self._start_serve(self._runtime, self._settings)
 
-    async def _start_runtime(self, settings: Settings) -> _Part:
-        return await self._start(lambda stack: services.start_runtime(stack, self._address, self._home, settings, "up"))
+    async def _start_runtime(self, settings: Settings, *, adopts: bool) -> _Part:
+        address, home = self._address, self._home
+        return await self._start(
+            lambda stack: services.start_runtime(stack, address, home, settings, "up", adopts=adopts)
+        )
 
     async def _start_serve(self, runtime: _Part, settings: Settings) -> _Part:
         opened = _runtime_of(runtime)

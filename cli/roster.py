@@ -1,14 +1,17 @@
 """`remit users`, with `apply` and `clear`."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
 
 import click
 from msgspec import structs
 
-from ..actors.users import apply_users
+from ..actors.users import change_users, names_in_use, refuse_inheritance
+from ..broker import logins
 from ..broker.deployment import Deployment
-from ..broker.tokens import Tokens
+from ..broker.home import Home
 from ..config.users import roster_of
 from ..events.errors import RemitError
 from ..events.rights import EVERYTHING, Roster, User
@@ -32,12 +35,17 @@ def show(invocation: Invocation) -> None:
         look.table([*map(str.upper, _COLUMNS), "NAME"], map(_row, users))
 
 
-def apply(invocation: Invocation, *, asks: bool) -> None:
-    _replace(invocation, configured_roster(invocation), "Apply this?" if asks else None)
+def apply(invocation: Invocation, same_people: Iterable[str], *, asks: bool) -> None:
+    _replace(invocation, configured_roster(invocation), same_people, "Apply this?" if asks else None)
 
 
-def clear(invocation: Invocation, *, asks: bool) -> None:
-    _replace(invocation, Roster(), f"Afterwards {_OPEN}. Drop them?" if asks else None)
+def clear(invocation: Invocation, same_people: Iterable[str], *, asks: bool) -> None:
+    _replace(invocation, Roster(), same_people, f"Afterwards {_OPEN}. Drop them?" if asks else None)
+
+
+def note_logins(folder: Path) -> None:
+    with suppress(RemitError):  # A container that only writes the logins may have no home.
+        logins.note_folder(Home.from_environment(), folder.expanduser().absolute())
 
 
 def configured_roster(invocation: Invocation) -> Roster:
@@ -51,30 +59,38 @@ def _stored(invocation: Invocation) -> Roster:
     return with_deployment(invocation, lambda deployment: deployment.directory.roster())
 
 
-def _replace(invocation: Invocation, roster: Roster, question: str | None) -> None:
-    old, new = _stored(invocation).users or {}, roster.users or {}
-    changes = {
-        "added": sorted(new.keys() - old.keys()),
-        "changed": sorted(id for id in new.keys() & old.keys() if new[id] != old[id]),
-        "removed": sorted(old.keys() - new.keys()),
-    }
-    summary = "; ".join(f"{kind}: {', '.join(ids)}" for kind, ids in changes.items() if ids)
+def _replace(invocation: Invocation, roster: Roster, same_people: Iterable[str], question: str | None) -> None:
+    same = {name.strip() for given in same_people for name in (given, *given.split(","))}
+    changes = with_deployment(invocation, lambda deployment: _changes(deployment, roster, same))
+    summary = "; ".join(f"{kind.replace('_', ' ')}: {', '.join(ids)}" for kind, ids in changes.items() if ids)
     if summary and question:
         if not (sys.stdin and sys.stdin.isatty()):
             raise click.UsageError(f"this would change the users ({summary}); add --yes to do it")
         look.say(look.line(f"To be {summary}."), stderr=True)
         if not click.confirm(question, err=True):
             raise RemitError("declined", "nothing was changed")
-    with_deployment(invocation, lambda deployment: _store(deployment, roster))
+    with_deployment(invocation, lambda deployment: change_users(deployment, roster, same))
+    if roster.users is not None:
+        logins.drop_users(Home.from_environment(), changes["removed"])
     if invocation.json:
         print(as_json(changes))
     else:
         look.say(("✓ ", "green"), look.line(f"Users {summary or 'are as they were'}."))
 
 
-async def _store(deployment: Deployment, roster: Roster) -> None:
-    await apply_users(deployment, roster)
-    await Tokens(deployment).revoke_departed()
+async def _changes(deployment: Deployment, roster: Roster, same_people: Collection[str]) -> dict[str, list[str]]:
+    await refuse_inheritance(deployment, roster, same_people)
+    old, new = (await deployment.directory.roster()).users or {}, roster.users or {}
+    # Before the first roster, whoever has used the deployment is a user.
+    present = set(old or (await names_in_use(deployment) if new else ()))
+    return {
+        "added": sorted(new.keys() - old.keys()),
+        "changed": sorted(id for id in new.keys() & old.keys() if new[id] != old[id]),
+        "removed": sorted(present - new.keys()),
+        "left_without_agents": sorted(
+            id for id in present & new.keys() if new[id].scope.agents == () and (not old or old[id].scope.agents != ())
+        ),
+    }
 
 
 def _described(id: str, user: User) -> Json:

@@ -49,7 +49,8 @@ def run(invocation: Invocation, id: str | None, request: Json | None, *, waits: 
             return INTERRUPTED
         return 0 if mission["state"] == "completed" else 1
 
-    return with_client(invocation, work, runs=(request["agent"],) if request and request["agent"] else ())
+    runs = (request["agent"],) if request and request["agent"] else ()
+    return with_client(invocation, work, runs=runs, resumes=request is None)
 
 
 async def _exists(client: Client, id: str) -> bool:

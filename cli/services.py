@@ -1,5 +1,6 @@
 """Starting the broker, a worker and `serve` in this process."""
 
+import asyncio
 import os
 import socket
 import sys
@@ -23,9 +24,12 @@ from .stopping import collect_rarely, stopped_by, until_signalled
 
 if TYPE_CHECKING:
     from ..actors.runtime import Runtime
+    from ..broker.deployment import Deployment
+    from ..broker.embedded import EmbeddedServer
 
 HTTP_HOST, HTTP_PORT = "127.0.0.1", 7420
 Endpoint = tuple[str, int]
+_LOGINS_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -55,9 +59,9 @@ async def up(settings: Settings, http: Endpoint | None, *, reload: bool = False)
     check_agents(settings, ())
     home = Home.from_environment()
     async with AsyncExitStack() as stack:
-        address, hint = find_server(home), ""
+        address, server = find_server(home), None
         if address is None or (embedded_files.is_running(home) and address == embedded_address(home)):
-            address, hint = await start_broker(stack, home, settings)
+            address, server = await start_broker(stack, home, settings)
         if reload:
             from .reloading import Reloading
 
@@ -70,36 +74,58 @@ async def up(settings: Settings, http: Endpoint | None, *, reload: bool = False)
             from .syncing import continuously
 
             await stack.enter_async_context(continuously(address, home, link))
-        agents = list(settings.agents)
+        deployment = await _open_beside(stack, address, home)
+        users = list((await deployment.directory.roster()).users or ())
+        if server:
+            server.set_users(users)
+            await stack.enter_async_context(stopped_by(_keep_logins(server, deployment)))
+        agents, hint = list(settings.agents), server.cli_hint() if server else ""
         lines = {"agents": ", ".join(agents), "broker": str(address), "NATS CLI": hint, "HTTP": url}
         # In a log, the link would be anybody's who reads it.
-        if sys.stderr.isatty() and (user := _console_user(settings, link and link.user)):
-            lines["console"] = await _sign_in_link(address, home, url, user)
+        if sys.stderr.isatty() and (user := _console_user(users, link and link.user)):
+            lines["console"] = await _sign_in_link(deployment, url, user)
         else:
             lines["console"] = f"{url}, with a link from `remit token USER --link {url}`"
-        lines["users"] = str(home.path / logins.context_of("NAME")) if hint and settings.users else ""
-        someone = f" --user {next(iter(settings.users))}" if settings.users and "me" not in settings.users else ""
+        lines["users"] = str(home.path / logins.context_of("NAME")) if hint and users else ""
+        someone = f" --user {users[0]}" if users and "me" not in users else ""
         lines["try"] = f'remit run {agents[0]} "..."{someone}'
         table = "".join(f"  {name:<9} {one_line(value)}\n" for name, value in lines.items() if value)
         print(f"\nRemit is up. Ctrl-C stops it.\n{table}", file=sys.stderr, flush=True)
         await _until_stopped()
 
 
-def _console_user(settings: Settings, of_device: str | None) -> str | None:
+def _console_user(users: Sequence[str], of_device: str | None) -> str | None:
     user = of_device or os.environ.get("REMIT_USER", "").strip() or "me"
-    return user if not settings.users or user in settings.users else None
+    return user if not users or user in users else None
 
 
-async def _sign_in_link(address: ServerAddress, home: Home, url: str, user: str) -> str:
+async def _open_beside(stack: AsyncExitStack, address: ServerAddress, home: Home) -> "Deployment":
+    """On a connection that outlasts reloads."""
+    from ..broker.connection import connect
     from ..broker.deployment import open_deployment
-    from .credentials import sign_in_link
-    from .session import connect_as_service
 
-    async with AsyncExitStack() as stack:
+    connection = await connect(address, name="remit up", forever=True)
+    stack.push_async_callback(connection.close)
+    return await open_deployment(connection, home)
+
+
+async def _keep_logins(server: "EmbeddedServer", deployment: "Deployment") -> None:
+    """Or a removed user's password would still work for whoever gets the name next."""
+    while True:
+        await asyncio.sleep(_LOGINS_SECONDS)
         try:
-            link = await sign_in_link(await open_deployment(await connect_as_service(stack, address), home), user, url)
+            server.set_users(list((await deployment.directory.roster()).users or ()))
         except RemitError as error:
-            return f"{url} ({error.message})"
+            log.error("the broker keeps its earlier logins for now", cause=error.message)
+
+
+async def _sign_in_link(deployment: "Deployment", url: str, user: str) -> str:
+    from .credentials import sign_in_link
+
+    try:
+        link = await sign_in_link(deployment, user, url)
+    except RemitError as error:
+        return f"{url} ({error.message})"
     return f"{link} (signs in {user}, once)"
 
 
@@ -126,20 +152,20 @@ def nothing_up() -> RemitError:
     return RemitError("unreachable", "no broker is up: start `remit up` in this folder, or set NATS_URL")
 
 
-async def start_broker(stack: AsyncExitStack, home: Home, settings: Settings) -> tuple[ServerAddress, str]:
-    """The embedded broker's address, and how to point the NATS CLI at it."""
+async def start_broker(stack: AsyncExitStack, home: Home, settings: Settings) -> tuple[ServerAddress, "EmbeddedServer"]:
+    """The roster cannot be read yet, and this file may be older, so the logins are those of the last start."""
     from ..broker.embedded import EmbeddedServer
 
-    server = EmbeddedServer(home, settings.users)
-    return await stack.enter_async_context(server), server.cli_hint()
+    server = EmbeddedServer(home, logins.users_in(home) or settings.users)
+    return await stack.enter_async_context(server), server
 
 
 async def start_runtime(
-    stack: AsyncExitStack, address: ServerAddress, home: Home, settings: Settings, name: str
+    stack: AsyncExitStack, address: ServerAddress, home: Home, settings: Settings, name: str, *, adopts: bool = True
 ) -> "Runtime":
     from ..actors.runtime import open_runtime
 
-    opening = open_runtime(address, home, settings, name=name, serves=name != "worker", works=name != "serve")
+    opening = open_runtime(address, home, settings, name=name, adopts=adopts, works=name != "serve")
     runtime = await stack.enter_async_context(opening)
     await stack.enter_async_context(stopped_by(runtime.deployment.keys.watch()))
     return runtime

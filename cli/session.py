@@ -19,6 +19,7 @@ from . import stopping
 from .client import OUTAGES, Broker, Client
 from .inert import as_json
 from .invocation import Invocation
+from .matching import compare_with_workers
 
 if TYPE_CHECKING:
     from ..broker.deployment import Deployment
@@ -30,13 +31,27 @@ _RETRY_SECONDS = 0.2
 
 
 def with_client(
-    invocation: Invocation, work: Callable[[Client], Awaitable[T]], *, runs: tuple[str, ...] | None = None
+    invocation: Invocation,
+    work: Callable[[Client], Awaitable[T]],
+    *,
+    runs: tuple[str, ...] | None = None,
+    resumes: bool = False,
 ) -> T:
     """`work` must be safe to repeat: a neighbour's broker may be starting, or stop with the command that owns it.
 
     With `runs`, a worker is started too where nothing is up, and its configuration must define those agents.
+    Workers that are up must not run them from another configuration, unless the command only `resumes` a mission.
     """
-    user, home = invocation.acting_user, Home.from_environment()
+    user, home, is_compared = invocation.acting_user, Home.from_environment(), False
+
+    async def compare(client: Client, address: ServerAddress) -> None:
+        nonlocal is_compared
+        is_named = invocation.config is not None
+        if client.broker != "own" and not is_compared and (is_named or (runs is not None and invocation.has_settings)):
+            # Someone with a user's login runs no worker, and a file that lies in their folder is not meant.
+            refuses = runs is not None and not resumes and (is_named or address.remit_user is None)
+            await compare_with_workers(invocation, client, runs or (), refuses=refuses)
+        is_compared = True
 
     async def attempt(stack: AsyncExitStack, address: ServerAddress, broker: Broker) -> T:
         own_inbox = dataclasses.replace(address, inbox_prefix=address.inbox_prefix or subjects.inbox(user))
@@ -45,7 +60,9 @@ def with_client(
         client = Client(connection, user, broker)
         may_serve = broker == "remote" and runs is not None and address.remit_user is None
         if broker == "own" or (may_serve and await _must_serve(invocation, client)):
-            await _start_services(stack, invocation, home, address, runs)
+            await _start_services(stack, invocation, home, address, runs, lambda: compare(client, address))
+        else:
+            await compare(client, address)
         return await work(client)
 
     configure_logs(default_level="error")
@@ -129,8 +146,14 @@ async def _must_serve(invocation: Invocation, client: Client) -> bool:
 
 
 async def _start_services(
-    stack: AsyncExitStack, invocation: Invocation, home: Home, address: ServerAddress, runs: tuple[str, ...] | None
+    stack: AsyncExitStack,
+    invocation: Invocation,
+    home: Home,
+    address: ServerAddress,
+    runs: tuple[str, ...] | None,
+    before_worker: Callable[[], Awaitable[None]],
 ) -> None:
+    from ..actors.users import difference
     from ..config.settings import Settings
     from . import services
 
@@ -139,6 +162,9 @@ async def _start_services(
         services.check_agents(settings, runs)
     runtime = await services.start_runtime(stack, address, home, settings, "command")
     await services.start_serve(stack, runtime, home, (services.HTTP_HOST, 0), Settings())
+    if notice := await difference(runtime.deployment, settings):
+        print(f"Note: {notice}.", file=sys.stderr)
+    await before_worker()
     if runs is not None:
         await services.start_worker(stack, runtime, settings, ())
         stack.callback(_explain_delay, runtime.writes)

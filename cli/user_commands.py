@@ -8,6 +8,12 @@ from .invocation import Invocation, config_option, json_option, pass_invocation
 
 _USUAL_DAYS, _MOST_DAYS = 30, 366
 _yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
+_same_person_option = click.option(
+    "--same-person",
+    metavar="NAME",
+    multiple=True,
+    help="The data still stored under this returning name is its new holder's own.  [repeatable]",
+)
 
 
 @click.group(invoke_without_command=True)
@@ -24,29 +30,31 @@ def users(invocation: Invocation) -> None:
 
 @users.command()
 @_yes_option
+@_same_person_option
 @json_option
 @config_option
 @pass_invocation
-def apply(invocation: Invocation, yes: bool) -> None:
+def apply(invocation: Invocation, yes: bool, same_person: tuple[str, ...]) -> None:
     """Make this file's [users] the deployment's.
 
     Every process follows within a second. Whoever is no longer listed loses their tokens.
     """
     from . import roster
 
-    roster.apply(invocation, asks=not yes)
+    roster.apply(invocation, same_person, asks=not yes)
 
 
 @users.command()
 @_yes_option
+@_same_person_option
 @json_option
 @config_option
 @pass_invocation
-def clear(invocation: Invocation, yes: bool) -> None:
+def clear(invocation: Invocation, yes: bool, same_person: tuple[str, ...]) -> None:
     """Drop the users, so that any name has full rights."""
     from . import roster
 
-    roster.clear(invocation, asks=not yes)
+    roster.clear(invocation, same_person, asks=not yes)
 
 
 @users.command()
@@ -61,9 +69,10 @@ def nats(invocation: Invocation, out: Path, url: str | None) -> None:
     Each of this file's [users] gets a NATS CLI context that reaches only their own subjects, and workers and `serve`
     get one that reaches all. Run it again after changing [users]; passwords are kept.
     """
-    from . import credentials
+    from . import credentials, roster
 
     credentials.write_nats(invocation, out, url)
+    roster.note_logins(out)
 
 
 @click.command()

@@ -7,6 +7,7 @@ from .ids import Actor
 from .values import Value
 
 EVERYTHING = "*"
+_HOW_TO_JOIN = "the operator adds a name to [users] and runs `remit users apply`"
 
 
 class Scope(Value):
@@ -56,7 +57,7 @@ class Roster(Value):
 
     def require(self, id: str) -> User:
         if (user := self.get(id)) is None:
-            raise RemitError("forbidden", f"{id!r} is not one of this deployment's users")
+            raise RemitError("forbidden", f"{id!r} is not one of this deployment's users; {_HOW_TO_JOIN}")
         return user
 
     def actor(self, id: str) -> Actor:

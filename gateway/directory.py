@@ -38,6 +38,7 @@ def _named(cards: list[Card], name: str) -> list[Card]:
 def _entry(card: Card, present: list[Presence], rights: Rights) -> Json:
     workers = [
         {"id": each.worker, "host": each.host, "started": timestamp(each.started), "version": each.versions[card.name]}
+        | {"file": each.file, "file_version": each.file_version}
         for each in present
         if card.name in each.versions
     ]

@@ -1,0 +1,49 @@
+"""Which configuration file a worker runs, and in which version, so that a command can compare its own."""
+
+import hashlib
+import json
+import socket
+import tomllib
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_NOT_THE_WORKERS = ("users", "roles")
+_SCHEMAS = ("input_schema", "output_schema")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Both digests are shown to users, so neither gives away a path or a setting."""
+
+    file: str
+    """Of the machine and the path."""
+    version: str
+    """Of the settings, less comments, layout and users, and of the Python and schema files that they name."""
+    agents: tuple[str, ...]
+
+
+def origin_of(path: Path) -> Origin:
+    """Runs and checks nothing. A file that cannot be read has a version that no worker runs."""
+    file, version = _digest(f"{socket.gethostname()} {path.resolve()}"), ""
+    agents: dict[str, Any] = {}
+    with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError):
+        data = tomllib.loads(path.read_text("utf-8-sig"))
+        agents = dict(data.get("agents", {}))
+        flows = (agent.get("workflow", "").rpartition(":")[0] for agent in agents.values())
+        code = [name for name in (*data.get("tools", ()), *flows) if name.strip().lower().endswith(".py")]
+        tables = [table for agent in agents.values() for table in (agent, *agent.get("skills", {}).values())]
+        schemas = [name for table in tables for key in _SCHEMAS if isinstance(name := table.get(key), str)]
+        named = {name: _text(path.parent, name) for name in (*code, *schemas)}
+        settings = {key: value for key, value in data.items() if key not in _NOT_THE_WORKERS}
+        version = _digest(json.dumps([settings, named], sort_keys=True, default=str))
+    return Origin(file, version, tuple(agents))
+
+
+def _text(folder: Path, name: str) -> str:
+    return (folder / Path(name.strip()).expanduser()).read_text("latin-1")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]
