@@ -70,7 +70,7 @@ async def refuse_inheritance(deployment: Deployment, roster: Roster, same_people
         raise RemitError(
             "conflict",
             f"data of an earlier user is still stored under {_listed(held)}, and whoever gets the name could read it. "
-            f"Erase it with `remit erase --everything --owner {name}`, or add `--same-person {name}` if it is theirs",
+            f"If it is theirs, add `--same-person {name}`; if not, run `remit erase --everything --owner {name}`",
         )
 
 

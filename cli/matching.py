@@ -21,7 +21,9 @@ async def compare_with_workers(invocation: Invocation, client: Client, agents: S
         if error.code in OUTAGES and client.broker == "neighbour's":
             raise
         return  # The command's own request meets the same, and knows what to do about it.
-    if strangers := _run_from_elsewhere(origin, entries, agents, is_named=is_named):
+    # Beside an embedded broker, a copy is another project: its tools would work on the files of another folder.
+    takes_copies = client.broker == "remote"
+    if strangers := _run_from_elsewhere(origin, entries, agents, is_named=is_named, takes_copies=takes_copies):
         problem = f"the worker that is up runs {', '.join(strangers[:5])} from another configuration than {path}"
         if refuses:
             how = "leave out --config" if is_named else "run this in another folder"
@@ -38,9 +40,11 @@ async def compare_with_workers(invocation: Invocation, client: Client, agents: S
         )
 
 
-def _run_from_elsewhere(origin: Origin, entries: list[Json], agents: Sequence[str], *, is_named: bool) -> list[str]:
+def _run_from_elsewhere(
+    origin: Origin, entries: list[Json], agents: Sequence[str], *, is_named: bool, takes_copies: bool
+) -> list[str]:
     def is_ours(worker: Json) -> bool:
-        return worker["file"] == origin.file or _is_current(worker, origin)
+        return worker["file"] == origin.file or (takes_copies and _is_current(worker, origin))
 
     # A deployment may have several files, so an agent that this one lacks is foreign only if no worker runs this one.
     is_apart = is_named and not any(map(is_ours, _workers(entries)))

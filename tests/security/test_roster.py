@@ -109,6 +109,8 @@ async def test_under_up_an_edit_changes_no_users_and_logins_follow_the_roster(te
     await eventually(lambda: "Reloaded" in up.output)
     await succeeds(team, "run", "b", "Go.", env=own)
     assert "until `remit users apply`" in up.output
+    (team.folder / "copy.toml").write_text(team.config.read_text())
+    assert "another configuration" in (await team.remit("--config", "copy.toml", "run", "b", "Go.", env=own))[2]
 
     context, kept = team.folder / ".remit/users/bob.json", team.folder / "kept.json"
 
