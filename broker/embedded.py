@@ -20,7 +20,7 @@ from . import embedded_files as files
 from .address import ServerAddress, embedded_address
 from .embedded_binary import Binary, find_binary
 from .home import MIN_KEY_LENGTH, Home, new_secret
-from .logins import SERVICE, Login, jetstream_setting, keep_users, users_setting
+from .logins import SERVICE, Login, jetstream_setting, keep_users, users_in, users_setting
 
 log = structlog.get_logger()
 
@@ -75,6 +75,15 @@ class EmbeddedServer:
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
+
+    def set_users(self, users: Collection[str]) -> None:
+        """Changes the logins while it runs, which disconnects whoever loses theirs. No users changes nothing."""
+        if users and not set(users) == set(self._users) == set(users_in(self._home)):
+            port = urlsplit(embedded_address(self._home).urls[0]).port or USUAL_PORT
+            self._logins = [self._logins[0], *keep_users(self._home, users, _url(port))]
+            self._home.write(files.CONFIG, self._configuration(port))
+            self._users = users
+            self._server.send_signal(signal.SIGHUP)
 
     def _keep_users(self, port: int) -> list[Login]:
         # A command that runs without the configuration must not cost the users their passwords.

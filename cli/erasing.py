@@ -52,7 +52,7 @@ def _as_operator(invocation: Invocation, user: str) -> Json:
 
     async def attempt(stack: AsyncExitStack, address: ServerAddress, _: Broker) -> Json:
         # A runtime, so that running missions stop even where no other process is up.
-        runtime = await stack.enter_async_context(open_runtime(address, home, settings, name="erase", serves=False))
+        runtime = await stack.enter_async_context(open_runtime(address, home, settings, name="erase", adopts=False))
         return {"user": user, "done": True} | await erase_user(runtime.deployment, user, SYSTEM)
 
     configure_logs(default_level="error")
