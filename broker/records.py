@@ -5,7 +5,7 @@ Keys and edits share a stream, so one position follows both. Below `remit.record
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from msgspec import Struct, json
@@ -26,6 +26,9 @@ from .wrapping import wrapping_in
 
 MAX_EDIT_BYTES = 256_000
 
+Gate = Callable[[], Awaitable[object]]
+"""Awaited when nothing else stands in an edit's way. It stops the edit by raising."""
+
 
 class Author(Struct, frozen=True):
     actor: Actor
@@ -44,6 +47,8 @@ class Record:
     """Those to write with. None that a worker has made is among them."""
     entries: list[Entry] = field(default_factory=list[Entry])
     """As they arrived."""
+    arrivals: dict[str, int] = field(default_factory=dict[str, int])
+    """By edit, when those of other deployments got here, which may be long after they were made."""
     sealed: int = 0
     """Edits for which it has no key."""
     is_erased: bool = False
@@ -88,14 +93,25 @@ class Records:
             record.keys, record.by_era, record.entries, record.sealed, record.is_erased = {}, {}, [], 0, True
         elif kind == "edit":
             record.sequence = message.seq
-            await self._take_edit(record, message.data)
+            await self._take_edit(record, message)
         elif not record.is_erased and (key := await self._keys.unwrap(record.id.user, message.subject, message.data)):
             record.keys[key.id] = key
             if not (wrapping := wrapping_in(message.subject, message.data)).grant:
                 record.by_era[wrapping.era] = key
 
-    async def write(self, id: RecordId, edit: str, author: Author, decide: Callable[[Record], Json]) -> Record:
-        """Sets the fields that `decide` returns, once for each `edit` id. It runs anew after a conflict."""
+    async def write(
+        self,
+        id: RecordId,
+        edit: str,
+        author: Author,
+        decide: Callable[[Record], Json],
+        gate: Gate | None = None,
+        after: int = 0,
+    ) -> Record:
+        """Sets the fields that `decide` returns, once for each `edit` id. It runs anew after a conflict.
+
+        The edit's clock is later than `after`.
+        """
         await self._permit("write", id)
         while True:
             record = await self.read(id)
@@ -105,12 +121,14 @@ class Records:
                 return record
             if len(plain := json.encode(Edited(values, author.actor.name))) > MAX_EDIT_BYTES:
                 raise RemitError("too_large", f"one change to a record is at most {MAX_EDIT_BYTES:,} bytes")
+            if gate:
+                await gate()
             key = await self._key_for_writing(record)
             envelope = Edit(
                 v=edits.FORMAT,
                 id=edit,
                 of=id,
-                clock=max([time.time_ns() // 1000, *(entry.edit.clock + 1 for entry in record.history)]),
+                clock=max([time.time_ns() // 1000, after + 1, *(entry.edit.clock + 1 for entry in record.history)]),
                 device=self._writer.device,
                 writer=self._writer.id,
                 actor=Actor(author.actor.kind, author.actor.id),
@@ -132,14 +150,16 @@ class Records:
         for part in ("key.>", "edit"):
             await self._streams.delete_before(subjects.RECORDS, subjects.record(id, part), 2**63, erase=True)
 
-    async def _take_edit(self, record: Record, data: bytes) -> None:
-        found = edits.from_bytes(data)
+    async def _take_edit(self, record: Record, message: Delivery) -> None:
+        found = edits.from_bytes(message.data)
         edit, public_key = found.edit, await self._keys.public_key_of(found.edit.writer, record.id.user)
         if edit.of != record.id or not (public_key and verifies(public_key, found.signature, found.signed)):
             raise RemitError("damaged", f"record {record.id} is damaged: an edit's signature does not match")
         if key := record.keys.get(edit.sealed.key):
             plain = key.open(edit.sealed, edits.place_of(record.id, edit.id))
             record.entries.append(Entry(edit, json.decode(plain, type=Edited)))
+            if (writer := await self._keys.certificate_of(edit.writer)) and not self._keys.is_own(writer):
+                record.arrivals.setdefault(edit.id, message.stored_at // 1000)
         elif not record.is_erased:
             record.sealed += 1
 

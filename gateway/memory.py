@@ -2,16 +2,18 @@
 
 import asyncio
 import heapq
+import itertools
 import secrets
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from ..actors.erasure import erase_record
 from ..broker import subjects
+from ..broker.command_keys import KeyedCommand
 from ..broker.records import Author
 from ..events.definition import Card
-from ..events.edits import RecordId
+from ..events.edits import RecordId, id_from
 from ..events.errors import RemitError, suggestion
 from ..events.ids import checked_id
 from ..events.rights import Rights
@@ -23,9 +25,10 @@ from ..tools.memory.store import Memory, keep
 from ..tools.memory.view import current_view, notes_for
 from .access import Caller, Verbs
 from .fitting import Listing
-from .requests import Name, Paged, Request
+from .requests import CommandKey, Name, Paged, Request
 
 _OPENING_SECONDS = 25
+_OVERTAKEN = "overtaken: the notes changed in the meantime, so nothing was written; read them again"
 
 
 class List(Paged, frozen=True, kw_only=True):
@@ -36,9 +39,16 @@ class Forget(Request, frozen=True, kw_only=True):
     id: Name
 
 
+class SeenNotes(Struct, frozen=True):
+    text: str
+
+
 class Notes(Request, frozen=True, kw_only=True):
     agent: Name
     text: Annotated[str, Meta(max_length=4000)] | None = None
+    before: SeenNotes | None = None
+    """What the caller saw. Other notes are not replaced."""
+    key: CommandKey | None = None
 
 
 async def list_(caller: Caller, request: List) -> Listing:
@@ -73,20 +83,56 @@ async def forget(caller: Caller, request: Forget) -> Json:
 async def notes(caller: Caller, request: Notes) -> Json:
     """With `text`, it takes the place of the notes, whose earlier wording is erased."""
     _require_owner(caller, request)
-    deployment, actor, agent = caller.deployment, caller.roster.actor(caller.id), checked_id(request.agent, "agent")
-    earlier = await notes_for(deployment, caller.id, agent)
-    text = (request.text or "").removeprefix("\ufeff").replace("\r\n", "\n").strip()
+    agent, text = checked_id(request.agent, "agent"), _tidied(request.text or "")
+    earlier = await notes_for(caller.deployment, caller.id, agent)
     if text or not earlier:
         card = await _card(caller, agent)
         if text and card.version and not await _reads_notes(caller, card):
             raise RemitError("bad_request", f"the agent {quoted(agent)} reads no notes; it needs memory = true")
     if request.text is None:
         return {"agent": agent, "text": earlier[-1].text if earlier else ""}
-    if text:
-        await keep(deployment, caller.id, NOTES, Memory(secrets.token_hex(16), agent, text), Author(actor))
-    for each in earlier:
-        await erase_record(deployment, RecordId(caller.id, NOTES, each.id), actor, wait=False)
+    before = request.before and _tidied(request.before.text)
+    asked = {"agent": agent, "text": text, "before": before}
+    command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asked) if request.key else None
+    if not (command and await command.is_done()):
+        await _replace_notes(caller, agent, text, before, command)
+    await _erase_replaced_notes(caller, agent)
     return {"agent": agent, "text": text}
+
+
+async def _replace_notes(
+    caller: Caller, agent: str, text: str, before: str | None, command: KeyedCommand | None
+) -> None:
+    """Each wording takes the first unused id of a series, so of two that replace the same one, only one is stored."""
+    deployment, view = caller.deployment, await current_view(caller.deployment, caller.id, NOTES)
+    series = (id_from(f"notes {deployment.id} {agent} {n}") for n in itertools.count())
+    id, earlier = next(id for id in series if not view.has_had(id)), view.of_agent(agent)
+    now = earlier[-1].text if earlier else ""
+    if before is not None and now not in (before, text):
+        raise RemitError("conflict", _OVERTAKEN)
+    id, edit = (await command.bind(id), command.id) if command else (id, secrets.token_hex(8))
+    memory = Memory(id, agent, text, clock=earlier[-1].clock if earlier else 0)
+    try:
+        is_kept = await keep(deployment, caller.id, NOTES, memory, Author(caller.roster.actor(caller.id)), edit)
+    except RemitError as error:
+        if error.code != "conflict":
+            raise
+        is_kept = False
+    # Without `before`, it counts as having come just before the one that took its id.
+    if not is_kept and before is not None:
+        raise RemitError("conflict", _OVERTAKEN)
+    if command:
+        await command.mark_done()
+
+
+async def _erase_replaced_notes(caller: Caller, agent: str) -> None:
+    found, actor = await notes_for(caller.deployment, caller.id, agent), caller.roster.actor(caller.id)
+    for each in found[:-1] if found and found[-1].text else found:
+        await erase_record(caller.deployment, RecordId(caller.id, NOTES, each.id), actor, wait=False)
+
+
+def _tidied(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
 
 
 async def _card(caller: Caller, agent: str) -> Card:

@@ -21,7 +21,7 @@ async def get(caller: Caller, request: requests.Get) -> Json:
     mission = await _mission(caller, request)
     caller = await caller.renewed() if request.wait else caller
     return mission | {
-        "proposals": [await with_change(caller, mission["user"], each) for each in mission["proposals"]],
+        "proposals": [await with_change(caller, mission["user"], mission["id"], each) for each in mission["proposals"]],
         "questions": [await with_held(caller, mission["user"], mission["id"], each) for each in mission["questions"]],
     }
 
@@ -59,7 +59,7 @@ async def inbox(caller: Caller, request: requests.Paged) -> Listing:
     items, next = await caller.views.waiting(
         inboxes, items_of, owner=request.owner, limit=request.limit, after=request.after
     )
-    items = [await with_change(caller, item["owner"], item) for item in items]
+    items = [await with_change(caller, item["owner"], item["mission"], item) for item in items]
     return Listing("items", [await with_held(caller, item["owner"], item["mission"], item) for item in items], next)
 
 

@@ -1,14 +1,22 @@
 """What a proposal would change in a record. It is worked out when asked for, so `before` is the value of now."""
 
+from ..events.edits import DELETED
 from ..events.errors import RemitError
+from ..events.ids import TaskId
 from ..events.values import Json
+from ..tools.workspace.overtaking import proposed_at, values_when_proposed
 from ..tools.workspace.shelf import Shelf
 from ..tools.workspace.tools import WRITES
 from .access import Caller
 from .records import known_modules, may_see
 
+_HIDDEN = "only the record's owner is shown its present values"
+_OVERTAKEN = (
+    "overtaken: {} changed after this was proposed. Approving writes nothing; the agent is told, and can ask anew"
+)
 
-async def with_change(caller: Caller, owner: str, item: Json) -> Json:
+
+async def with_change(caller: Caller, owner: str, mission: str, item: Json) -> Json:
     """Only the owner is shown `before`. The right to approve a call is no right to read a record."""
     name, _, verb = item.get("tool", "").rpartition("_")
     if verb not in WRITES or item["state"] != "pending" or item["arguments"] is None:
@@ -22,12 +30,20 @@ async def with_change(caller: Caller, owner: str, item: Json) -> Json:
     id = after.pop("id", "")
     fields = {field: {"after": value} for field, value in after.items()}
     change: Json = {"record": f"{name}/{id}", "action": verb, "fields": fields}
-    if caller.id != owner or not may_see(caller, name):
-        return item | {"change": change | {"note": "only the record's owner is shown its present values"}}
+    is_shown = caller.id == owner and may_see(caller, name)
+    shelf, task = Shelf(caller.deployment, owner, module), TaskId(owner, mission, item["task"])
     try:
-        before = (await Shelf(caller.deployment, owner, module).get(id)).values
+        record = await shelf.load(id)
+        before = shelf.row(record).values
+        seen = values_when_proposed(
+            record, task, await proposed_at(caller.deployment, task, item["id"]), module.defaults
+        )
     except RemitError as error:
-        return item | {"change": change | {"note": error.message}}
+        return item | {"change": change | {"note": error.message if is_shown else _HIDDEN}}
+    if names := shelf.overtaken(record, {DELETED: True} if verb == "delete" else after, seen):
+        change |= {"overtaken": names, "note": _OVERTAKEN.format(", ".join(names))}
+    if not is_shown:
+        return item | {"change": {"note": _HIDDEN} | change}
     if verb == "delete":
         after = {field: None for field, value in before.items() if value not in (None, "", [])}
     fields = {field: {"before": before.get(field), "after": value} for field, value in after.items()}

@@ -2,12 +2,15 @@
 
 import asyncio
 import secrets
+from dataclasses import replace
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import asdict
 
+from ..broker.command_keys import KeyedCommand
 from ..broker.records import Author
-from ..events.edits import DELETED
+from ..events.edits import DELETED, id_from
 from ..events.errors import RemitError, suggestion
 from ..events.rights import EVERYTHING, Rights
 from ..events.values import Json
@@ -20,7 +23,7 @@ from ..tools.workspace.shelf import Shelf
 from ..tools.workspace.shipped import SHIPPED
 from .access import Caller, Verbs
 from .fitting import Listing, page
-from .requests import Name, Offset, Paged, Request
+from .requests import CommandKey, Name, Offset, Paged, Request
 
 _OPENING_SECONDS = 25
 
@@ -45,6 +48,7 @@ class Create(Request, frozen=True, kw_only=True):
     module: Name
     values: Json
     id: Name | None = None
+    key: CommandKey | None = None
 
 
 class OnRecord(Request, frozen=True, kw_only=True):
@@ -55,7 +59,13 @@ class Read(OnRecord, frozen=True, kw_only=True):
     offset: Offset | None = None
 
 
-class Update(OnRecord, frozen=True, kw_only=True):
+class Delete(OnRecord, frozen=True, kw_only=True):
+    before: Json | None = None
+    """The values that the caller saw. Nothing is written over others."""
+    key: CommandKey | None = None
+
+
+class Update(Delete, frozen=True, kw_only=True):
     values: Json
 
 
@@ -106,24 +116,30 @@ async def history(caller: Caller, request: Read) -> Json:
 
 
 async def create(caller: Caller, request: Create) -> Json:
-    shelf = await _shelf(caller, request, request.module)
-    id = request.id or secrets.token_hex(8)
-    return {"record": str(await shelf.create(id, request.values, *_new_edit(caller)))}
+    shelf, edit, author = await _editing(caller, request, await _shelf(caller, request, request.module))
+    return {"record": str(await shelf.create(request.id or id_from(f"record {edit}"), request.values, edit, author))}
 
 
 async def update(caller: Caller, request: Update) -> Json:
     shelf, id = await _named(caller, request)
-    return {"record": str(await shelf.update(id, request.values, *_new_edit(caller)))}
+    shelf, edit, author = await _editing(caller, request, shelf)
+    return {"record": str(await shelf.update(id, request.values, edit, author, shelf.basis(request.before)))}
 
 
-async def delete(caller: Caller, request: OnRecord) -> Json:
+async def delete(caller: Caller, request: Delete) -> Json:
     shelf, id = await _named(caller, request)
-    return {"record": str(await shelf.delete(id, *_new_edit(caller)))}
+    shelf, edit, author = await _editing(caller, request, shelf)
+    return {"record": str(await shelf.delete(id, edit, author, shelf.basis(request.before)))}
 
 
-def _new_edit(caller: Caller) -> tuple[str, Author]:
+async def _editing(caller: Caller, request: Create | Update | Delete, shelf: Shelf) -> tuple[Shelf, str, Author]:
+    """The shelf to write to, the edit's id and its author."""
     Rights(caller.id, caller.user, ()).check_write("editing a record")
-    return secrets.token_hex(8), Author(caller.roster.actor(caller.id))
+    author = Author(caller.roster.actor(caller.id))
+    if request.key is None:
+        return shelf, secrets.token_hex(8), author
+    command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asdict(request) | {"owner": None})
+    return replace(shelf, gate=command.bind), command.id, author
 
 
 async def _named(caller: Caller, request: OnRecord) -> tuple[Shelf, str]:
@@ -156,6 +172,6 @@ VERBS: Verbs = {
     "record_get": (Read, get),
     "record_create": (Create, create),
     "record_update": (Update, update),
-    "record_delete": (OnRecord, delete),
+    "record_delete": (Delete, delete),
     "record_history": (Read, history),
 }

@@ -130,8 +130,12 @@ async def records(ann, request):
     await ann.press("Edit")
     await ann.fill(title="Bread", tags="shop\n today ", due="2027-03-04")
     await ann.page.get_by_label("Done").check()
+    (record,) = (await request("record_list", module="todo"))["records"]
+    await request("record_update", record=record["record"], values={"title": "Rolls"})
     await ann.press("Save", "dialog")
-    await ann.sees("2 changes")
+    await ann.sees("Title is now “Rolls”")
+    await ann.press("Save", "dialog")
+    await ann.sees("3 changes")
     (record,) = (await request("record_list", module="todo"))["records"]
     assert [record["values"][key] for key in ("title", "tags", "done")] == ["Bread", ["shop", "today"], True]
     await ann.confirm("Delete")
@@ -147,6 +151,9 @@ async def records(ann, request):
 async def memory(ann, request):
     await ann.open("memory/aide", MARKUP)
     await ann.fill(text="Call me Jo.")
+    await request("memory_notes", agent="aide", text="From my phone.")
+    await ann.press("Save notes")
+    await ann.sees("They are now “From my phone.”")
     await ann.press("Save notes")
     await ann.page.get_by_text("Your notes are saved.").wait_for()
     await ann.fill(text="Not saved yet.")

@@ -31,9 +31,16 @@ def memory_id(mission: str, seed: str) -> str:
     return id_from(mission) + id_from(seed)
 
 
-async def keep(deployment: Deployment, user: str, module: str, memory: Memory, author: Author) -> None:
+async def keep(
+    deployment: Deployment, user: str, module: str, memory: Memory, author: Author, edit: str = "made"
+) -> bool:
+    """False if another edit was first to take its id. It is stored with a later clock than the one it has."""
     values = {"agent": memory.agent, "text": memory.text, "about": memory.about, "untrusted": memory.untrusted}
-    await deployment.records.write(RecordId(user, module, memory.id), "made", author, lambda _: values)
+    id = RecordId(user, module, memory.id)
+    record = await deployment.records.write(
+        id, edit, author, lambda record: {} if record.entries else values, after=memory.clock
+    )
+    return any(entry.edit.id == edit for entry in record.entries)
 
 
 async def made_in(deployment: Deployment, user: str, missions: list[str]) -> set[RecordId]:

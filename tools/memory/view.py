@@ -52,6 +52,16 @@ class View:
             self._drop(id)
             self._doubted.add(id)
 
+    def has_had(self, id: str) -> bool:
+        """Also one that is erased. One whose writing was cut off does not count."""
+        left = self._incomplete.get(id)
+        is_known = id in self.memories or id in self._withdrawn or id in self._doubted
+        return is_known or bool(left and (left.is_erased or left.sealed))
+
+    def of_agent(self, agent: str) -> list[Memory]:
+        """Oldest first."""
+        return sorted((each for each in self.memories.values() if each.agent == agent), key=lambda n: (n.clock, n.id))
+
     async def catch_up(self, deployment: Deployment) -> None:
         subject = subjects.record(RecordId(self._user, self._module, "*"), ">")
         async with self._lock:
@@ -118,8 +128,7 @@ async def current_view(deployment: Deployment, user: str, module: str) -> View:
 
 async def notes_for(deployment: Deployment, user: str, agent: str) -> list[Memory]:
     """The last counts. There are several only after an interrupted change, or changes on two devices."""
-    view = await current_view(deployment, user, NOTES)
-    return sorted((each for each in view.memories.values() if each.agent == agent), key=lambda n: (n.clock, n.id))
+    return (await current_view(deployment, user, NOTES)).of_agent(agent)
 
 
 async def _drop_what_is_erased(streams: Streams, views: _Views) -> None:

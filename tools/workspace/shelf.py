@@ -1,9 +1,10 @@
 """What can be done with one user's records of one module. Agents' tools and people's verbs both end here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...broker.deployment import Deployment
-from ...broker.records import Author, Record
+from ...broker.records import Author, Gate, Record
 from ...events.edits import DELETED, RecordId
 from ...events.errors import RemitError, suggestion
 from ...events.values import Json
@@ -13,6 +14,9 @@ from ..conforming import quoted
 from .schema import Module
 
 _MAX_WORDS = 20
+
+Basis = Callable[[Record], Json]
+"""Gives the values that whoever asks for a change took the record to have."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Shelf:
     deployment: Deployment
     user: str
     module: Module
+    gate: Gate | None = None
 
     async def find(
         self,
@@ -61,7 +66,10 @@ class Shelf:
         return record
 
     async def get(self, id: str) -> Row:
-        if (row := row_of(record := await self.load(id), self.module.defaults)) is None:
+        return self.row(await self.load(id))
+
+    def row(self, record: Record) -> Row:
+        if (row := row_of(record, self.module.defaults)) is None:
             raise _missing(record)
         return row
 
@@ -77,23 +85,46 @@ class Shelf:
                 raise RemitError("conflict", f"the id of record {record.id} is taken{by}")
             return whole or {DELETED: False}
 
-        return (await self.deployment.records.write(self._id(id), edit, author, decide)).id
+        return (await self.deployment.records.write(self._id(id), edit, author, decide, self.gate)).id
 
-    async def update(self, id: str, values: Json, edit: str, author: Author) -> RecordId:
+    async def update(self, id: str, values: Json, edit: str, author: Author, basis: Basis | None = None) -> RecordId:
         if not (checked := self.module.checked(values)):
             raise RemitError("bad_request", "name at least one field to change")
-        return await self._change(id, checked, edit, author)
+        return await self._change(id, checked, edit, author, basis)
 
-    async def delete(self, id: str, edit: str, author: Author) -> RecordId:
-        return await self._change(id, {DELETED: True}, edit, author)
+    async def delete(self, id: str, edit: str, author: Author, basis: Basis | None = None) -> RecordId:
+        return await self._change(id, {DELETED: True}, edit, author, basis)
 
-    async def _change(self, id: str, values: Json, edit: str, author: Author) -> RecordId:
+    def basis(self, before: Json | None) -> Basis | None:
+        """That of a caller who says which values they saw."""
+
+        def seen(record: Record) -> Json:
+            # A stored value may no longer pass its module's checks, so only the others are read as typed.
+            now = self.module.defaults | record.values
+            same = {name: value for name, value in (before or {}).items() if name in now and now[name] == value}
+            typed = {name: value for name, value in (before or {}).items() if name not in same}
+            return typed | self.module.checked(typed) | same
+
+        return seen if before else None
+
+    def overtaken(self, record: Record, values: Json, seen: Json) -> list[str]:
+        """The fields in which setting `values` would replace something else than was `seen`."""
+        now = self.module.defaults | record.values
+        touched = self.module.fields if DELETED in values else [name for name in values if name in self.module.fields]
+        return [
+            name for name in touched if name in seen and now[name] not in (seen[name], values.get(name, seen[name]))
+        ]
+
+    async def _change(self, id: str, values: Json, edit: str, author: Author, basis: Basis | None) -> RecordId:
         def decide(record: Record) -> Json:
             if not record.exists:
                 raise _missing(record)
+            if basis and (names := self.overtaken(record, values, basis(record))):
+                what = f"{', '.join(names)} of {record.id} changed in the meantime"
+                raise RemitError("conflict", f"overtaken: {what}, so nothing was written; read the record again")
             return values
 
-        return (await self.deployment.records.write(self._id(id), edit, author, decide)).id
+        return (await self.deployment.records.write(self._id(id), edit, author, decide, self.gate)).id
 
     def _id(self, id: str) -> RecordId:
         return RecordId(self.user, self.module.name, id)

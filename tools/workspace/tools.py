@@ -1,5 +1,6 @@
 """The six tools of a module."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -89,6 +90,7 @@ class RecordTool(Tool):
 
     async def _run(self, arguments: Json, run: Run) -> Any:
         from ...broker.records import Author
+        from .overtaking import proposed_at, values_when_proposed
         from .shelf import Shelf
 
         if run.recorded is None:
@@ -96,15 +98,19 @@ class RecordTool(Tool):
         task, key = run.recorded.task, run.context.idempotency_key
         shelf = Shelf(run.recorded.deployment, task.id.user, self.module)
         author, edit = Author(task.actor, task.id.mission, task.id.task, run.recorded.call.id), id_from(f"edit {key}")
+        basis = None
+        if self._verb in ("update", "delete") and any(each.call == author.call for each in task.proposals.values()):
+            clock = await proposed_at(shelf.deployment, task.id, author.call)
+            basis = partial(values_when_proposed, task=task.id, clock=clock, defaults=self.module.defaults)
         match self._verb:
             case "get":
                 return {"id": arguments["id"]} | (await shelf.get(arguments["id"])).values
             case "create":
                 return {"created": (await shelf.create(id_from(f"record {key}"), arguments, edit, author)).record}
             case "update":
-                return {"updated": (await shelf.update(arguments.pop("id"), arguments, edit, author)).record}
+                return {"updated": (await shelf.update(arguments.pop("id"), arguments, edit, author, basis)).record}
             case "delete":
-                return {"deleted": (await shelf.delete(arguments["id"], edit, author)).record}
+                return {"deleted": (await shelf.delete(arguments["id"], edit, author, basis)).record}
             case _:
                 found = await shelf.find(**arguments)
                 cut = found.next and f"only {len(found.rows)} records are here; give `next` as `after` for more"

@@ -18,8 +18,8 @@ export function changeTable(fields) {
 
 export function proposed({ change, arguments: given }) {
   if (!change) return changeTable(Object.entries(given ?? {}).map(([name, after]) => [name, { after }]));
-  const what = h("p.soft", `Would ${change.action} `, h("code", change.record), change.title && ` “${change.title}”`, change.note && `; ${change.note}`);
-  return [what, changeTable(Object.entries(change.fields))];
+  const what = h("p.soft", `Would ${change.action} `, h("code", change.record), change.title && ` “${change.title}”`, !change.overtaken && change.note && `; ${change.note}`);
+  return [what, change.overtaken && h("p.problem", { role: "status" }, `This is ${change.note}.`), changeTable(Object.entries(change.fields))];
 }
 
 /** The text that a guardrail asks about. */

@@ -20,8 +20,17 @@ export async function show(root, { parts: [agent], signal }) {
 
 async function notes(agent, signal) {
   const area = h("textarea", { name: "text", rows: 4, placeholder: "Call me Jo. Keep answers short." });
-  area.value = (await call("memory_notes", { agent }, signal)).text;
-  const save = ({ text }) => call("memory_notes", { agent, text }).then(() => toast("Your notes are saved."));
+  let seen = (area.value = (await call("memory_notes", { agent }, signal)).text);
+  async function save({ text }) {
+    try {
+      seen = (await call("memory_notes", { agent, text, before: { text: seen } })).text;
+    } catch (error) {
+      if (error.code !== "conflict") throw error;
+      seen = (await call("memory_notes", { agent })).text;
+      throw new Error(`Not saved, since your notes were changed in the meantime. They are now ${seen ? `“${seen}”` : "empty"}. Save again to replace them.`);
+    }
+    toast("Your notes are saved.");
+  }
   return section("Your notes", form(save, field(`${agent} reads them before each of your missions`, area), h(".row", h("button.primary", "Save notes"))));
 }
 

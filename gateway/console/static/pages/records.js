@@ -40,11 +40,25 @@ export async function show(root, { parts: [name, id], query, session, signal }) 
 async function showOne(root, module, record, session, signal) {
   root.append(link(`← ${labelOf(module.name)}`, "records", module.name));
   const [{ values }, { fields }] = await Promise.all(["record_get", "record_history"].map((verb) => call(verb, { record }, signal)));
-  const save = async (changed) => refresh(Object.keys(changed).length && (await call("record_update", { record, values: changed })));
-  const remove = () => call("record_delete", { record }).then(() => go(path("records", module.name)));
+  const write = writer(module, record, values);
+  const save = async (changed) => refresh(Object.keys(changed).length && (await write("record_update", { values: changed })));
+  const remove = () => write("record_delete").then(() => go(path("records", module.name)));
   const acts = [action("Edit", () => editRecord("Edit the record", module, values, save), "primary"), destructive("Delete", "It leaves all lists and searches. Its history is kept.", remove)];
   const rows = Object.keys(module.fields).map((name) => [h("b", labelOf(name)), h("p.text", text(values[name]) || "—"), history(fields[name] ?? [])]);
   root.append(heading(titleOf(module, values).slice(0, 120), !session.read_only && acts), table(["Field", "Value", "History"], rows));
+}
+
+/** It writes only over values that the user has seen: those of the page, or those that a refusal has shown since. */
+function writer(module, record, before) {
+  return (verb, fields = {}) =>
+    call(verb, { record, before, ...fields }).catch(async (error) => {
+      if (error.code !== "conflict") throw error;
+      const { values: now } = await call("record_get", { record });
+      const changed = Object.keys(module.fields).filter((name) => text(now[name]) !== text(before[name]));
+      const news = changed.map((name) => `${labelOf(name)} is now ${text(now[name]) ? `“${text(now[name])}”` : "empty"}.`);
+      before = now;
+      throw new Error(`Nothing was changed, since this record was edited in the meantime. ${news.join(" ")} Repeat this to go ahead.`);
+    });
 }
 
 function history(changes) {

@@ -1,0 +1,29 @@
+"""Whether a record has changed under a proposal: what its fields held when that was made."""
+
+from ...broker.deployment import Deployment
+from ...broker.records import Record
+from ...events.edits import Entry, values_of
+from ...events.ids import TaskId
+from ...events.types import CallProposed
+from ...events.values import Json
+
+
+async def proposed_at(deployment: Deployment, task: TaskId, call_or_proposal: str) -> int:
+    """The clock of the call's first proposal."""
+    first: dict[str, int] = {}
+    for entry in await deployment.journal.read(task, None):
+        for event in entry.events:
+            if isinstance(event, CallProposed):
+                first[event.proposal] = first.setdefault(event.call, entry.head.clock)
+    return first.get(call_or_proposal, 0)
+
+
+def values_when_proposed(record: Record, task: TaskId, clock: int, defaults: Json) -> Json:
+    """With the task's own later edits, which are no news to it."""
+
+    def was_known(entry: Entry) -> bool:
+        edit = entry.edit
+        is_own = (edit.mission, edit.task) == (task.mission, task.task) and not edit.undoes
+        return is_own or max(edit.clock, record.arrivals.get(edit.id, 0)) < clock
+
+    return defaults | values_of(filter(was_known, record.history))
