@@ -12,6 +12,7 @@ from contextlib import suppress
 from msgspec import json
 
 from ..broker import subjects
+from ..broker.command_keys import forget_keys
 from ..broker.conversations import Conversations
 from ..broker.deployment import Deployment
 from ..broker.erasures import is_key_gone, mark_mission, mark_record
@@ -20,11 +21,12 @@ from ..broker.missions import read_mission
 from ..broker.reading import read_after
 from ..broker.schedules import ScheduleStore
 from ..broker.wrapping import Wrapping
+from ..events.commit import UnreadableError, from_bytes
 from ..events.edits import RecordId
 from ..events.errors import DamagedError, RemitError, RemovedError
 from ..events.ids import NOTICES, Actor, TaskId
 from ..events.sealing import Key
-from ..events.types import CallStarted
+from ..events.types import CallStarted, TaskForked
 from ..events.values import Json
 from ..tools.memory.store import made_in
 from .letters import Stop
@@ -37,13 +39,26 @@ CACHE_SECONDS = 3.5
 _STOP_SECONDS = 12
 
 
-async def erase_mission(deployment: Deployment, id: TaskId, actor: Actor, *, wait: bool = True) -> None:
-    """With the missions that undid its calls, which hold copies of them. A running one needs a process to stop it."""
+async def erase_mission(
+    deployment: Deployment, id: TaskId, actor: Actor, *, wait: bool = True, forks: bool = True
+) -> list[str]:
+    """With its forks, which it returns, and the missions that undid their calls: all these are copies of it.
+
+    A running one needs a process to stop it.
+    """
     if not await _has_had_key(deployment, id):
         raise RemitError("not_found", f"there is no mission {id.mission!r}")
-    await _erase_missions(deployment, [*await _inverses(deployment, id), id], actor)
+    erased, due = list[TaskId](), [id]
+    # Forks are looked for after their origin's key has gone, when no more can be made.
+    while due:
+        inverses = [inverse for root in due for inverse in await _inverses(deployment, root)]
+        await _erase_missions(deployment, [*inverses, *due], actor)
+        erased += due
+        found = await _forks(deployment, id.user, {root.mission for root in due}) if forks else []
+        due = [fork for fork in found if fork not in erased]
     if wait:
         await outwait_caches()
+    return [fork.mission for fork in erased[1:]]
 
 
 async def erase_record(deployment: Deployment, id: RecordId, actor: Actor, *, wait: bool = True) -> None:
@@ -80,6 +95,7 @@ async def erase_user(deployment: Deployment, user: str, actor: Actor, *, wait: b
         records |= written
         if before == (keys_seen, records_seen):
             break
+    await forget_keys(deployment, user)
     await deployment.keys.destroy_user(user)
     if wait:
         await outwait_caches()
@@ -117,6 +133,18 @@ def _every_record(user: str) -> str:
 
 async def _has_had_key(deployment: Deployment, root: TaskId) -> bool:
     return await deployment.streams.last(subjects.KEYS, subjects.mission_key(root.user, root.mission)) is not None
+
+
+async def _forks(deployment: Deployment, user: str, origins: set[str]) -> list[TaskId]:
+    forks: list[TaskId] = []
+    for shard in range(deployment.record.shards):
+        roots = subjects.log(shard, TaskId(user, "*"))
+        async for stored in read_after(deployment.streams, subjects.log_stream(shard), roots, 0):
+            with suppress(UnreadableError):
+                events = from_bytes(stored.data).envelope.events if b'"task_forked/' in stored.data else ()
+                if any(isinstance(event, TaskForked) and event.origin in origins for event in events):
+                    forks += filter(None, [subjects.task_in(stored.subject)])
+    return forks
 
 
 async def _inverses(deployment: Deployment, root: TaskId) -> list[TaskId]:

@@ -20,7 +20,9 @@ from ..events.tombstone import is_tombstone, tombstone_in
 from ..events.types import Event
 from . import subjects
 from .blobs import Blobs
+from .erased_reads import ErasedReads
 from .keys import Keyring
+from .quotes import Quotes
 from .streams import Stored, Streams
 
 
@@ -67,6 +69,8 @@ def replay(id: TaskId, task: Task | None, entries: Iterable[Entry]) -> Task | No
 class Journal:
     def __init__(self, streams: Streams, keys: Keyring, blobs: Blobs, writer: Writer, shards: int) -> None:
         self.shards = shards
+        self.quotes = Quotes(streams, keys, shards)
+        self._erased_reads = ErasedReads(streams)
         self._streams = streams
         self._keys = keys
         self._blobs = blobs
@@ -105,6 +109,7 @@ class Journal:
         self, id: TaskId, head: Head, key: Key, origin: Origin, clock: int, events: Sequence[Event]
     ) -> Commit:
         actor, clear, secret = commits.split(origin.actor, events)
+        secret = await self.quotes.seal(id.user, secret)
         is_crowded = len(events) * _EVENT_BYTES > self._streams.max_message // 4
         sealed = await self._blobs.seal(id, key, secret, commits.place_of(id, head.position + 1), apart=is_crowded)
         return self._sign(id, head, origin, clock, actor, clear, sealed)
@@ -223,13 +228,13 @@ class Journal:
             raise DamagedError(envelope.task, envelope.position, "its signature does not match")
 
     async def open(self, envelope: Envelope, key: Key | None) -> tuple[Actor, tuple[Event, ...]]:
-        """The actor and the events, with their content if there is a key."""
+        """The actor and the events, with their content if there is a key, less what that holds of erased things."""
         if key is None or envelope.is_blank:
             return commits.join(envelope, None)
         id, position = envelope.id, envelope.position
         try:
             plain = await self._blobs.open(id, key, envelope.sealed, commits.place_of(id, position))
-            return commits.join(envelope, plain)
+            actor, events = commits.join(envelope, await self.quotes.open(id.user, plain, envelope))
         except RemitError as error:
             if error.code != "unsealable":
                 raise
@@ -237,6 +242,7 @@ class Journal:
         except (MsgspecError, KeyError, ValueError):
             # It opened, so it is as a holder of the key wrote it.
             raise _newer(id, position) from None
+        return actor, await self._erased_reads.withheld(id.user, events)
 
     def _address(self, id: TaskId) -> tuple[str, str]:
         return _address(id, self.shards)

@@ -26,7 +26,8 @@ def erase(invocation: Invocation, id: str | None, owner: str | None, *, yes: boo
         f"all data of {user}" if id is None else f"{'record' if '/' in id else 'mission'} {one_line(id.strip(), 300)}"
     )
     if not yes:
-        confirm(f"Erase {what}, for good?", "nothing was erased")
+        forks = " and any forks of it" if id and "/" not in id else ""
+        confirm(f"Erase {what}{forks}, for good?", "nothing was erased")
 
     async def ask(client: Client) -> Json:
         while not (reply := await client.request("erase", id=id, everything=id is None))["done"]:
@@ -41,6 +42,8 @@ def erase(invocation: Invocation, id: str | None, owner: str | None, *, yes: boo
     else:
         if id is None:
             what += f" ({', '.join(f'{kind}: {done[kind]:,}' for kind in _KINDS)})"
+        elif done.get("forks"):
+            what += f" and its forks ({', '.join(done['forks'])})"
         look.say(("✓ ", "green"), look.line(f"Erased {what}. Backups made before now still hold it."))
 
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from .errors import DamagedError
 from .ids import Actor, TaskId
+from .quotes import without_sealed
 from .sealing import Sealed
 from .signing import verifies
 from .types import EVENT_TYPES, Event, GrantLacking, TaskStarted
@@ -136,7 +137,7 @@ def join(envelope: Envelope, plain: bytes | None) -> tuple[Actor, tuple[Event, .
     """Undoes `split` and upgrades old events. Without the opened bytes, name and content stay blank."""
     if plain is None:
         return envelope.actor, tuple([event.upgraded() for event in envelope.events])
-    name, *parts = _decode_parts(plain)
+    name, *parts = _decode_parts(without_sealed(plain))
     events: list[Event] = []
     for event, part in zip(envelope.events, parts, strict=True):
         opened = event if part == _NULL else replace(event, content=_DECODE_CONTENT[type(event)](part))

@@ -16,6 +16,8 @@ from .values import Json, Value
 FORMAT = 1
 DELETED = "_deleted"
 """A field like any other, so that a deletion can be undone, and merges as edits do."""
+MEMORIES = "agent-memory"
+"""The module whose records are what agents remember."""
 
 
 class RecordId(Value):

@@ -53,8 +53,8 @@ async def erase(caller: Caller, request: Erase) -> Json:
         return {"user": caller.id, "done": bool(done)} | (running.result() if done else {})
     module, slash, rest = request.id.partition("/")
     if not slash:
-        await erase_mission(deployment, id := TaskId(caller.id, checked_id(request.id)), actor)
-        return {"mission": id.mission, "done": True}
+        forks = await erase_mission(deployment, id := TaskId(caller.id, checked_id(request.id)), actor)
+        return {"mission": id.mission, "done": True} | ({"forks": forks} if forks else {})
     record = RecordId(caller.id, checked_id(module, "module").lower(), checked_id(rest))
     if await deployment.streams.next(subjects.RECORDS, subjects.record(record, ">"), 0) is None:
         raise RemitError("not_found", f"there is no record {record}")

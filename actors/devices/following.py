@@ -19,11 +19,11 @@ async def last_envelope(deployment: Deployment, id: TaskId) -> Envelope | None:
         return commits.from_bytes(stored.data).envelope if stored else None
 
 
-async def erase_mission(deployment: Deployment, root: TaskId) -> None:
+async def erase_mission(deployment: Deployment, root: TaskId, *, forks: bool = True) -> None:
     keys, actor, last = deployment.keys, Actor("user", root.user), await last_envelope(deployment, root)
     if (writer := last and await keys.certificate_of(last.writer)) and keys.is_own(writer):
         try:
-            await erasure.erase_mission(deployment, root, actor, wait=False)
+            await erasure.erase_mission(deployment, root, actor, wait=False, forks=forks)
             return
         except RemitError as error:
             if error.code != "unavailable":  # No process is up to stop it, so none is running it either.
@@ -33,10 +33,10 @@ async def erase_mission(deployment: Deployment, root: TaskId) -> None:
             await deployment.journal.refuse_if_removed(root)
             await mark_mission(deployment, root, await keys.for_mission(root.user, root.mission), actor)
     await keys.destroy(root.user, root.mission)
-    await erasure.erase_mission(deployment, root, actor, wait=False)
+    await erasure.erase_mission(deployment, root, actor, wait=False, forks=forks)
 
 
 async def erase_user(deployment: Deployment, user: str) -> None:
     for subject in await deployment.streams.subjects(subjects.KEYS, subjects.mission_key(user, "*")):
-        await erase_mission(deployment, TaskId(user, subject.rpartition(".")[2]))
+        await erase_mission(deployment, TaskId(user, subject.rpartition(".")[2]), forks=False)
     await erasure.erase_user(deployment, user, Actor("user", user), wait=False)

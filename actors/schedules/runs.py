@@ -9,6 +9,7 @@ from ...broker.missions import read_mission
 from ...broker.streams import STALE_SECONDS
 from ...events.errors import DamagedError, RemitError, RemovedError
 from ...events.ids import SYSTEM, TaskId
+from ...events.quotes import of_previous_run
 from ...events.task import Task
 from ...events.types import ProposalDecided, TaskHandedOver
 from ...events.values import FINAL_STATES
@@ -85,6 +86,9 @@ class Runs:
         context, untrusted = await self._previous(schedule)
         inputs, via = definition.inputs, payload.via if payload else ()
         if payload:
+            # It may tell of a mission that was erased while this run was queued.
+            text = await runtime.deployment.journal.quotes.open(id.user, json.encode(payload.text))
+            payload = replace(payload, text=json.decode(text, type=str))
             # As text, since objects in inputs can name files and resources.
             card = await runtime.deployment.directory.card(definition.agent)
             if card and "trigger" in (card.input_schema or {}).get("properties", {}):
@@ -108,7 +112,7 @@ class Runs:
         id, deployment = schedule.mission(schedule.state.previous), self._runtime.deployment
         if not (schedule.state.previous and (task := await self.load(id)) and task.end):
             return [], False
-        told = [f"The previous run of this schedule ended as {task.end.state}:\n{result_of(task, _RESULT_CHARS)}"]
+        told = [result_of(task, _RESULT_CHARS)]
         with suppress(RemovedError, DamagedError):
             chains = await read_mission(deployment.journal, id, await deployment.keys.for_mission(id.user, id.mission))
             events = (event for chain in chains.values() for entry in chain for event in entry.events)
@@ -117,7 +121,7 @@ class Runs:
                 f"Its proposal to call {each.tool} was rejected. {_cut(each.content.feedback, _FEEDBACK_CHARS)}".strip()
                 for each in rejected[-_MOST_FEEDBACK:]
             ]
-        return told, task.untrusted
+        return [of_previous_run(id.mission, task.end.state, "\n\n".join(told))], task.untrusted
 
 
 def _cut(text: str, most: int) -> str:

@@ -1,6 +1,7 @@
 """No declared module can have these names, because of their hyphens."""
 
-MEMORIES = "agent-memory"
+from ...events.edits import MEMORIES
+
 NOTES = "agent-notes"
 GROUP = MEMORIES
 READ_NOTES = "read_notes"

@@ -12,6 +12,7 @@ from ...events.values import Json
 from ..base import Recorded, Run, Tool, ToolFailedError
 from ..output import ToolOutput, to_output
 from ..own import OwnTool
+from ..research.forgetting import Forgetting
 from ..research.ranking.ranker import Ranker
 from .finder import Finder
 from .names import GROUP, MEMORIES
@@ -32,6 +33,7 @@ class _MemoryTool(OwnTool):
 class MemoryTools:
     def __init__(self, ranker: Ranker) -> None:
         self._ranker = ranker
+        self._forgetting = Forgetting(lambda _: ranker.forget())
         remember = _MemoryTool(self.remember, GROUP, effect="idempotent")
         self.tools: list[Tool] = [remember, _MemoryTool(self.recall, GROUP), _MemoryTool(self.read_notes, GROUP)]
         for tool in self.tools:
@@ -70,6 +72,7 @@ class MemoryTools:
             about: Only what concerns the person or thing with this name.
         """
         recorded = _recorded(run)
+        await self._forgetting.watch(run)
         found = await self.find(recorded.deployment, recorded.task.id.user, recorded.task.agent, query, about, limit)
         text = to_output([_shown(memory) for memory in found] or "Nothing that you remember matches.").text
         return ToolOutput(text, untrusted=any(memory.untrusted for memory in found))
@@ -78,7 +81,7 @@ class MemoryTools:
         """Read the notes that the user keeps for you. You were given them when this task began."""
         recorded = _recorded(run)
         notes = await notes_for(recorded.deployment, recorded.task.id.user, recorded.task.agent)
-        return notes[-1].text if notes else "The user keeps no notes for you."
+        return (notes[-1].text if notes else "") or "The user keeps no notes for you."
 
     async def find(
         self, deployment: Deployment, user: str, agent: str, query: str, about: str, limit: int
@@ -98,4 +101,5 @@ def _recorded(run: Run) -> Recorded:
 def _shown(memory: Memory) -> Json:
     day = f"{datetime.fromtimestamp(memory.clock / 1e6, UTC):%Y-%m-%d}"
     marks = {"about": memory.about, "untrusted": memory.untrusted}
-    return {"text": memory.text, "date": day, "mission": memory.mission} | {k: v for k, v in marks.items() if v}
+    shown = {"id": memory.id, "text": memory.text, "date": day, "mission": memory.mission}
+    return shown | {name: mark for name, mark in marks.items() if mark}

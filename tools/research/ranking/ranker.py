@@ -77,8 +77,12 @@ class Ranker:
         stories = await asyncio.to_thread(stories_of, compared, language, vectors)
         return stories + [[n] for n in range(len(compared), len(texts))]
 
-    async def close(self) -> None:
+    def forget(self) -> None:
+        """Drops all vectors, since they do not say whose texts they are of."""
         self._embedder.clear()
+
+    async def close(self) -> None:
+        self.forget()
 
     def _by_words(self, queries: Sequence[Query], texts: Sequence[str]) -> tuple[list[str], Scores]:
         given = code_of(queries[0].language)

@@ -8,6 +8,7 @@ from cachetools import TTLCache
 
 from ...base import Run, Tool
 from ...own import OwnTool
+from ..forgetting import Forgetting
 from ..found import Page, UnreadableError
 from ..search.keys import key_of
 from ..settings import GROUP, ResearchSettings
@@ -33,11 +34,13 @@ class Reader:
         self._browsers = asyncio.Semaphore(_BROWSERS)
         # By user, since a quick answer would tell one user what another has read.
         self._pages = TTLCache[tuple[str, str], Page](_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_size_of)
+        self._forgetting = Forgetting.of(self._pages)
         crawler = Crawler(self._visit, settings.tokens)
         self.tools: list[Tool] = [OwnTool(crawler.crawl, GROUP, untrusted=True, cites=True)]
 
     async def read(self, url: str, run: Run) -> Page:
         """Raises UnreadableError."""
+        await self._forgetting.watch(run)
         key = (run.context.user, str(web_address(url)))
         if page := self._pages.get(key):
             return page

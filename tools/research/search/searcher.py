@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from ....events.errors import RemitError
 from ...base import Run, Tool
 from ...own import OwnTool
+from ..forgetting import Forgetting
 from ..found import Hits, Query
 from ..settings import GROUP, ResearchSettings
 from .answers import Answers
@@ -26,6 +27,7 @@ class Searcher:
         self._server = settings.searxng_url.strip().rstrip("/").removesuffix("/search")
         self._offer = Offer.of({name: each for name, each in settings.providers.items() if name in SERVICES})
         self._cache = TTLCache[tuple[str, Query, int], Hits](_CACHE_CHARS, _CACHE_SECONDS, getsizeof=_size)
+        self._forgetting = Forgetting.of(self._cache)
         answers = Answers(settings.providers, self._connections, settings.tokens)
         self.tools: list[Tool] = []
         if answers.providers:
@@ -39,6 +41,7 @@ class Searcher:
         except RemitError as error:
             found = Hits(problems=(f"the user's provider keys could not be read: {error.message}",))
         route = self._route(query, accounts)
+        await self._forgetting.watch(run)
         # A hash, so that the cache holds no keys.
         if known := self._cache.get(asked := (run.context.user, query, hash(route))):
             return known

@@ -1,0 +1,38 @@
+"""Empties a worker's cache of what a user's missions looked up, when anything of that user's is erased or removed."""
+
+from collections.abc import Callable, MutableMapping
+from typing import Any
+from weakref import WeakSet
+
+from ...broker import subjects
+from ..base import Run
+
+
+class Forgetting:
+    def __init__(self, forget: Callable[[str], None]) -> None:
+        """`forget` takes the user."""
+        self._forget = forget
+        self._connections = WeakSet[object]()
+
+    @classmethod
+    def of(cls, cache: MutableMapping[Any, Any]) -> "Forgetting":
+        """For a cache whose keys begin with the user."""
+
+        def forget(user: str) -> None:
+            for key in [key for key in cache if key[0] == user]:
+                cache.pop(key, None)
+
+        return cls(forget)
+
+    async def watch(self, run: Run) -> None:
+        """Call it before the cache is filled."""
+        if run.recorded and (connection := run.recorded.deployment.streams.connection) not in self._connections:
+            await connection.listen(subjects.KEY_CHANGED, self._changed)
+            self._connections.add(connection)
+
+    def _changed(self, _subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
+        match data.decode(errors="replace").split("."):
+            case ["remit", "key", "mission" | "user", user, *_] | ["remit", "record", user, *_]:
+                self._forget(user)
+            case _:
+                pass
