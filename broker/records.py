@@ -159,7 +159,7 @@ class Records:
             plain = key.open(edit.sealed, edits.place_of(record.id, edit.id))
             record.entries.append(Entry(edit, json.decode(plain, type=Edited)))
             if (writer := await self._keys.certificate_of(edit.writer)) and not self._keys.is_own(writer):
-                record.arrivals.setdefault(edit.id, message.stored_at // 1000)
+                record.arrivals.setdefault(edit.id, message.time)
         elif not record.is_erased:
             record.sealed += 1
 

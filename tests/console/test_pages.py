@@ -133,7 +133,7 @@ async def records(ann, request):
     (record,) = (await request("record_list", module="todo"))["records"]
     await request("record_update", record=record["record"], values={"title": "Rolls"})
     await ann.press("Save", "dialog")
-    await ann.sees("Title is now “Rolls”")
+    await ann.page.get_by_text("Title is now “Rolls”").wait_for()
     await ann.press("Save", "dialog")
     await ann.sees("3 changes")
     (record,) = (await request("record_list", module="todo"))["records"]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from support.devices import Fleet, edit
 from support.model_server import call, say
 
 from remit.gateway import memory
@@ -33,8 +34,8 @@ async def test_an_approved_change_does_not_overwrite_a_later_edit(team):
         await team.request("record_create", module="todo", id=id, values={"title": "Old"})
     await team.submit("a")
     await team.waiting()
-    for id, edit in edits.items():
-        await team.request("record_update", record=f"todo/{id}", values=edit)
+    for id, typed in edits.items():
+        await team.request("record_update", record=f"todo/{id}", values=typed)
     proposals = (await team.waiting())["proposals"]
     assert [each["change"].get("overtaken") for each in proposals] == [["title"], None, None, None, ["notes"], None]
     assert "overtaken" in (await team.remit("inbox"))[1]
@@ -114,3 +115,20 @@ async def test_a_key_sent_twice_has_the_effect_of_one(team, monkeypatch):
             assert code(await notes(text=step, key=step))
         assert code(await notes(text=step, key=step)) is None
         assert [each.text for each in await memory.notes_for(team._runtime.deployment, "me", "a")] == [step]
+
+
+async def test_an_earlier_edit_that_arrives_from_another_device_overtakes_too(team):
+    async with Fleet(team) as fleet:
+        one, two = await fleet.add(runs=True, agent='modules = ["todo"]'), await fleet.add()
+        await edit(one, "milk", "made", title="Old")
+        for each in (one, two):
+            await each.device.sync()
+        await edit(two, "milk", "offline", title="Mine")
+        one.scripts["a"] = [call(("todo_update", {"id": "milk", "title": "Its"})), say("Done.")]
+        await one.submit("a")
+        assert "overtaken" not in (await one.waiting())["proposals"][0]["change"]
+        for each in (two, one):
+            await each.device.sync()
+        await one.request("approve", id="m", proposal="t1.p1")
+        await one.completed()
+        assert (await values(one, "todo/milk"))["title"] == "Mine"
