@@ -49,12 +49,18 @@ def decide(
                 raise
             raise RemitError(error.code, await _with_hint(invocation, client, verb, id, error.message)) from None
         names = names or _unnamed(mission, every=every, any_will_do=verb == "reject" and mission["user"] == client.user)
+        asked = mission["proposals"]
         which = {"proposal": names[0]} if len(names) == 1 else {"proposals": names}
         mission = await client.request(verb, id=id, owner=owner, **which, **fields)
         done = [
             f"{each['state'].capitalize()} {each['id']}: {each['tool']} {as_json(each['arguments'])}"
             for each in mission["proposals"]
             if each["id"] in names
+        ]
+        done += [
+            f"{each['id']} was overtaken by an edit of {', '.join(changed)}, so it writes nothing. The agent is told."
+            for each in asked
+            if verb == "approve" and each["id"] in names and (changed := each.get("change", {}).get("overtaken"))
         ]
         _report(invocation, client, mission, *done)
 
