@@ -1,11 +1,11 @@
 """Reads the body of a mission, as published or submitted."""
 
-import re
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from ..events.blank import is_blank
 from ..events.errors import RemitError
 from ..events.ids import checked_id, is_id
 from ..events.rights import Scope
@@ -14,7 +14,6 @@ from .builtin import AskedLimits, read_as
 from .disguised import disguise_of
 
 MAX_BODY_BYTES = 1_000_000
-_INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]*")
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,7 +68,7 @@ def field_in(data: bytes, key: str) -> str | None:
 
 def check_fields(fields: dict[str, Any]) -> Body:
     body = read_as(Body, fields, "bad_request", "the body")
-    if _INVISIBLE.fullmatch(objective := objective_in(fields)):
+    if is_blank(objective := objective_in(fields)):
         raise RemitError("bad_request", "the objective is empty")
     return replace(
         body,

@@ -13,6 +13,7 @@ from ...events.zones import zone_of
 from ..base import Recorded, Run, Tool, ToolFailedError
 from ..output import ToolOutput, to_output
 from ..own import OwnTool
+from ..research.forgetting import Forgetting
 from ..research.ranking.ranker import Ranker
 from .finder import Finder
 from .names import GROUP, MEMORIES
@@ -33,6 +34,7 @@ class _MemoryTool(OwnTool):
 class MemoryTools:
     def __init__(self, ranker: Ranker) -> None:
         self._ranker = ranker
+        self._forgetting = Forgetting(lambda _: ranker.forget())
         remember = _MemoryTool(self.remember, GROUP, effect="idempotent")
         self.tools: list[Tool] = [remember, _MemoryTool(self.recall, GROUP), _MemoryTool(self.read_notes, GROUP)]
         for tool in self.tools:
@@ -71,6 +73,7 @@ class MemoryTools:
             about: Only what concerns the person or thing with this name.
         """
         recorded = _recorded(run)
+        await self._forgetting.watch(run)
         found = await self.find(recorded.deployment, recorded.task.id.user, recorded.task.agent, query, about, limit)
         user = (await recorded.deployment.directory.roster()).get(recorded.task.id.user)
         zone = zone_of(user.time_zone if user else "")
@@ -81,7 +84,7 @@ class MemoryTools:
         """Read the notes that the user keeps for you. You were given them when this task began."""
         recorded = _recorded(run)
         notes = await notes_for(recorded.deployment, recorded.task.id.user, recorded.task.agent)
-        return notes[-1].text if notes else "The user keeps no notes for you."
+        return (notes[-1].text if notes else "") or "The user keeps no notes for you."
 
     async def find(
         self, deployment: Deployment, user: str, agent: str, query: str, about: str, limit: int
@@ -101,4 +104,5 @@ def _recorded(run: Run) -> Recorded:
 def _shown(memory: Memory, zone: tzinfo) -> Json:
     day = f"{datetime.fromtimestamp(memory.clock / 1e6, zone):%Y-%m-%d}"
     marks = {"about": memory.about, "untrusted": memory.untrusted}
-    return {"text": memory.text, "date": day, "mission": memory.mission} | {k: v for k, v in marks.items() if v}
+    shown = {"id": memory.id, "text": memory.text, "date": day, "mission": memory.mission}
+    return shown | {name: mark for name, mark in marks.items() if mark}

@@ -105,6 +105,7 @@ class RecordTool(Tool):
 
     async def _run(self, arguments: Json, run: Run) -> Any:
         from ...broker.records import Author
+        from .overtaking import proposed_at, values_when_proposed
         from .shelf import Shelf
 
         if run.recorded is None:
@@ -113,15 +114,19 @@ class RecordTool(Tool):
         shelf = Shelf(run.recorded.deployment, task.id.user, self.module, self._zone)
         author, edit = Author(task.actor, task.id.mission, task.id.task, run.recorded.call.id), id_from(f"edit {key}")
         shown = partial(self.module.shown, zone=self._zone)
+        basis = None
+        if self._verb in ("update", "delete") and any(each.call == author.call for each in task.proposals.values()):
+            clock = await proposed_at(shelf.deployment, task.id, author.call)
+            basis = partial(values_when_proposed, task=task.id, clock=clock, defaults=self.module.defaults)
         match self._verb:
             case "get":
                 return {"id": arguments["id"]} | shown((await shelf.get(arguments["id"])).values)
             case "create":
                 return {"created": (await shelf.create(id_from(f"record {key}"), arguments, edit, author)).record}
             case "update":
-                return {"updated": (await shelf.update(arguments.pop("id"), arguments, edit, author)).record}
+                return {"updated": (await shelf.update(arguments.pop("id"), arguments, edit, author, basis)).record}
             case "delete":
-                return {"deleted": (await shelf.delete(arguments["id"], edit, author)).record}
+                return {"deleted": (await shelf.delete(arguments["id"], edit, author, basis)).record}
             case _:
                 found = await shelf.find(**arguments)
                 cut = found.next and f"only {len(found.rows)} records are here; give `next` as `after` for more"
