@@ -19,7 +19,7 @@ from ...events.sealing import Key
 from ...events.task import Call, Task
 
 _SKEW_SECONDS = 3600
-"""How far a worker's clock may be ahead of the broker's."""
+"""How far the clocks of a cluster's servers may differ."""
 
 
 @dataclass(slots=True)
@@ -89,7 +89,10 @@ def _note_result(write: Write, task: Task, event: e.CallFinished | e.ResultArriv
 async def find_records(deployment: Deployment, root: TaskId, since: int) -> set[RecordId]:
     """Those with an edit by the mission, whether or not its call's result was recorded. Older edits are not read."""
     every, found = subjects.record(RecordId(root.user, "*", "*"), "edit"), set[RecordId]()
-    start, sign = await _sequence_at(deployment, since / 1e6 - _SKEW_SECONDS), json.encode(root.mission)
+    # A worker's clock may be far ahead, so the broker's own time for the mission's key counts too.
+    keyed = await deployment.streams.next(subjects.KEYS, subjects.mission_key(root.user, root.mission), 0)
+    began = min(since / 1e6, keyed.timestamp) if keyed else 0
+    start, sign = await _sequence_at(deployment, began - _SKEW_SECONDS), json.encode(root.mission)
     async for message in read_after(deployment.streams, subjects.RECORDS, every, start):
         if sign in message.data and edits.from_bytes(message.data).edit.mission == root.mission:
             found.add(RecordId(*message.subject.split(".")[2:5]))
