@@ -1,5 +1,6 @@
 """The server's side, for one user. It holds no key of theirs, so each change to their devices needs their signature."""
 
+import hashlib
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -48,6 +49,12 @@ class _Spare(Value):
     until: float | None
 
 
+class _Seen(Value):
+    """Marks a pairing, so that its repeat brings back no code that was used or replaced."""
+
+    v: int
+
+
 class _Piece(Value):
     v: int
     data: bytes
@@ -86,9 +93,10 @@ class Hub:
         spare = statement.read(i.Spare, self._user, (await self.identity()).signing)
         if spare.is_recovery:
             await self.shelf.put_once("spare.recovery", _Spare(1, spare.sealed, None))
-        else:
+        elif not await self.shelf.get(seen := f"pairing.{hashlib.sha256(statement.body).hexdigest()[:32]}", _Seen):
             await self.shelf.erase("spare.pairing")
             await self.shelf.put("spare.pairing", _Spare(1, spare.sealed, time.time() + i.PAIRING_SECONDS))
+            await self.shelf.put(seen, _Seen(1))
 
     async def claim(self, key: str, *, is_recovery: bool) -> Sealed:
         """`key` is the id of a code's key, which says nothing of the code."""
