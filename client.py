@@ -10,6 +10,7 @@ from typing import Any, Self
 import aiohttp
 from msgspec import DecodeError, json
 
+from .events.command_keys import CommandKeys
 from .events.errors import RemitError
 from .events.values import Json
 
@@ -29,6 +30,7 @@ class Client:
 
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url.strip().rstrip("/"), token.strip()
+        self._keys = CommandKeys()
 
     async def __aenter__(self) -> Self:
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=_SILENCE_SECONDS)
@@ -39,15 +41,18 @@ class Client:
         await self._http.close()
 
     async def request(self, verb: str, /, **fields: Any) -> Json:
-        """Any verb of the API. A mission comes whole, however large."""
-        reply = await self._post(verb, fields)
-        if not (reply.get("cut") and "id" in reply):
-            return reply
-        target, chunks = {"id": reply["id"], "owner": reply["user"]}, list[Json]()
-        while (offset := chunks[-1]["next"] if chunks else 0) is not None:
-            chunks.append(await self._post("get", target | {"offset": offset}))
-            chunks = chunks if chunks[-1]["sha256"] == chunks[0]["sha256"] else []
-        return json.decode(b"".join(base64.b64decode(chunk["data"]) for chunk in chunks))
+        """Any verb of the API. The reply comes whole, however large. After a timeout, the same call is safe."""
+        with self._keys.added(verb, fields) as keyed:
+            reply = await self._post(verb, keyed)
+            if not reply.get("cut"):
+                return reply
+            if "id" in reply:
+                verb, fields = "get", {"id": reply["id"], "owner": reply["user"]}
+            chunks = list[Json]()
+            while (offset := chunks[-1]["next"] if chunks else 0) is not None:
+                chunks.append(await self._post(verb, fields | {"offset": offset}))
+                chunks = chunks if chunks[-1]["sha256"] == chunks[0]["sha256"] else []
+            return json.decode(b"".join(base64.b64decode(chunk["data"]) for chunk in chunks))
 
     async def submit(self, agent: str, objective: str, **fields: Any) -> Json:
         """The new mission. With an `id`, it is safe to repeat."""
@@ -61,8 +66,8 @@ class Client:
     async def reject(self, id: str, proposal: str, **fields: Any) -> Json:
         return await self.request("reject", id=id, proposal=proposal, **fields)
 
-    async def answer(self, id: str, text: str, **fields: Any) -> Json:
-        return await self.request("answer", id=id, text=text, **fields)
+    async def answer(self, id: str, text: str, *, question: str, **fields: Any) -> Json:
+        return await self.request("answer", id=id, text=text, question=question, **fields)
 
     async def follow(self, id: str, *, owner: str | None = None) -> AsyncIterator[tuple[str, Json]]:
         """Pairs of `event`, `text` or `mission` and its data, until the mission ends. It outlasts a minute's outage."""
@@ -76,6 +81,7 @@ class Client:
                         failures = 0
                         query |= {"after": data["cursor"]} if kind == "event" else {}
                         yield kind, data
+                raise RemitError("unreachable", f"{self._url} ends its event stream before the mission has ended")
             except RemitError as error:
                 if error.code not in _PASSING or (failures := failures + 1) > _RETRIES:
                     raise
@@ -84,8 +90,10 @@ class Client:
     async def _events(self, query: dict[str, str]) -> AsyncGenerator[tuple[str, Json]]:
         try:
             async with self._http.get(f"{self._url}/api/events", params=query) as response:
-                if response.content_type != "text/event-stream":
+                if response.status != 200:
                     _decoded(await response.read(), response.status)
+                if response.content_type != "text/event-stream":
+                    raise RemitError("not_remit", f"{self._url} answers with no event stream; is it a `remit serve`?")
                 kind = ""
                 while (line := await response.content.readline(max_line_length=2**31)).endswith(b"\n"):
                     if line.startswith(b"event: "):

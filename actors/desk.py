@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
@@ -26,6 +26,7 @@ from .intake import Intake
 from .letters import Answer, Decide, Fund, Letter, Retry, Start, Stop
 from .owed import Mail, child_start
 from .post import Post
+from .receipts import Receipts
 from .tasks import Tasks
 from .travel.forking import Wish, prepare_fork
 from .travel.record import read_record
@@ -54,8 +55,11 @@ class Desk:
             await self._command(id, start.start.agent, start)
         return id.mission
 
-    async def fork(self, caller: str, origin: TaskId, wish: Wish, mission: str) -> None:
+    async def fork(self, caller: str, origin: TaskId, wish: Wish, mission: str, key: str | None) -> None:
         actor, id = await self._owner(caller, origin, "fork"), TaskId(caller, mission)
+        receipts = key and Receipts(self._deployment.annex, caller, origin, key, ("fork", origin.task, wish, mission))
+        if receipts:
+            await receipts.find()
         if await self._load(id):
             known = (await read_record(self._deployment, id)).forked
             if known and (known.origin, known.origin_task, known.step) == (origin.mission, origin.task, wish.at):
@@ -66,6 +70,8 @@ class Desk:
                 raise refusal
             start = await prepare_fork(self._deployment, origin, wish, id, actor)
             async with self._in_time(f"repeat it with the id {mission}"):
+                if receipts:
+                    await receipts.bind({})
                 await self._command(id, start.start.agent, start)
 
     async def cancel(self, caller: str, id: TaskId) -> None:
@@ -113,21 +119,27 @@ class Desk:
                 _require_approver(roster, caller, task.id, name, found.approvers)
             await self._act([(task, Answer(roster.actor(caller), name, text))])
 
-    async def top_up(self, caller: str, id: TaskId, by: TopUp) -> None:
+    async def top_up(self, caller: str, id: TaskId, by: TopUp, key: str) -> None:
         """The tasks that wait for it share the tokens and the money. Steps count for each task, so each gets all."""
-        async with self._in_time():
-            actor = await self._funder(caller, id)
-            waiting = [found async for found in self._out_of_budget(await self._task(id))]
+
+        async def plan(root: Task) -> list[tuple[Task, Fund]]:
+            waiting = [found async for found in self._out_of_budget(root)]
             if not waiting:
                 raise RemitError("conflict", f"mission {id.mission} does not wait for a top-up")
             share = TopUp(by.tokens // len(waiting), by.cost // len(waiting), by.steps)
-            await self._act([(task, Fund(actor, question, share)) for task, question in waiting])
+            return [(task, Fund(actor, question, share)) for task, question in waiting]
 
-    async def retry(self, caller: str, id: TaskId, by: TopUp) -> None:
-        async with self._in_time():
+        async with self._in_time(f"repeat it with the key {quoted(key)}"):
+            actor = await self._funder(caller, id)
+            await self._act_once(id, Receipts(self._deployment.annex, caller, id, key, ("top_up", by)), plan)
+
+    async def retry(self, caller: str, id: TaskId, by: TopUp, key: str) -> None:
+        async def plan(root: Task) -> list[tuple[Task, Retry]]:
+            return [(root, Retry(actor, root.retries + 1, by))]
+
+        async with self._in_time(f"repeat it with the key {quoted(key)}"):
             actor = await (self._owner(caller, id, "retry") if by == TopUp() else self._funder(caller, id))
-            task = await self._task(id)
-            await self._act([(task, Retry(actor, task.retries + 1, by))])
+            await self._act_once(id, Receipts(self._deployment.annex, caller, id, key, ("retry", by)), plan)
 
     async def step(self, id: TaskId, step: int) -> Json:
         await self._task(id)
@@ -167,6 +179,23 @@ class Desk:
             if child := await self._load(task.id.relative(name)):
                 async for found in self._out_of_budget(child):
                     yield found
+
+    async def _act_once(
+        self, id: TaskId, receipts: Receipts, plan: Callable[[Task], Awaitable[Sequence[tuple[Task, Fund | Retry]]]]
+    ) -> None:
+        """A command that is refused leaves its key unused."""
+        root = await self._task(id)
+        try:
+            letters = {
+                task.id.task: letter for task, letter in await plan(root) if await self._has_effect(task, letter)
+            }
+        except RemitError:
+            # Looked for only now, since the first sending may be the reason, even if it came a moment ago.
+            if (receipt := await receipts.find()) is None:
+                raise
+        else:
+            receipt = await receipts.bind(letters)
+        await self._act([(await self._task(id.relative(task)), letter) for task, letter in receipt.letters.items()])
 
     async def _act(self, acts: list[tuple[Task, Letter]]) -> None:
         """A command that would be refused is never stored."""

@@ -10,6 +10,7 @@ from nats import errors
 
 from ..broker import subjects
 from ..broker.connection import Connection
+from ..events.command_keys import CommandKeys
 from ..events.errors import RemitError
 from ..events.values import Json
 
@@ -20,6 +21,8 @@ OUTAGES = ("unreachable", "no_serve", "unavailable")
 
 _ANSWER_SECONDS = 35  # `serve` itself gives up after 30.
 _PAGE = 200
+_keys = CommandKeys()
+"""Of the process, since a command that is tried again gets a new client."""
 
 
 class Client:
@@ -30,12 +33,13 @@ class Client:
 
     async def request(self, verb: str, headers: Mapping[str, str] | None = None, /, **fields: Any) -> Json:
         """The whole reply, however large. Fields that are None are left out, and a failure is a RemitError."""
-        reply = await self._exchange(verb, fields, headers)
-        if not reply.get("cut"):
-            return reply
-        if "id" in reply:
-            verb, fields = "get", {"id": reply["id"], "owner": reply["user"]}
-        return json.decode(await self.document(verb, **fields))
+        with _keys.added(verb, fields) as keyed:
+            reply = await self._exchange(verb, keyed, headers)
+            if not reply.get("cut"):
+                return reply
+            if "id" in reply:
+                verb, fields = "get", {"id": reply["id"], "owner": reply["user"]}
+            return json.decode(await self.document(verb, **fields))
 
     async def document(self, verb: str, **fields: Any) -> bytes:
         """A reply that comes in chunks. It starts again if what it describes changes on the way."""

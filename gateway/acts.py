@@ -1,5 +1,6 @@
 """The verbs that change a mission."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 
 from ..events.errors import RemitError
@@ -35,20 +36,19 @@ async def reject(caller: Caller, request: requests.Reject) -> Json:
 
 async def answer(caller: Caller, request: requests.Answer) -> Json:
     id = caller.target(request)
-    question = request.question or _only_question(await caller.mission(id))
-    await caller.desk.answer(caller.id, id.user, id.mission, question, request.text)
+    await caller.desk.answer(caller.id, id.user, id.mission, request.question, request.text)
     return await caller.acted_on(id)
 
 
 async def top_up(caller: Caller, request: requests.Fund) -> Json:
     if request.amount() == TopUp():
         raise RemitError("bad_request", "a top-up needs 'tokens', 'cost' or 'steps' above 0")
-    await caller.desk.top_up(caller.id, id := caller.target(request), request.amount())
+    await caller.desk.top_up(caller.id, id := caller.target(request), request.amount(), _key(request))
     return await caller.acted_on(id)
 
 
 async def retry(caller: Caller, request: requests.Fund) -> Json:
-    await caller.desk.retry(caller.id, id := caller.target(request), request.amount())
+    await caller.desk.retry(caller.id, id := caller.target(request), request.amount(), _key(request))
     return await caller.acted_on(id)
 
 
@@ -71,16 +71,9 @@ def _check_known(names: Sequence[str], mission: Json) -> None:
         raise RemitError("not_found", f"mission {mission['id']} has no proposal {quoted(unknown[0])}; {hint}")
 
 
-def _only_question(mission: Json) -> str:
-    answerable = [question for question in mission["questions"] if question["yours"] and question["kind"] != "budget"]
-    # For any other, the desk says why it takes no answer from this caller.
-    match [question["id"] for question in answerable or mission["questions"][:1]]:
-        case [only]:
-            return only
-        case []:
-            raise RemitError("conflict", f"mission {mission['id']} has no open question")
-        case several:
-            raise RemitError("bad_request", f"several questions are open; name one of {', '.join(several)}")
+def _key(request: requests.Fund) -> str:
+    """One is made up where none was given, so that a timeout can name it."""
+    return request.key or secrets.token_hex(8)
 
 
 def _all_ended(mission: Json | None, top: str) -> bool:

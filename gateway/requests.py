@@ -69,13 +69,14 @@ class Approve(Reject, frozen=True, kw_only=True):
 
 class Answer(OnMission, frozen=True, kw_only=True):
     text: str
-    question: Name | None = None
+    question: Name
 
 
 class Fund(OnMission, frozen=True, kw_only=True):
     tokens: Annotated[int, Meta(ge=0, le=10**12)] = 0
     cost: Annotated[float, Meta(ge=0, le=10**9)] = 0
     steps: Annotated[int, Meta(ge=0, le=100_000)] = 0
+    key: CommandKey | None = None
 
     def amount(self) -> TopUp:
         return TopUp(self.tokens, round(self.cost * MILLIONTHS), self.steps)

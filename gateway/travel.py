@@ -1,5 +1,6 @@
 """The verbs for going back in a mission."""
 
+import hashlib
 import secrets
 from typing import Annotated
 
@@ -13,7 +14,7 @@ from ..events.ids import ROOT, TaskId, checked_id
 from ..events.values import Json
 from .access import Caller, Verbs
 from .fitting import Document
-from .requests import Name, Offset, OnMission
+from .requests import CommandKey, Name, Offset, OnMission
 
 Step = Annotated[int, Meta(ge=0)]
 
@@ -31,6 +32,7 @@ class Fork(OnMission, frozen=True, kw_only=True):
     model: Name = ""
     instructions: str | None = None
     results: Annotated[dict[str, str], Meta(max_length=1024)] = {}
+    key: CommandKey | None = None
 
 
 class Compare(OnMission, frozen=True, kw_only=True):
@@ -43,9 +45,11 @@ async def state(caller: Caller, request: State) -> Document:
 
 
 async def fork(caller: Caller, request: Fork) -> Json:
-    mission = checked_id(request.new_id or secrets.token_hex(6), "new_id")
+    origin = caller.readable(request, request.task)
+    made_up = hashlib.sha256(f"{origin.mission} {request.key or secrets.token_hex(16)}".encode()).hexdigest()[:16]
+    mission = checked_id(request.new_id or made_up, "new_id")
     wish = Wish(request.at, request.model, request.instructions, request.results)
-    await caller.desk.fork(caller.id, caller.readable(request, request.task), wish, mission)
+    await caller.desk.fork(caller.id, origin, wish, mission, request.key)
     check_is_as_wished(await read_record(caller.deployment, id := TaskId(caller.id, mission)), wish)
     return await caller.acted_on(id)
 

@@ -144,7 +144,7 @@ def _actions(notice: Notice) -> list[Json]:
     if notice.kind == "proposal":
         return [action(verb, {"proposal": notice.item}, [], [notice.item]) for verb in ("approve", "reject")]
     if notice.kind == "budget":
-        return [action("top_up", {}, ["--tokens", "N"], [])]
+        return [action("top_up", {"key": notice.item}, ["--key", notice.item, "--tokens", "N"], [])]
     return [action("answer", {"question": notice.item}, ["--question", notice.item], ["TEXT"])]
 
 
