@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from ..events import types as e
 from ..events.change import Change
-from ..events.content import Text
+from ..events.content import Asked
 from ..events.task import Call, Task
+from ..events.values import Json
 from ..tools.base import ToolFailedError
 from .outcomes import next_question
 
@@ -14,8 +15,8 @@ MAX_QUESTION_CHARS = 10_000
 
 
 class Interview:
-    def __init__(self, call: Call, text: str) -> None:
-        self._call, self._text, self._question = call, text[:MAX_QUESTION_CHARS], ""
+    def __init__(self, call: Call, text: str, form: Json | None) -> None:
+        self._call, self._asked, self._question = call, Asked(text[:MAX_QUESTION_CHARS], form=form), ""
         self._answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._is_put = False
 
@@ -23,7 +24,7 @@ class Interview:
         call, self._is_put, self._question = change.task.call(self._call.id), True, ""
         if call and call.status == "running" and call.attempt == self._call.attempt:
             self._question = next_question(change.task)
-            change.add(e.QuestionAsked(call.id, self._question, Text(self._text)))
+            change.add(e.QuestionAsked(call.id, self._question, self._asked))
 
     def see(self, task: Task | None) -> None:
         """Takes the task as committed, or None once it is no longer held."""

@@ -4,7 +4,8 @@ Each one's `decide` is pure, and adds nothing when its work is already done, so 
 It raises RemitError where a person should hear why their command has no effect.
 """
 
-from typing import cast, dataclass_transform
+from collections.abc import Sequence
+from typing import Literal, cast, dataclass_transform
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from ..events.errors import RemitError, suggestion
 from ..events.ids import Actor
 from ..events.task import Call, Question, Task
 from ..events.values import State, TopUp
+from ..tools.forms import directions, read_form
 from .citations import as_sources
 from .guarding import record
 from .outcomes import block_task, end_if_overdue, end_task, finish_call, settle_call
@@ -112,7 +114,20 @@ class ToolReported(Letter, tag="tool_reported/1"):
             finish_call(change, call, self.outcome, self.result, self.attempt, untrusted=self.untrusted)
             record(change, self.rulings)
         elif (self.call, self.attempt) in task.unreported:
-            change.add(e.ResultArrivedLate(self.call, self.tool, self.outcome, self.attempt, self.result))
+            despite = self._despite(task)
+            change.add(e.ResultArrivedLate(self.call, self.tool, self.outcome, self.attempt, self.result, despite))
+
+    def _despite(self, task: Task) -> Literal["", "not_done", "run_again"]:
+        """What a person said of this attempt that its result proves wrong. Each attempt gets at most one verdict."""
+        asked = (q for q in task.questions.values() if (q.call, q.kind) == (self.call, "outcome_unknown"))
+        verdicts = dict(enumerate((q.answer for q in asked if q.answer), 1))
+        if self.outcome not in ("ok", "blocked"):  # A blocked result is that of a call that ran.
+            return ""
+        if verdicts.get(self.attempt) == "not_done":
+            return "not_done"
+        calls = (call for turn in (task.turn, *task.history) if turn for call in turn.calls)
+        never_ran_again = any((call.id, call.attempt) == (self.call, self.attempt) for call in calls)
+        return "run_again" if verdicts.get(self.attempt) == "run_again" and not never_ran_again else ""
 
 
 class Decide(Letter, tag="decide/1"):
@@ -162,9 +177,9 @@ class Answer(Letter, tag="answer/1"):
             elif choice == "give_up":
                 end_task(change, "failed", "parked", f"it was parked, and {self.actor.id} gave it up. {remark}".strip())
         elif question.kind == "question":
-            change.add(e.QuestionAnswered(question.id, Text(self.text)))
+            change.add(e.QuestionAnswered(question.id, Text(choice)))
             if call.status == "asked":  # Otherwise a running tool asked, and goes on with the answer.
-                finish_call(change, call, "ok", self.text)
+                finish_call(change, call, "ok", choice)
         else:
             change.add(e.OutcomeSettled(question.id, call.tool, cast(e.Verdict, choice), Text(remark)))
             if choice != "run_again":
@@ -262,13 +277,40 @@ def _question(task: Task, id: str) -> Question:
 def _choice(question: Question, text: str) -> tuple[str, str]:
     """The answer, and a remark. That needs a colon, so that "done? no idea" settles nothing."""
     if (choices := _CHOICES.get(question.kind)) is None:
-        return text, ""
+        return _fitting(question, text), ""
     words, _, remark = text.partition(":")
     choice = " ".join(words.casefold().replace("_", " ").replace("-", " ").rstrip(". \r\n").split())
     if choice not in choices:
-        listed = f"{', '.join(map(repr, choices[:-1]))} or {choices[-1]!r}"
-        raise RemitError("bad_request", f"answer {listed}; a remark may follow a colon")
+        raise RemitError("bad_request", f"answer {_listed(choices)}; a remark may follow a colon")
     return choice.replace(" ", "_"), remark.strip()
+
+
+def _fitting(question: Question, text: str) -> str:
+    """The answer to an agent's or a tool's question, as it is recorded."""
+    if question.choices:
+        if (choice := choice_among(question.choices, text)) is None:
+            raise RemitError("bad_request", f"answer {_listed(question.choices)}")
+        return choice
+    if question.form is not None:
+        try:
+            read_form(question.form, text)
+        except ValueError as error:
+            how = f"{directions(question.form).strip()} To refuse, answer 'decline'."
+            raise RemitError("bad_request", f"that answer does not fit: {error}. {how}") from None
+    return text
+
+
+def choice_among(choices: Sequence[str], text: str) -> str | None:
+    """Letter case, spaces, quotes and a full stop count only where they tell two choices apart."""
+
+    def plain(words: str) -> str:
+        return " ".join(words.casefold().strip("\ufeff \t\r\n.!'\"").split())
+
+    return text if text in choices else next((each for each in choices if plain(each) == plain(text)), None)
+
+
+def _listed(choices: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(map(repr, choices[:-1])), repr(choices[-1])]))
 
 
 def _require_open(task: Task, question: Question) -> None:

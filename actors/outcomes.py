@@ -30,9 +30,12 @@ def finish_call(
 
 def doubt_call(change: Change, call: Call, *, timed_out: bool) -> None:
     """Nobody knows whether this write took effect, so only a person may move it on."""
-    what = "passed its time limit and may still be running" if timed_out else "was interrupted"
+    what = "passed its time limit" if timed_out else "was interrupted"
     arguments = call.request.arguments if call.arguments is None else json.encode(call.arguments).decode()
-    text = f"{call.tool}({arguments}) {what}. Did it take effect? Answer 'done', 'not done' or 'run again'."
+    text = (
+        f"{call.tool}({arguments}) {what}. That call may still finish, and running it again would then write twice. "
+        "Did it take effect? Answer 'done', 'not done' or 'run again'."
+    )
     cause = "timeout" if timed_out else "interrupted"
     change.add(e.OutcomeUnknown(call.id, call.tool, next_question(change.task), cause, Text(text)))
 

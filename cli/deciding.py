@@ -1,17 +1,21 @@
 """The commands that change a mission: `approve`, `reject`, `answer`, `top-up`, `retry` and `cancel`."""
 
 import re
+import secrets
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from ..events.command_keys import OUTCOME_UNKNOWN
 from ..events.errors import RemitError
 from ..events.ids import ROOT
 from ..events.untrusted import parse_json
 from ..events.values import FINAL_STATES, Json
-from . import look, waiting
+from . import look, prompts, waiting
 from .client import Client
+from .following import is_interactive
 from .inert import as_json
 from .invocation import Invocation
 from .session import with_client
@@ -48,7 +52,11 @@ def decide(
             if error.code not in ("not_found", "bad_request"):
                 raise
             raise RemitError(error.code, await _with_hint(invocation, client, verb, id, error.message)) from None
-        names = names or _unnamed(mission, every=every, any_will_do=verb == "reject" and mission["user"] == client.user)
+        if not names:
+            meant = _unnamed(mission, every=every, any_will_do=verb == "reject" and mission["user"] == client.user)
+            if not every:
+                await _require_seen(invocation, mission, meant[0], verb.capitalize(), [verb, id, meant[0]["id"]])
+            names = [each["id"] for each in meant]
         which = {"proposal": names[0]} if len(names) == 1 else {"proposals": names}
         mission = await client.request(verb, id=id, owner=owner, **which, **fields)
         done = [
@@ -61,11 +69,33 @@ def decide(
     with_client(invocation, work)
 
 
-def command(invocation: Invocation, verb: str, done: str, **fields: Any) -> None:
+def answer(invocation: Invocation, id: str, owner: str | None, question: str | None, text: str) -> None:
     async def work(client: Client) -> None:
-        _report(invocation, client, await client.request(verb, **fields), done)
+        nonlocal question  # A second attempt must not pick a question that has come up since.
+        if not question:
+            meant = _only_question(mission := await client.request("get", id=id, owner=owner))
+            await _require_seen(invocation, mission, meant, "Answer", ["answer", id, text, "--question", meant["id"]])
+            question = meant["id"]
+        mission = await client.request("answer", id=id, owner=owner, question=question, text=text)
+        _report(invocation, client, mission, f"Answered {question}.")
 
     with_client(invocation, work)
+
+
+def fund(invocation: Invocation, verb: str, done: str, key: str | None, **fields: Any) -> None:
+    key, was_sent = key or secrets.token_hex(8), False
+
+    async def work(client: Client) -> None:
+        nonlocal was_sent
+        was_sent = True
+        _report(invocation, client, await client.request(verb, key=key, **fields), done)
+
+    try:
+        with_client(invocation, work)
+    except RemitError as error:
+        if not (was_sent and error.code in OUTCOME_UNKNOWN):
+            raise
+        raise RemitError(error.code, f"{error.message}. To repeat it safely, add --key {shlex.quote(key)}") from None
 
 
 def cancel(invocation: Invocation, id: str, task: str | None) -> None:
@@ -85,7 +115,7 @@ def cancel(invocation: Invocation, id: str, task: str | None) -> None:
     with_client(invocation, work)
 
 
-def _unnamed(mission: Json, *, every: bool, any_will_do: bool) -> list[str]:
+def _unnamed(mission: Json, *, every: bool, any_will_do: bool) -> list[Json]:
     """An owner may reject even what only others may approve."""
     pending = waiting.pending_proposals(mission)
     if not pending:
@@ -95,7 +125,33 @@ def _unnamed(mission: Json, *, every: bool, any_will_do: bool) -> list[str]:
     if len(pending) > 1 and not every:
         listed = ", ".join(f"{each['id']} ({each['tool']})" for each in pending)
         raise RemitError("ambiguous", f"several proposals are pending, so name them or give --all: {listed}")
-    return [each["id"] for each in pending]
+    return pending
+
+
+def _only_question(mission: Json) -> Json:
+    answerable = [question for question in mission["questions"] if question["yours"] and question["kind"] != "budget"]
+    # For any other, the refusal says why it takes no answer from this person.
+    match answerable or mission["questions"][:1]:
+        case [only]:
+            return only
+        case []:
+            raise RemitError("conflict", f"mission {mission['id']} has no open question")
+        case several:
+            listed = ", ".join(each["id"] for each in several)
+            raise RemitError("ambiguous", f"several questions are open, so name one with --question: {listed}")
+
+
+async def _require_seen(invocation: Invocation, mission: Json, item: Json, deed: str, naming: list[str]) -> None:
+    """A command that names nothing may be a repeat, or come too late. It must not decide what has come up since."""
+    if not item["later"] or waiting.kind_of(item) == "budget":
+        return
+    if not invocation.json:
+        look.console(stderr=True).print(waiting.panel(item))
+        if is_interactive() and await prompts.confirm(f"{deed} this one?"):
+            return
+    named = waiting.command(invocation, mission["user"], *naming)
+    why = f"{item['id']} came up after an earlier one was decided, and still waits"
+    raise RemitError("ambiguous", f"{why}; if you mean it, name it: `{named}`")
 
 
 async def _with_hint(invocation: Invocation, client: Client, verb: str, id: str, message: str) -> str:

@@ -23,6 +23,7 @@ def _proposal_options(command: F) -> F:
 def _fund_options(command: F) -> F:
     for option in (
         owner_option,
+        click.option("--key", metavar="TEXT", help="Given again with the same key, the command has no further effect."),
         click.option("--steps", type=click.IntRange(min=1), metavar="N", help="Add this many steps."),
         click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="Add this much money."),
         click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="Add this many tokens."),
@@ -50,7 +51,7 @@ def inbox(invocation: Invocation, owner: str | None, limit: int) -> None:
 def approve(invocation: Invocation, arguments: str | None, **given: Any) -> None:
     """Let proposed calls go ahead.
 
-    PROPOSAL may be left out when exactly one is pending.
+    PROPOSAL may be left out for a mission's first proposal.
     """
     from . import deciding
 
@@ -63,7 +64,7 @@ def approve(invocation: Invocation, arguments: str | None, **given: Any) -> None
 def reject(invocation: Invocation, **given: Any) -> None:
     """Refuse proposed calls.
 
-    PROPOSAL may be left out when exactly one is pending.
+    PROPOSAL may be left out for a mission's first proposal.
     """
     from . import deciding
 
@@ -73,18 +74,20 @@ def reject(invocation: Invocation, **given: Any) -> None:
 @click.command()
 @click.argument("id")
 @click.argument("text", nargs=-1, required=True)
-@click.option("--question", metavar="ID", help="Which question, where several are open.")
+@click.option("--question", metavar="ID", help="Which question, as it was shown.")
 @owner_option
 @client
-def answer(invocation: Invocation, text: tuple[str, ...], **fields: str | None) -> None:
+def answer(invocation: Invocation, id: str, text: tuple[str, ...], question: str | None, owner: str | None) -> None:
     """Answer an agent's question.
+
+    --question may be left out for a mission's first question.
 
     For a call whose outcome is unknown, TEXT is "done", "not done" or "run again". For what a guardrail holds, it is
     "allow" or "block". For a parked task, it is "resume" or "give up".
     """
     from . import deciding
 
-    deciding.command(invocation, "answer", "Answered.", text=" ".join(text), **fields)
+    deciding.answer(invocation, id, owner, question, " ".join(text))
 
 
 @click.command("top-up")
@@ -96,7 +99,7 @@ def top_up(invocation: Invocation, **fields: Any) -> None:
         raise click.UsageError("give --tokens, --cost or --steps")
     from . import deciding
 
-    deciding.command(invocation, "top_up", "Topped up.", **fields)
+    deciding.fund(invocation, "top_up", "Topped up.", **fields)
 
 
 @click.command()
@@ -106,7 +109,7 @@ def retry(invocation: Invocation, **fields: Any) -> None:
     """Let a failed mission go on from its last good step."""
     from . import deciding
 
-    deciding.command(invocation, "retry", "Retrying.", **fields)
+    deciding.fund(invocation, "retry", "Retrying.", **fields)
 
 
 @click.command()

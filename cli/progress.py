@@ -99,9 +99,8 @@ class Progress:
             case {"type": "question_asked", "call": call}:
                 items[call] = Call("ask", "waiting")
                 return "asks a question"
-            case {"type": "outcome_unknown", "call": call, "tool": tool}:
-                items[call] = Call(tool, "waiting", "outcome unknown")
-                return f"the outcome of {tool} is unknown"
+            case {"type": "outcome_unknown" | "result_arrived_late"} as doubt:
+                return _on_doubtful_write(items, doubt)
             case {"type": "task_delegated", "call": call, "child": child}:
                 items[call], news = self._delegated(child, event)
                 return news
@@ -130,6 +129,18 @@ class Progress:
         speech = self.items.setdefault(task, {}).setdefault(f"step {step}", Speech())
         assert isinstance(speech, Speech)
         return speech
+
+
+def _on_doubtful_write(items: dict[str, Item], event: Json) -> str:
+    call, tool = event["call"], event["tool"]
+    if event["type"] == "outcome_unknown":
+        items[call] = Call(tool, "waiting", "outcome unknown")
+        return f"the outcome of {tool} is unknown"
+    if not event.get("despite"):
+        return ""
+    note = "double write" if event["despite"] == "run_again" else "possible double write"
+    items[f"{call} late"] = Call(tool, "bad", note)
+    return f"{tool}: {note}"
 
 
 def _with_node_named(event: Json) -> Json:

@@ -36,6 +36,14 @@ async def ask(item: Json, on_ctrl_c: str) -> tuple[str, Json]:
             return "answer", {"question": item["id"], "text": await _read_text("Your answer: ")}
 
 
+async def confirm(question: str) -> bool:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    try:
+        return (await read_line(Text(f"{question} [y/N]: "))).lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
 async def _read_text(prompt: str) -> str:
     while not (text := await read_line(Text(prompt))):
         pass

@@ -35,7 +35,12 @@ def provenance(events: list[Json], task: str) -> Json:
         "tools": _tools(of("call_proposed", "call_started", "task_delegated", "call_finished", "result_arrived_late")),
         "guardrails": _guardrails(of("guardrail_ruled")),
         "decisions": [decision for event in causes if (decision := _decision(event))],
+        "double_writes": [double_write(event) for event in of("result_arrived_late") if event["despite"]],
     }
+
+
+def double_write(event: Json) -> Json:
+    return {key: event[key] for key in ("time", "task", "call", "tool", "despite", "message")}
 
 
 def _causes(events: list[Json], task: str) -> list[Json]:

@@ -194,4 +194,5 @@ def _found(store: Store, summary: Summary) -> Found:
     for task in summary.tasks.values():
         pointers += [task.started_at, task.ended_at, *(question.at for question in task.questions.values())]
         pointers += [at for proposal in task.proposals.values() for at in (proposal.at, proposal.decided_at)]
+        pointers += task.double_writes
     return Found(summary, store.commits({pointer[0] for pointer in pointers if pointer}))

@@ -10,6 +10,7 @@ import socket
 
 import pytest
 from msgspec import msgpack
+from support.answers import answer_open
 from support.model_server import call, say, to
 from support.nats_server import NatsServer
 from support.team import KEY, Team, eventually
@@ -179,7 +180,7 @@ async def test_a_backup_under_load_is_whole_and_repeats_no_write_unasked(team, o
     mission = await other.request("approve", id="asker", proposal="t1.p1")
     assert "restored from a backup" in mission["questions"][0]["text"]
     assert other.ledger == []
-    await other.request("answer", id="asker", text="resume")
+    await answer_open(other, "resume", "asker")
     await other.completed("asker")
     assert len(other.ledger) == 1
     parked = next(each["id"] for each in missions if each["state"] == "input_required" and each["id"] != "asker")

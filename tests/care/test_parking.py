@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from support.answers import answer_open
 from support.model_server import call, say
 from support.team import eventually
 
@@ -51,10 +52,10 @@ async def test_a_task_that_kills_its_worker_is_parked_alone_and_can_resume(team)
             assert (neighbour["state"], neighbour["questions"]) == ("completed", [])
         assert max([len(await team.events("task_claimed", id)) for id in neighbours]) >= 3
         assert [item["kind"] for item in (await team.request("inbox"))["items"]] == ["parked"]
-        assert "'resume' or 'give up'" in (await team.request("answer", id="m", text="yes"))["error"]["message"]
+        assert "'resume' or 'give up'" in (await answer_open(team, "yes"))["error"]["message"]
 
         team.open_gate("mended")
-        await team.request("answer", id="m", text="Resume.")
+        await answer_open(team, "Resume.")
         await team.completed()
         await eventually(lambda: team.results("bad") == ["mended"])
     finally:

@@ -8,6 +8,7 @@ import types
 import pytest
 from msgspec import json as stored_json
 from msgspec.structs import replace
+from support.answers import answer_open
 from support.devices import Fleet, edit, load, named_worker, todo
 from support.model_server import call, say
 from support.team import KEY, eventually
@@ -184,7 +185,7 @@ async def test_devices_decide_for_a_worker_and_revoking_moves_the_mission_and_ch
     await sync(one)
     assert (await load(one, "milk")).values["done"] is True
     await one.until(lambda mission: mission["questions"])
-    assert (await one.request("answer", id="m", text="Yes."))["state"] == "input_required"
+    assert (await answer_open(one, "Yes."))["state"] == "input_required"
     await sync(one)
     await server.until(lambda mission: len(mission["proposals"]) == 2)
     assert "secret-later" in server.results("a")[-1]
@@ -294,14 +295,14 @@ async def test_a_waiting_mission_moves_during_a_sync_and_comes_back_with_its_del
     await fleet.syncing
     assert await grant_key(fleet, grant) is None  # The worker would be woken for a mission that is not its own yet.
 
-    await one.request("answer", id="m", text="Yes.")
+    await answer_open(one, "Yes.")
     await sync(one)
     await eventually(lambda: len(server.model.requests) == 2)
     await server.until(lambda mission: mission["questions"])
     await device.end_grant(grant.id)
     await sync(one)
     await one.until(lambda mission: mission["questions"])
-    await one.request("answer", id="m", text="Well.")
+    await answer_open(one, "Well.")
     assert (await one.completed())["result"]["text"] == "Done."
     await sync(one)
     await server.completed()

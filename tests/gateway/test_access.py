@@ -1,4 +1,5 @@
 import pytest
+from support.answers import answer_open
 from support.model_server import call, say, to
 
 from remit.gateway.verbs import HANDLERS
@@ -168,7 +169,7 @@ async def test_an_approver_sees_only_what_is_theirs_and_the_result_shows_who_dec
     await team.request("approve", "cy", id="m", owner="ann", proposal="t1-1.p1", arguments={"invoice": "C"})
     assert "secret" not in str(await team.request("approve", "cy", id="m", owner="ann", proposals=["t1-1.p2"]))
     assert await inbox("cy") == []
-    await team.request("answer", "ann", id="m", text="Because.")
+    await answer_open(team, "Because.", user="ann")
     await team.completed(user="ann")
 
     why = await team.request("provenance", "aud", id="m", owner="ann")

@@ -97,7 +97,7 @@ async def test_without_configured_users_another_names_mission_looks_like_none(te
     proposal = (await team.waiting())["proposals"][0]["id"]
     decision = {"proposal": proposal}
     asked = {"get": {}, "log": {}, "cancel": {}, "approve": decision, "reject": decision}
-    asked |= {"answer": {"text": "x"}, "step": {"step": 1}, "file": {"name": "x"}}
+    asked |= {"answer": {"text": "x", "question": "t1.q1"}, "step": {"step": 1}, "file": {"name": "x"}}
     for verb, fields in asked.items():
         own = await team.request(verb, "eve", id="m", **fields)
         assert code(own) == "not_found"
@@ -121,18 +121,18 @@ async def test_cancel_ends_the_tasks_below(team):
     assert {proposal["state"] for proposal in mission["proposals"]} == {"voided"}
 
 
-async def test_answer_needs_a_name_only_where_several_questions_are_open(team):
+async def test_an_answer_names_its_question(team):
     team.scripts["todo"] = [call(("ask", {"question": "Who?"}), ("ask", {"question": "When?"})), say("Fine.")]
     await team.submit("todo")
     who, when = (question["id"] for question in (await team.waiting())["questions"])
 
-    assert f"{who}, {when}" in (await team.request("answer", id="m", text="Ada"))["error"]["message"]
+    assert "question" in (await team.request("answer", id="m", text="Ada"))["error"]["message"]
     await team.request("answer", id="m", question=when, text="Monday")
-    await team.request("answer", id="m", text="Ada")
+    await team.request("answer", id="m", question=who, text="Ada")
 
     await team.completed()
     assert "Ada" in team.results("todo")[0] and "Monday" in team.results("todo")[1]
-    assert code(await team.request("answer", id="m", text="More")) == "conflict"
+    assert code(await team.request("answer", id="m", question=who, text="More")) == "conflict"
 
 
 async def test_get_waits_for_a_mission_not_yet_published_and_holds_up_nothing(team):

@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from support.answers import answer_open
 from support.model_server import call, fail, say
 from support.team import eventually
 
@@ -157,7 +158,7 @@ async def test_a_question_waits_for_its_answer(team):
     await team.here()
     await team.submit("clerk")
     assert [question["text"] for question in (await team.waiting())["questions"]] == ["Which year?"]
-    await team.request("answer", id="m", text="2026\r\n")
+    await answer_open(team, "2026\r\n")
     await team.completed()
     assert team.results("clerk") == ["2026"]
     late = await team.request("answer", id="m", question="t1.q1", text="2025")

@@ -1,5 +1,6 @@
 """What waits for a person stays held, and they are told what they decide."""
 
+from support.answers import answer_open
 from support.model_server import call, say, to
 
 TOOLS = """
@@ -53,7 +54,7 @@ async def propose_a_repeat(team):
     await team.waiting()
     await team.request("approve", "cy", id="m", owner="me", proposal="t1.p1")
     await team.until(lambda mission: mission["questions"])
-    await team.request("answer", id="m", text="run again")
+    await answer_open(team, "run again")
     await team.until(lambda mission: any(proposal["id"] == "t1.p2" for proposal in mission["proposals"]))
 
 

@@ -2,6 +2,7 @@ import asyncio
 import signal
 
 import pytest
+from support.answers import answer_open
 from support.model_server import call, fail, say
 from support.team import eventually
 
@@ -119,8 +120,8 @@ async def test_after_a_crash_an_idempotent_call_is_retried_and_a_write_waits(tea
     assert question["kind"] == "outcome_unknown"
     await eventually(lambda: team.events("call_finished"))
     assert [name for name, _ in team.ledger].count("send") == 1
-    assert (await team.request("answer", id="m", text="done? no idea"))["error"]["code"] == "bad_request"
-    await team.request("answer", id="m", text=answer)
+    assert (await answer_open(team, "done? no idea"))["error"]["code"] == "bad_request"
+    await answer_open(team, answer)
 
     await team.completed()
     keys = {tool: [key for name, key in team.ledger if name == tool] for tool in ("upsert", "send")}

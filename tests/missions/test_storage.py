@@ -3,6 +3,7 @@ import base64
 import json
 
 import pytest
+from support.answers import answer_open
 from support.model_server import call, say
 from support.team import eventually
 
@@ -133,7 +134,7 @@ async def test_no_content_rests_in_any_stream_view_or_log(team):
     await team.waiting()
     await team.request("approve", id="m", proposal="t1-1.p1", feedback="FEEDBACK-SECRET")
     await team.until(lambda mission: mission["questions"])
-    await team.request("answer", id="m", text="REPLY-SECRET")
+    await answer_open(team, "REPLY-SECRET")
     await team.completed()
     before = [await team.request("get", id="m"), await team.events()]
     assert json.dumps(before).count("SECRET") > 15

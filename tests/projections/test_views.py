@@ -52,6 +52,7 @@ async def test_a_delegated_mission_from_start_to_end(deployment, views):
         "id": "q4", "agent": "cashflow", "user": "me", "state": "completed", "conversation": None, "error": None,
         "title": "A title", "objective": "Find overdue invoices", "trace_id": TRACE_ID, "questions": [],
         "usage": {"tokens": 130, "input_tokens": 20, "output_tokens": 10, "cost": 0}, "retries": 0,
+        "double_writes": [],
         "result": {"text": "Done", "data": {"n": 2}, "truncated": False, "partial": False, "citations": [],
                    "artifacts": [{"name": "a.csv", "media_type": "text/csv", "size": 3}]},
         "tasks": [
@@ -62,7 +63,7 @@ async def test_a_delegated_mission_from_start_to_end(deployment, views):
         ],
         "proposals": [
             {"id": "t1-1.p1", "task": "t1-1", "agent": "todo", "chain": ["cashflow", "todo"], "tool": "send_reminder",
-             "arguments": {"invoice": "INV-8"}, "rationale": "It is late", "state": "approved",
+             "arguments": {"invoice": "INV-8"}, "rationale": "It is late", "state": "approved", "later": False,
              "expires": "2033-05-18T03:33:20.000000Z", "reason": "", "approvers": {"who": [], "owner": True}},
         ],
     }  # fmt: skip

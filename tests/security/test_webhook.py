@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from standardwebhooks import Webhook, WebhookVerificationError
+from support.answers import answer_open
 from support.model_server import call, say
 from support.team import eventually
 
@@ -77,7 +78,7 @@ async def test_notices_wait_for_serve_and_those_settled_meanwhile_are_dropped(te
         await team.submit(agent, id=id, user="bob")
         await team.waiting(id, "bob")
     await team.request("cancel", "bob", id="canceled")
-    await team.request("answer", "bob", id="answered", text="This.")
+    await answer_open(team, "This.", "answered", user="bob")
     await team.serve(ENV)
     await all_sent(team)
     sent = {(data := json.loads(body)["data"])["mission"]: data for body, _ in receiver.got}

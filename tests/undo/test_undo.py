@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+from support.answers import answer_open
 from support.model_server import call, say, to
 
 from remit.broker.records import Author
@@ -133,7 +134,7 @@ async def test_an_inverse_waits_for_the_approver_and_is_not_run_again_after_a_cr
         assert asked["questions"][0]["kind"] == "outcome_unknown"
         assert states(await team.request("undo", id="m", apply=tokens)) == states(waiting)
         who = "me" if asked["questions"][0]["yours"] else "boss"
-        await team.request("answer", who, owner="me", id=inverse, text="done")
+        await answer_open(team, "done", inverse, user=who, owner="me")
         await team.completed(inverse)
         done = await team.request("undo", id="m", apply=tokens)
     assert states(done) == [("pay", "already_undone"), ("book", "undone")]

@@ -1,3 +1,5 @@
+from support.answers import answer_open
+
 WAITS = """
 flow = Workflow(State)
 flow.node(lambda state: {"notes": ["first"]}, name="first")
@@ -31,7 +33,7 @@ async def test_a_run_goes_on_under_a_changed_graph_only_where_that_is_safe(team,
     for id, source in CHANGES.items():
         flows(source, {"flow": ""})
         async with team.worker_here():
-            await team.request("answer", id=id, text="yes")
+            await answer_open(team, "yes", id)
             ended[id] = await team.ended(id)
 
     state = ended.pop("ahead")["result"]["data"]

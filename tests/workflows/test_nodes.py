@@ -3,6 +3,7 @@ import json
 from dataclasses import dataclass
 
 from rich.console import Console
+from support.answers import answer_open
 from support.model_server import say
 
 from remit import Replace, Workflow
@@ -41,10 +42,10 @@ async def test_every_kind_of_node_runs_under_the_agents_policy_also_as_a_delegat
     await team.submit("flow", "apples")
     assert [each["arguments"] for each in (await team.waiting())["proposals"]] == [{"to": "a for me"}]
     await team.request("approve", id="m", proposal="t1.p1", feedback="Fine.")
-    for number, answer in ((1, "perhaps"), (2, " yes. ")):
-        mission = await team.until(lambda now, n=number: [q["id"] for q in now["questions"]] == [f"t1.q{n}"])
-        assert mission["questions"][0]["text"] == "Is 14 right?\nAnswer 'Yes' or 'No'."
-        await team.request("answer", id="m", text=answer)
+    (question,) = (await team.until(lambda now: now["questions"]))["questions"]
+    assert (question["text"], question["choices"]) == ("Is 14 right?\nAnswer 'Yes' or 'No'.", ["Yes", "No"])
+    assert (await answer_open(team, "perhaps"))["error"]["message"] == "answer 'Yes' or 'No'"
+    await answer_open(team, " yes. ")
 
     mission, notes = await team.completed(), ["a for me", "b for me", "c for me", "sent", "FOUND", "Yes"]
     state = {"objective": "apples", "count": 14, "notes": notes, "scores": {"a": 1, "b": 1, "c": 1}}

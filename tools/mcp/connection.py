@@ -10,6 +10,7 @@ from mcp import Client, types
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from mcp_types.methods import validate_server_result
+from msgspec import json
 
 from ...events.errors import RemitError
 from ...events.values import Json
@@ -127,9 +128,16 @@ class Connection:
             async with self.callers.asked().interview() as run:
                 # Before the message is cut to length, which could split a secret.
                 params = params.model_copy(update={"message": self._secrets.scrub(params.message)})
-                return await fill_in(self._name, params, lambda text: run.ask(self._secrets.scrub(text)))
+                return await fill_in(
+                    self._name, params, lambda text, form: run.ask(self._secrets.scrub(text), self._storable(form))
+                )
         except (ToolFailedError, RemitError) as error:
             return types.ErrorData(code=types.INVALID_REQUEST, message=f"Remit has no answer: {error}")
+
+    def _storable(self, form: Json) -> Json | None:
+        """None for a form that holds a secret. Its answers are then checked only here."""
+        text = json.encode(form).decode()
+        return form if self._secrets.scrub(text) == text else None
 
     async def _pass_on(self, message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
         if (caller := current.get()) and caller.run and caller.run.context.traceparent:

@@ -1,24 +1,20 @@
-"""A server's form as a question for a person, and their words as its values."""
+"""A server's form as a question for a person."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from typing import Any
 
 from mcp import types
-from msgspec import json
 
 from ...events.errors import RemitError
-from ...events.untrusted import parse_json
 from ...events.values import Json
-from ..schema import check_schema, violation
+from ..forms import directions, fields_of, read_form
+from ..schema import check_schema
 
-_YES_OR_NO = {"yes": True, "y": True, "true": True, "ok": True, "done": True, "no": False, "n": False, "false": False}
 _MESSAGE_CHARS = 4000
 _MAX_FIELDS = 50
 
 
 async def fill_in(
-    server: str, request: types.ElicitRequestParams, ask: Callable[[str], Awaitable[str]]
+    server: str, request: types.ElicitRequestParams, ask: Callable[[str, Json], Awaitable[str]]
 ) -> types.ElicitResult:
     """Raises RemitError for a form that nobody could fill in."""
     opening = f"The MCP server {server} asks: {request.message[:_MESSAGE_CHARS]}"
@@ -27,98 +23,16 @@ async def fill_in(
         schema: Json = {}
     else:
         check_schema(schema := dict(request.requested_schema))
-    fields = {name: each if isinstance(each, dict) else {} for name, each in schema.get("properties", {}).items()}
-    if len(fields) > _MAX_FIELDS:
+    if len(fields_of(schema)) > _MAX_FIELDS:
         raise RemitError("bad_schema", f"a form has at most {_MAX_FIELDS} fields")
-    question = f"{opening}\n{_directions(fields, schema.get('required', ()))} To refuse, answer 'decline'."
-    misfit = ""
-    while _word(text := await ask(misfit + question)) != "decline":
+    question, misfit = f"{opening}\n{directions(schema)} To refuse, answer 'decline'.", ""
+    while True:
+        text = await ask(misfit + question, schema)
         try:
-            if not fields:
-                if (agrees := _YES_OR_NO.get(_word(text))) is None:
-                    raise ValueError("it is neither 'yes' nor 'no'")
-                return types.ElicitResult(
-                    action="accept" if agrees else "decline", content={} if agrees and schema else None
-                )
-            values = _values(text.removeprefix("\ufeff").strip(), fields)
-            if problem := violation(schema, values):
-                raise ValueError(problem)
-            if any(isinstance(value, dict) for value in values.values()):
-                raise ValueError("a value cannot be an object")
-            return types.ElicitResult(action="accept", content=values)
-        except ValueError as error:
+            values = read_form(schema, text)
+        except ValueError as error:  # A mission takes no such answer, but `remit tools call` does.
             misfit = f"That answer does not fit: {error}\n"
-    return types.ElicitResult(action="decline")
-
-
-def _word(text: str) -> str:
-    return text.strip("\ufeff \t\r\n.!'\"").casefold()
-
-
-def _directions(fields: dict[str, Json], required: Any) -> str:
-    if not fields:
-        return "Answer 'yes' to go on."
-    lines = [f"{name}: {_describe(field, name in required)}" for name, field in fields.items()]
-    if len(lines) == 1:
-        return f"Answer with {lines[0]}."
-    return "Answer with a line 'name: value' for each of these, or with a JSON object:\n" + "\n".join(lines) + "\n"
-
-
-def _describe(field: Json, is_required: bool) -> str:
-    kinds = {"boolean": "yes or no", "integer": "a whole number", "number": "a number", "array": "a list, with commas"}
-    choices = ", ".join(_choices(field))
-    kind = kinds.get(str(field.get("type")), str(field.get("format", "text")))
-    if choices:
-        kind = f"{'any' if field.get('type') == 'array' else 'one'} of {choices}"
-    absent = f"by default {json.encode(field['default']).decode()}" if "default" in field else "optional"
-    notes = [field.get("description"), absent if "default" in field or not is_required else ""]
-    return f"{kind} ({noted})" if (noted := "; ".join(filter(None, notes))) else kind
-
-
-def _choices(field: Json) -> dict[str, Any]:
-    """By what a person is shown."""
-    if isinstance(items := field.get("items"), dict):
-        return _choices(items)
-    titled = [each for each in field.get("oneOf") or field.get("anyOf") or () if isinstance(each, dict)]
-    found = {str(each.get("title", each["const"])): each["const"] for each in titled if "const" in each}
-    return found | {str(value): value for value in field.get("enum", ())}
-
-
-def _values(text: str, fields: dict[str, Json]) -> Json:
-    given, names = None, {name.casefold(): name for name in fields}
-    if text.startswith("{"):
-        with suppress(RemitError):
-            given = parse_json(text, "the answer")
-    if len(fields) == 1 and not (given and given.keys() == fields.keys()):
-        given = dict.fromkeys(fields, text)
-    elif given is None:
-        pairs = [line.partition(":") for line in text.splitlines() if line.strip()]
-        if not all(colon for _, colon, _ in pairs):
-            raise ValueError("each line is 'name: value'")
-        given = {name: value.strip() for name, _, value in pairs}
-    values = {name: field["default"] for name, field in fields.items() if field.get("default") is not None}
-    for key, value in given.items():
-        if (name := key if key in fields else names.get(_word(key))) is None:
-            raise ValueError(f"there is no field {key.strip()[:80]!r}")
-        if value not in ("", None):
-            values[name] = _typed(value, fields[name]) if isinstance(value, str) else value
-    return values
-
-
-def _typed(text: str, field: Json) -> Any:
-    """The text itself if it is not of the field's type, so that the schema words the mistake."""
-    if field.get("type") == "array":
-        return [_chosen(item.strip(), field) for item in text.split(",") if item.strip()]
-    if field.get("type") == "boolean":
-        return _YES_OR_NO.get(_word(text), text)
-    if field.get("type") in ("integer", "number"):
-        with suppress(RemitError):
-            return parse_json(text, "the answer")
-    return _chosen(text, field)
-
-
-def _chosen(text: str, field: Json) -> Any:
-    choices = _choices(field)
-    if text in choices.values():
-        return text
-    return next((value for title, value in choices.items() if _word(text) in (_word(title), _word(str(value)))), text)
+        else:
+            return types.ElicitResult(
+                action="decline" if values is None else "accept", content=values if schema else None
+            )

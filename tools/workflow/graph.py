@@ -138,7 +138,7 @@ class Workflow:
     def decision(
         self, name: str, question: Text, *, into: Into, choices: Sequence[str] = (), **options: Unpack[Options]
     ) -> None:
-        """Adds a question to the user. With `choices`, it is put again until the answer is one of them."""
+        """Adds a question to the user. With `choices`, any other answer is refused."""
         if "timeout_seconds" in options:
             raise TypeError("a decision waits for its person; only the mission's deadline ends that")
         self._add(name, "decision", options, text=question, into=into, choices=_names(choices))

@@ -20,6 +20,7 @@ const DEEDS = {
   proposal_decided: (event) => `decided on ${event.tool}`,
   call_started: (event) => `called ${event.tool}`,
   call_finished: (event) => `got the result of ${event.tool}`,
+  result_arrived_late: (event) => `got a late result of ${event.tool}${event.message ? `. ${event.message}` : ""}`,
   question_asked: () => "asked a question",
   question_answered: () => "answered a question",
   guardrail_ruled: (event) => `checked the guardrail ${event.guardrail}`,

@@ -80,9 +80,11 @@ function proposalForm({ id: proposal, arguments: given, yours }, decide) {
   );
 }
 
-function questionForm({ id: question, kind }, decide) {
+function questionForm({ id: question, kind, choices: only }, decide) {
   if (kind === "budget") return form((values) => decide("top_up", amounts(values), "Topped up."), amountFields(), h(".row", h("button.primary", "Top up")));
-  const choices = CHOICES[kind]?.map((value) => h("button.choice", { name: "choice", value }, value));
+  const button = (value) => h("button.choice", { name: "choice", value }, value);
+  if (only.length) return form(({ choice }) => decide("answer", { question, text: choice }, "Answered."), h(".row", only.map(button)));
+  const choices = CHOICES[kind]?.map(button);
   return form(
     ({ choice, text }) => decide("answer", { question, text: [choice, text.trim()].filter(Boolean).join(": ") }, "Answered."),
     field(choices ? "Remark (optional)" : "Your answer", h("textarea", { name: "text", rows: choices ? 1 : 2, required: !choices })),

@@ -45,7 +45,7 @@ export async function showMission(root, { parts, query, session, signal }) {
     showWaiting((latest = mission));
     tree.onMission(mission);
     actions.show(mission.state, () => actionsFor(mission, session));
-    result.show([mission.result, mission.error, mission.erased], () => outcome(mission));
+    result.show([mission.result, mission.error, mission.erased, mission.double_writes], () => outcome(mission));
     budget.show([mission.usage, progress.limits], () => meters(mission.usage, progress.limits));
     const states = progress.nodeStates(mission.state);
     if (drawing) graph.show(states, () => [h("h2", "Workflow"), drawWorkflow(drawing, states)]);
