@@ -7,7 +7,7 @@ from msgspec import json, to_builtins
 
 from ..events import types as e
 from ..events.change import Change
-from ..events.content import Arguments, Ruling, Text
+from ..events.content import Arguments, Asked, Ruling
 from ..events.definition import matches
 from ..events.errors import RemitError, suggestion
 from ..events.policy import Rule
@@ -55,7 +55,8 @@ def take_up(change: Change, situation: Situation, call: Call) -> Delegate | None
     try:
         if call.tool == "ask":
             asked = read_as(Ask, arguments_of(call), "bad_arguments", "bad arguments for ask")
-            change.add(e.QuestionAsked(call.id, next_question(change.task), Text(asked.question)))
+            choices = planner.choices_for(change.task, call) if (planner := situation.agent.planner) else ()
+            change.add(e.QuestionAsked(call.id, next_question(change.task), Asked(asked.question, choices)))
         elif call.tool == "find_agents" and situation.agent.definition.find_agents:
             query = read_as(FindAgents, arguments_of(call), "bad_arguments", "bad arguments for find_agents").skill
             found = [peer for peer in change.task.peers if matches(peer, query)][:_MOST_FOUND]

@@ -18,6 +18,7 @@ from ..events.definition import Card
 from ..events.errors import RemitError
 from ..events.sealing import Key
 from ..events.task import Call, Lease, Task
+from ..events.values import Json
 from ..tools.guardrail import Screening, screen
 from .agent import Agent
 from .asking import ModelCall
@@ -236,8 +237,8 @@ class Holder:
             self._unrecorded.append(report)
             self._reported(report)
 
-    async def _ask_user(self, call: Call, text: str) -> str:
-        self._interviews.add(interview := Interview(call, text))
+    async def _ask_user(self, call: Call, text: str, form: Json | None) -> str:
+        self._interviews.add(interview := Interview(call, text, form))
         try:
             interview.see(None) if self._done else self._found(interview.put)
             return await interview.answer(self.look, self._runtime.lease_seconds)

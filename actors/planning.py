@@ -12,7 +12,7 @@ from ..events import types as e
 from ..events.change import Change
 from ..events.content import Plan
 from ..events.definition import Card
-from ..events.task import Task
+from ..events.task import Call, Task
 from ..events.values import Json, ToolCall
 from ..tools.base import Tool
 
@@ -42,6 +42,10 @@ class Planner(ABC):
 
         It plans the next calls, or ends the task, or holds it for a person.
         """
+
+    def choices_for(self, task: Task, call: Call) -> tuple[str, ...]:
+        """The only answers that a planned `ask` takes. Without any, it takes all."""
+        return ()
 
     def describe(self, card: Card) -> Card:
         return card

@@ -44,7 +44,7 @@ class ToolRun:
         agent: Agent,
         task: Task,
         call: Call,
-        ask: Callable[[Call, str], Awaitable[str]],
+        ask: Callable[[Call, str, Json | None], Awaitable[str]],
     ) -> None:
         self.call, self.tool = call, agent.tools[call.tool]
         self._deployment, self._key, self._agent, self._task, self._ask_user = deployment, key, agent, task, ask
@@ -105,9 +105,9 @@ class ToolRun:
             running.cancel()
         return await self._store(*await self._screen(*running.result()))
 
-    async def _ask(self, text: str) -> str:
+    async def _ask(self, text: str, form: Json | None = None) -> str:
         with self._limit.paused() if self._limit else nullcontext():
-            return await self._ask_user(self.call, valid_unicode(text))
+            return await self._ask_user(self.call, valid_unicode(text), form)
 
     async def _call(self) -> tuple[Outcome, ToolOutput]:
         tool = self.tool

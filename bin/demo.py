@@ -133,7 +133,8 @@ async def see_through(client: Client) -> Json:
             if (kind := waiting.kind_of(item)) == "proposal":
                 await remit("approve", MISSION, item["id"])
             else:
-                await remit("answer", MISSION, "not done" if kind == "outcome_unknown" else "Go ahead.")
+                text = "not done" if kind == "outcome_unknown" else "Go ahead."
+                await remit("answer", MISSION, text, "--question", item["id"])
 
 
 async def story() -> int:

@@ -33,7 +33,7 @@ def print_mission(invocation: Invocation, mission: Json, progress: Progress) -> 
     look.facts(facts)
     print()
     look.console().print(task_tree(mission, progress))
-    if mission["result"] or mission["error"] or waiting.open_items(mission):
+    if mission["result"] or mission["error"] or mission["double_writes"] or waiting.open_items(mission):
         print()
     print_outcome(invocation, mission, notes_to_stderr=False)
     print_waiting(invocation, mission, with_panels=True, stderr=False)
@@ -57,6 +57,8 @@ def print_outcome(invocation: Invocation, mission: Json, *, notes_to_stderr: boo
         saving = waiting.command(invocation, mission["user"], "show", mission["id"], "--save", artifact["name"])
         about = look.line(f"{artifact['name']} ({artifact['size']:,} bytes):")
         look.say(("file ", "dim"), about, " ", look.line(saving, "bold"), stderr=notes_to_stderr)
+    for each in mission["double_writes"]:
+        look.say(look.line(each["message"], "bold red"), stderr=notes_to_stderr)
     if error := mission["error"]:
         cause = look.line(f"{error['message']} ({error['code']})")
         look.say((f"{mission['state']}: ", "bold red"), cause, stderr=notes_to_stderr)

@@ -15,6 +15,8 @@ def print_provenance(found: Json) -> None:
             "for": found["user"],
         }
     )
+    for each in found["double_writes"]:
+        look.say(look.line(each["message"], "bold red"))
     _part(["AGENT", "VERSION", "TASKS"], [[a["agent"], a["version"], " ".join(a["tasks"])] for a in found["agents"]])
     _part(
         ["MODEL", "AGENT", "CALLS", "FAILED", "TOKENS", "COST"],

@@ -62,7 +62,7 @@ async def run_tool(tool: Tool, arguments: Json, context: ToolContext) -> ToolOut
         if tool.effect != "write":  # As in a mission, a write is never cut off.
             limit.reschedule(clock() + tool.timeout_seconds)
 
-    async def ask(text: str) -> str:
+    async def ask(text: str, _form: Json | None = None) -> str:
         limit.reschedule(None)
         answer = await _answer(f"{tool.name} asks: {text}")
         start_limit()

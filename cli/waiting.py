@@ -95,5 +95,5 @@ def commands(invocation: Invocation, owner: str, mission: str, item: Json) -> li
     elif kind == "budget":
         ways = [["top-up", mission, option, "N"] for option in ("--tokens", "--cost", "--steps")]
     else:
-        ways = [["answer", mission, text, "--question", id] for text in CHOICES.get(kind, ["..."])]
+        ways = [["answer", mission, text, "--question", id] for text in CHOICES.get(kind) or item["choices"] or ["..."]]
     return [command(invocation, owner, *words) for words in ways]

@@ -44,6 +44,14 @@ class Text(Value):
     text: str = ""
 
 
+class Asked(Value):
+    text: str = ""
+    choices: tuple[str, ...] = ()
+    """If there are any, the answer must be one of them."""
+    form: Json | None = None
+    """The JSON Schema that the answer must fit, as `tools/forms.py` reads it."""
+
+
 class Skill(Value):
     name: str
     description: str = ""

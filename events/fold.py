@@ -275,7 +275,8 @@ def _decided(task: Task, event: e.ProposalDecided, _: int) -> Task:
 
 
 def _asked(task: Task, event: e.QuestionAsked, _: int) -> Task:
-    question = Question(event.question, event.call, "question", event.content.text)
+    asked = event.content
+    question = Question(event.question, event.call, "question", asked.text, choices=asked.choices, form=asked.form)
     is_running = (call := task.call(event.call)) and call.status == "running"
     turn = task.turn if is_running else _with_call(task, event.call, status="asked")
     return replace(task, turn=turn, questions=task.questions | {question.id: question})

@@ -76,6 +76,8 @@ class Question(Struct, frozen=True):
     approvers: Approvers = OWNER
     open: bool = True
     answer: str | None = None
+    choices: tuple[str, ...] = ()
+    form: Json | None = None
 
 
 class Task(Struct, frozen=True):

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from .content import (
     Arguments,
+    Asked,
     Assignment,
     CallResult,
     Decision,
@@ -292,7 +293,7 @@ class ProposalDecided(Event, tag="proposal_decided/1"):
 class QuestionAsked(Event, tag="question_asked/1"):
     call: str
     question: str
-    content: Text = Text()
+    content: Asked = Asked()
 
 
 class QuestionAnswered(Event, tag="question_answered/1"):
@@ -344,6 +345,8 @@ class ResultArrivedLate(Event, tag="result_arrived_late/1"):
     outcome: Outcome
     attempt: int
     content: CallResult = CallResult()
+    despite: Literal["", "not_done", "run_again"] = ""
+    """Set where it took effect after a person had said this: a double write."""
 
 
 # Delegation

@@ -12,8 +12,9 @@ from ..events.content import TaskResult
 from ..events.errors import DamagedError, RemitError
 from ..events.ids import ROOT, Actor, parent_of
 from ..events.sealing import Key
-from ..events.types import Event, GuardrailRuled, TaskForked, TaskStarted, name_of
+from ..events.types import Event, GuardrailRuled, QuestionAsked, ResultArrivedLate, TaskForked, TaskStarted, name_of
 from ..events.values import FINAL_STATES, MILLIONTHS, Json
+from .provenance import double_write
 from .queries import Found
 from .summary import Fault, Pointer, ProposalSummary, QuestionSummary, Summary, TaskSummary, tool_of
 
@@ -86,9 +87,18 @@ def event(opened: Opened, index: int) -> Json:
         shape["expires"] = timestamp(fields["expires"])
     if tool := tool_of(found):
         shape["tool"] = tool
+    if isinstance(found, ResultArrivedLate) and found.despite:
+        shape["message"] = _double_write(found)
     if opened.fault:
         shape["unreadable"] = opened.fault.message
     return shape | {"content": content if opened.readable else None}
+
+
+def _double_write(late: ResultArrivedLate) -> str:
+    call = f"{late.tool} (call {late.call})"
+    if late.despite == "run_again":
+        return f"Double write: {call} was run again, and the earlier attempt took effect too."
+    return f"Possible double write: {call} took effect after the answer 'not done'. Check whether it was repeated."
 
 
 def _fields(value: Struct) -> Json:
@@ -160,7 +170,17 @@ class _Mission:
                 if not self._is_over(task)
                 for id, q in sorted(task.questions.items(), key=lambda item: item[1].at)
             ],
+            "double_writes": [
+                double_write(event(self._opened[number], index))
+                for _, task in tasks
+                for number, index in task.double_writes
+            ],
         }
+
+    def _is_later(self, kind: str, at: Pointer) -> bool:
+        """Whether it came up after another of its kind had closed, so that a decision may be meant for that one."""
+        closed = self._summary.first_closed.get(kind)
+        return closed is not None and closed <= self._opened[at[0]].envelope.clock
 
     def _origin(self, root: TaskSummary | None) -> Json:
         for found in self._opened[root.started_at[0]].events if root else ():
@@ -228,6 +248,7 @@ class _Mission:
             "approvers": plain(proposal.approvers),
             "state": "voided" if proposal.state == "pending" and self._is_over(task) else proposal.state,
             "expires": timestamp(proposal.expires) if proposal.expires else None,
+            "later": self._is_later("proposal", proposal.at),
         }
 
     def _question(self, task_id: str, task: TaskSummary, id: str, question: QuestionSummary) -> Json:
@@ -239,6 +260,8 @@ class _Mission:
             "chain": _chain(task),
             "kind": question.kind,
             "text": content.reason if question.kind == "guardrail" else content.text,
+            "choices": list(asked.content.choices) if isinstance(asked, QuestionAsked) else [],
+            "later": self._is_later("question", question.at),
             "approvers": None if question.kind == "budget" else plain(question.approvers),
             **({"phase": asked.phase, "call": asked.call or None} if isinstance(asked, GuardrailRuled) else {}),
         }

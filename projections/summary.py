@@ -28,6 +28,7 @@ TURNING_POINTS = (
     e.QuestionAnswered,
     e.OutcomeUnknown,
     e.OutcomeSettled,
+    e.ResultArrivedLate,
     e.DamageFound,
     e.MissionErased,
 )
@@ -95,6 +96,7 @@ class TaskSummary(Part):
     proposals: dict[str, ProposalSummary] = {}
     questions: dict[str, QuestionSummary] = {}
     """The open ones."""
+    double_writes: tuple[Pointer, ...] = ()
 
     @property
     def state(self) -> State:
@@ -124,6 +126,8 @@ class Summary(Part):
     cost: int = 0
     notices: dict[str, Fault] = {}
     """By task, the damage that a worker reported."""
+    first_closed: dict[str, int] = {}
+    """For "proposal" and "question", the clock at which the first of them ceased to wait."""
     inboxes: tuple[str, ...] = ()
     """Where it is filed, so that the index is touched only when this changes."""
     erased: tuple[str, int] | None = None
@@ -171,7 +175,15 @@ class Summary(Part):
             elif isinstance(event, e.MissionErased):
                 self.erased = (envelope.actor.id, envelope.clock)
             elif task := self.tasks.get(envelope.task):
+                was_open = task.questions and [id for id, each in task.questions.items() if each.kind != "budget"]
                 self._evolve(task, event, (number, index))
+                if isinstance(event, e.ProposalDecided):
+                    self._closed("proposal", envelope.clock)
+                elif was_open and (task.end or not all(id in task.questions for id in was_open)):
+                    self._closed("question", envelope.clock)
+
+    def _closed(self, kind: str, clock: int) -> None:
+        self.first_closed[kind] = min(clock, self.first_closed.get(kind, clock))
 
     def _evolve(self, task: TaskSummary, event: e.Event, at: Pointer) -> None:
         if task.questions and isinstance(event, e.CallStarted | e.CallFinished | e.CallProposed | e.OutcomeUnknown):
@@ -195,6 +207,8 @@ class Summary(Part):
                 self.cost += event.cost
             case e.UsageReported():
                 self.charged += event.tokens
+            case e.ResultArrivedLate() if event.despite:
+                task.double_writes += (at,)
             case e.TaskRetried():
                 task.end, task.error, task.ended_at, task.retries = None, "", None, event.retry
             case _:

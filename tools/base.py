@@ -5,7 +5,7 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
@@ -45,13 +45,17 @@ class Recorded(Struct, frozen=True):
     call: "Call"
 
 
+class Ask(Protocol):
+    def __call__(self, text: str, form: Json | None = None, /) -> Awaitable[str]: ...
+
+
 class Run(Struct):
     """One attempt at a call. Users' functions get only its `context`."""
 
     _context: ToolContext | Callable[[], ToolContext]
     """Most functions take none, so it can be left to be made on first use."""
-    ask: Callable[[str], Awaitable[str]]
-    """Puts a question to the user. The call's time limit starts anew with the answer."""
+    ask: Ask
+    """Puts a question to the user, with any form to fill in. The call's time limit starts anew with the answer."""
     recorded: Recorded | None = None
 
     @property

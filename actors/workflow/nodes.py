@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from enum import Enum
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from msgspec import MsgspecError, convert, json
 
@@ -15,7 +16,7 @@ from ...tools.context import valid_unicode
 from ...tools.workflow.function import tool_name
 from ...tools.workflow.graph import Node
 from ...tools.workflow.state import StateType, is_text
-from ..letters import FILES_NOTE
+from ..letters import FILES_NOTE, choice_among
 from ..outcomes import remark_on
 
 
@@ -61,10 +62,21 @@ def _call(node: Node, task: Task, place: Json, *given: Any) -> tuple[str, Json]:
     return "delegate", whom | {"objective": objective, "inputs": value(node.data)} | limits
 
 
+def choices_of(node: Node, state: StateType) -> tuple[str, ...]:
+    """A decision's own, or else the only words that its field can hold."""
+    if node.choices or not isinstance(node.into, str):
+        return node.choices
+    kind = state.fields[node.into].item
+    kind = get_args(kind)[0] if get_origin(kind) is Annotated else kind
+    values = get_args(kind) if get_origin(kind) is Literal else ()
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        values = tuple(each.value for each in kind)
+    return values if all(isinstance(each, str) for each in values) else ()
+
+
 def chosen(node: Node, answer: str) -> str | None:
-    """A decision's answer as the node spells it. None if it is none of its choices."""
-    said = " ".join(answer.casefold().rstrip(".! ").split())
-    return next((each for each in node.choices if each.casefold() == said), None) if node.choices else answer
+    """A decision's answer as the node spells it. None if it is none of its choices, which may have changed since."""
+    return choice_among(node.choices, answer) if node.choices else answer
 
 
 def update_of(node: Node, call: Call, state: StateType) -> Json:

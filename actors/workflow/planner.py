@@ -25,7 +25,7 @@ from ..citations import review
 from ..outcomes import end_task
 from ..planning import Planner, plan_calls
 from ..situation import Situation
-from .nodes import authors_code, calls_of, chosen, update_of
+from .nodes import authors_code, calls_of, choices_of, chosen, update_of
 
 MAX_PARALLEL = 1024
 """The clear part of a commit that starts so many calls must still fit one message."""
@@ -73,6 +73,15 @@ class WorkflowPlanner(Planner):
                 self._next_step(change, situation, notes, notes.nodes, replace(update, set=defaults | update.set))
         except RemitError as error:
             end_task(change, "rejected" if error.code == "bad_inputs" else "failed", error.code, error.message)
+
+    def choices_for(self, task: Task, call: Call) -> tuple[str, ...]:
+        try:
+            notes, _ = self._resumed(task)
+        except RemitError:
+            return ()  # The next step reports it.
+        names = [name for name, count in notes.nodes.items() for _ in range(count)]
+        slot = (notes.slots or range(len(names)))[task.calls.index(call)]
+        return choices_of(self._layout.nodes[names[slot]], self._state)
 
     def _inputs(self, task: Task) -> Any:
         given, field = task.start.content, self._state.fields.get("context")

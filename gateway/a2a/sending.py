@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError, TaskNotFoundError, UnsupportedOperationError
+from google.protobuf.json_format import MessageToDict
 from msgspec import json
 
 from ...actors.body import read_fields
@@ -72,10 +73,20 @@ class Sending:
         if decision := parts.decision(message):
             await self._front.call(user, decision[0], id=id, **decision[1])
             return
-        reply = await self._annex.get(call.task(id), message.message_id, Reply) or Reply(_open_question(mission))
+        reply = await self._annex.get(call.task(id), message.message_id, Reply)
+        reply = reply or Reply(_named_question(message) or _open_question(mission))
         text = parts.answer(message)
         reply = await self._annex.put_once(call.task(id), message.message_id, reply)
         await self._front.call(user, "answer", id=id, question=reply.question, text=text)
+
+
+def _named_question(message: a2a.Message) -> str:
+    """In the place where the status message names it."""
+    match MessageToDict(message.metadata):
+        case {"remit": {"id": str(question)}}:
+            return question
+        case _:
+            return ""
 
 
 def _open_question(mission: Json) -> str:

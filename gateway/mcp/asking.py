@@ -25,10 +25,17 @@ def wording(question: Json) -> str:
     return f"{question['agent']} asks: {question['text']}"
 
 
+def form_for(question: Json) -> Json:
+    if not question["choices"]:
+        return FORM
+    return FORM | {"properties": {"answer": FORM["properties"]["answer"] | {"enum": question["choices"]}}}
+
+
 def input_required(mission: str, questions: list[Json]) -> types.InputRequiredResult:
     """The state needs no seal: all that counts in it is a mission's id, which must be one of the caller's own."""
     forms = {
-        each["id"]: types.ElicitRequestFormParams(message=wording(each), requested_schema=FORM) for each in questions
+        each["id"]: types.ElicitRequestFormParams(message=wording(each), requested_schema=form_for(each))
+        for each in questions
     }
     return types.InputRequiredResult(
         input_requests={id: types.ElicitRequest(params=form) for id, form in forms.items()},
@@ -40,8 +47,8 @@ def mission_in(state: str | None) -> str | None:
     return None if state is None else state.rpartition(":")[2]
 
 
-async def pass_on(backend: Backend, mission: Json, responses: Json) -> bool:
-    """Records the answers. False if the user put a question aside."""
+async def pass_on(backend: Backend, mission: Json, responses: Json, misfits: dict[str, str]) -> bool:
+    """Records the answers, and in `misfits` why any was refused. False if the user put a question aside."""
     all_answered = True
     for question in _plain_questions(mission):
         if not isinstance(response := responses.get(question["id"]), types.ElicitResult):
@@ -52,7 +59,10 @@ async def pass_on(backend: Backend, mission: Json, responses: Json) -> bool:
         try:
             await backend.request("answer", id=mission["id"], question=question["id"], text=text)
         except RemitError as error:
-            if error.code != "conflict":  # Answered elsewhere meanwhile.
+            if error.code == "bad_request":
+                misfits[question["id"]] = error.message
+                all_answered &= response.action == "accept"
+            elif error.code != "conflict":  # Answered elsewhere meanwhile.
                 raise
     return all_answered
 

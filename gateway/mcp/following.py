@@ -10,7 +10,7 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
 from ...events.values import FINAL_STATES, Json
-from .asking import FORM, askable, input_required, pass_on, wording
+from .asking import askable, form_for, input_required, pass_on, wording
 from .backend import Backend
 from .results import standing
 
@@ -42,12 +42,15 @@ class Following:
 
     async def follow(self, mission: Json, responses: Json) -> Json | types.InputRequiredResult:
         """The mission when it has ended, when the time is up, or when the user has put its question aside."""
-        id = mission["id"]
-        while await pass_on(self._backend, mission, responses):
+        id, misfits = mission["id"], dict[str, str]()
+        while await pass_on(self._backend, mission, responses, misfits):
             if responses:
                 mission, responses = await self._backend.request("get", id=id), {}
             await self.report(f"Mission {id} {standing(mission)}")
-            questions = askable(self._ctx, mission)
+            questions = [
+                each | {"text": f"{each['text']}\nRefused: {misfits[each['id']]}"} if each["id"] in misfits else each
+                for each in askable(self._ctx, mission)
+            ]
             if questions and is_stateless(self._ctx):
                 return input_required(id, questions)
             if mission["state"] in FINAL_STATES or (left := self._deadline - time.monotonic()) <= 0:
@@ -63,7 +66,7 @@ class Following:
     async def _elicit(self, question: Json, seconds: float) -> types.ElicitResult:
         with anyio.move_on_after(seconds):
             try:
-                return await self._ctx.session.elicit_form(wording(question), FORM, self._ctx.request_id)
+                return await self._ctx.session.elicit_form(wording(question), form_for(question), self._ctx.request_id)
             except (MCPError, ValueError):
                 pass  # The question stays open, for the other ways of answering it.
         return types.ElicitResult(action="cancel")

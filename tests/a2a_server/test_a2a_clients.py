@@ -64,6 +64,8 @@ async def test_the_official_client_verifies_completes_streams_answers_cancels_an
     for _ in range(2):  # The repeat must not answer the second question.
         again = await office.send(asker, "2026", taskId=asked["id"], messageId="answer")
         assert texts([again["status"]["message"]]) == ["Sure?"]
+    again = await office.send(asker, "2026", taskId=asked["id"], metadata=asked["status"]["message"]["metadata"])
+    assert texts([again["status"]["message"]]) == ["Sure?"]
     answered = await office.send(asker, "Yes", taskId=asked["id"])
     assert texts(answered["history"]) == ["Sum up.", "Which year?", "2026", "Sure?", "Yes"]
     last = await asker.get_task(types.GetTaskRequest(id=asked["id"], history_length=1))

@@ -8,6 +8,7 @@ import sys
 
 import aiohttp
 import pytest
+from support.answers import answer_open
 from support.model_server import call, say
 from support.team import Process, eventually
 
@@ -144,7 +145,7 @@ async def test_reload_takes_good_edits_and_survives_broken_ones(team):
 
     rates.write_text("RATE = (")
     await eventually(lambda: "rates.py, line 1: SyntaxError" in up.output)
-    await team.request("answer", id="m", text="Yes.")
+    await answer_open(team, "Yes.")
     await team.completed()
     assert team.results("clerk")[::2] == ["1", "2"] and len(team.ledger) == 2
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from formats.sampling import CLERK, CLERK_SCRIPT, FOLDER, NOTE, OPEN_MISSION, shown
 from msgspec import json as stored_json
+from support.answers import answer_open
 from support.devices import Fleet, named_worker
 from support.model_server import call, fail, say, to
 from support.nats_server import NatsServer
@@ -96,7 +97,7 @@ SCRIPTS = {
 
 async def answer(team, id, kind, text):
     await team.until(lambda mission: any(question["kind"] == kind for question in mission["questions"]), id, seconds=90)
-    await team.request("answer", id=id, text=text)
+    await answer_open(team, text, id)
 
 
 async def scenario(team, runtime):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from support.answers import answer_open
 from support.model_server import call, say
 from support.team import eventually
 
@@ -49,9 +50,10 @@ async def test_resources_prompts_questions_and_changed_tools(team):
         return "fresh" in json.dumps(await team.request("agents"))
 
     await eventually(is_listed)
-    await team.request("answer", id="m", text="lots")
-    await team.until(lambda mission: "does not fit" in json.dumps(mission["questions"]))
-    await team.request("answer", id="m", text="3")
+    for misfit in ("lots", '{"count": 1.5}'):
+        assert "a whole number" in (await answer_open(team, misfit))["error"]["message"]
+    assert len(await team.events("question_asked")) == 1
+    await answer_open(team, "3")
     mission = await team.completed()
     first, *_, last = team.requests("clerk")
     assert first["messages"][0]["content"].startswith("clerk is brief.\n\nclerk")
@@ -88,7 +90,7 @@ async def test_a_question_closes_on_a_cancel_and_on_a_worker_kill(team, revision
     mission = await team.until(lambda mission: mission["questions"] and mission["questions"][-1]["id"] != old["id"])
     (new,) = mission["questions"]
     assert new["kind"] == ("outcome_unknown" if effect == "write" else "question")
-    await team.request("answer", id="m", text="not done" if effect == "write" else "2")
+    await answer_open(team, "not done" if effect == "write" else "2")
     await team.completed()
     assert ("pens accept {'count': 2}" in team.results("clerk")[-1]) == (effect == "read")
 
@@ -152,8 +154,8 @@ async def test_a_limit_waits_for_a_person_and_an_overdue_write_is_put_to_one(tea
     (asked,) = (await team.waiting())["questions"]
     await asyncio.sleep(1.1)
     assert (await team.waiting())["questions"] == [asked]
-    await team.request("answer", id="m", text="1")
+    await answer_open(team, "1")
     await team.until(lambda mission: "hang({}) passed its time limit" in json.dumps(mission["questions"]))
     assert team.results("clerk") == ["pens accept {'count': 1}"]
-    await team.request("answer", id="m", text="not done")
+    await answer_open(team, "not done")
     await team.completed()

@@ -74,7 +74,7 @@ FIELDS = {
 async def test_a_form_is_asked_until_the_answer_fits(fields, answers, content):
     left = list(answers)
 
-    async def ask(text):
+    async def ask(text, form):
         assert "Which one?" in text and all(name in text for name in fields)
         return left.pop(0)
 

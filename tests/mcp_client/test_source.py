@@ -60,7 +60,7 @@ def use(registry, tool, arguments=None, user="me", ask=None):
 
 
 def person(*answers, after=None):
-    async def ask(text):
+    async def ask(text, form):
         ask.questions.append(text)
         if after:
             await after.wait()

@@ -151,6 +151,26 @@ async def test_tools_agents_and_resources(team, mode):
         await cancel_a_call(team, client)
 
 
+async def test_a_question_with_choices_offers_them_and_says_why_it_comes_again(team):
+    (team.folder / "choosing.py").write_text(
+        "from dataclasses import dataclass\nfrom remit import END, START, Replace, Workflow\n"
+        "@dataclass\nclass State:\n    verdict: Replace[str] = ''\nflow = Workflow(State)\n"
+        "flow.decision('review', 'Send it?', choices=['send', 'again'], into='verdict')\n"
+        "flow.edge(START, 'review', END)"
+    )
+    team.configure({"flow": 'workflow = "choosing.py:flow"\nmcp = true'})
+    runtime = await team.here()
+
+    async def choose(_, params):
+        assert params.requested_schema["properties"]["answer"]["enum"] == ["send", "again"]
+        text = "send" if "Refused: answer 'send' or 'again'" in params.message else "maybe"
+        return types.ElicitResult(action="accept", content={"answer": text})
+
+    for mode in MODES:
+        async with connected(team, runtime, mode, elicitation_callback=choose) as client:
+            assert (await client.call_tool("flow", {"objective": mode})).structured_content == {"verdict": "send"}
+
+
 async def test_a_proposal_waits_for_a_person_and_runs_once(team):
     configure(team, OFFERED + "wait_seconds = 0.3")
     runtime, asked = await team.here(), []

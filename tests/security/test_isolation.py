@@ -152,7 +152,12 @@ async def test_by_body(shared):
     (proposal,) = (await bob.request("get", id="m"))["proposals"]
     attempts = {verb: {} for verb in ("get", "log", "cancel", "retry", "provenance", "export")}
     attempts |= {verb: {"proposal": proposal["id"]} for verb in ("approve", "reject")}
-    attempts |= {"answer": {"text": "Yes."}, "top_up": {"tokens": 1}, "step": {"step": 1}, "file": {"name": "f"}}
+    attempts |= {
+        "answer": {"text": "Yes.", "question": "t1.q1"},
+        "top_up": {"tokens": 1},
+        "step": {"step": 1},
+        "file": {"name": "f"},
+    }
     attempts |= {"state": {"at": 1}, "fork": {"at": 1}, "compare": {}, "undo": {}}
     for verb, fields in attempts.items():
         real, absent = [await ann.request(verb, id="m", owner=owner, **fields) for owner in ("bob", "cy")]

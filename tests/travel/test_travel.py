@@ -2,6 +2,7 @@
 
 import json
 
+from support.answers import answer_open
 from support.model_server import call, say, to
 from support.team import eventually
 
@@ -219,7 +220,7 @@ async def test_replay_names_the_first_difference_and_a_crash_is_none(team):
     async with team.worker_here():
         await team.waiting()
         await team.request("approve", id="m", proposal="t1.p1", arguments={"amount": 2})
-        await team.request("answer", id="m", text="Yes.")
+        await answer_open(team, "Yes.")
         await team.completed()
     export = await team.document("export", id="m", content=True)
     calls = len(team.ledger), len(team.model.requests)

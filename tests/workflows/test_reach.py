@@ -1,6 +1,7 @@
 """A workflow among other agents, and its nodes that change things."""
 
 import httpx
+from support.answers import answer_open
 from support.model_server import call, say, to
 
 from remit.broker.tokens import Tokens
@@ -85,7 +86,7 @@ async def test_a_write_node_is_never_repeated_unasked_nor_run_unasked_after_untr
     for number, (kind, answer) in enumerate([("outcome_unknown", "done: no. 7")] * 2 + [("question", "3")], 1):
         mission = await team.until(lambda now, n=number: [q["id"] for q in now["questions"]] == [f"t1.q{n}"])
         assert mission["questions"][0]["kind"] == kind
-        await team.request("answer", id="m", text=answer)
+        await answer_open(team, answer)
     state = (await team.completed())["result"]["data"]
     assert (state["notes"], state["count"], team.ledger) == (["no. 7"], 3, [["function"], ["tool"]])
 

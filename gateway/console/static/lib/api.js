@@ -2,6 +2,9 @@
 
 const KEY = "remit-token";
 const RETRY_MS = 1500;
+const KEYED_VERBS = ["top_up", "retry", "fork", "schedule_run"];
+const OUTCOME_UNKNOWN = ["unreachable", "unavailable", "internal", "broker"];
+const REMEMBERED_MS = 600_000;
 
 export const connection = new EventTarget();
 export const hasToken = () => localStorage.getItem(KEY) !== null;
@@ -43,8 +46,28 @@ export async function send(method, route, { body, signal, headers } = {}) {
   throw error;
 }
 
-/** One verb. A reply that was cut to fit is fetched whole, so that nobody approves what they have not seen. */
+/** The keys of the commands that are under way, or whose outcome is unknown. */
+const unanswered = new Map();
+
+/** One verb. A command that is sent again before its answer has come keeps its key, and so takes effect once. */
 export async function call(verb, fields = {}, signal = undefined) {
+  if (!KEYED_VERBS.includes(verb) || fields.key) return exchange(verb, fields, signal);
+  const request = JSON.stringify([verb, fields]);
+  const earlier = unanswered.get(request);
+  const key = earlier?.until > Date.now() ? earlier.key : crypto.getRandomValues(new BigUint64Array(1))[0].toString(16);
+  unanswered.set(request, { key, until: Date.now() + REMEMBERED_MS });
+  try {
+    const reply = await exchange(verb, { ...fields, key }, signal);
+    unanswered.delete(request);
+    return reply;
+  } catch (error) {
+    if (error instanceof ApiError && !OUTCOME_UNKNOWN.includes(error.code)) unanswered.delete(request);
+    throw error;
+  }
+}
+
+/** A reply that was cut to fit is fetched whole, so that nobody approves what they have not seen. */
+async function exchange(verb, fields, signal) {
   const reply = exactly(await (await send("POST", verb, { body: fields, signal })).text());
   if (!reply.cut) return reply;
   return "id" in reply ? whole("get", { id: reply.id, owner: reply.user }, signal) : whole(verb, fields, signal);

@@ -6,10 +6,11 @@ import { action, badge, h, json, number, problem, when } from "../lib/dom.js";
 const FOOTNOTE = /^\[\^([^\]\s]{1,20})\]:[ \t]*(.*)\n?/gm;
 const MARK = /(\[\^[^\]\s]{1,20}\]|\[unverified\])/;
 
-export function outcome({ id, user, result, error, erased }) {
+export function outcome({ id, user, result, error, erased, double_writes: doubled }) {
   if (erased) return h("p.soft", `Erased by ${erased.by} on `, when(erased.at), ". Its content is gone.");
   const file = ({ name, size }) => action(`${name} (${number(size)} bytes)`, () => save({ id, owner: user, name }));
   return [
+    doubled.map(problem),
     error && problem({ message: error.message || error.code }),
     result &&
       h(
