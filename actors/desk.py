@@ -46,12 +46,11 @@ class Desk:
         made_up = secrets.token_hex(6)
         advice = f"repeat it with the same id, which is {made_up} if it had none"
         async with self._in_time(advice), self._admission.of(user) as refusal:
-            if refusal:
-                # Repeating a request whose answer was lost must stay safe.
-                if refusal.code == "busy" and (known := field_in(body, "id")) and await self._load(TaskId(user, known)):
-                    return known
+            # Repeating a request whose answer was lost must stay safe.
+            known = field_in(body, "id") if refusal and refusal.code == "busy" else None
+            if refusal and not (known and await self._load(TaskId(user, known))):
                 raise refusal
-            id, start = await self._intake.prepare(user, None, body, headers, made_up)
+            id, start = await self._intake.prepare(user, None, body, headers, made_up, refusal)
             await self._command(id, start.start.agent, start)
         return id.mission
 

@@ -21,6 +21,7 @@ from ..tools.forms import directions, read_form
 from .citations import as_sources
 from .guarding import record
 from .outcomes import block_task, end_if_overdue, end_task, finish_call, settle_call
+from .repeats import require_repeat
 
 FILES_NOTE = "[Files: "
 """Begins the last line of a child's result, if it made any."""
@@ -42,6 +43,8 @@ class Start(Letter, tag="start/1"):
     def decide(self, change: Change) -> None:
         if change.after is None:
             change.add(self.start, *self.inherited, *filter(None, [self.rejection]))
+        else:
+            require_repeat(change.after, self.start)
 
 
 class Stop(Letter, tag="stop/1"):

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import MsgspecError, Struct, json
 from msgspec.structs import replace
 
-from ..broker.conversations import KEPT, Conversations, Place
+from ..broker.conversations import ARRIVAL_SECONDS, KEPT, Conversations, Place
 from ..broker.deployment import Deployment
 from ..broker.journal import replay
 from ..events import types as e
@@ -24,8 +24,6 @@ from .guarding import check_of
 from .prompt import retold
 from .shortening import fitted, shared, tokens_of, within
 
-_ARRIVAL_SECONDS = 10
-"""A mission takes its place before its first commit. After so long, that is taken not to come."""
 _SHARE = 4
 """Every model call pays for the history again, so it takes at most this part of a mission's tokens."""
 _WITHHELD = "[A guardrail withholds this.]"
@@ -74,7 +72,7 @@ class Recollection:
             if is_settled and not recalls:
                 continue
             root = await self._read(id := TaskId(task.id.user, place.mission))
-            may_come = root is None and not is_settled and time.time() < place.since + _ARRIVAL_SECONDS
+            may_come = root is None and not is_settled and time.time() < place.since + ARRIVAL_SECONDS
             if may_come and not await self._deployment.journal.tombstone(id):
                 return e.TaskQueued(place.mission, time.time_ns() // 1000 + 10**6)
             if root is None or (root.task.agent, root.task.start.conversation) != (task.agent, conversation):

@@ -25,11 +25,12 @@ def run(invocation: Invocation, id: str | None, request: Json | None, *, waits: 
     async def work(client: Client) -> int:
         nonlocal request, may_exist  # A second attempt must not take the first one's mission for an old one.
         display = display_for(invocation)
-        if may_exist and await _exists(client, id):
+        request = request and await inputs.fitted_through(client, request)
+        if request and may_exist and await _exists(client, id):
+            await client.request("submit", id=id, **request)  # Refused, unless this is that mission's request again.
             display.notice(f"Mission {id} already existed, so nothing new was started. Another --id starts a new one.")
             request = None
         may_exist = False
-        request = request and await inputs.fitted_through(client, request)
         follower, interrupted = Follower(client, id, display), False
         try:
             await follower.follow(await follower.open(request), asks=asks, waits=waits)

@@ -11,7 +11,17 @@ from cachetools import TTLCache
 from .errors import RemitError
 from .values import Json
 
-KEYED_VERBS = ("top_up", "retry", "fork", "schedule_run")
+KEYED_VERBS = (
+    "top_up",
+    "retry",
+    "fork",
+    "schedule_add",
+    "schedule_run",
+    "record_create",
+    "record_update",
+    "record_delete",
+    "memory_notes",
+)
 """Those that are not safe to repeat without a `key`. The console's lib/api.js has the same list."""
 
 OUTCOME_UNKNOWN = ("unreachable", "no_serve", "unavailable", "internal", "broker")

@@ -28,10 +28,8 @@ READS = {
     *("get", "list", "inbox", "log", "audit", "usage", "provenance", "agents", "step", "file", "export", "state"),
     *("compare", "schedule_list", "schedule_get", "provider_list", "memory_list", "modules", "record_list"),
     *("record_search", "record_get", "record_history", "takeout", "device_list", "worker_list", "grant_audit"),
-    *("grant_list", "sync_pull"),
+    *("grant_list", "sync_pull", "exposure"),
 }
-WITHOUT_KEY = {"record_create", "record_update", "record_delete", "memory_notes", "schedule_add"} - {*KEYED_VERBS}
-"""Sent, but repeated only once they are among the keyed verbs."""
 ON_DEVICES = {
     "sync_push": "test_a_push_and_a_revocation_that_are_sent_twice_count_once",
     "grant_revoke": "test_a_push_and_a_revocation_that_are_sent_twice_count_once",
@@ -105,7 +103,7 @@ class World:
     async def send(self, verb):
         make, user, sets = COMMANDS[verb]
         fields = await make(self) | ({"key": self.name()} if verb in KEYED_VERBS else {})
-        copies = 1 if verb in WITHOUT_KEY or verb == "device_claim" or sets else self.chance.choice((1, 2))
+        copies = 1 if verb == "device_claim" or sets else self.chance.choice((1, 2))
         replies = await asyncio.gather(*(self.team.request(verb, user, **fields) for _ in range(copies)))
         reply = next((each for each in replies if "id" in each or "error" not in each), None)
         assert reply is not None, (verb, replies)
@@ -113,7 +111,7 @@ class World:
         if sets:
             await self.repeat([(verb, user, fields)])
             self.sent = [each for each in self.sent if COMMANDS[each[0]][2] != sets]
-        self.sent += [] if verb in WITHOUT_KEY else [(verb, user, fields)]
+        self.sent.append((verb, user, fields))
         return fields, reply
 
     async def repeat(self, sent):

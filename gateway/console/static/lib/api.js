@@ -4,7 +4,7 @@ import { clock } from "./dom.js";
 
 const KEY = "remit-token";
 const RETRY_MS = 1500;
-const KEYED_VERBS = ["top_up", "retry", "fork", "schedule_run"];
+const KEYED_VERBS = ["top_up", "retry", "fork", "schedule_add", "schedule_run", "record_create", "record_update", "record_delete", "memory_notes"];
 const OUTCOME_UNKNOWN = ["unreachable", "unavailable", "internal", "broker"];
 const REMEMBERED_MS = 600_000;
 
