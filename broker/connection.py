@@ -13,6 +13,7 @@ from nats import errors
 from ..events.errors import RemitError
 from .address import ServerAddress, find_server
 from .hardened import Connection
+from .server_fitness import require_recent
 
 __all__ = ["Connection", "ServerAddress", "connect", "find_server"]
 
@@ -28,7 +29,8 @@ _REPEAT_SECONDS = 60
 async def connect(
     address: ServerAddress, *, name: str, forever: bool, on_reconnect: Callable[[], Awaitable[None]] | None = None
 ) -> Connection:
-    """Raises RemitError "unreachable", "unauthorized" or "bad_config" if no server takes the first attempt.
+    """Raises RemitError "unreachable", "unauthorized" or "bad_config" if no server takes the first attempt,
+    and "broker" if the one that does is too old.
 
     A lost connection is retried without end if `forever`, and otherwise for about five seconds before it closes.
     `on_reconnect` runs as a task of its own once the subscriptions are back.
@@ -53,6 +55,7 @@ async def connect(
                 closed_cb=watcher.closed,
                 **options,
             )
+            require_recent(client)
         except BaseException as error:
             await client.close()
             if not isinstance(error, Exception):

@@ -19,6 +19,14 @@ from ..events.errors import RemitError
 from . import embedded_files as files
 from .address import ServerAddress, embedded_address
 from .embedded_binary import Binary, find_binary
+from .embedded_store import (
+    SOUND_SINCE,
+    mend_stream_keys,
+    require_readable,
+    settle,
+    unindex_empty_streams,
+    without_index,
+)
 from .home import MIN_KEY_LENGTH, Home, new_secret
 from .logins import SERVICE, Login, jetstream_setting, keep_users, users_setting
 
@@ -52,6 +60,7 @@ class EmbeddedServer:
     async def __aenter__(self) -> ServerAddress:
         ports = self._ports_to_try()
         self._binary: Binary = await asyncio.to_thread(find_binary)
+        require_readable(self._home, self._binary)
         async with AsyncExitStack() as stack:
             if not files.try_lock(stack.enter_context(self._open(files.OWNER_LOCK))):
                 raise RemitError(
@@ -139,6 +148,11 @@ class EmbeddedServer:
         self._home.write(files.CONFIG, self._configuration(port))
         with self._open(files.SERVER_LOCK) as lock:
             await self._evict_earlier_server(lock)
+            mend_stream_keys(self._home)
+            unsettled = []
+            if self._binary.version < SOUND_SINCE:
+                unindex_empty_streams(self._home)
+                unsettled = without_index(self._home)
             for stale in self._folder.glob("*.ports"):
                 stale.unlink(missing_ok=True)
             with suppress(FileNotFoundError):
@@ -147,6 +161,8 @@ class EmbeddedServer:
         # No deadline: a large store takes as long to open as it takes.
         await _until(lambda: self._has_ended() or self._bound_port() is not None)
         if not self._has_ended() and (bound := self._bound_port()):
+            if unsettled:
+                await settle(ServerAddress((_url(bound),), SERVICE, self._logins[0].password), unsettled)
             return bound
         raise self._why_it_ended(port)
 

@@ -11,17 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..events.errors import RemitError
+from .server_fitness import OLDEST, RELEASES, too_old
 
-OLDEST = (2, 9, 10)
 SYSTEM_FOLDER = "/usr/sbin"
 """Where Debian installs it. Only root has this folder on the PATH."""
 
-_RELEASES = "download it from https://github.com/nats-io/nats-server/releases"
+_APT = "sudo apt install nats-server"
 _COMMANDS = {
-    "darwin": "brew install nats-server",
-    "debian": "sudo apt install nats-server",
-    "alpine": "sudo apk add nats-server",
+    "darwin": ("brew install nats-server", 0),
+    "debian": (_APT, 13),
+    "ubuntu": (_APT, 24),
+    "alpine": ("sudo apk add nats-server", 0),
 }
+"""For each system, the command and the first of its releases whose package is new enough."""
 
 
 @dataclass(frozen=True)
@@ -34,25 +36,31 @@ class Binary:
 
 
 def find_binary() -> Binary:
-    """REMIT_NATS_SERVER; else the one beside this Python, on the PATH, or in SYSTEM_FOLDER."""
+    """REMIT_NATS_SERVER; else the first that is new enough, beside this Python, on the PATH, or in SYSTEM_FOLDER."""
     if chosen := os.environ.get("REMIT_NATS_SERVER", "").strip():
-        path = shutil.which(os.path.expanduser(chosen))
-        if not path:
+        paths = [shutil.which(os.path.expanduser(chosen))]
+        if not paths[0]:
             raise RemitError("no_server", f"REMIT_NATS_SERVER is {chosen!r}, which is not a program")
     else:
         folders = (str(Path(sys.executable).parent), *os.get_exec_path(), SYSTEM_FOLDER)
-        path = shutil.which("nats-server", path=os.pathsep.join(folders))
-        if not path:
-            otherwise = "set REMIT_NATS_SERVER to its path, or NATS_URL to a server you run"
-            raise RemitError("no_server", f"nats-server is not installed: {_how_to_get()}; or {otherwise}")
-    binary = Binary(os.path.abspath(path), _version(path))
-    if binary.version < OLDEST:
-        oldest = ".".join(map(str, OLDEST))
-        raise RemitError("no_server", f"{path} is {binary}, and Remit needs {oldest} or newer: {_RELEASES}")
-    return binary
+        paths = [shutil.which("nats-server", path=folder) for folder in folders]
+    old: list[Binary] = []
+    for path in filter(None, paths):
+        if (binary := Binary(os.path.abspath(path), read_version(path))).version >= OLDEST:
+            return binary
+        old.append(binary)
+    if old:
+        then = ", and change or unset REMIT_NATS_SERVER" if chosen else ""
+        raise RemitError(
+            "no_server",
+            f"{too_old(old[0].path, old[0].version)}: download the newest from {RELEASES} into a folder on the PATH"
+            f"{then}. What is stored opens on it",
+        )
+    otherwise = "set REMIT_NATS_SERVER to its path, or NATS_URL to a server you run"
+    raise RemitError("no_server", f"nats-server is not installed: {_how_to_get()}; or {otherwise}")
 
 
-def _version(path: str) -> tuple[int, ...]:
+def read_version(path: str) -> tuple[int, ...]:
     with suppress(OSError, subprocess.SubprocessError):
         said = subprocess.check_output(
             [path, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=20
@@ -63,9 +71,12 @@ def _version(path: str) -> tuple[int, ...]:
 
 
 def _how_to_get() -> str:
-    names = [sys.platform]
+    release: dict[str, str] = {}
     with suppress(OSError):
         release = platform.freedesktop_os_release()
-        names += [release["ID"], *release.get("ID_LIKE", "").split()]
-    commands = [f"run `{_COMMANDS[name]}`" for name in names if name in _COMMANDS]
-    return ", or ".join([*commands[:1], f"{_RELEASES} into a folder on the PATH"])
+    command, since = _COMMANDS.get(sys.platform) or _COMMANDS.get(release.get("ID", "")) or ("", 0)
+    number = release.get("VERSION_ID", "").partition(".")[0]  # A rolling release has none.
+    download = f"download it from {RELEASES} into a folder on the PATH"
+    return (
+        f"run `{command}`, or {download}" if command and (not number.isdecimal() or int(number) >= since) else download
+    )

@@ -13,6 +13,8 @@ STORE = "broker/store"
 PASSWORD = "broker/password"  # noqa: S105
 STORE_KEY = "broker/store.key"
 STORE_KEY_HASH = "broker/store/key.sha256"
+STREAM_KEYS = "broker/store/stream-keys.json"
+"""Copies of the streams' keys, encrypted as the server stores them."""
 CONTEXT = "nats-context.json"
 
 OWNER_LOCK = "broker/owner.lock"

@@ -44,6 +44,18 @@ class Connection(ExpressClient):
         self._established = True
         self.options.update(allow_reconnect=True, dont_randomize=False, max_reconnect_attempts=attempts)
 
+    @property
+    def server_info(self) -> dict[str, Any]:
+        """What the server says of itself to every client."""
+        return self._server_info
+
+    @property
+    def ends(self) -> tuple[tuple[str, int], tuple[str, int]] | None:
+        """Our address and the server's. None over a WebSocket, or while the link is down."""
+        writer = getattr(self._transport, "_io_writer", None)
+        ours, theirs = (writer and writer.get_extra_info(end) for end in ("sockname", "peername"))
+        return (ours[:2], theirs[:2]) if ours and theirs else None
+
     # Messages
 
     def _build_message(

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from .home import Home, new_secret
 from .logins import SERVICE, jetstream_setting, keep_login, keep_users, read_context, users_setting
+from .server_fitness import ENCRYPTS_SINCE
 
 CONFIG = "nats-server.conf"
 ACCOUNTS = "accounts.conf"
@@ -26,12 +27,15 @@ def write_server_files(folder: Home, users: Collection[str], url: str | None, ve
 
 
 def _configuration(folder: Home, url: str, version: tuple[int, ...] | None) -> str:
+    key, note = new_secret(), "The store cannot be read without this key. Never change it."
+    if version and version < ENCRYPTS_SINCE:
+        key, note = None, "The store is not encrypted, because nats-server 2.10 can lose messages from one that is."
     return (
         "# Yours to edit: Remit never writes this file again.\n"
         "# Turn TLS on before you listen beyond loopback, or passwords and missions cross the network in the clear.\n"
         f'listen: "127.0.0.1:{urlsplit(url.partition(",")[0]).port or _USUAL_PORT}"\n'
         '# tls { cert_file: "/path/to/cert.pem", key_file: "/path/to/key.pem" }\n\n'
-        "# The store cannot be read without this key. Never change it.\n"
-        f"{jetstream_setting(str(folder.path / 'store'), new_secret(), version)}\n"
+        f"# {note}\n"
+        f"{jetstream_setting(str(folder.path / 'store'), key, version)}\n"
         f'include "{ACCOUNTS}"'
     )

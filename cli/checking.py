@@ -12,9 +12,11 @@ from ..actors.planners import planner_for
 from ..actors.staff import Staff
 from ..broker.address import find_server
 from ..broker.connection import connect
-from ..broker.deployment import check_key, read_record, require_jetstream
+from ..broker.deployment import check_key, read_record, require_jetstream, wanted_replicas
 from ..broker.embedded_binary import find_binary
+from ..broker.embedded_store import require_readable
 from ..broker.home import Home
+from ..broker.server_fitness import require_fit
 from ..broker.streams import Streams
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
@@ -115,19 +117,22 @@ async def _agents(settings: Settings) -> str:
 async def _broker() -> str:
     home = Home.from_environment()
     if (address := find_server(home)) is None:
-        return f"none is up; `remit up` will start {await asyncio.to_thread(find_binary)}"
+        require_readable(home, binary := await asyncio.to_thread(find_binary))
+        return f"none is up; `remit up` will start {binary}"
     connection = await connect(address, name="remit check", forever=False)
     try:
         if user := address.remit_user:  # Such a login may not ask about JetStream.
             return f"{address} takes the login of {user}"
         await require_jetstream(connection)
         await connection.open_express()
-        if (record := await read_record(Streams(connection))) is None:
-            return f"{address} has JetStream, and no journal yet"
+        record = await read_record(Streams(connection))
+        notes = await require_fit(connection, record.replicas if record else wanted_replicas(connection))
+        if record is None:
+            return "; ".join([f"{address} has JetStream, and no journal yet", *notes])
         if (secret := home.deployment_key(create=False)) is None:
             raise RemitError("no_key", f"{address} has a journal, but there is no deployment key; set REMIT_KEY")
         check_key(record, Roots(secret), home)
-        return f"{address} has a journal, and the deployment key fits it"
+        return "; ".join([f"{address} has a journal, and the deployment key fits it", *notes])
     finally:
         await connection.close()
 

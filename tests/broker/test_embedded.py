@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 from structlog.testing import capture_logs
 
-from remit.broker import embedded, embedded_binary
+from remit.broker import embedded, embedded_binary, server_fitness
 from remit.broker import embedded_files as files
 from remit.broker.connection import ServerAddress, connect, find_server
 from remit.broker.embedded import EmbeddedServer
@@ -135,12 +135,12 @@ async def test_messages_rest_encrypted_and_outlive_the_broker(home):
 
 
 @pytest.mark.every_server
-async def test_it_is_private_and_syncs_where_it_can(home):
+async def test_it_is_private_and_syncs(home):
     async with EmbeddedServer(home) as address:
         assert "Listening for client connections on 127.0.0.1:" in home.read(files.LOG)
         with pytest.raises(RemitError, match="refused the sign-in"):
             await connect(ServerAddress(address.urls), name="stranger", forever=False)
-    assert ("sync_interval: always" in home.read(files.CONFIG)) == (find_binary().version >= (2, 10))
+    assert "sync_interval: always" in home.read(files.CONFIG)
     for name in (files.CONFIG, files.CONTEXT, files.PASSWORD, files.STORE_KEY, files.FOLDER):
         assert (home.path / name).stat().st_mode & 0o077 == 0
 
@@ -275,7 +275,7 @@ async def test_an_emptied_password_does_not_open_the_broker(home):
     ("script", "cause"),
     [
         ("echo hello", "is not a nats-server"),
-        ("echo nats-server: v2.7.4", "is nats-server 2.7.4, and Remit needs 2.9.10 or newer"),
+        ("echo nats-server: v2.7.4", "is nats-server 2.7.4, which cannot sync each write"),
         ('echo nats-server: v2.11.0-beta; [ "$1" = --version ] || exit 3', "ended with status 3 as it started; see "),
     ],
 )
@@ -308,6 +308,8 @@ def test_the_nearest_program_is_used(bare_system, tmp_path, monkeypatch):
     ("system", "release", "advice"),
     [
         ("linux", {"ID": "ubuntu", "ID_LIKE": "debian"}, "run `sudo apt install nats-server`"),
+        ("linux", {"ID": "debian", "VERSION_ID": "13"}, "run `sudo apt install nats-server`"),
+        ("linux", {"ID": "debian", "VERSION_ID": "12"}, "download it from"),
         ("darwin", {"ID": "none"}, "run `brew install nats-server`"),
         ("linux", {"ID": "fedora"}, "download it from https://github.com/nats-io/nats-server/releases"),
     ],
@@ -317,3 +319,56 @@ def test_a_missing_program_comes_with_advice_for_this_system(bare_system, monkey
     monkeypatch.setattr(platform, "freedesktop_os_release", lambda: release)
     with pytest.raises(RemitError, match=f"not installed: {advice}.*REMIT_NATS_SERVER"):
         find_binary()
+
+
+@pytest.mark.every_server
+@pytest.mark.parametrize(
+    ("first", "settles"), [("stopped", True), ("crashed", True), ("crashed", False), ("2.9", True)]
+)
+async def test_a_store_without_an_index_outlives_more_than_one_start(home, monkeypatch, first, settles):
+    @asynccontextmanager
+    async def started():
+        async with EmbeddedServer(home) as address:
+            client = await connect(address, name="test", forever=False)
+            try:
+                yield client.jetstream()
+            finally:
+                await client.close()
+
+    async def work(streams, text):
+        await streams.publish("work", text)
+        (message,) = await (await streams.pull_subscribe("work", "worker")).fetch(1, timeout=5)
+        await message.ack_sync()
+        return message.data
+
+    with monkeypatch.context() as earlier:
+        if first == "2.9":
+            if not (old := os.environ.get("REMIT_NATS_SERVER_REFUSED")):
+                pytest.skip("REMIT_NATS_SERVER_REFUSED is not set; bin/test sets it")
+            earlier.setenv("REMIT_NATS_SERVER", old)
+            earlier.setattr(embedded_binary, "OLDEST", (2, 9))
+            earlier.setattr(server_fitness, "OLDEST", (2, 9))
+            setting = embedded.jetstream_setting
+            earlier.setattr(embedded, "jetstream_setting", lambda *given: setting(*given).replace("sync_", "#"))
+        async with started() as streams:
+            await streams.add_stream(name="NOTES", subjects=["note"])
+            await streams.publish("note", b"kept")
+            await streams.add_stream(name="WORK", subjects=["work"], retention="workqueue")
+            await streams.add_stream(name="EMPTY", subjects=["late"])
+            await work(streams, b"first")
+            if first == "crashed":
+                os.kill(int(home.read(files.SERVER_LOCK)), signal.SIGKILL)
+    if first == "2.9" and find_binary().version < (2, 15):
+        assert "download 2.15 or newer" in (await refusal(home)).message
+        return
+    with monkeypatch.context() as interrupted:
+        if not settles:
+            interrupted.setattr(embedded, "without_index", lambda home: [])
+        async with started():
+            pass
+    for count, text in enumerate((b"second", b"third", b"fourth")):
+        async with started() as streams:
+            assert (await streams.stream_info("EMPTY")).state.messages == count
+            await streams.publish("late", text)
+            assert (await streams.get_msg("NOTES", 1)).data == b"kept"
+            assert await work(streams, text) == text

@@ -1,6 +1,9 @@
 """A real nats-server for one test: JetStream on, loopback only, on a free port."""
 
+import functools
 import json
+import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -9,17 +12,28 @@ import time
 import weakref
 from pathlib import Path
 
-from remit.broker.embedded_binary import find_binary
+from remit.broker.embedded_binary import find_binary, read_version
+from remit.broker.logins import jetstream_setting
+from remit.broker.server_fitness import ALLOW_UNSYNCED
+
+# These servers do not sync unless asked to: no test cuts the power, and a killed server loses nothing by it.
+os.environ[ALLOW_UNSYNCED] = "1"
 
 
 def default_binary():
     return find_binary().path
 
 
+@functools.cache
+def _buffer_settings(binary):
+    """Remit refuses a server that has users' logins and lacks these."""
+    return "".join(line for line in jetstream_setting("", "", read_version(binary)).splitlines(True) if "max_" in line)
+
+
 class NatsServer:
     def __init__(self, folder, binary=None, extra_config="", jetstream=""):
-        self.folder = Path(folder)
-        self.binary = str(binary or default_binary())
+        self.folder = Path(folder).absolute()
+        self.binary = os.path.abspath(shutil.which(binary or default_binary()) or binary)
         self.extra_config, self.jetstream = extra_config, jetstream
         self.store = self.folder / "store"
         self.port = None
@@ -37,15 +51,16 @@ class NatsServer:
         if self.port is None and sys.platform == "linux":
             self._reserve_port()
         config, log = self.folder / "server.conf", self.folder / "server.log"
+        buffers = _buffer_settings(self.binary) if self.extra_config else ""
         config.write_text(
             f'listen: "127.0.0.1:{self.port or -1}"\n'
             f"ports_file_dir: {json.dumps(str(self.folder))}\n"
-            f"jetstream {{ store_dir: {json.dumps(str(self.store))}\n{self.jetstream} }}\n"
+            f"jetstream {{ store_dir: {json.dumps(str(self.store))}\n{buffers}{self.jetstream} }}\n"
             f"{self.extra_config}\n"
         )
         with log.open("a") as output:
             self.process = subprocess.Popen(
-                [self.binary, "-c", config], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                self.command(config), cwd=self.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
         deadline = time.monotonic() + 30
         while not self._greets():
@@ -54,6 +69,9 @@ class NatsServer:
                 raise RuntimeError(f"nats-server did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.01)
         return self
+
+    def command(self, config):
+        return [self.binary, "-c", config]
 
     def stop(self):
         self._end(signal.SIGINT)
