@@ -2,10 +2,8 @@
 
 import asyncio
 import os
-import re
 from dataclasses import dataclass
 
-import structlog
 from msgspec import json
 from nats import errors
 
@@ -24,15 +22,12 @@ from .keys import Keyring
 from .ledger import Ledger
 from .records import Records
 from .restoration import require_no_restore
+from .server_fitness import require_fit
 from .streams import NO_STREAM, Streams
-
-log = structlog.get_logger()
 
 FORMAT = 1
 SHARDS = 8
 FORMER_ROOT = "former wrapping root"
-_REPLICATES_SAFELY = (2, 10, 27)
-"""Before it, several writers can each win the same conditional append to a replicated stream."""
 _NAME_IN_USE = 10058
 _SECOND = 10**9
 _DAY = 86_400 * _SECOND
@@ -99,7 +94,7 @@ async def open_deployment(
     roots = Roots(secret)
     record = record or await _create_record(streams, roots)
     check_key(record, roots, home)
-    _check_server(connection, record.replicas)
+    await require_fit(connection, record.replicas)
     await asyncio.gather(*(_ensure(streams, config, record.replicas) for config in stream_configs(record.shards)))
     writer = Writer(roots, home.device_id())
     keys = Keyring(streams, roots, record.roots, former_roots(record, roots))
@@ -113,8 +108,8 @@ async def open_deployment(
 
 async def create_streams(streams: Streams, shards: int) -> int:
     """For a restore, which brings its own record. Returns the number of replicas that suits this broker."""
-    replicas = _wanted_replicas(streams.connection)
-    _check_server(streams.connection, replicas, quiet=True)
+    replicas = wanted_replicas(streams.connection)
+    await require_fit(streams.connection, replicas)
     await asyncio.gather(*(_ensure(streams, config, replicas) for config in stream_configs(shards)))
     return replicas
 
@@ -175,8 +170,8 @@ async def read_record(streams: Streams) -> Record | None:
 
 
 async def _create_record(streams: Streams, roots: Roots) -> Record:
-    replicas = _wanted_replicas(streams.connection)
-    _check_server(streams.connection, replicas, quiet=True)
+    replicas = wanted_replicas(streams.connection)
+    await require_fit(streams.connection, replicas)
     await _ensure(streams, _KEYS, replicas)
     public = (roots.signing.public_key,)
     record = Record(FORMAT, SHARDS, replicas, public, roots.signing.sign(roots_claim(public)))
@@ -210,23 +205,12 @@ def former_roots(record: Record, roots: Roots) -> list[Key]:
     return [roots.wrapping.unwrap(sealed, FORMER_ROOT) for sealed in record.former]
 
 
-def _wanted_replicas(connection: Connection) -> int:
+def wanted_replicas(connection: Connection) -> int:
     clustered = bool(connection._server_info.get("cluster"))  # pyright: ignore[reportPrivateUsage]
     wanted = os.environ.get("REMIT_REPLICAS", "").strip() or ("3" if clustered else "1")
     if wanted not in ("1", "3", "5"):
         raise RemitError("config", f"REMIT_REPLICAS is {wanted!r}; it must be 1, 3 or 5")
     return int(wanted)
-
-
-def _check_server(connection: Connection, replicas: int, *, quiet: bool = False) -> None:
-    text = str(connection._server_info.get("version", ""))  # pyright: ignore[reportPrivateUsage]
-    version = tuple(int(number) for number in re.findall(r"\d+", text)[:3])
-    if replicas > 1 and version < _REPLICATES_SAFELY:
-        raise RemitError(
-            "broker", f"replicated streams need nats-server 2.10.27 or newer, and this is {text}: upgrade it"
-        )
-    if version < (2, 10) and not quiet:
-        log.warning("this nats-server cannot sync each write, so a power cut can lose the last commits", version=text)
 
 
 async def _ensure(streams: Streams, config: Json, replicas: int) -> None:

@@ -16,7 +16,6 @@ SERVICE = "remit.service"
 USERS_FOLDER = "users"
 
 _NEWER_SETTINGS = (
-    ((2, 10), "sync_interval: always"),
     ((2, 11), "# Keep these out of reach: past them the server sends an error to any reply subject that a user names."),
     ((2, 11), "max_buffered_msgs: 2000000000"),
     ((2, 11), "max_buffered_size: 1024GB"),
@@ -51,9 +50,11 @@ def users_setting(logins: Collection[Login], indent: str) -> str:
     return f"{indent}users: [\n{entries}{indent}]\n"
 
 
-def jetstream_setting(store: str, key: str, version: tuple[int, ...] | None) -> str:
+def jetstream_setting(store: str, key: str | None, version: tuple[int, ...] | None) -> str:
     """For a server of that version; None is a current one."""
-    lines = [f"store_dir: {json.dumps(store, ensure_ascii=False)}", f"key: {json.dumps(key)}"]
+    lines = [f"store_dir: {json.dumps(store, ensure_ascii=False)}", "sync_interval: always"]
+    if key is not None:
+        lines.insert(1, f"key: {json.dumps(key)}")
     lines += [line for since, line in _NEWER_SETTINGS if version is None or version >= since]
     return "jetstream {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
