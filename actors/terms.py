@@ -32,6 +32,8 @@ def under(terms: Terms, start: e.TaskStarted, user: User) -> e.TaskStarted:
 
 async def join_conversation(deployment: Deployment, id: TaskId, start: e.TaskStarted, stated: Terms) -> Terms:
     """Gives the mission its place in its conversation. Returns the terms so far, with those that it states."""
+    if await _start_of(deployment, id, Place(id.mission, 0)):
+        return stated  # It is sent again. If its place was forgotten, a new one would make it the latest.
     conversations = Conversations(deployment.streams)
     await conversations.join(id, start.agent, start.conversation, states_terms=stated != Terms())
     async for place in conversations.before(id, start.agent, start.conversation):
@@ -48,7 +50,7 @@ async def join_conversation(deployment: Deployment, id: TaskId, start: e.TaskSta
 
 
 async def _start_of(deployment: Deployment, id: TaskId, place: Place) -> e.TaskStarted | None:
-    """None for a mission that is gone. One that is still being taken in is waited for only if it states terms."""
+    """None for a mission that is gone or was rejected. One still being taken in is waited for if it states terms."""
     while True:
         try:
             key = await deployment.keys.for_mission(id.user, id.mission)
@@ -56,6 +58,8 @@ async def _start_of(deployment: Deployment, id: TaskId, place: Place) -> e.TaskS
         except (RemovedError, DamagedError):
             return None
         if entries:
+            if any(isinstance(event, e.TaskEnded) and event.state == "rejected" for event in entries[0].events):
+                return None
             return next((event for event in entries[0].events if isinstance(event, e.TaskStarted)), None)
         if not place.states_terms or time.time() > place.since + ARRIVAL_SECONDS:
             return None

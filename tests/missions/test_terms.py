@@ -50,3 +50,17 @@ async def test_they_reach_follow_ups_that_are_published_at_once(team):
         await team.publish("a", {"id": f"m{number}", "objective": "Go.", "conversation": "c"})
     missions = await asyncio.gather(*(team.completed(f"m{number}") for number in range(5)))
     assert all("read-only" in mission["result"]["text"] for mission in missions)
+
+
+async def test_a_mission_that_is_sent_again_lifts_nothing(team, monkeypatch):
+    monkeypatch.setattr("remit.actors.recall.KEPT", 0)  # The first turn's place is soon forgotten.
+    await start(team)
+    await team.submit("a", id="first", conversation="c")
+    await team.completed("first")
+    await team.submit("a", id="rejected", conversation="c", skill="none")
+    await team.submit("a", id="strict", conversation="c", read_only=True)
+    await team.completed("strict")
+    for again in ("rejected", "first"):
+        await team.submit("a", id=again, conversation="c")
+        await team.submit("a", id=f"after-{again}", conversation="c")
+        assert "read-only" in (await team.completed(f"after-{again}"))["result"]["text"], again
