@@ -111,6 +111,7 @@ class Intake:
             fields = read_fields(data)
             id = TaskId(user, name_in(fields, "id") or made_up)
             content = Assignment(objective_in(fields)[: None if is_admitted else _NOTE_CHARS])
+            content = replace(content, request=digest_of(data))  # It stands for a body that fails the checks.
             start = replace(start, agent=_clear(agent or name_in(fields, "agent")), content=content)
             start = replace(start, conversation=name_in(fields, "conversation") or "")
             body = check_fields(fields)

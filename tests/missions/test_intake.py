@@ -164,6 +164,8 @@ async def test_an_id_is_one_mission_for_each_user(team):
         ({"agent": "clerk", "objective": "third"}, "another objective"),
         ({"agent": "clerk", "objective": "first", "read_only": True}, "other inputs or options"),
         ({"agent": "clerk", "objective": "first", "inputs": {"file": {"name": "a", "text": "1"}}}, "other inputs"),
+        ({"agent": "other", "objective": "third", "limits": {"steps": 0}}, "another agent and objective"),
+        ({"agent": "clerk", "objective": " "}, "another objective"),
     ):
         error = (await team.request("submit", id="m", **request))["error"]
         assert error["code"] == "conflict" and clash in error["message"]
