@@ -117,7 +117,7 @@ def _day_start(clock: int, zone: tzinfo, later: int) -> int:
     """The first quarter of that clock's day, or of a later one."""
     try:
         day = datetime.fromtimestamp(clock // 10**6, zone).date() + timedelta(days=later)
-    except OverflowError:
+    except (OverflowError, ValueError):
         return clock // QUARTER
     return int(datetime.combine(day, time(), zone).timestamp()) // 900
 

@@ -24,3 +24,5 @@ async def test_days_are_those_of_the_zone(deployment, views, monkeypatch):
         noon = clock_of(datetime(2025, 10, 26, 12, tzinfo=zone))
         rows, _ = await views.usage(Selection(("user",), since=noon, until=noon + 1, zone=zone))
         assert [row["calls"] for row in rows] == [counts[1]]
+    for edge in (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)):
+        assert (await views.usage(Selection(("user",), since=clock_of(edge), until=clock_of(edge))))[0] == []
