@@ -17,7 +17,7 @@ def test_a_request_as_people_type_it_equals_the_clean_one():
 
 
 def test_what_a_person_wrote_is_left_alone():
-    assert read_request(b'{"id": "a", "text": " Yes "}', Answer).text == " Yes "
+    assert read_request(b'{"id": "a", "question": "t1.q1", "text": " Yes "}', Answer).text == " Yes "
     assert read_request(b'{"id": "a", "proposal": "T1.P1", "arguments": {"state": " X "}}', Approve) == Approve(
         id="a", proposal="t1.p1", arguments={"state": " X "}
     )
