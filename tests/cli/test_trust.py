@@ -70,7 +70,8 @@ def test_someone_else_approves_and_the_record_shows_it(office):
     assert run.expect("there is no such account").expect("Paid.").finish() == 0
     assert PROMPT not in run.text
 
-    assert "already existed" in office.run("run", "talker", "Hi", "--id", "m").stderr
+    assert "already existed" in office.run("run", "--skill", "settle", "Pay them", "--id", "m").stderr
+    assert "already a mission m, with another agent" in office.fails("run", "talker", "Hi", "--id", "m")
     assert "had already ended as completed" in office.run("cancel", "m").stdout
     why = office.run("why", "m").stdout
     assert why.count("user:cy  approved") == 2 and "1 error" in why

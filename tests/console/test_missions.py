@@ -107,6 +107,10 @@ async def test_a_mission_from_its_start_to_its_undoing(team):
         await team.request("record_update", record="todo/milk", values={"title": "Whole milk"})
         await page.clock.fast_forward(3000)
         await expect(card.locator("td")).to_have_text(["Whole milk", "Oat milk"])
+        await expect(card).to_contain_text("vertaken")
+        await team.request("record_update", record="todo/milk", values={"title": "Milk"})
+        await page.clock.fast_forward(3000)
+        await expect(card).not_to_contain_text("vertaken")
         await expect(card.get_by_label("title")).to_be_focused()
         await button(card, "Approve as edited").click()
         await expect(card).to_have_count(0)
@@ -127,11 +131,11 @@ async def test_a_mission_from_its_start_to_its_undoing(team):
         await expect(page.get_by_text("connection to the server is lost")).to_be_hidden()
 
         await button(page, "Undo").click()
-        await expect(page.locator("dialog td")).to_have_text(["Soy milk", "Whole milk"])
+        await expect(page.locator("dialog td")).to_have_text(["Soy milk", "Milk"])
         assert await title() == "Soy milk"
         await button(page, "Undo what is planned").click()
         await expect(page.locator("dialog .badge")).to_have_text("undone")
-        assert await title() == "Whole milk"
+        assert await title() == "Milk"
         await page.keyboard.press("Escape")
 
         await page.get_by_label("Follow up").fill("Again?")

@@ -61,6 +61,7 @@ ON_A_SCHEDULE = {
 }
 IDENTITY = {"v": 1, "user": "ann", "signing": "AAAA", "wrapping": "AAAA"}
 ON_OWN_DATA = {
+    "exposure": {},
     "record_list": {"module": "todo"},
     "record_search": {"module": "todo", "query": "secret"},
     "record_create": {"module": "todo", "values": {"title": "Forged"}},

@@ -137,7 +137,8 @@ async def test_undo_finds_the_edits_of_a_worker_whose_clock_is_far_ahead(team):
 
 @pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
 def test_the_console_keeps_a_key_until_its_command_is_answered():
-    script = (Path(remit.__file__).parent / "gateway/console/static/lib/api.js").read_text()
+    module = (Path(remit.__file__).parent / "gateway/console/static/lib/api.js").as_uri()
+    script = f'import {{ call }} from "{module}";'
     script += """
     const keys = [];
     globalThis.localStorage = { getItem: () => null };

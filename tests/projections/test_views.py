@@ -7,7 +7,7 @@ from support.journals import PERSON, TRACE_ID, Script, deployed
 
 from remit.broker import subjects
 from remit.events import types as e
-from remit.events.content import Decision, Text
+from remit.events.content import Asked, Decision, Text
 from remit.events.errors import RemitError
 from remit.events.fold import fold
 from remit.events.values import FileRef
@@ -53,6 +53,7 @@ async def test_a_delegated_mission_from_start_to_end(deployment, views):
         "title": "A title", "objective": "Find overdue invoices", "trace_id": TRACE_ID, "questions": [],
         "usage": {"tokens": 130, "input_tokens": 20, "output_tokens": 10, "cost": 0}, "retries": 0,
         "double_writes": [],
+        "left_out": [],
         "result": {"text": "Done", "data": {"n": 2}, "truncated": False, "partial": False, "citations": [],
                    "artifacts": [{"name": "a.csv", "media_type": "text/csv", "size": 3}]},
         "tasks": [
@@ -73,7 +74,7 @@ async def test_a_delegated_mission_from_start_to_end(deployment, views):
 async def test_questions_open_and_close_as_in_the_fold(deployment, views):
     root = await (await Script(deployment, "m").start()).claim()
     steps = [
-        (root.replied("ask", "pay"), e.QuestionAsked("1.1", "t1.q1", Text("Which?"))),
+        (root.replied("ask", "pay"), e.QuestionAsked("1.1", "t1.q1", Asked("Which?"))),
         (e.CallStarted("1.2", "pay", "write", 1), e.OutcomeUnknown("1.2", "pay", "t1.q2", "timeout", Text("Paid?"))),
         (e.QuestionAnswered("t1.q1", Text("Both")), e.CallFinished("1.1", "ask", "ok")),
         (e.OutcomeSettled("t1.q2", "pay", "run_again"),),
@@ -95,7 +96,7 @@ async def test_an_ended_root_voids_what_waits_below_it(deployment, views):
     root = await Script(deployment, "m").start()
     await (await root.delegate()).propose()
     asker = await root.delegate(number=2)
-    await asker.add(asker.replied("ask"), e.QuestionAsked("1.1", "t1-2.q1", Text("Which?")))
+    await asker.add(asker.replied("ask"), e.QuestionAsked("1.1", "t1-2.q1", Asked("Which?")))
     assert [item["id"] for item in (await views.waiting(["owner me"], items_of))[0]] == ["t1-1.p1", "t1-2.q1"]
     await root.end("canceled", "canceled", text="Half an answer")
     mission = await views.mission("me", "m")

@@ -9,7 +9,7 @@ from support.otlp_receiver import PROTOCOLS, OtlpReceiver
 
 from remit.events import types as e
 from remit.events.change import Change
-from remit.events.content import Arguments, Assignment, CallResult, Decision, TaskResult, Text
+from remit.events.content import Arguments, Asked, Assignment, CallResult, Decision, TaskResult
 from remit.events.errors import RemitError
 from remit.events.ids import TaskId
 from remit.events.trace import begin_trace, call_span
@@ -215,7 +215,7 @@ def test_refused_calls_and_failed_models_are_errors():
         [
             e.CallFinished("1.1", "", "invalid"),
             e.CallProposed("1.2", "mail", "t1.p1"),
-            e.QuestionAsked("1.3", "t1.q1", Text("Which?")),
+            e.QuestionAsked("1.3", "t1.q1", Asked("Which?")),
         ],
         [e.ProposalDecided("t1.p1", "mail", "rejected"), e.CallFinished("1.2", "mail", "rejected")],
         [e.QuestionAnswered("t1.q1"), e.CallFinished("1.3", "ask", "ok"), e.ModelRequested(2, 50)],

@@ -80,9 +80,12 @@ async def test_a_scheduled_workflow_sees_its_previous_run(team, flows):
     flows(REMEMBERS, {"flow": ""})
     await team.here()
     await team.request("schedule_add", id="s", agent="flow", objective="Go.", subject="never")
-    for expected in ("Saw nothing", "Saw The previous run of this schedule ended as completed:\nSaw nothing"):
-        mission = await team.request("get", id=(await team.request("schedule_run", id="s"))["mission"], wait=20)
-        assert mission["result"]["text"] == expected
+    first, second = [
+        await team.request("get", id=(await team.request("schedule_run", id="s"))["mission"], wait=20) for _ in "12"
+    ]
+    assert first["result"]["text"] == "Saw nothing"
+    told = f"The previous run of this schedule, mission {first['id']}, ended as completed:\nSaw nothing"
+    assert second["result"]["text"] == f"Saw {told}\n[End of what that run left.]"
 
 
 FAILING = """

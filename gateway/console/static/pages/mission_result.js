@@ -6,7 +6,7 @@ import { action, badge, h, json, number, problem, when } from "../lib/dom.js";
 const FOOTNOTE = /^\[\^([^\]\s]{1,20})\]:[ \t]*(.*)\n?/gm;
 const MARK = /(\[\^[^\]\s]{1,20}\]|\[unverified\]|\[snippet only\])/;
 
-export function outcome({ id, user, result, error, erased, left_out: leftOut = [], double_writes: doubled }) {
+export function outcome({ id, user, result, error, erased, left_out: leftOut = [], double_writes: doubled = [] }) {
   if (erased) return h("p.soft", `Erased by ${erased.by} on `, when(erased.at), ". Its content is gone.");
   const file = ({ name, size }) => action(`${name} (${number(size)} bytes)`, () => save({ id, owner: user, name }));
   return [
