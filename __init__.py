@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .base.errors import RemitError
     from .client import Client
-    from .events.errors import RemitError
     from .tools.context import File, ToolContext
     from .tools.definition import tool
     from .tools.guardrail import Check, Verdict, guardrail
@@ -34,7 +34,7 @@ __all__ = [
 
 _HOMES = {
     "client": ("Client",),
-    "events.errors": ("RemitError",),
+    "base.errors": ("RemitError",),
     "tools.context": ("File", "ToolContext"),
     "tools.definition": ("tool",),
     "tools.guardrail": ("Check", "Verdict", "guardrail"),

@@ -10,9 +10,9 @@ from typing import Any, Self
 import aiohttp
 from msgspec import DecodeError, json
 
+from .base.errors import RemitError
+from .base.json import Json
 from .events.command_keys import CommandKeys
-from .events.errors import RemitError
-from .events.values import Json
 
 _PASSING = ("unreachable", "unavailable")
 _RETRY_SECONDS = 0.5

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 
 import structlog
 
+from ..base.errors import RemitError
 from ..broker.deployment import Deployment
 from ..broker.ledger import ExceededError
 from ..broker.turns import queue_length
-from ..events.errors import RemitError
 from ..events.rights import User
 
 log = structlog.get_logger()

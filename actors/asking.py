@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
+from ..base.errors import RemitError
 from ..broker.ledger import ExceededError, Ledger
 from ..events import types as e
 from ..events.change import Change
-from ..events.errors import RemitError
 from ..events.rights import User
 from ..events.task import Task
 from ..events.values import Message

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from ..events.blank import is_blank
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import parse_json
+from ..base.text import is_blank
 from ..events.ids import checked_id, is_id
 from ..events.rights import Scope
-from ..events.untrusted import parse_json
 from .builtin import AskedLimits, read_as
 from .disguised import disguise_of
 

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta
 
+from ..base.errors import RemitError
+from ..base.text import is_blank
+from ..base.validation import MismatchError, build, conform
 from ..config.users import narrowing
-from ..events.blank import is_blank
-from ..events.errors import RemitError
 from ..events.rights import Scope
 from ..events.values import MILLIONTHS, Limits, ToolSpec, Value
-from ..tools.conforming import MismatchError, build, conform
 
 T = TypeVar("T")
 Words = Annotated[str, Meta(pattern=r"\S")]

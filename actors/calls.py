@@ -5,18 +5,17 @@ from typing import TypeVar
 
 from msgspec import json, to_builtins
 
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json, parse_json
+from ..base.text import quoted
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Arguments, Asked
 from ..events.definition import matches
-from ..events.errors import RemitError, suggestion
 from ..events.policy import Rule
 from ..events.rights import EVERYTHING
 from ..events.task import Call, Task
-from ..events.untrusted import parse_json
-from ..events.values import Json
 from ..tools.base import Tool
-from ..tools.conforming import quoted
 from ..tools.guardrail import Check
 from .builtin import Ask, Delegate, FindAgents, Handoff, read_as
 from .delegation import check_delegation, delegate

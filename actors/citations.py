@@ -10,9 +10,9 @@ from urllib.parse import unquote
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..base.text import quoted
 from ..events.content import Citation
 from ..events.sources import Source, merged
-from ..tools.conforming import quoted
 from .references import bare_addresses, label_before, label_of, marks_in, without_code
 
 MARK = " [unverified]"

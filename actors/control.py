@@ -8,10 +8,10 @@ from typing import TypeVar
 import structlog
 from msgspec import MsgspecError, Struct, ValidationError, json
 
+from ..base.errors import DamagedError, RemitError
 from ..broker.deployment import Deployment
 from ..broker.journal import Head, Origin
 from ..broker.mailbox import Delivery
-from ..events.errors import DamagedError, RemitError
 from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
 from ..events.types import DamageFound
 from .letters import Answer, ChildEnded, Decide, Fund, Letter, Retry, Start, Stop, Tick, ToolReported

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
+from ..base.errors import RemitError, suggestion
+from ..base.text import quoted
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Assignment, Fork, Peer
-from ..events.errors import RemitError, suggestion
 from ..events.policy import Rule
 from ..events.sources import Source
 from ..events.task import Call, Task
-from ..tools.conforming import quoted
 from .agent import Agent
 from .budget import money, reservation
 from .builtin import AskedLimits, Delegate, narrowed

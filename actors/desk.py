@@ -7,17 +7,18 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
+from ..base.errors import DamagedError, RemitError
+from ..base.json import Json
+from ..base.json_schema import violation
+from ..base.text import quoted
 from ..broker.deployment import Deployment
 from ..broker.keys import use_a_device
 from ..events.change import Change
 from ..events.content import Decision
-from ..events.errors import DamagedError, RemitError
 from ..events.ids import ROOT, Actor, TaskId, is_id, is_task, is_user, task_of
 from ..events.rights import Approvers, Roster
 from ..events.task import Task
-from ..events.values import FileRef, Json, TopUp
-from ..tools.conforming import quoted
-from ..tools.schema import violation
+from ..events.values import FileRef, TopUp
 from .admission import Admission
 from .body import field_in
 from .control import Control

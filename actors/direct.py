@@ -3,13 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from ..base.errors import RemitError
+from ..base.json import Json, parse_json
+from ..base.json_schema import violation
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import TaskResult
-from ..events.errors import RemitError
-from ..events.untrusted import parse_json
-from ..events.values import Json
-from ..tools.schema import violation
 from .outcomes import end_task
 from .planning import Planner, plan_calls
 from .situation import Situation

@@ -1,16 +1,16 @@
 """What untrusted content means for a later call: a write waits, and so does a read with a made-up address."""
 
+from ..base.errors import RemitError
+from ..base.json import Json
+from ..base.text import quoted
 from ..config.mcp import DIRECT_AGENT
 from ..events import types as e
 from ..events.addresses import addresses_given, addresses_used
 from ..events.change import Change
 from ..events.content import Ruling
-from ..events.errors import RemitError
 from ..events.given import given_at_start, given_since
 from ..events.task import Call, Task
-from ..events.values import Json
 from ..tools.base import Tool
-from ..tools.conforming import quoted
 from ..tools.own import OwnTool
 from ..tools.research.settings import GROUP as RESEARCH
 from .builtin import Delegate

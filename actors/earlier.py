@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
+from ..base.errors import DamagedError, RemovedError
 from ..broker.deployment import Deployment
 from ..broker.journal import replay
-from ..events.errors import DamagedError, RemovedError
 from ..events.given import given_at_start, given_since
 from ..events.ids import TaskId
 from ..events.task import Task

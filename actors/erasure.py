@@ -11,6 +11,8 @@ from contextlib import suppress
 
 from msgspec import json
 
+from ..base.errors import DamagedError, RemitError, RemovedError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.command_keys import forget_keys
 from ..broker.conversations import Conversations
@@ -23,11 +25,9 @@ from ..broker.schedules import ScheduleStore
 from ..broker.wrapping import Wrapping
 from ..events.commit import UnreadableError, from_bytes
 from ..events.edits import RecordId
-from ..events.errors import DamagedError, RemitError, RemovedError
 from ..events.ids import NOTICES, Actor, TaskId
 from ..events.sealing import Key
 from ..events.types import CallStarted, TaskForked
-from ..events.values import Json
 from ..tools.memory.store import made_in
 from .letters import Stop
 from .owed import Mail

@@ -2,15 +2,16 @@
 
 from msgspec import to_builtins
 
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import quoted
 from ..broker.deployment import Deployment
 from ..events import types as e
-from ..events.errors import RemitError, suggestion
 from ..events.fold import fold
 from ..events.ids import TaskId, is_task, task_of
 from ..events.task import Task
-from ..events.values import FileRef, Json
+from ..events.values import FileRef
 from ..projections.verify import files_in
-from ..tools.conforming import quoted
 from .prompt import build_prompt
 from .recall import Recollection
 

@@ -6,14 +6,14 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
+from ..base.errors import RemitError
+from ..base.json import Json, parse_json
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Ruling
-from ..events.errors import RemitError
 from ..events.rights import Approvers
 from ..events.task import Call, Task
-from ..events.untrusted import parse_json
-from ..events.values import Json, Phase
+from ..events.values import Phase
 from ..tools.guardrail import Check, Screening
 from .outcomes import block_task, next_question
 from .prompt import opening_of

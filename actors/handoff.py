@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
+from ..base.errors import RemitError, suggestion
+from ..base.text import quoted
 from ..events import types as e
 from ..events.change import Change
-from ..events.errors import RemitError, suggestion
 from ..events.policy import Rule
 from ..events.task import Call, Task
-from ..tools.conforming import quoted
 from .agent import Agent
 from .builtin import Handoff
 from .delegation import check_way, fork_for_others

@@ -11,14 +11,14 @@ from typing import Any
 
 import structlog
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker.mailbox import Delivery
 from ..events import types as e
 from ..events.change import Change
 from ..events.definition import Card
-from ..events.errors import RemitError
 from ..events.sealing import Key
 from ..events.task import Call, Lease, Task
-from ..events.values import Json
 from ..tools.guardrail import Screening
 from .agent import Agent
 from .asking import ModelCall

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from ..base.errors import RemitError, suggestion
+from ..base.json_schema import violation
+from ..base.text import quoted
 from ..events.content import Peer
 from ..events.definition import Card
-from ..events.errors import RemitError, suggestion
 from ..events.values import FileRef
-from ..tools.conforming import quoted
 from ..tools.context import File
-from ..tools.schema import violation
 from .builtin import Words, read_as
 
 MAX_FILES = 100

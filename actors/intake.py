@@ -7,6 +7,8 @@ from collections.abc import Mapping
 import structlog
 from msgspec.structs import replace
 
+from ..base.errors import DamagedError, RemitError, suggestion
+from ..base.text import quoted
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.mailbox import Delivery
@@ -14,12 +16,10 @@ from ..broker.shelf import Shelf
 from ..events import types as e
 from ..events.content import Assignment, TaskResult, Terms
 from ..events.definition import Card
-from ..events.errors import DamagedError, RemitError, suggestion
 from ..events.ids import TaskId, is_id, is_user
 from ..events.rights import Rights, User
 from ..events.trace import begin_trace
 from ..events.values import Limits
-from ..tools.conforming import quoted
 from ..tools.context import File
 from .admission import Admission
 from .body import Body, check_fields, name_in, objective_in, read_fields

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable
 
+from ..base.json import Json
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Asked
 from ..events.task import Call, Task
-from ..events.values import Json
 from ..tools.base import ToolFailedError
 from .outcomes import next_question
 

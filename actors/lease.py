@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from ..base.errors import RemitError
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Peers, Text
 from ..events.definition import Card
-from ..events.errors import RemitError
 from ..events.task import Lease, Task
 from .agent import Agent
 from .calls import take_up

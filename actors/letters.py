@@ -10,10 +10,10 @@ from typing import Literal, cast, dataclass_transform
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..base.errors import RemitError, suggestion
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import CallResult, Decision, TaskResult, Text
-from ..events.errors import RemitError, suggestion
 from ..events.ids import Actor
 from ..events.task import Call, Question, Task
 from ..events.values import State, TopUp

@@ -4,16 +4,17 @@ import asyncio
 
 from msgspec import Struct, json, to_builtins
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.journal import Head, replay
 from ..events.change import Change
 from ..events.commit import without_content
-from ..events.errors import RemitError
 from ..events.ids import ROOT, TaskId
 from ..events.task import Task
 from ..events.types import name_of
-from ..events.values import Json, State
+from ..events.values import State
 
 _TEXT_SECONDS = 0.02
 _TEXT_CHARS = 16_000

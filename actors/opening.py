@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ..base.json import Json
 from ..events.definition import Definition
 from ..events.task import Task
-from ..events.values import Json
 from ..tools.memory.names import GROUP, READ_NOTES
 from ..tools.workspace.schema import MODULE_NAME
 from ..tools.workspace.tools import MAX_LIMIT

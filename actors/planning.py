@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
+from ..base.json import Json
 from ..config.agents import AgentSettings
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Plan
 from ..events.definition import Card
 from ..events.task import Call, Task
-from ..events.values import Json, ToolCall
+from ..events.values import ToolCall
 from ..tools.base import Tool
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ import secrets
 
 from msgspec import MsgspecError, json
 
+from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..events.errors import RemitError
 from ..events.ids import TaskId
 from ..events.sealing import Sealed
 from ..events.task import Task

@@ -4,18 +4,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ..base.errors import RemitError
+from ..base.json import Json, parse_answer
+from ..base.json_schema import violation
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import TaskResult, Text
-from ..events.errors import RemitError
 from ..events.fold import shortened
 from ..events.rights import Rights
 from ..events.task import Task, Turn
-from ..events.untrusted import parse_answer
-from ..events.values import Json, Reply
+from ..events.values import Reply
 from ..llm.model import Completion
 from ..tools.base import RESERVED_NAMES
-from ..tools.schema import violation
 from .agent import Agent
 from .budget import prompt_tokens, request_within_budget, reservation, run_out
 from .calls import dispatch

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from msgspec import MsgspecError, Struct, json
 from msgspec.structs import replace
 
+from ..base.errors import DamagedError, RemovedError
 from ..broker.conversations import ARRIVAL_SECONDS, KEPT, Conversations, Place
 from ..broker.deployment import Deployment
 from ..broker.journal import replay
 from ..events import types as e
 from ..events.content import Replacements
-from ..events.errors import DamagedError, RemovedError
 from ..events.ids import TaskId
 from ..events.task import Task
 from ..events.values import Message, Recalled

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 
 from msgspec import json
 
+from ..base.errors import RemitError
+from ..base.text import quoted
 from ..broker.annex import Annex
-from ..events.errors import RemitError
 from ..events.ids import TaskId
 from ..events.values import Value
-from ..tools.conforming import quoted
 from .letters import Fund, Retry
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import json
 
+from ..base.errors import RemitError
 from ..events import types as e
-from ..events.errors import RemitError
 from ..events.task import Task
 
 

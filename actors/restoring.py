@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from msgspec import json
 
+from ..base.errors import RemitError, RemovedError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.archive import Message, Opening, Published, read_archive
 from ..broker.deployment import open_deployment, read_record, require_jetstream, stream_configs
@@ -24,11 +26,9 @@ from ..broker.tokens import Tokens
 from ..events import commit as commits
 from ..events import types as e
 from ..events.change import Change
-from ..events.errors import RemitError, RemovedError
 from ..events.ids import NOTICES, SYSTEM, TaskId, is_user
 from ..events.rights import Roster
 from ..events.sealing import Key
-from ..events.values import Json
 from .intake import made_up_id
 from .lease import abandon, park
 from .letters import Letter, Start

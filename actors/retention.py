@@ -13,12 +13,12 @@ from collections.abc import AsyncIterator, Sequence
 import structlog
 from msgspec import Struct
 
+from ..base.errors import RemitError, RemovedError
 from ..broker.conversations import Conversations
 from ..broker.deployment import Deployment
 from ..broker.feed import stop
 from ..broker.journal import Head, Origin, replay
 from ..broker.missions import read_mission
-from ..events.errors import RemitError, RemovedError
 from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
 from ..events.sealing import Key
 from ..events.types import MissionRemoved

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from cachetools import TTLCache
 
+from ..base.errors import DamagedError, RemitError, RemovedError
 from ..broker.deployment import Deployment
 from ..broker.journal import Head, Origin, replay
 from ..events import types as e
 from ..events.change import Change
-from ..events.errors import DamagedError, RemitError, RemovedError
 from ..events.ids import Actor, TaskId
 from ..events.sealing import Key
 from ..events.signing import Certificate

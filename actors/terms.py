@@ -6,11 +6,11 @@ import time
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from ..base.errors import DamagedError, RemovedError
 from ..broker.conversations import ARRIVAL_SECONDS, Conversations, Place
 from ..broker.deployment import Deployment
 from ..events import types as e
 from ..events.content import Terms
-from ..events.errors import DamagedError, RemovedError
 from ..events.ids import TaskId
 from ..events.rights import Scope, User
 from .body import Body

@@ -10,13 +10,14 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
+from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..events.content import CallResult
 from ..events.sealing import Key
 from ..events.task import Call, Task
 from ..events.trace import call_span, traceparent
 from ..events.types import GuardrailRuled, Outcome
-from ..events.values import FileRef, Json
+from ..events.values import FileRef
 from ..tools.base import Recorded, Run, ToolFailedError, UnknownOutcomeError
 from ..tools.context import File, ToolContext, valid_unicode
 from ..tools.guardrail import Guard, Screening, screen

@@ -13,11 +13,11 @@ from msgspec import json
 from msgspec.structs import replace
 from nats import errors
 
+from ..base.errors import DamagedError, RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.mailbox import Delivery
 from ..broker.turns import subscribe_to_turns
-from ..events.errors import DamagedError, RemitError
 from ..events.task import Task
 from .control import decode_message
 from .owed import Wake

@@ -6,13 +6,13 @@ from itertools import islice
 
 import structlog
 
+from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.tokens import Tokens
 from ..broker.turns import open_queue
 from ..config.settings import Settings
 from ..config.users import roster_of
-from ..events.errors import RemitError
 from ..events.rights import Roster
 
 log = structlog.get_logger()

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.text import quoted
 from ..events.ids import is_id
 from ..events.task import Task
 from ..events.values import Limits
-from ..tools.conforming import quoted
 
 _OWN = "self/"
 

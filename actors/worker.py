@@ -14,12 +14,12 @@ from msgspec import json
 from nats import errors
 from nats.aio.msg import Msg
 
+from ..base.errors import DamagedError, RemitError
 from ..broker import subjects
 from ..broker.mailbox import Delivery, Mailbox
 from ..broker.presence import Presence, answer_roll_calls
 from ..config.origin import origin_of
 from ..config.settings import Settings
-from ..events.errors import DamagedError, RemitError
 from ..events.ids import SYSTEM, TaskId
 from ..events.sealing import Key
 from ..events.task import Task

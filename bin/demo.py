@@ -15,6 +15,8 @@ from pathlib import Path
 import click
 import msgspec
 
+from remit.base.errors import RemitError
+from remit.base.json import Json
 from remit.broker import subjects
 from remit.broker.connection import connect
 from remit.broker.embedded import EmbeddedServer
@@ -26,8 +28,7 @@ from remit.cli.following import is_interactive
 from remit.cli.inert import as_json
 from remit.cli.invocation import INTERRUPTED, Invocation
 from remit.config.loading import load_settings
-from remit.events.errors import RemitError
-from remit.events.values import FINAL_STATES, Json
+from remit.events.values import FINAL_STATES
 from remit.telemetry.logs import configure_logs
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "cashflow"

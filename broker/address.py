@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from ..events.errors import RemitError, suggestion
+from ..base.errors import RemitError, suggestion
 from . import embedded_files, subjects
 from .home import Home
 

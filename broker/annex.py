@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import json
 
-from ..events.errors import RemitError, RemovedError
+from ..base.errors import RemitError, RemovedError
 from ..events.ids import TaskId
 from ..events.sealing import Key, Sealed
 from ..events.values import Value

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from msgspec import MsgspecError, msgpack
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.sealing import Key, Sealed
 from ..events.values import Value
 from .home import KEY_FILE

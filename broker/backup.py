@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 from typing import BinaryIO
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.sealing import Key
 from . import subjects
 from .archive import ArchiveWriter, Message, Opening, Published

@@ -13,7 +13,7 @@ from nats.js import errors as js_errors
 from nats.js.api import ObjectMeta, ObjectMetaOptions
 from nats.js.object_store import ObjectStore
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.ids import TaskId, is_id
 from ..events.sealing import Key, Sealed
 from ..events.values import FileRef, Value

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct, json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.ids import TaskId
 from ..events.values import Value
 from . import subjects

@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 from nats import errors
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .address import ServerAddress, find_server
 from .hardened import Connection
 from .server_fitness import require_recent

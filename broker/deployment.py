@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from msgspec import json
 from nats import errors
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.sealing import Key, Sealed
 from ..events.signing import Roots, Writer, verifies
-from ..events.values import Json, Value
+from ..events.values import Value
 from . import subjects
 from .annex import Annex
 from .blobs import Blobs

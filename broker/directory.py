@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 from msgspec import ValidationError, json
 
+from ..base.errors import RemitError
 from ..events.definition import Card, Definition
-from ..events.errors import RemitError
 from ..events.rights import Roster
 from ..events.sealing import Key, Sealed
 from ..events.values import Value

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 import structlog
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from . import embedded_files as files
 from .address import ServerAddress, embedded_address
 from .embedded_binary import Binary, find_binary

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .server_fitness import OLDEST, RELEASES, too_old
 
 SYSTEM_FOLDER = "/usr/sbin"

@@ -9,7 +9,7 @@ import hashlib
 import json
 from contextlib import suppress
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from . import embedded_files as files
 from .connection import ServerAddress, connect
 from .embedded_binary import Binary

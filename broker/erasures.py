@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from msgspec import MsgspecError, Raw, Struct, json
 
+from ..base.errors import DamagedError, RemovedError
 from ..events.edits import RecordId
-from ..events.errors import DamagedError, RemovedError
 from ..events.ids import NOTICES, Actor, TaskId
 from ..events.sealing import Key
 from ..events.signing import verifies

@@ -14,7 +14,7 @@ import structlog
 from msgspec import Struct, json
 from nats import errors
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from . import subjects
 from .streams import NO_CONSUMER, Streams
 

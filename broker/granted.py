@@ -4,7 +4,7 @@ import dataclasses
 
 from msgspec import json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.grants import Grant
 from ..events.sealing import Key
 from ..events.signing import Certificate, Writer

@@ -14,7 +14,7 @@ from nats.aio.client import Client, RawCredentials, Srv
 from nats.aio.msg import Msg
 from nats.protocol import parser
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .address import ServerAddress
 from .express import ExpressClient
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.ids import is_id
 
 MIN_KEY_LENGTH = 32

@@ -8,9 +8,9 @@ from functools import lru_cache, partial
 from cachetools import LRUCache
 from msgspec import MsgspecError, Struct
 
+from ..base.errors import DamagedError, RemitError, RemovedError
 from ..events import commit as commits
 from ..events.commit import Commit, Envelope, UnreadableError
-from ..events.errors import DamagedError, RemitError, RemovedError
 from ..events.fold import fold
 from ..events.ids import ROOT, Actor, TaskId
 from ..events.sealing import Key, Sealed

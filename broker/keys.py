@@ -7,7 +7,7 @@ from contextlib import suppress
 from cachetools import LRUCache
 from msgspec import json
 
-from ..events.errors import RemitError, RemovedError
+from ..base.errors import RemitError, RemovedError
 from ..events.grants import Grant
 from ..events.identity import Identity, Person
 from ..events.sealing import Key

@@ -2,7 +2,7 @@
 
 from msgspec import MsgspecError, json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.values import Value
 from .address import LINK_FILE, ServerAddress
 from .home import Home

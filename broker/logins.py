@@ -7,8 +7,8 @@ from pathlib import Path
 
 import bcrypt
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 from . import subjects
 from .home import MIN_KEY_LENGTH, Home, new_secret
 

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Collection
 import structlog
 from nats.aio.msg import Msg
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .stall import StallWatch
 from .streams import NO_CONSUMER, STALE_SECONDS, Streams
 

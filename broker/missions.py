@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from ..events.errors import DamagedError
+from ..base.errors import DamagedError
 from ..events.ids import NOTICES, ROOT, TaskId
 from ..events.sealing import Key
 from ..events.types import DelegationEnded, TaskDelegated

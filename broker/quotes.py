@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
+from ..base.errors import RemitError
 from ..events import commit as commits
 from ..events import quotes
 from ..events.commit import Envelope, UnreadableError
-from ..events.errors import RemitError
 from ..events.ids import TaskId
 from ..events.sealing import Key
 from . import subjects

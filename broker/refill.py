@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec import json
 from nats import errors
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from . import subjects
 from .archive import Message
 from .deployment import create_streams, stream_configs

@@ -2,7 +2,7 @@
 
 from msgspec import json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.values import Value
 from . import subjects
 from .streams import NO_STREAM, Streams

@@ -9,9 +9,9 @@ import os
 from msgspec import json
 from msgspec.structs import replace
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.signing import Roots
-from ..events.values import Json
 from . import subjects
 from .deployment import (
     FORMER_ROOT,

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec import ValidationError, json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.sealing import Key, Sealed
 from ..events.values import Value
 from . import subjects

@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from . import embedded_files
 from .hardened import Connection
 from .server_config import ServerConfig, read_config

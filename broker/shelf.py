@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from msgspec import json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.values import Value
 from . import subjects
 from .streams import Streams

@@ -5,8 +5,8 @@ from contextlib import suppress
 from cachetools import LRUCache
 from msgspec import MsgspecError, Struct, json
 
+from ..base.errors import RemitError
 from ..events import attestation
-from ..events.errors import RemitError
 from ..events.identity import Statement
 from ..events.ids import is_id
 from ..events.signing import Certificate, Roots, Writer, verifies

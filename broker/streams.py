@@ -15,7 +15,7 @@ import structlog
 from msgspec import Struct, json
 from nats import errors
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .hardened import Connection
 
 log = structlog.get_logger()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from cachetools import TTLCache
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.values import Value
 from . import subjects
 from .deployment import Deployment

@@ -2,7 +2,7 @@
 
 from msgspec import MsgspecError, json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.grants import key_of_grant, place_of_reserve
 from ..events.sealing import Key, Sealed
 from ..events.values import Value

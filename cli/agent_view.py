@@ -1,6 +1,6 @@
 """`remit agents NAME`: one entry of the directory in full."""
 
-from ..events.values import Json
+from ..base.json import Json
 from . import clocks, look
 from .inert import as_json
 from .invocation import Invocation

@@ -7,14 +7,14 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from ..actors import restoring
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker.address import find_server
 from ..broker.backup import write_backup
 from ..broker.connection import connect
 from ..broker.home import Home
-from ..events.errors import RemitError
 from ..events.sealing import Key
 from ..events.signing import Roots
-from ..events.values import Json
 from ..telemetry.logs import configure_logs
 from . import look, services, stopping
 from .inert import as_json

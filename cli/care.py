@@ -7,13 +7,13 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from ..actors.retention import Plan, Retention
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import rotation
 from ..broker.address import ServerAddress
 from ..broker.deployment import Deployment
 from ..broker.home import Home
-from ..events.errors import RemitError
 from ..events.ids import TaskId
-from ..events.values import Json
 from ..gateway.when import read_past
 from ..projections.shapes import clock_of
 from ..projections.views import Views

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from rich.text import Text
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.ids import is_id
-from ..events.values import FINAL_STATES, Json
+from ..events.values import FINAL_STATES
 from . import look, prompts, running
 from .client import Client
 from .following import Follower, is_interactive

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from ..actors.planners import planner_for
 from ..actors.staff import Staff
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker.address import find_server
 from ..broker.connection import connect
 from ..broker.deployment import check_key, read_record, require_jetstream, wanted_replicas
@@ -21,9 +23,8 @@ from ..broker.streams import Streams
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
 from ..config.sources import sources_for
-from ..events.errors import RemitError
 from ..events.signing import Roots
-from ..events.values import Json, Message, Prompt
+from ..events.values import Message, Prompt
 from ..llm.build import build_model
 from ..llm.settings import ModelSettings
 from ..tools.registry import Source

@@ -8,11 +8,11 @@ from typing import Any, Literal
 from msgspec import json
 from nats import errors
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.connection import Connection
 from ..events.command_keys import CommandKeys
-from ..events.errors import RemitError
-from ..events.values import Json
 from . import clocks
 
 Broker = Literal["own", "neighbour's", "remote"]

@@ -2,7 +2,7 @@
 
 from datetime import datetime, tzinfo
 
-from ..events.zones import ZONE_HEADER, name_of, zone_of
+from ..base.zones import ZONE_HEADER, name_of, zone_of
 
 _user: dict[str, str] = {}
 

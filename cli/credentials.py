@@ -5,14 +5,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import logins, shared_server
 from ..broker.address import ServerAddress
 from ..broker.deployment import Deployment
 from ..broker.embedded_binary import find_binary
 from ..broker.home import Home
 from ..broker.tokens import Token, Tokens, id_in
-from ..events.errors import RemitError
-from ..events.values import Json
 from . import clocks, look
 from .inert import as_json
 from .invocation import Invocation

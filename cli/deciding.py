@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from ..base.errors import RemitError
+from ..base.json import Json, parse_json
 from ..events.command_keys import OUTCOME_UNKNOWN
-from ..events.errors import RemitError
 from ..events.ids import ROOT
-from ..events.untrusted import parse_json
-from ..events.values import FINAL_STATES, Json
+from ..events.values import FINAL_STATES
 from . import look, prompts, waiting
 from .client import Client
 from .following import is_interactive

@@ -13,15 +13,15 @@ from msgspec import to_builtins
 from ..actors.devices.device import Device
 from ..actors.devices.items import PAIRING_SECONDS
 from ..actors.erasure import outwait_caches
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import embedded_files
 from ..broker.address import ServerAddress, embedded_address, named_server
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
 from ..broker.link import LINK_FILE, Link, read_link, write_link
 from ..broker.shelf import Shelf
-from ..events.errors import RemitError
 from ..events.ids import checked_id
-from ..events.values import Json
 from ..telemetry.logs import configure_logs
 from . import clocks, look, services, stopping
 from .client import Client

@@ -7,7 +7,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.segment import SegmentLines
 
-from ..events.values import Json
+from ..base.json import Json
 from . import look
 from .progress import Progress
 from .task_tree import task_tree

@@ -4,10 +4,10 @@ from contextlib import AsyncExitStack
 
 import click
 
+from ..base.json import Json
 from ..broker.address import ServerAddress
 from ..broker.home import Home
 from ..events.ids import SYSTEM, is_user
-from ..events.values import Json
 from ..telemetry.logs import configure_logs
 from . import look, stopping
 from .client import Broker, Client

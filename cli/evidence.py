@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..projections.export_file import verify_export
 from ..projections.verify import checkpoint as make_checkpoint
 from ..telemetry.logs import configure_logs

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 
-from ..events.values import Json
+from ..base.json import Json
 from .client import Client
 from .inert import as_json, inert
 from .invocation import Invocation

@@ -9,9 +9,10 @@ from nats import errors
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
-from ..events.errors import RemitError
-from ..events.values import FINAL_STATES, Json
+from ..events.values import FINAL_STATES
 from . import prompts, waiting
 from .client import OUTAGES, Client
 from .displays import Display

@@ -7,10 +7,10 @@ from ..actors.agent import describe
 from ..actors.devices.device import Device, Outcome
 from ..actors.grants.giving import DAYS, Giver
 from ..actors.runtime import passing_runtime
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.grants import Grant
 from ..events.ids import checked_id
-from ..events.values import Json
 from ..gateway.grants import shape_of
 from ..projections.shapes import plain
 from . import clocks, inputs, look

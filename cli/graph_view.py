@@ -7,8 +7,8 @@ from contextlib import redirect_stdout
 from rich.text import Text
 from rich.tree import Tree
 
-from ..events.errors import RemitError, suggestion
-from ..events.values import Json
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
 from . import look
 from .inert import as_json
 from .invocation import Invocation

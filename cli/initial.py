@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import click
 import msgspec
 
-from ..events.errors import RemitError, suggestion
+from ..base.errors import RemitError, suggestion
 from ..llm.settings import PRESETS, ModelSettings
 from . import starter
 from .inert import one_line

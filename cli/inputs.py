@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..events.errors import RemitError
-from ..events.untrusted import parse_json
-from ..events.values import Json
-from ..tools.schema import best_reading
+from ..base.errors import RemitError
+from ..base.json import Json, parse_json
+from ..base.json_schema import best_reading
 from .readings import plain_reading, readings
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from ..events.values import Json
+from ..base.json import Json
 from . import clocks, look, waiting
 from .client import Client
 from .inert import as_json

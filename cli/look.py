@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ..events.values import Json
+from ..base.json import Json
 from .inert import inert, one_line
 
 _STATES = {

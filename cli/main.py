@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from . import (
     backup_commands,
     chat_commands,

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from rich.progress import Progress
 
+from ..base.json import Json
 from ..broker.address import ServerAddress
 from ..broker.connection import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
-from ..events.values import Json
 from ..projections.rebuild import OnProgress
 from ..projections.rebuild import rebuild as rebuild_views
 from ..projections.verify import verify as verify_journal

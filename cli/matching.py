@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..config.origin import Origin, origin_of
-from ..events.errors import RemitError
-from ..events.values import Json
 from . import look
 from .client import OUTAGES, Client
 from .invocation import DEFAULT_CONFIG, Invocation

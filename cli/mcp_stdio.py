@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, TextIO, cast
 import anyio
 from mcp.server.stdio import stdio_server
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..gateway.mcp.server import RemitServer
 from .client import Client
 from .invocation import Invocation

@@ -1,6 +1,6 @@
 """Memories and notes in the terminal."""
 
-from ..events.values import Json
+from ..base.json import Json
 from . import clocks, look
 from .client import Client
 from .inert import as_json, inert

@@ -4,7 +4,7 @@ import sys
 
 from rich.text import Text
 
-from ..events.values import Json
+from ..base.json import Json
 from . import look, waiting
 from .inert import as_json, inert
 from .invocation import Invocation

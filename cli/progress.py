@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..events.values import NODE, Json
+from ..base.json import Json
+from ..events.values import NODE
 from .reasons import reason_in
 
 Mood = Literal["busy", "waiting", "good", "bad"]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from ..events.values import Json
+from ..base.json import Json
 from . import look, waiting
 
 _SYNONYMS = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..events.values import Json
+from ..base.json import Json
 from . import clocks, look
 from .inert import as_json
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import json
 
-from ..events.errors import RemitError
-from ..events.untrusted import parse_json
+from ..base.errors import RemitError
+from ..base.json import parse_json
 
 _NUMBER = re.compile(r"[+-]?([0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})([eE][+-]?[0-9]{1,2})?")
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}

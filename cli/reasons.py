@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 from .client import Client
 
 _REASON_CHARS = 300

@@ -11,8 +11,8 @@ from .options import client, limit_option
 
 def _pairs(_: click.Context, __: click.Parameter, words: Sequence[str]) -> dict[str, Any]:
     """Values stay text, which the module's schema reads. A list may also be written as JSON."""
-    from ..events.errors import RemitError
-    from ..events.untrusted import parse_json
+    from ..base.errors import RemitError
+    from ..base.json import parse_json
 
     values: dict[str, Any] = {}
     for word in words:

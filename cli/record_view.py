@@ -5,9 +5,9 @@ from typing import Any
 
 from rich.text import Text
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.edits import DELETED
-from ..events.errors import RemitError
-from ..events.values import Json
 from . import clocks, look
 from .client import Client
 from .inert import as_json, inert

@@ -10,18 +10,18 @@ from typing import Any
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from msgspec.structs import force_setattr, replace
 
+from ..base.errors import RemitError
+from ..base.json import Json, parse_json
+from ..base.text import quoted
 from ..broker.home import Home
 from ..config.agents import AgentSettings
 from ..config.loading import load_settings
 from ..config.mcp import DIRECT_AGENT
 from ..config.settings import Settings
 from ..config.users import cleaned
-from ..events.errors import RemitError
 from ..events.ids import is_user
-from ..events.untrusted import parse_json
-from ..events.values import FINAL_STATES, Json
+from ..events.values import FINAL_STATES
 from ..llm.settings import ModelSettings, ScriptCall, ScriptReply
-from ..tools.conforming import quoted
 from . import services
 from .client import Client
 

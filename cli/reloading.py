@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from ..actors.runtime import Runtime
 from ..actors.staff import Staff
+from ..base.errors import RemitError
 from ..broker.address import ServerAddress
 from ..broker.home import Home
 from ..config.loading import load_settings
 from ..config.settings import Settings
-from ..events.errors import RemitError
 from . import services
 from .edits import Edits
 from .inert import one_line

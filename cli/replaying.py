@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from ..actors.travel.replaying import replay_export
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.ids import is_id
 from ..projections.export_file import load_export
 from ..telemetry.logs import configure_logs

@@ -9,13 +9,13 @@ import click
 from msgspec import structs
 
 from ..actors.users import change_users, names_in_use, refuse_inheritance
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import logins
 from ..broker.deployment import Deployment
 from ..broker.home import Home
 from ..config.users import roster_of
-from ..events.errors import RemitError
 from ..events.rights import EVERYTHING, Roster, User
-from ..events.values import Json
 from . import look
 from .inert import as_json
 from .invocation import Invocation

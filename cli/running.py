@@ -3,9 +3,10 @@
 import asyncio
 import secrets
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.ids import checked_id
-from ..events.values import FINAL_STATES, Json
+from ..events.values import FINAL_STATES
 from . import inputs, look, mission_view
 from .client import Client
 from .displays import Display, LiveDisplay, PlainDisplay

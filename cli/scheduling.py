@@ -4,7 +4,7 @@ from datetime import datetime
 
 from rich.text import Text
 
-from ..events.values import Json
+from ..base.json import Json
 from . import inputs, look
 from .client import Client
 from .inert import as_json

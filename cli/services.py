@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from ..base.errors import RemitError, suggestion
 from ..broker import embedded_files, logins
 from ..broker.address import ServerAddress, embedded_address, find_server
 from ..broker.home import Home
 from ..broker.link import read_link
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
-from ..events.errors import RemitError, suggestion
 from .inert import one_line
 from .invocation import DEFAULT_CONFIG
 from .stopping import collect_rarely, stopped_by, until_signalled

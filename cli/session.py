@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable, Sized
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import embedded_files, subjects
 from ..broker.address import ServerAddress, embedded_address, find_server
 from ..broker.connection import Connection, connect
 from ..broker.home import Home
 from ..broker.link import read_link
-from ..events.errors import RemitError
-from ..events.values import Json
 from ..telemetry.logs import configure_logs
 from . import stopping
 from .client import OUTAGES, Broker, Client

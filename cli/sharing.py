@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..actors.devices import sharing
+from ..base.errors import RemitError
 from ..broker.deployment import Deployment
-from ..events.errors import RemitError
 from .devices import own_link, tell, with_own_broker
 from .invocation import Invocation
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from msgspec import json
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 from . import look, mission_view, provenance_view
 from .client import Client
 from .inert import as_json

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import structlog
 
 from ..actors.devices.device import Device
+from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.address import ServerAddress
 from ..broker.connection import connect
@@ -15,7 +16,6 @@ from ..broker.deployment import Deployment, open_deployment
 from ..broker.feed import stop
 from ..broker.home import Home
 from ..broker.link import LINK_FILE, Link
-from ..events.errors import RemitError
 from .client import Client
 from .session import connect_as_service
 

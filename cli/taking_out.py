@@ -9,8 +9,8 @@ from typing import IO
 
 from msgspec import json
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 from . import look
 from .client import Client
 from .inert import as_json

@@ -7,7 +7,8 @@ from rich.spinner import Spinner
 from rich.text import Text
 from rich.tree import Tree
 
-from ..events.values import FINAL_STATES, Json
+from ..base.json import Json
+from ..events.values import FINAL_STATES
 from . import look
 from .inert import one_line
 from .progress import HANDED, Call, Delegation, Progress, Speech

@@ -9,18 +9,17 @@ from typing import Any
 
 import click
 
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json, parse_json
+from ..base.json_schema import best_reading
+from ..base.text import quoted
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
 from ..config.sources import sources_for
-from ..events.errors import RemitError, suggestion
-from ..events.untrusted import parse_json
-from ..events.values import Json
 from ..tools.base import Run, Tool, ToolFailedError, UnknownOutcomeError
-from ..tools.conforming import quoted
 from ..tools.context import ToolContext
 from ..tools.output import ToolOutput
 from ..tools.registry import Registry
-from ..tools.schema import best_reading
 from . import look, stopping
 from .inert import as_json, inert
 from .invocation import Invocation

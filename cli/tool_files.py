@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..tools.context import File
 from . import look
 

@@ -5,9 +5,9 @@ from contextlib import redirect_stdout
 
 from ..actors.agent import Agent
 from ..actors.staff import Staff
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
 from ..config.settings import Settings
-from ..events.errors import RemitError, suggestion
-from ..events.values import Json
 from . import look, stopping
 from .inert import as_json
 from .invocation import Invocation

@@ -5,9 +5,9 @@ import secrets
 import click
 from msgspec import json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.ids import checked_id
-from ..events.values import Json
 from . import look, mission_view, running
 from .inert import as_json
 from .invocation import Invocation

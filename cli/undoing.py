@@ -5,9 +5,9 @@ import sys
 import click
 from msgspec import json
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.edits import DELETED
-from ..events.errors import RemitError
-from ..events.values import Json
 from . import look
 from .client import Client
 from .inert import as_json

@@ -4,7 +4,8 @@ from rich.console import Group
 from rich.panel import Panel
 from rich.text import Text
 
-from ..events.values import FINAL_STATES, Json
+from ..base.json import Json
+from ..events.values import FINAL_STATES
 from . import clocks, look
 from .inert import as_json, inert
 from .invocation import Invocation

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from ..base.validation import MismatchError
 from ..tools.addresses import check_allowed
-from ..tools.conforming import MismatchError
 
 
 class A2aSettings(Struct, frozen=True, forbid_unknown_fields=True):

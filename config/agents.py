@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ..events.values import Json, Policy
+from ..base.json import Json
+from ..events.values import Policy
 from ..tools.mcp.settings import PromptSettings
 from .remote import RemoteSettings
 

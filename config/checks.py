@@ -5,14 +5,15 @@ from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from ..events.errors import RemitError, suggestion
+from ..base.errors import RemitError, suggestion
+from ..base.json_schema import check_schema
+from ..base.text import quoted
+from ..base.validation import Location, MismatchError
 from ..events.values import Policy
 from ..llm.settings import ModelSettings
 from ..tools.base import RESERVED_NAMES, Tool
-from ..tools.conforming import Location, MismatchError, quoted
 from ..tools.openapi.settings import check_apis
 from ..tools.research.search.settings import check_providers
-from ..tools.schema import check_schema
 from .a2a import check_a2a
 from .agents import AgentSettings, RuleSettings, SkillSettings
 from .remote import check_remote

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 import structlog
 
-from ..events.errors import RemitError, suggestion
-from ..events.values import Json
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.validation import Location, MismatchError, build, conform
 from ..tools.base import Tool
-from ..tools.conforming import Location, MismatchError, build, conform
 from ..tools.guardrail import Guard
 from ..tools.guards import PREPARATIONS
 from ..tools.loading import MissingSourceError, load_guardrails, load_tools, unmarked_functions

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ..events.values import Json, Policy
-from ..tools.conforming import MismatchError, quoted
+from ..base.json import Json
+from ..base.text import quoted
+from ..base.validation import MismatchError
+from ..events.values import Policy
 from .agents import YEAR_SECONDS, AgentSettings, RuleSettings, Section
 
 DIRECT_AGENT = "mcp"

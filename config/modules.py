@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
-from ..events.errors import suggestion
+from ..base.errors import suggestion
+from ..base.text import quoted
+from ..base.validation import MismatchError
 from ..tools.base import Tool
-from ..tools.conforming import MismatchError, quoted
 from ..tools.workspace.shipped import SHIPPED
 from ..tools.workspace.tools import RecordTool, tools_of
 from .agents import AgentSettings

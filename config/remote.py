@@ -5,8 +5,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
+from ..base.text import quoted
+from ..base.validation import Location, MismatchError
 from ..tools.addresses import check_allowed
-from ..tools.conforming import Location, MismatchError, quoted
 
 _Seconds = Annotated[float, Meta(gt=0, le=86400)]
 

@@ -1,11 +1,12 @@
 """From an agent's table to its one rule for each tool and delegate."""
 
-from ..events.errors import suggestion
+from ..base.errors import suggestion
+from ..base.text import quoted
+from ..base.validation import Location, MismatchError
 from ..events.policy import Condition, Rule, parse_condition
 from ..events.rights import Approvers
 from ..events.values import Policy
 from ..tools.base import Tool
-from ..tools.conforming import Location, MismatchError, quoted
 from ..tools.workspace.tools import RecordTool
 from .agents import AgentSettings, RuleSettings
 from .modules import modules_named

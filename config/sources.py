@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.validation import MismatchError
 from ..tools.base import Tool
-from ..tools.conforming import MismatchError
 from ..tools.registry import Source
 from ..tools.research.ranking.settings import EmbeddingSettings
 from ..tools.research.settings import GROUP

@@ -5,12 +5,13 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ..events.errors import suggestion
+from ..base.errors import suggestion
+from ..base.text import quoted
+from ..base.times import UnclearError
+from ..base.validation import Location, MismatchError
+from ..base.zones import read_zone
 from ..events.ids import is_id
 from ..events.rights import EVERYTHING, Roster, Scope, User
-from ..events.times import UnclearError
-from ..events.zones import read_zone
-from ..tools.conforming import Location, MismatchError, quoted
 
 
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from ..events.errors import RemitError
-from ..tools.conforming import MismatchError
+from ..base.errors import RemitError
+from ..base.validation import MismatchError
 
 _SECRET_BYTES = range(24, 65)
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec import MsgspecError, Raw, Struct, json
 
-from .errors import RemitError
+from ..base.errors import RemitError
 from .signing import Signer, verifies
 from .values import Value
 

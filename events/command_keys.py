@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from cachetools import TTLCache
 
-from .errors import RemitError
-from .values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 
 KEYED_VERBS = (
     "top_up",

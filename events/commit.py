@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
-from .errors import DamagedError
+from ..base.errors import DamagedError
 from .ids import Actor, TaskId
 from .quotes import without_sealed
 from .sealing import Sealed

@@ -5,9 +5,10 @@ Every field has a default, so that an event read without its key still folds, wi
 
 from typing import Any, Literal
 
+from ..base.json import Json
 from .rights import Scope
 from .sources import Source
-from .values import FileRef, Json, Reply, ToolCall, Value
+from .values import FileRef, Reply, ToolCall, Value
 
 Outcome = Literal["ok", "error", "invalid", "denied", "refused", "blocked", "rejected", "expired", "timeout", "settled"]
 

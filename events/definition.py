@@ -6,10 +6,11 @@ import re
 
 from msgspec import json
 
+from ..base.json import Json
 from .content import Peer, Skill
 from .policy import DENY, Rule
 from .rights import OWNER, Approvers
-from .values import Effect, Json, Limits, Policy, ToolSpec, Usage, Value
+from .values import Effect, Limits, Policy, ToolSpec, Usage, Value
 
 
 class OfferedTool(Value):

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable
 
 from msgspec import MsgspecError, Raw, Struct, json
 
-from .errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from .ids import Actor
 from .sealing import Sealed
-from .values import Json, Value
+from .values import Value
 
 FORMAT = 1
 DELETED = "_deleted"

@@ -8,7 +8,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
-from .errors import RemitError
+from ..base.errors import RemitError
 from .identity import Statement
 from .sealing import Key
 from .values import Value

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from msgspec import MsgspecError, json
 
-from .errors import RemitError
+from ..base.errors import RemitError
 from .sealing import Key
 from .signing import Signer, verifies
 from .values import Value

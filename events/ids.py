@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from .errors import RemitError
+from ..base.errors import RemitError
 from .values import Value
 
 ROOT = "t1"

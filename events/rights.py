@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .errors import RemitError
+from ..base.errors import RemitError
 from .ids import Actor
 from .values import Value
 

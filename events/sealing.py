@@ -6,7 +6,7 @@ import os
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from .errors import RemitError
+from ..base.errors import RemitError
 from .values import Value
 
 ALGORITHM = "A256GCM"

@@ -4,12 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ..base.json import Json
 from .content import Arguments, CallResult, Peer, Timing
 from .ids import Actor, TaskId, agent_actor
 from .rights import OWNER, Approvers
 from .sources import Source
 from .types import HistoryRecalled, ModelRequested, Outcome, TaskDelegated, TaskEnded, TaskQueued, TaskStarted
-from .values import Effect, FileRef, Json, Limits, Reply, State, ToolCall, TopUp
+from .values import Effect, FileRef, Limits, Reply, State, ToolCall, TopUp
 
 CallStatus = Literal["new", "proposed", "approved", "asked", "running", "unknown", "delegated", "finished"]
 QuestionKind = Literal["question", "outcome_unknown", "guardrail", "budget", "parked"]

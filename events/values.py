@@ -1,8 +1,10 @@
 """Values that events carry. Their field names are part of the stored format."""
 
-from typing import Any, Literal, dataclass_transform
+from typing import Literal, dataclass_transform
 
 from msgspec import Struct
+
+from ..base.json import Json
 
 Effect = Literal["read", "idempotent", "write"]
 Policy = Literal["auto", "propose", "deny"]
@@ -11,7 +13,6 @@ State = Literal[
 ]
 Phase = Literal["before_model", "after_model", "before_tool", "after_tool"]
 Action = Literal["pass", "warn", "redact", "ask", "block"]
-Json = dict[str, Any]
 
 MILLIONTHS = 10**6
 """Of the currency that prices are given in: the unit of every stored cost."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING, Any
 
+from ..base.errors import RemitError
+from ..base.json import Json
+from ..base.text import quoted
+from ..base.zones import ZONE_HEADER, zone_of
 from ..broker.deployment import Deployment
-from ..events.errors import RemitError
 from ..events.ids import ROOT, TaskId, checked_id
 from ..events.rights import EVERYTHING, Approvers, Roster, User
-from ..events.values import Json
-from ..events.zones import ZONE_HEADER, zone_of
 from ..projections.views import Views
-from ..tools.conforming import quoted
 from . import requests, when
 from .fitting import Document, Listing
 

@@ -3,10 +3,11 @@
 import secrets
 from collections.abc import Mapping, Sequence
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
+from ..base.text import quoted
 from ..events.ids import TaskId
-from ..events.values import FINAL_STATES, Json, TopUp
-from ..tools.conforming import quoted
+from ..events.values import FINAL_STATES, TopUp
 from . import requests
 from .access import Caller, found
 

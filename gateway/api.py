@@ -9,12 +9,12 @@ import structlog
 from cachetools import TTLCache
 from msgspec import json, structs
 
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import quoted
 from ..broker import subjects
-from ..events.errors import RemitError, suggestion
 from ..events.ids import is_user
-from ..events.values import Json
 from ..projections.views import Views
-from ..tools.conforming import quoted
 from . import acts, requests
 from .access import Caller
 from .fitting import Document, Listing, cut_text, fitted, page

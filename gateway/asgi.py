@@ -6,8 +6,8 @@ from typing import Any
 
 from aiohttp import web
 
+from ..base.errors import RemitError
 from ..broker.tokens import Tokens
-from ..events.errors import RemitError
 from .http_access import token_in
 
 Message = MutableMapping[str, Any]

@@ -6,13 +6,13 @@ from msgspec import Meta, ValidationError, convert, json, to_builtins
 
 from ..actors.devices.hub import Hub
 from ..actors.devices.items import MOST_PIECES
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.grants import Use
-from ..events.errors import RemitError
 from ..events.grants import NamedWorker
 from ..events.identity import Identity, Statement
 from ..events.ids import checked_id
-from ..events.values import Json
 from .access import Caller, Verbs
 from .fitting import Document
 from .requests import Name, Offset, Request

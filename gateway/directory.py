@@ -1,13 +1,13 @@
 """The verb `agents`: the directory's entries, with the workers that serve them now."""
 
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import quoted
 from ..broker.presence import Presence, call_roll
 from ..config.mcp import DIRECT_AGENT
 from ..events.definition import Card, OfferedTool, matches
-from ..events.errors import RemitError, suggestion
 from ..events.rights import EVERYTHING, Rights
-from ..events.values import Json
 from ..projections.shapes import plain, timestamp
-from ..tools.conforming import quoted
 from . import requests
 from .access import Caller
 from .fitting import Listing

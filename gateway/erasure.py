@@ -6,13 +6,14 @@ from typing import Annotated
 from msgspec import Meta, json
 
 from ..actors.erasure import erase_mission, erase_record, erase_user
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.missions import read_mission
 from ..broker.records import Record
 from ..events.edits import RecordId
-from ..events.errors import RemitError
 from ..events.ids import TaskId, checked_id
-from ..events.values import FileRef, Json
+from ..events.values import FileRef
 from ..projections.shapes import plain, timestamp
 from ..projections.verify import files_in
 from .access import Caller, Verbs

@@ -9,14 +9,15 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from ..base.errors import DamagedError, RemitError
+from ..base.json import Json
 from ..broker.journal import Entry, replay
 from ..broker.missions import read_mission
 from ..config.mcp import DIRECT_AGENT
 from ..events import types as e
 from ..events.addresses import addresses_given
-from ..events.errors import DamagedError, RemitError
 from ..events.ids import NOTICES, TaskId, checked_id
-from ..events.values import Json, Value
+from ..events.values import Value
 from .access import Caller, Verbs
 from .requests import Name, Request
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct, json
 
-from ..events.errors import RemitError
-from ..events.values import Json
+from ..base.errors import RemitError
+from ..base.json import Json
 
 _SHORTEST_CUT = 200
 """Longer than any id or cursor."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import json
 
+from ..base.json import Json
 from ..config.settings import Settings
-from ..events.values import Json
 from ..projections.views import Views
 from .access import Caller
 from .api import Api

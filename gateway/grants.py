@@ -1,12 +1,12 @@
 """The verbs by which a zero-knowledge user sees their grants, and on a device ends one."""
 
 from ..actors.grants.receiving import take_order
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker.shelf import Shelf
-from ..events.errors import RemitError
 from ..events.grants import Ending, EndingItem, Grant
 from ..events.identity import Person
 from ..events.ids import checked_id
-from ..events.values import Json
 from .access import Caller, Verbs
 from .requests import Name, Request
 

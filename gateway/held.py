@@ -1,10 +1,10 @@
 """The text that a guardrail holds. Its question does not repeat it, so it is taken from the task."""
 
 from ..actors.prompt import opening_of
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.ids import TaskId
 from ..events.task import Task
-from ..events.values import Json
 from .access import Caller
 
 _WHOLE_BYTES = 1_000_000

@@ -10,7 +10,7 @@ from aiohttp import web
 from ..actors.schedules.book import Book
 from ..actors.schedules.records import OnWebhook
 from ..actors.schedules.triggers import Triggers, read_payload
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.ids import is_id, is_user
 from .api import ANSWER_SECONDS
 from .http_access import json_response, public

@@ -8,9 +8,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from msgspec import json
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker.tokens import Tokens
-from ..events.errors import RemitError
-from ..events.values import Json
 from .api import error_reply, status_of
 
 H = TypeVar("H", bound=Handler)

@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .api import Api, rejection_in, status_of
 from .http_access import USER, json_response
 

@@ -11,10 +11,11 @@ from aiohttp import web
 from msgspec import json
 from nats import errors
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.tokens import Tokens
-from ..events.errors import RemitError
-from ..events.values import FINAL_STATES, Json
+from ..events.values import FINAL_STATES
 from .api import error_reply
 from .front import Front
 from .http_access import USER, bearer

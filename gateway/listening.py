@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 
 
 @asynccontextmanager

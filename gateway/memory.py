@@ -9,17 +9,17 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from ..actors.erasure import erase_record
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import quoted
 from ..broker import subjects
 from ..broker.command_keys import KeyedCommand
 from ..broker.records import Author
 from ..events.definition import Card
 from ..events.edits import RecordId, id_from
-from ..events.errors import RemitError, suggestion
 from ..events.ids import checked_id
 from ..events.rights import Rights
-from ..events.values import Json
 from ..projections.shapes import timestamp
-from ..tools.conforming import quoted
 from ..tools.memory.names import GROUP, MEMORIES, NOTES, READ_NOTES
 from ..tools.memory.store import Memory, keep
 from ..tools.memory.view import current_view, notes_for

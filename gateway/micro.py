@@ -22,9 +22,9 @@ from nats.micro.request import ERROR_CODE_HEADER, ERROR_HEADER
 from nats.micro.service import EndpointInfo, EndpointStats, ServiceInfo, ServicePing, ServiceStats
 from nats.nuid import NUID
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
-from ..events.errors import RemitError
-from ..events.values import Json
 from .api import VERBS, Api, error_reply, rejection_in, status_of
 
 log = structlog.get_logger()

@@ -3,10 +3,10 @@
 import re
 
 from ..actors.erasure import erase_record
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
 from ..events.edits import RecordId
-from ..events.errors import RemitError, suggestion
 from ..events.rights import Rights
-from ..events.values import Json
 from ..tools.research.search import keys
 from ..tools.research.search.settings import USES, Use
 from .access import Caller, Verbs

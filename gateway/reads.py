@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from msgspec import json
 
-from ..events.errors import RemovedError
-from ..events.values import FINAL_STATES, Json
+from ..base.errors import RemovedError
+from ..base.json import Json
+from ..events.values import FINAL_STATES
 from ..projections.export import export_mission
 from ..projections.inboxes import inboxes_of
 from . import requests

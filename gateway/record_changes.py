@@ -1,9 +1,9 @@
 """What a proposal would change in a record. It is worked out when asked for, so `before` is the value of now."""
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.edits import DELETED
-from ..events.errors import RemitError
 from ..events.ids import TaskId
-from ..events.values import Json
 from ..tools.workspace.overtaking import proposed_at, values_when_proposed
 from ..tools.workspace.shelf import Shelf
 from ..tools.workspace.tools import WRITES

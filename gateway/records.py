@@ -8,17 +8,17 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import quoted
+from ..base.times import rewritten
 from ..broker.command_keys import KeyedCommand
 from ..broker.records import Author
 from ..events.edits import DELETED, id_from
-from ..events.errors import RemitError, suggestion
 from ..events.rights import EVERYTHING, Rights
-from ..events.times import rewritten
-from ..events.values import Json
 from ..projections.records_history import history_of
 from ..projections.records_table import Row
 from ..projections.shapes import plain, timestamp
-from ..tools.conforming import quoted
 from ..tools.workspace.schema import Module
 from ..tools.workspace.shelf import Shelf
 from ..tools.workspace.shipped import SHIPPED

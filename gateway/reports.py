@@ -2,14 +2,14 @@
 
 from datetime import datetime
 
-from ..events.errors import RemitError, suggestion
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import quoted
+from ..base.times import written
 from ..events.ids import checked_id
-from ..events.times import written
 from ..events.types import EVENT_TYPES
-from ..events.values import Json
 from ..projections.shapes import clock_of
 from ..projections.spending import Selection
-from ..tools.conforming import quoted
 from . import requests
 from .access import Caller
 from .fitting import Listing

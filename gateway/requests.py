@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json, parse_json
+from ..base.validation import MismatchError, build, conform
 from ..events.ids import ROOT
-from ..events.untrusted import parse_json
-from ..events.values import MILLIONTHS, Json, State, TopUp
-from ..tools.conforming import MismatchError, build, conform
+from ..events.values import MILLIONTHS, State, TopUp
 
 MAX_WAIT_SECONDS = 3600
 

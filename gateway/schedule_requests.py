@@ -11,15 +11,14 @@ from ..actors.body import check_fields
 from ..actors.builtin import AskedLimits
 from ..actors.inputs import check_inputs, extract_files
 from ..actors.schedules import records as r
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import is_blank, quoted
+from ..base.zones import name_of
 from ..broker import subjects
-from ..events.blank import is_blank
 from ..events.definition import Card
-from ..events.errors import RemitError, suggestion
 from ..events.ids import checked_id
 from ..events.rights import Rights
-from ..events.values import Json
-from ..events.zones import name_of
-from ..tools.conforming import quoted
 from . import when
 from .access import Caller
 from .requests import CommandKey, Name, Request

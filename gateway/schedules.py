@@ -17,11 +17,11 @@ from ..actors.schedules import records as r
 from ..actors.schedules.book import Book, Schedule, no_schedule
 from ..actors.schedules.slots import times_from
 from ..actors.schedules.triggers import slot_for
+from ..base.errors import DamagedError, RemitError, RemovedError
+from ..base.json import Json
+from ..base.text import quoted
 from ..broker import subjects
-from ..events.errors import DamagedError, RemitError, RemovedError
 from ..events.ids import TaskId, checked_id, is_user
-from ..events.values import Json
-from ..tools.conforming import quoted
 from .access import Caller, Verbs
 from .fitting import Listing
 from .requests import Paged

@@ -9,9 +9,9 @@ from msgspec import Meta, json
 from ..actors.travel.forking import Wish, check_is_as_wished
 from ..actors.travel.record import read_record
 from ..actors.travel.states import comparison, state_at
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.ids import ROOT, TaskId, checked_id
-from ..events.values import Json
 from .access import Caller, Verbs
 from .fitting import Document
 from .requests import CommandKey, Name, Offset, OnMission

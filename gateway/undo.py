@@ -5,9 +5,9 @@ from typing import Annotated
 from msgspec import Meta
 
 from ..actors.undo.undoing import Undo
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..events.ids import ROOT
-from ..events.values import Json
 from .access import Caller, Verbs
 from .records import known_modules
 from .requests import Name, Offset, OnMission

@@ -16,12 +16,12 @@ from msgspec import json
 
 from ..actors.owed import Notice
 from ..actors.schedules.alarms import PAUSED_NOTICE
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.mailbox import Delivery, Mailbox
 from ..config.webhook import WebhookSettings
 from ..events.rights import Roster
-from ..events.values import Json
 from ..projections.views import Views
 
 log = structlog.get_logger()

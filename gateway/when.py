@@ -7,10 +7,10 @@ from datetime import UTC, datetime, tzinfo
 
 from cronsim import CronSim, CronSimError
 
-from ..events import times, zones
-from ..events.errors import RemitError
-from ..events.times import WEEKDAYS, UnclearError, tidy
-from ..tools.conforming import quoted
+from ..base import times, zones
+from ..base.errors import RemitError
+from ..base.text import quoted
+from ..base.times import WEEKDAYS, UnclearError, tidy
 
 LONGEST_SECONDS = 10 * 366 * 86_400
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ..events.errors import suggestion
+from ..base.errors import suggestion
 from .fallback import FallbackModel
 from .model import Model, ModelError
 from .remote import RemoteModel

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal, Protocol
 
-from ..events.values import Json, Prompt
+from ..base.json import Json
+from ..events.values import Prompt
 from .draft import Draft
 from .model import TextSink
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from ..events.values import Json, Reply, ToolCall, Usage
+from ..base.json import Json
+from ..events.values import Reply, ToolCall, Usage
 from .failures import Failure, bad_reply
 from .history import CallIds
 from .model import Finish, TextSink

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from ..events.values import Json, Message, Prompt, ToolCall
+from ..base.json import Json
+from ..events.values import Message, Prompt, ToolCall
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 

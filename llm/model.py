@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.values import Prompt, Reply, Usage
 
 Finish = Literal["stop", "tool_calls", "length", "refusal"]

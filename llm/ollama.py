@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from ..events.values import Json, Message, Prompt, Reply, Usage
+from ..base.json import Json
+from ..events.values import Message, Prompt, Reply, Usage
 from .dialect import Concession
 from .draft import Count, Draft, extend
 from .failures import bad_reply, error_in_stream, overflow

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from ..events.values import Json, Reply, Usage
+from ..base.json import Json
+from ..events.values import Reply, Usage
 from .draft import Count, Draft, DraftCall, check_room, extend
 from .failures import bad_reply, error_in_stream
 from .history import CallIds

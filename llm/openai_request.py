@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from ..events.values import Json, Message, Prompt
+from ..base.json import Json
+from ..events.values import Message, Prompt
 from .dialect import Concession
 from .draft import Draft
 from .history import arguments_object, function_tools, instructions, portable

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from ..events.values import Json, Message, Prompt, Usage
+from ..base.json import Json
+from ..events.values import Message, Prompt, Usage
 from .dialect import Concession
 from .draft import Count, Draft, check_room
 from .failures import bad_reply, error_in_stream

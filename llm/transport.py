@@ -13,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 import msgspec
 
-from ..events.values import Json
+from ..base.json import Json
 from .failures import Failure, bad_reply, error_response
 
 CONNECT_SECONDS = 10

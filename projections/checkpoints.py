@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import json
 
+from ..base.errors import RemitError
 from ..broker.deployment import Deployment
 from ..events.attestation import lines_of, read_attested
-from ..events.errors import RemitError
 from ..events.values import Value
 
 Mark = tuple[str, int, str]

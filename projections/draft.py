@@ -16,12 +16,12 @@ from pathlib import Path
 import uvloop
 from msgspec import Struct, json
 
+from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.address import ServerAddress
 from ..broker.connection import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
-from ..events.errors import RemitError
 from ..telemetry.logs import configure_logs
 from . import spending
 from .follower import Follower

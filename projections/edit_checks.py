@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import closing
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.erasures import is_signed_mark
@@ -13,8 +15,6 @@ from ..broker.reading import read_after
 from ..broker.records import Record
 from ..events import edits
 from ..events.edits import RecordId
-from ..events.errors import RemitError
-from ..events.values import Json
 
 
 async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]:

@@ -7,16 +7,17 @@ from typing import TypeVar
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
+from ..base.errors import DamagedError, RemitError
+from ..base.json import Json
 from ..broker.journal import Entry, Head
 from ..events import commit as commits
 from ..events.attestation import BAD_JSON, lines_of, read_attested
 from ..events.commit import Commit, UnreadableError
 from ..events.definition import Definition
-from ..events.errors import DamagedError, RemitError
 from ..events.ids import TaskId
 from ..events.sealing import Key
 from ..events.signing import Certificate, verifies
-from ..events.values import Json, Value
+from ..events.values import Value
 
 T = TypeVar("T")
 

@@ -8,10 +8,10 @@ from typing import Self
 
 import structlog
 
+from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.feed import Batch, Delivery, Feed, stop
-from ..events.errors import RemitError
 from .projector import UnknownWritersError, project
 from .store import SEQUENCE_BITS, Progress, Store
 from .summary import ASKING, TURNING_POINTS, MissionKey

@@ -9,11 +9,11 @@ from collections.abc import Collection, Mapping
 
 from msgspec import json
 
+from ..base.errors import DamagedError
 from ..broker import subjects
 from ..broker.feed import Batch, Delivery
 from ..events import commit as commits
 from ..events.commit import Commit, UnreadableError
-from ..events.errors import DamagedError
 from ..events.ids import NOTICES, ROOT, TaskId, is_id, is_task, is_user
 from ..events.signing import verifies
 from ..events.tombstone import TOMBSTONE, tombstone_in

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import MsgspecError, Struct, json
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from ..events.types import Event, name_of
 from .projector import decode_summaries, load_summaries
 from .store import Store, json_list

@@ -11,10 +11,10 @@ from functools import partial
 from filelock import FileLock, Timeout
 from msgspec import msgpack
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.home import Home
-from ..events.errors import RemitError
-from ..events.values import Json
 from .draft import Part, absorb, fill, fill_elsewhere
 from .projector import decode_summaries
 from .store import FILE, Store, identity_of

@@ -10,6 +10,9 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 from msgspec import MsgspecError, structs
 
+from ..base.errors import RemitError
+from ..base.json import Json
+from ..base.times import rewritten
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.feed import Delivery
@@ -17,9 +20,6 @@ from ..broker.reading import read_after
 from ..broker.records import Record, Records
 from ..broker.streams import Streams
 from ..events.edits import RecordId
-from ..events.errors import RemitError
-from ..events.times import rewritten
-from ..events.values import Json
 from .records_table import Row, Table, row_of
 
 MAX_USERS = 64

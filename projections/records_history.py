@@ -1,13 +1,13 @@
 """Who set each value of a record, and why. The why is read from the journal of the mission that made the edit."""
 
+from ..base.errors import RemitError, RemovedError
+from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.journal import Entry as Commit
 from ..broker.records import Record
 from ..events import types as e
 from ..events.edits import Entry
-from ..events.errors import RemitError, RemovedError
 from ..events.ids import Actor, TaskId
-from ..events.values import Json
 from .shapes import timestamp
 
 

@@ -16,11 +16,11 @@ from eventsourcing.sqlite import SQLiteDatastore, SQLiteTrackingRecorder
 from filelock import FileLock
 from msgspec import Raw, Struct, json
 
+from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.restoration import last_restoration
 from ..events.commit import FORMAT
-from ..events.errors import RemitError
 from ..events.types import EVENT_TYPES
 
 T = TypeVar("T")

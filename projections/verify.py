@@ -8,15 +8,16 @@ from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from ..base.errors import DamagedError, RemitError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.erasures import is_key_gone, is_marked_erased
 from ..broker.feed import Delivery
 from ..broker.reading import read_stream
 from ..events import commit as commits
-from ..events.errors import DamagedError, RemitError
 from ..events.ids import ROOT, TaskId
-from ..events.values import FileRef, Json
+from ..events.values import FileRef
 from .checkpoints import REMOVED, Mark, read_checkpoint, write_checkpoint
 from .edit_checks import check_edits
 from .projector import task_at

@@ -12,11 +12,11 @@ from datetime import datetime
 from functools import partial
 from typing import Self, TypeVar
 
+from ..base.errors import RemitError
+from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.home import Home
-from ..events.errors import RemitError
 from ..events.ids import TaskId
-from ..events.values import Json
 from . import queries, shapes
 from .follower import Follower
 from .provenance import provenance, slimmed

@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-from ..events.errors import RemitError, suggestion
+from ..base.errors import RemitError, suggestion
 
 _LEVELS = {name: logging.getLevelNamesMapping()[name.upper()] for name in ("debug", "info", "warning", "error")}
 _ALIASES = {"warn": "warning"}

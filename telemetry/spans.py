@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import structlog
 
+from ..base.errors import RemitError
 from ..events.change import Change
-from ..events.errors import RemitError
 from .timeline import spans_of
 
 if TYPE_CHECKING:

@@ -6,12 +6,13 @@ from typing import Any
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from ..base.json import Json
 from ..events import types as e
 from ..events.change import Change
 from ..events.fold import fold
 from ..events.task import Call, Task
 from ..events.trace import call_span, span_id
-from ..events.values import MILLIONTHS, Json, Reply
+from ..events.values import MILLIONTHS, Reply
 
 CONTENT_CHARS = 4000
 _NAME_CHARS = 200

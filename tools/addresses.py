@@ -7,7 +7,8 @@ from typing import Any
 
 import aiohttp
 
-from .conforming import Location, MismatchError, quoted
+from ..base.text import quoted
+from ..base.validation import Location, MismatchError
 
 Allowed = bool | tuple[str, ...]
 """Which private addresses may be reached: all, none, or these networks."""

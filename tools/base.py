@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
+from ..base.json import Json
+from ..base.json_schema import violation
+from ..base.text import quoted
 from ..events.rights import User
-from ..events.values import Effect, Json, ToolSpec
-from .conforming import quoted
+from ..events.values import Effect, ToolSpec
 from .context import ToolContext, valid_unicode
 from .output import ToolOutput
-from .schema import violation
 
 if TYPE_CHECKING:
     from ..broker.deployment import Deployment

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple, TypeVar, cast, get_args, overload
 
 import msgspec
 
-from ..events.errors import RemitError, suggestion
-from ..events.values import Effect, Json, ToolSpec
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.json_schema import check_schema, misformatted
+from ..base.text import quoted
+from ..base.validation import MismatchError, build, conform_fields
+from ..events.values import Effect, ToolSpec
 from .base import DEFAULT_TIMEOUT_SECONDS, RESERVED_NAMES, Run, Tool, is_tool_name
-from .conforming import MismatchError, build, conform_fields, quoted
 from .output import ToolOutput, to_output
-from .schema import check_schema, misformatted
 from .signature import SignatureError, read_signature
 from .threads import run_guarded
 

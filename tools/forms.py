@@ -5,10 +5,9 @@ from typing import Any
 
 from msgspec import json
 
-from ..events.errors import RemitError
-from ..events.untrusted import parse_json
-from ..events.values import Json
-from .schema import violation
+from ..base.errors import RemitError
+from ..base.json import Json, parse_json
+from ..base.json_schema import violation
 
 _YES_OR_NO = {"yes": True, "y": True, "true": True, "ok": True, "done": True, "no": False, "n": False, "false": False}
 

@@ -8,10 +8,11 @@ from typing import Any, TypeVar, get_args, get_type_hints
 
 import structlog
 
-from ..events.errors import RemitError, suggestion
-from ..events.untrusted import parse_json
-from ..events.values import Action, Json, Phase
-from .conforming import Field, Location, MismatchError, build, conform_fields, quoted
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json, parse_json
+from ..base.text import quoted
+from ..base.validation import Field, Location, MismatchError, build, conform_fields
+from ..events.values import Action, Phase
 from .context import valid_unicode
 from .threads import run_in_thread
 

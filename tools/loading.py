@@ -12,9 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..events.errors import RemitError, suggestion
+from ..base.errors import RemitError, suggestion
+from ..base.text import quoted
 from .base import Tool
-from .conforming import quoted
 from .definition import FunctionTool, is_tool
 from .guardrail import is_guardrail
 from .guards import BUILT_IN

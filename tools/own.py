@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ..events.values import Effect, Json
+from ..base.json import Json
+from ..base.validation import build
+from ..events.values import Effect
 from .base import Run
-from .conforming import build
 from .definition import FunctionTool, tool
 from .output import ToolOutput, to_output
 

@@ -6,7 +6,7 @@ from typing import Protocol, Self
 
 import structlog
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .base import RESERVED_NAMES, Tool
 
 log = structlog.get_logger()

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from ..events.errors import RemitError
+from ..base.errors import RemitError
 from .context import File
 from .output import ToolOutput
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, get_args, get_type_hints
 import docstring_parser
 import msgspec
 
-from ..events.values import Json
-from .conforming import Field
+from ..base.json import Json
+from ..base.validation import Field
 from .context import File, ToolContext
 
 _DEFINITIONS = "#/$defs/"

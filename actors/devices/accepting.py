@@ -10,6 +10,7 @@ from typing import cast
 
 from msgspec import MsgspecError, Struct, json
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.feed import Delivery
@@ -19,7 +20,6 @@ from ...broker.wrapping import Wrapping
 from ...events import commit as commits
 from ...events import edits
 from ...events.definition import Definition, version_of
-from ...events.errors import RemitError
 from ...events.grants import EndingItem, Grant, GrantItem
 from ...events.identity import Identity
 from ...events.ids import Actor, TaskId, is_id, is_task

@@ -7,17 +7,18 @@ from typing import Any, Protocol, Self
 from msgspec import convert, json, to_builtins
 from msgspec.structs import replace
 
+from ...base.errors import RemitError
+from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.grants import Held
 from ...broker.shelf import PROGRESS, Refusal, Shelf
 from ...events import edits
-from ...events.errors import RemitError
 from ...events.grants import Ending, EndingItem, Grant
 from ...events.identity import Person, key_of_code, new_code
 from ...events.ids import SYSTEM, TaskId
 from ...events.sealing import Key, Sealed
-from ...events.values import Json, Value
+from ...events.values import Value
 from ..grants.lending import opening_items
 from ..grants.missions import is_spent
 from ..grants.receiving import take_order

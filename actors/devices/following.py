@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
+from ...base.errors import DamagedError, RemitError, RemovedError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.erasures import mark_mission
 from ...events import commit as commits
 from ...events.commit import Envelope
-from ...events.errors import DamagedError, RemitError, RemovedError
 from ...events.ids import Actor, TaskId
 from .. import erasure
 

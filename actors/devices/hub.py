@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 
 from msgspec import MsgspecError, json
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.restoration import last_restoration
 from ...broker.shelf import Refusal, Shelf
-from ...events.errors import RemitError
 from ...events.identity import Identity, Statement
 from ...events.ids import is_id
 from ...events.sealing import Sealed

@@ -5,9 +5,9 @@ import time
 
 from msgspec import json
 
+from ...base.errors import RemitError
 from ...broker.deployment import Deployment
 from ...broker.shelf import Shelf
-from ...events.errors import RemitError
 from ...events.sealing import Key
 from ...events.values import Value
 from . import items as i

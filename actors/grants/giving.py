@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from msgspec import convert, json
 from msgspec.structs import replace
 
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.text import quoted
 from ...broker.grants import Held
 from ...events import types as e
 from ...events.change import Change
 from ...events.edits import RecordId
-from ...events.errors import RemitError, suggestion
 from ...events.grants import Grant, GrantItem, NamedWorker, hash_of, key_of_grant
 from ...events.ids import Actor, TaskId, checked_id
-from ...events.values import Json
-from ...tools.conforming import quoted
 from ..devices.device import Device
 from ..runtime import Runtime
 from ..schedules.book import Book, no_schedule

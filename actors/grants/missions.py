@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from msgspec import json
 
+from ...base.errors import DamagedError, RemovedError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.grants import Held
 from ...broker.journal import NOTHING, Origin, replay
 from ...broker.shelf import Shelf
 from ...events import types as e
-from ...events.errors import DamagedError, RemovedError
 from ...events.grants import Grant
 from ...events.ids import SYSTEM, TaskId
 from ...events.trace import begin_trace

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.feed import stop
 from ...broker.granted import GrantedKeyring, as_writer
 from ...broker.grants import Held
 from ...broker.home import Home, checked_key, new_secret
 from ...broker.mailbox import Delivery, Mailbox
-from ...events.errors import RemitError
 from ...events.grants import Grant, NamedWorker, unwrap_as_worker
 from ...events.identity import Person
 from ...events.ids import checked_id

@@ -1,10 +1,10 @@
 """The items of a grant, as a server or a device takes them in."""
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.grants import Grants, Held
 from ...events.edits import RecordId
-from ...events.errors import RemitError
 from ...events.grants import Ending, EndingItem, Grant, GrantItem
 from ...events.identity import Identity
 from ...events.ids import is_id

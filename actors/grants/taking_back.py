@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from ...base.errors import DamagedError, RemovedError
 from ...broker.grants import Held
 from ...broker.journal import Entry, Origin, replay
 from ...broker.missions import read_mission
@@ -12,7 +13,6 @@ from ...broker.shelf import Shelf
 from ...events import commit as commits
 from ...events import types as e
 from ...events.change import Change
-from ...events.errors import DamagedError, RemovedError
 from ...events.grants import Grant
 from ...events.ids import ROOT, SYSTEM, TaskId
 from ...events.sealing import Key

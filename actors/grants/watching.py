@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.grants import STORED, Held
-from ...events.errors import RemitError
 from ...events.grants import Grant
 
 log = structlog.get_logger()

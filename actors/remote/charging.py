@@ -2,9 +2,9 @@
 
 import contextlib
 
+from ...base.errors import RemitError
 from ...broker.deployment import Deployment
 from ...broker.journal import Origin, replay
-from ...events.errors import RemitError
 from ...events.ids import SYSTEM
 from ...events.task import Task
 from ...events.types import UsageReported

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import structlog
 from a2a import types as a2a
 
+from ...base.errors import RemitError
+from ...base.json import Json
 from ...broker.feed import stop
 from ...broker.journal import replay
 from ...config.agents import YEAR_SECONDS
-from ...events.errors import RemitError
 from ...events.task import Task
-from ...events.values import Effect, Json, ToolSpec
+from ...events.values import Effect, ToolSpec
 from ...tools.base import Recorded, Run, Tool, ToolFailedError
 from ...tools.output import ToolOutput
 from .link import BROKE_OFF, Headers, Link

@@ -16,11 +16,11 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from a2a.utils.errors import A2AError, InternalError, TaskNotCancelableError, TaskNotFoundError
 from cachetools import TTLCache
 
+from ...base.errors import RemitError
+from ...base.json import parse_json
+from ...base.text import quoted
 from ...config.remote import RemoteSettings
-from ...events.errors import RemitError
-from ...events.untrusted import parse_json
 from ...tools.addresses import guarded_session, refusal_in
-from ...tools.conforming import quoted
 from ...tools.secrets import Secrets
 from .numbers import protected
 from .trust import load_keys, verify

@@ -11,10 +11,9 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from google.protobuf.struct_pb2 import Struct
 from msgspec import json
 
-from ...events.errors import RemitError
+from ...base.errors import RemitError
+from ...base.json import Json, parse_json
 from ...events.task import Task
-from ...events.untrusted import parse_json
-from ...events.values import Json
 from ...tools.context import File
 from ...tools.output import ToolOutput
 from ..inputs import MAX_FILES

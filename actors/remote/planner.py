@@ -7,18 +7,17 @@ from typing import Any
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from ...base.errors import RemitError
+from ...base.json import Json, parse_json
+from ...base.json_schema import violation
+from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...config.remote import RemoteSettings
 from ...events import types as e
 from ...events.change import Change
 from ...events.content import Plan, TaskResult, Text
 from ...events.definition import Card
-from ...events.errors import RemitError
 from ...events.task import Call, Task
-from ...events.untrusted import parse_json
-from ...events.values import Json
-from ...tools.conforming import quoted
-from ...tools.schema import violation
 from ..budget import run_out
 from ..interview import MAX_QUESTION_CHARS
 from ..outcomes import end_task, next_question, remark_on

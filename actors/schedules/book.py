@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from ...base.errors import RemitError
+from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...broker.root_commits import RootCommits
 from ...broker.schedules import Handle, ScheduleStore
 from ...broker.shelf import Shelf
-from ...events.errors import RemitError
 from ...events.ids import Actor, TaskId
-from ...tools.conforming import quoted
 from . import decisions
 from .records import SERVER, Definition, OnEnd, State, route_of
 

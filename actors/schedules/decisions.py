@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from ...events.errors import RemitError
+from ...base.errors import RemitError
 from .records import Definition, Entry, Run, State
 from .slots import slot_at, times_from
 

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from ...events.values import Json, Value
+from ...base.json import Json
+from ...events.values import Value
 from ..builtin import AskedLimits
 
 Overlap = Literal["skip", "queue", "allow"]

@@ -5,9 +5,9 @@ from contextlib import suppress
 from msgspec import json
 from msgspec.structs import replace
 
+from ...base.errors import DamagedError, RemitError, RemovedError
 from ...broker.missions import read_mission
 from ...broker.streams import STALE_SECONDS
-from ...events.errors import DamagedError, RemitError, RemovedError
 from ...events.ids import SYSTEM, TaskId
 from ...events.quotes import of_previous_run
 from ...events.task import Task

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 
 import structlog
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.mailbox import Mailbox
 from ...broker.root_commits import RootCommits
-from ...events.errors import RemitError
 from ...projections.views import Views
 from ..grants.watching import delete_ended_keys
 from ..runtime import Runtime

@@ -8,10 +8,10 @@ from weakref import WeakValueDictionary
 
 from msgspec import json
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.mailbox import Delivery
-from ...events.errors import RemitError
 from ...events.ids import TaskId, is_id, is_user
 from ...events.task import Task
 from ...events.values import Limits

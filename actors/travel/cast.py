@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
 from ...config.settings import Settings
 from ...events import types as e
 from ...events.definition import Card, Definition
-from ...events.errors import RemitError, suggestion
 from ...events.rights import Rights
 from ...events.task import Task
-from ...events.values import Json, ToolSpec
+from ...events.values import ToolSpec
 from ...tools.base import RESERVED_NAMES, Run, Tool
 from ...tools.output import ToolOutput
 from ..agent import Agent

@@ -5,18 +5,18 @@ from typing import Any
 from msgspec import Struct, json
 from msgspec.structs import asdict, replace
 
+from ...base.errors import RemitError, suggestion
+from ...base.json import parse_json
+from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...events import types as e
 from ...events.content import CallResult, Fork, Past, PastCall, PastStep
-from ...events.errors import RemitError, suggestion
 from ...events.ids import ROOT, Actor, TaskId
 from ...events.rights import Rights
 from ...events.task import Call, Task, Turn
 from ...events.trace import begin_trace
-from ...events.untrusted import parse_json
 from ...events.values import MILLIONTHS, NODE, FileRef, Limits, estimate_tokens
 from ...projections.verify import files_in
-from ...tools.conforming import quoted
 from ..builtin import AskedLimits, narrowed
 from ..letters import Start
 from .record import Record, nodes_of, read_record

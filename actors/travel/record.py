@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...base.errors import RemitError, RemovedError
+from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...broker.journal import Entry, replay
 from ...broker.missions import read_mission
 from ...events import types as e
-from ...events.errors import RemitError, RemovedError
 from ...events.fold import fold
 from ...events.ids import NOTICES, ROOT, TaskId
 from ...events.task import Task
-from ...tools.conforming import quoted
 
 
 @dataclass(frozen=True)

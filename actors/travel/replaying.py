@@ -6,6 +6,8 @@ from itertools import zip_longest
 from msgspec import Struct, json, to_builtins
 from msgspec.structs import replace
 
+from ...base.errors import RemitError
+from ...base.json import Json
 from ...broker.journal import Entry
 from ...config.settings import Settings
 from ...config.users import roster_of
@@ -13,11 +15,9 @@ from ...events import types as e
 from ...events.addresses import addresses_used
 from ...events.change import Change
 from ...events.definition import Definition
-from ...events.errors import RemitError
 from ...events.fold import fold
 from ...events.ids import TaskId
 from ...events.task import Task
-from ...events.values import Json
 from ...projections.export_file import Export
 from ...tools.guardrail import Check, Guard, Screening, screen
 from ...tools.guards.schema import output_schema

@@ -2,11 +2,12 @@
 
 from itertools import zip_longest
 
+from ...base.errors import RemitError
+from ...base.json import Json
 from ...events import types as e
-from ...events.errors import RemitError
 from ...events.ids import ROOT
 from ...events.task import Call, Task
-from ...events.values import MILLIONTHS, Json
+from ...events.values import MILLIONTHS
 from ...projections.shapes import plain
 from ..calls import arguments_of
 from .record import Record, nodes_of

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from ...base.json import Json
 from ...config.agents import AgentSettings, RuleSettings
 from ...config.rules import rule_for_tool
 from ...events import types as e
@@ -17,7 +18,7 @@ from ...events.content import TaskResult
 from ...events.edits import id_from
 from ...events.ids import TaskId
 from ...events.rights import OWNER
-from ...events.values import Json, ToolSpec, Value
+from ...events.values import ToolSpec, Value
 from ...tools.base import Run, Tool
 from ...tools.output import ToolOutput, to_output
 from ...tools.threads import run_guarded

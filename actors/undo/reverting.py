@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from ...base.json import Json
 from ...events.edits import DELETED, Edited, Entry, id_from
-from ...events.values import Json
 
 
 class Reversal(Struct, frozen=True):

@@ -4,19 +4,19 @@ import asyncio
 import time
 from collections.abc import Container, Mapping
 
+from ...base.errors import RemitError, RemovedError
+from ...base.json import Json
 from ...broker.deployment import Deployment
 from ...broker.journal import replay
 from ...broker.records import Author, Record
 from ...events import types as e
 from ...events.content import Assignment
 from ...events.edits import Entry
-from ...events.errors import RemitError, RemovedError
 from ...events.ids import Actor, TaskId
 from ...events.rights import EVERYTHING, Rights, User
 from ...events.sealing import Key
 from ...events.task import Task
 from ...events.trace import begin_trace
-from ...events.values import Json
 from ..builtin import narrowed
 from ..calls import arguments_of
 from ..letters import Start

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from msgspec import json
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.missions import read_mission
@@ -12,7 +13,6 @@ from ...events import edits
 from ...events import types as e
 from ...events.content import CallResult
 from ...events.edits import RecordId
-from ...events.errors import RemitError
 from ...events.fold import fold
 from ...events.ids import NOTICES, ROOT, TaskId
 from ...events.sealing import Key

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from ...base.errors import RemitError, suggestion
+from ...base.text import quoted
 from ...config.agents import AgentSettings
 from ...config.settings import Settings
-from ...events.errors import RemitError, suggestion
-from ...tools.conforming import quoted
 from ...tools.loading import load_source
 from ...tools.workflow.graph import Node, Workflow
 from ...tools.workflow.layout import Layout

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from msgspec import MsgspecError, convert, json
 
-from ...events.errors import RemitError
+from ...base.errors import RemitError
+from ...base.json import Json, parse_answer
+from ...base.text import quoted
 from ...events.task import Call, Task
-from ...events.untrusted import parse_answer
-from ...events.values import Json
-from ...tools.conforming import quoted
 from ...tools.context import valid_unicode
 from ...tools.workflow.function import tool_name
 from ...tools.workflow.graph import Node

@@ -7,15 +7,15 @@ import msgspec
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.json_schema import violation
+from ...base.text import quoted
 from ...events import types as e
 from ...events.change import Change
 from ...events.content import Plan, TaskResult, Text, Timing, Update
 from ...events.definition import Card
-from ...events.errors import RemitError
 from ...events.task import Call, Task
-from ...events.values import Json
-from ...tools.conforming import quoted
-from ...tools.schema import violation
 from ...tools.workflow.function import NodeTool
 from ...tools.workflow.graph import START, Edge, Node
 from ...tools.workflow.layout import Layout, follow, missing_at

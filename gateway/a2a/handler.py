@@ -10,10 +10,11 @@ from a2a.server.request_handlers.request_handler import RequestHandler, validate
 from a2a.utils import errors
 from a2a.utils.task import validate_history_length, validate_page_size
 
-from ...events.errors import RemitError
+from ...base.errors import RemitError
+from ...base.json import Json
 from ...events.ids import TaskId, is_id
 from ...events.rights import Rights
-from ...events.values import FINAL_STATES, Json
+from ...events.values import FINAL_STATES
 from ...projections.queries import Search
 from ..front import Front
 from .cards import OUTPUT_MODES, signed_card

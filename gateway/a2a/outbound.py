@@ -6,7 +6,7 @@ from contextlib import suppress
 import aiohttp
 from yarl import URL
 
-from ...events.errors import RemitError
+from ...base.errors import RemitError
 from ...tools.addresses import Allowed, guarded_session, may_reach, refusal_in
 
 _LOOKUP_SECONDS = 5

@@ -12,7 +12,7 @@ from msgspec import json
 
 from ...actors.inputs import MAX_FILES
 from ...actors.remote.numbers import incoming
-from ...events.values import Json
+from ...base.json import Json
 from ...tools.addresses import Allowed
 from .outbound import fetch
 

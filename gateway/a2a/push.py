@@ -12,12 +12,13 @@ import aiohttp
 import structlog
 from msgspec import json
 
+from ...base.errors import RemitError, RemovedError
+from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.mailbox import Delivery, Mailbox
-from ...events.errors import RemitError, RemovedError
 from ...events.ids import TaskId
-from ...events.values import FINAL_STATES, Json, Value
+from ...events.values import FINAL_STATES, Value
 from ...tools.addresses import guarded_session, refusal_in
 from ..front import Front
 from .lazy import LazyServer

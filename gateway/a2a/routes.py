@@ -10,11 +10,11 @@ from aiohttp import web
 from yarl import URL
 
 from ...actors.remote.numbers import protected
+from ...base.errors import RemitError
+from ...base.text import quoted
 from ...broker.tokens import Tokens
 from ...events.definition import Card
-from ...events.errors import RemitError
 from ...events.ids import is_id
-from ...tools.conforming import quoted
 from ..api import MAX_OPEN_FOR_USER
 from ..asgi import bridge
 from ..front import Front

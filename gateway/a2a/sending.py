@@ -9,8 +9,8 @@ from google.protobuf.json_format import MessageToDict
 from msgspec import json
 
 from ...actors.body import read_fields
+from ...base.json import Json
 from ...events.ids import is_id
-from ...events.values import Json
 from ..front import Front
 from . import parts
 from .records import Call, Opening, Reply, Webhook, conversation_of, digest

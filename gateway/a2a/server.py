@@ -6,8 +6,8 @@ from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
 from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
 
+from ...base.json import Json
 from ...events.definition import Card
-from ...events.values import Json
 from ..front import Front
 from .cards import signed_card
 from .handler import Handler

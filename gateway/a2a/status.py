@@ -1,6 +1,7 @@
 """What a mission's status is to an A2A client."""
 
-from ...events.values import FINAL_STATES, Json
+from ...base.json import Json
+from ...events.values import FINAL_STATES
 
 AT_REST = FINAL_STATES | {"input_required", "auth_required"}
 

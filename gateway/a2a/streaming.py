@@ -11,9 +11,10 @@ from msgspec import json
 from nats import errors
 from nats.aio.msg import Msg
 
+from ...base.json import Json
 from ...broker import subjects
 from ...events.ids import ROOT, TaskId
-from ...events.values import FINAL_STATES, Json
+from ...events.values import FINAL_STATES
 from ..front import Front
 from .records import Call
 from .status import AT_REST, status_of

@@ -7,8 +7,8 @@ from google.protobuf.json_format import ParseDict
 from msgspec import json
 
 from ...actors.remote.numbers import outgoing
+from ...base.json import Json
 from ...events.ids import TaskId
-from ...events.values import Json
 from ..front import Front
 from .records import Opening
 from .status import awaited

@@ -6,8 +6,8 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from msgspec import json
 
-from ...events.errors import RemitError
-from ...events.values import Json
+from ...base.errors import RemitError
+from ...base.json import Json
 from .backend import Backend
 
 FORM: Json = {"type": "object", "properties": {"answer": {"type": "string", "title": "Answer"}}, "required": ["answer"]}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from ...events.values import Json
+from ...base.json import Json
 
 
 class Backend(Protocol):

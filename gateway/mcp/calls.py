@@ -12,12 +12,13 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from msgspec import json
 
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.json_schema import violation
+from ...base.text import quoted
 from ...config.mcp import DIRECT_AGENT, RESULT_TOOL
 from ...events.addresses import addresses_used
-from ...events.errors import RemitError, suggestion
-from ...events.values import FINAL_STATES, Json
-from ...tools.conforming import quoted
-from ...tools.schema import violation
+from ...events.values import FINAL_STATES
 from .asking import mission_in
 from .backend import Backend
 from .catalog import ASSIGNMENT, FETCH, Catalog

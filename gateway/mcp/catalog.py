@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from mcp import types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
 
+from ...base.errors import RemitError
+from ...base.json import Json
 from ...config.mcp import DIRECT_AGENT, RESULT_TOOL
-from ...events.errors import RemitError
-from ...events.values import Json
 from .backend import Backend
 
 _POLL_SECONDS = 1

@@ -9,7 +9,8 @@ import anyio
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
-from ...events.values import FINAL_STATES, Json
+from ...base.json import Json
+from ...events.values import FINAL_STATES
 from .asking import askable, form_for, input_required, pass_on, wording
 from .backend import Backend
 from .results import standing

@@ -9,8 +9,8 @@ from typing import Any
 from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
+from ...base.json import Json
 from ...broker.tokens import Tokens
-from ...events.values import Json
 from ..asgi import bridge
 from ..front import Front
 from .server import RemitServer

@@ -9,9 +9,9 @@ from urllib.parse import quote, unquote
 from mcp import types
 from msgspec import json
 
-from ...events.errors import RemitError
-from ...events.values import Json
-from ...tools.conforming import quoted
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.text import quoted
 from .backend import Backend
 
 Contents = types.TextResourceContents | types.BlobResourceContents

@@ -5,8 +5,8 @@ import shlex
 
 from mcp import types
 
+from ...base.json import Json
 from ...config.mcp import RESULT_TOOL
-from ...events.values import Json
 from .backend import Backend
 from .resources import artifacts_of, contents_of, uri_of
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from ...events.errors import RemitError
-from ...tools.conforming import quoted
+from ...base.errors import RemitError
+from ...base.text import quoted
 from ..front import Front
 from ..http_access import USER
 from ..http_api import read_body

@@ -9,8 +9,8 @@ from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.subscriptions import ListenHandler
 
+from ...base.errors import RemitError
 from ...config.mcp import RESULT_TOOL, McpSettings
-from ...events.errors import RemitError
 from ..api import status_of
 from .backend import Backend
 from .calls import Calls

@@ -13,10 +13,10 @@ from support.team import eventually
 
 from remit.actors.remote.planner import RemotePlanner
 from remit.actors.remote.records import SEND, Report, report_of
+from remit.base.errors import RemitError
 from remit.config.loading import load_settings
 from remit.config.remote import RemoteSettings
 from remit.events.content import CallResult
-from remit.events.errors import RemitError
 from remit.events.task import Call
 from remit.events.values import ToolCall
 from remit.tools.guardrail import Check

@@ -5,7 +5,7 @@ from a2a.types import AgentCard, AgentCardSignature
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from remit.actors.remote.trust import verify
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
 
 
 @pytest.mark.parametrize(("depth", "count", "why"), [(5000, 1, "not signed with"), (1, 11, "more than 10 signatures")])

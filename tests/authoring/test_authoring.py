@@ -13,8 +13,8 @@ from support.model_server import call, say
 from support.team import Process, eventually
 
 from remit import ToolContext
+from remit.base.errors import RemitError
 from remit.cli.tool_calling import run_tool, typed_value
-from remit.events.errors import RemitError
 from remit.events.values import ToolSpec
 from remit.tools.base import Tool
 from remit.tools.output import ToolOutput

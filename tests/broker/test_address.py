@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from remit.base.errors import RemitError
 from remit.broker import embedded_files
 from remit.broker.address import ServerAddress, find_server
 from remit.broker.home import Home
-from remit.events.errors import RemitError
 
 
 @pytest.fixture

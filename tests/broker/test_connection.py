@@ -10,9 +10,9 @@ from nats import errors
 from structlog.testing import capture_logs
 from support.nats_server import NatsServer
 
+from remit.base.errors import RemitError
 from remit.broker import connection
 from remit.broker.connection import ServerAddress, connect
-from remit.events.errors import RemitError
 
 USERS = """authorization { users: [
   { user: ann, password: right, permissions: { publish: ["open.>"], subscribe: ["open.>", "_ann.>"] } }

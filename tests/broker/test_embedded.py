@@ -13,13 +13,13 @@ from urllib.parse import urlsplit
 import pytest
 from structlog.testing import capture_logs
 
+from remit.base.errors import RemitError
 from remit.broker import embedded, embedded_binary, server_fitness
 from remit.broker import embedded_files as files
 from remit.broker.connection import ServerAddress, connect, find_server
 from remit.broker.embedded import EmbeddedServer
 from remit.broker.embedded_binary import find_binary
 from remit.broker.home import Home
-from remit.events.errors import RemitError
 
 OWNER = """
 import asyncio, signal, uvloop

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from remit.base.errors import RemitError
 from remit.broker.home import Home
-from remit.events.errors import RemitError
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import pytest
 from support.nats_server import NatsServer
 from support.team import KEY
 
+from remit.base.errors import RemitError
 from remit.broker import embedded_binary
 from remit.broker.connection import ServerAddress, connect
 from remit.broker.deployment import open_deployment, read_record
@@ -22,7 +23,6 @@ from remit.broker.server_fitness import ALLOW_UNSYNCED, require_fit, syncs
 from remit.broker.shared_server import CONFIG, SERVICE_CONTEXT, write_server_files
 from remit.broker.streams import Streams
 from remit.cli.checking import _broker as check_broker
-from remit.events.errors import RemitError
 
 ROOT = Path(__file__).parents[2]
 REFUSED = os.environ.get("REMIT_NATS_SERVER_REFUSED", "")

@@ -9,11 +9,11 @@ from support.model_server import call, fail, say, to
 from support.team import eventually
 
 from remit.actors.retention import Retention
+from remit.base.errors import RemovedError
 from remit.broker import subjects
 from remit.broker.home import Home
 from remit.events import commit as commits
 from remit.events import types as e
-from remit.events.errors import RemovedError
 from remit.events.ids import TaskId
 from remit.events.values import Usage
 from remit.projections.rebuild import digest, rebuild

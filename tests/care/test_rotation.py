@@ -8,12 +8,12 @@ from support.journals import Script, deployed
 from support.model_server import call, say
 from support.team import KEY
 
+from remit.base.errors import RemitError
 from remit.broker import subjects
 from remit.broker.connection import ServerAddress, connect
 from remit.broker.home import Home
 from remit.broker.rotation import rotate_key
 from remit.broker.streams import Streams
-from remit.events.errors import RemitError
 from remit.events.signing import Roots
 from remit.projections.verify import verify
 

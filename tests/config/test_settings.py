@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 
 from remit.actors.agent import assemble
+from remit.base.errors import RemitError
 from remit.config.agents import AgentSettings
 from remit.config.loading import load_function_tools, load_settings
 from remit.config.settings import LimitSettings, WorkerSettings
-from remit.events.errors import RemitError
 from remit.llm.script import ScriptModel
 
 LIST_THE_FILE = 'mark it with @tool, and put tools = ["tools.py"] above the first table'

@@ -16,13 +16,13 @@ from support.team import KEY, eventually
 from remit.actors import erasure
 from remit.actors.devices import items
 from remit.actors.grants.giving import Giver
+from remit.base.errors import DamagedError, RemitError
 from remit.broker import subjects
 from remit.broker.deployment import stream_configs
 from remit.broker.grants import Held
 from remit.broker.shelf import Shelf
 from remit.events import commit as commits
 from remit.events import edits, grants
-from remit.events.errors import DamagedError, RemitError
 from remit.events.grants import GrantItem, unwrap_as_worker
 from remit.events.identity import Person
 from remit.events.ids import Actor, TaskId

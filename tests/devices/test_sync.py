@@ -15,9 +15,9 @@ from remit.actors import erasure
 from remit.actors.devices import items
 from remit.actors.devices.collecting import Collector
 from remit.actors.devices.device import Device
+from remit.base.errors import RemitError
 from remit.broker import records, subjects
 from remit.broker.deployment import stream_configs
-from remit.events.errors import RemitError
 from remit.events.identity import Person, new_code
 from remit.events.ids import TaskId
 from remit.events.sealing import Key

@@ -2,10 +2,10 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from remit.base.errors import RemitError
 from remit.events import commit as commits
 from remit.events import types as e
 from remit.events.content import Assignment, CallResult
-from remit.events.errors import RemitError
 from remit.events.fold import fold
 from remit.events.ids import Actor, TaskId
 from remit.events.sealing import Key

@@ -6,8 +6,8 @@ import pytest
 from support.journals import Script, deployed
 from support.mutation import ROUNDS, mutated
 
+from remit.base.errors import DamagedError
 from remit.broker.home import Home
-from remit.events.errors import DamagedError
 from remit.projections.verify import verify
 from remit.projections.views import Views
 

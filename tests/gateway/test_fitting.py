@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
 from remit.gateway.fitting import Document, fitted, page, size_of
 
 

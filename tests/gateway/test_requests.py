@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
 from remit.gateway.requests import Answer, Approve, Get, List, read_request
 from remit.gateway.when import read_past
 

@@ -8,8 +8,8 @@ from nats.errors import NoRespondersError
 from nats.micro.service import ServiceInfo, ServicePing, ServiceStats
 from support.team import eventually
 
+from remit.base.errors import RemitError
 from remit.broker.home import Home
-from remit.events.errors import RemitError
 from remit.gateway.api import VERBS
 from remit.gateway.serve import serving
 

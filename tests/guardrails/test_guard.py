@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from remit import Check, Verdict, guardrail
+from remit.base.errors import RemitError
 from remit.config.loading import load_function_tools, load_settings
-from remit.events.errors import RemitError
 from remit.tools import guardrail as module
 from remit.tools.guardrail import Guard, screen
 

@@ -5,8 +5,8 @@ import json
 import pytest
 from mcp import types
 
+from remit.base.errors import RemitError
 from remit.config.loading import load_settings
-from remit.events.errors import RemitError
 from remit.tools.mcp.forms import fill_in
 from remit.tools.mcp.offers import Offers
 from remit.tools.mcp.settings import McpServerSettings

@@ -13,7 +13,7 @@ from aiohttp.test_utils import TestServer
 from support.team import eventually
 
 from remit import ToolContext
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
 from remit.tools.base import Run, ToolFailedError, UnknownOutcomeError
 from remit.tools.mcp.settings import McpServerSettings, PromptSettings
 from remit.tools.mcp.source import McpSource, prompt_text

@@ -14,10 +14,10 @@ from support.model_server import call, say
 from support.team import eventually
 
 from remit.actors.worker import Worker
+from remit.base.errors import RemitError
 from remit.broker.home import Home
 from remit.broker.tokens import Tokens
 from remit.config.loading import load_settings
-from remit.events.errors import RemitError
 from remit.gateway.serve import serving
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"

@@ -4,8 +4,8 @@ import pytest
 from support.model_server import call, say
 
 from remit.actors.erasure import erase_mission, erase_user
+from remit.base.errors import RemitError
 from remit.config.loading import load_function_tools, load_settings
-from remit.events.errors import RemitError
 from remit.events.ids import Actor, TaskId
 from remit.tools.memory.names import MEMORIES
 from remit.tools.memory.view import current_view

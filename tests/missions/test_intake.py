@@ -7,7 +7,7 @@ from support.model_server import Answer, call, delta, fail, say, sse
 from support.team import eventually
 
 from remit.actors.body import read_fields
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
 
 BAD_BODIES = {
     b"": "empty",

@@ -7,8 +7,8 @@ from support.answers import answer_open
 from support.model_server import call, say
 from support.team import eventually
 
+from remit.base.errors import DamagedError
 from remit.broker import subjects
-from remit.events.errors import DamagedError
 from remit.events.ids import TaskId
 
 pytestmark = pytest.mark.every_server

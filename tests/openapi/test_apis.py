@@ -8,12 +8,12 @@ from support.model_server import call, say
 from support.team import eventually
 
 from remit import ToolContext
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
+from remit.base.json_schema import check_schema
 from remit.tools.base import Run, ToolFailedError, UnknownOutcomeError
 from remit.tools.openapi.settings import ApiSettings
 from remit.tools.openapi.source import ApiSource
 from remit.tools.registry import Registry
-from remit.tools.schema import check_schema
 
 SECRET = "s3cret/key+0123456789"
 SHOP = """\ufeffopenapi: 3.0.3

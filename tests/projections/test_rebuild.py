@@ -8,8 +8,8 @@ import pytest
 from support.journals import Script, deployed
 from support.nats_server import NatsServer
 
+from remit.base.errors import RemitError
 from remit.broker.home import Home
-from remit.events.errors import RemitError
 from remit.projections import store
 from remit.projections.rebuild import digest, rebuild
 from remit.projections.views import Views

@@ -5,10 +5,10 @@ from datetime import datetime
 import pytest
 from support.journals import PERSON, TRACE_ID, Script, deployed
 
+from remit.base.errors import RemitError
 from remit.broker import subjects
 from remit.events import types as e
 from remit.events.content import Asked, Decision, Text
-from remit.events.errors import RemitError
 from remit.events.fold import fold
 from remit.events.values import FileRef
 from remit.projections.views import Views

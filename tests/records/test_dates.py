@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from support.model_server import call, say
 
+from remit.base.errors import RemitError
 from remit.broker.records import Author
 from remit.config.loading import load_settings
 from remit.events.edits import RecordId
-from remit.events.errors import RemitError
 from remit.events.ids import Actor
 from remit.tools.workspace.declaring import module, module_of
 from remit.tools.workspace.shipped import SHIPPED

@@ -3,9 +3,9 @@ import json
 import pytest
 from support.model_server import call, say
 
+from remit.base.errors import RemitError
 from remit.broker import subjects
 from remit.events.edits import RecordId
-from remit.events.errors import RemitError
 from remit.tools.workspace.shipped import SHIPPED
 
 BOOKS = """

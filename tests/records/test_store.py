@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
+from remit.base.errors import RemitError
 from remit.broker.records import Author
 from remit.events.edits import RecordId
-from remit.events.errors import RemitError
 from remit.events.ids import Actor
 
 ME, MILK = Author(Actor("user", "me", "Me")), RecordId("me", "todo", "milk")

@@ -14,8 +14,8 @@ from support.model_server import call, say
 from support.team import eventually
 from support.web import Site, article
 
+from remit.base.errors import RemitError
 from remit.broker.pooled import Entry
-from remit.events.errors import RemitError
 from remit.tools.base import Run
 from remit.tools.research.feeds import pool
 from remit.tools.research.feeds.curated import curated

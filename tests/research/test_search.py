@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from support.web import Site
 
 from remit.actors.erasure import erase_user
+from remit.base.errors import RemitError
 from remit.cli import session
 from remit.cli.provider_commands import providers
-from remit.events.errors import RemitError
 from remit.events.ids import Actor
 from remit.events.sources import Source, parse
 from remit.tools.base import Recorded, Run, ToolFailedError

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from remit.actors.schedules import decisions
 from remit.actors.schedules.records import Cron, Definition, Every
 from remit.actors.schedules.slots import times_from
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
 from remit.gateway import when
 
 BERLIN = ZoneInfo("Europe/Berlin")

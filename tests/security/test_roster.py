@@ -8,11 +8,11 @@ from support.team import KEY, Process, eventually
 
 from remit.actors import erasure
 from remit.actors.runtime import open_runtime
+from remit.base.errors import RemitError
 from remit.broker.address import ServerAddress
 from remit.broker.home import Home
 from remit.broker.tokens import Tokens
 from remit.config.loading import load_settings
-from remit.events.errors import RemitError
 from remit.events.ids import SYSTEM
 
 ANN, BOB, ME = (f'[users.{name}]\nagents = ["*"]\n' for name in ("ann", "bob", "me"))

@@ -10,9 +10,9 @@ from support.answers import answer_open
 from support.model_server import call, say
 from support.team import eventually
 
+from remit.base.errors import RemitError
 from remit.broker import subjects
 from remit.config.loading import load_settings
-from remit.events.errors import RemitError
 
 SECRET = "whsec_" + base64.b64encode(b"s" * 32).decode()
 ENV = {"REMIT_WEBHOOK_SECRET": SECRET}

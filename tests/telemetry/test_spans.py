@@ -7,10 +7,10 @@ import threading
 import pytest
 from support.otlp_receiver import PROTOCOLS, OtlpReceiver
 
+from remit.base.errors import RemitError
 from remit.events import types as e
 from remit.events.change import Change
 from remit.events.content import Arguments, Asked, Assignment, CallResult, Decision, TaskResult
-from remit.events.errors import RemitError
 from remit.events.ids import TaskId
 from remit.events.trace import begin_trace, call_span
 from remit.events.values import Limits, Reply, ToolCall, Usage

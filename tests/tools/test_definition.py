@@ -15,10 +15,10 @@ import msgspec
 import pytest
 
 from remit import File, ToolContext, tool
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
+from remit.base.json_schema import check_schema, violation
 from remit.tools.base import Run
 from remit.tools.definition import FunctionTool
-from remit.tools.schema import check_schema, violation
 
 
 @tool(effect="read", timeout_seconds=5)

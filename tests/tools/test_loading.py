@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
 from remit.tools.loading import load_tools
 
 

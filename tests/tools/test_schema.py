@@ -5,9 +5,9 @@ import pytest
 from msgspec import Meta
 
 from remit import tool
-from remit.events.errors import RemitError
+from remit.base.errors import RemitError
+from remit.base.json_schema import check_schema, violation
 from remit.tools.definition import FunctionTool
-from remit.tools.schema import check_schema, violation
 
 SCHEMA = {
     "type": "object",

@@ -1,8 +1,8 @@
 import pytest
 
 from remit.actors.planners import planner_for
+from remit.base.errors import RemitError
 from remit.config.loading import load_settings
-from remit.events.errors import RemitError
 
 AT_RUN_TIME = {
     "undeclared": ('{"ntoes": []}', "wrote the field 'ntoes', which State does not declare; did you mean 'notes'?"),

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Literal, get_args
 
-from ...events.errors import RemitError
-from ..conforming import quoted
+from ...base.errors import RemitError
+from ...base.text import quoted
 from ..guardrail import Check, Verdict, guardrail
 from .redaction import Found, redact
 

@@ -1,10 +1,9 @@
 """Holds a tool's result to the schema that the tool declares."""
 
-from ...events.errors import RemitError
-from ...events.untrusted import parse_json
-from ...events.values import Json
+from ...base.errors import RemitError
+from ...base.json import Json, parse_json
+from ...base.json_schema import violation
 from ..guardrail import Check, Verdict, guardrail
-from ..schema import violation
 
 
 @guardrail("after_tool")

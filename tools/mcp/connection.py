@@ -12,8 +12,8 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp_types.methods import validate_server_result
 from msgspec import json
 
-from ...events.errors import RemitError
-from ...events.values import Json
+from ...base.errors import RemitError
+from ...base.json import Json
 from ..base import Run, ToolFailedError, UnknownOutcomeError
 from ..secrets import Secrets
 from .callers import Callers, current

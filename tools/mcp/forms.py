@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 
 from mcp import types
 
-from ...events.errors import RemitError
-from ...events.values import Json
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.json_schema import check_schema
 from ..forms import directions, fields_of, read_form
-from ..schema import check_schema
 
 _MESSAGE_CHARS = 4000
 _MAX_FIELDS = 50

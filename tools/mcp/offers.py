@@ -12,12 +12,12 @@ from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 from msgspec import json
 
-from ...events.errors import RemitError
-from ...events.untrusted import parse_json
-from ...events.values import Effect, Json, ToolSpec
+from ...base.errors import RemitError
+from ...base.json import Json, parse_json
+from ...base.json_schema import check_schema
+from ...events.values import Effect, ToolSpec
 from ..base import Run, Tool, ToolFailedError, is_tool_name
 from ..output import ToolOutput
-from ..schema import check_schema
 from ..secrets import Secrets
 from .contents import output_of
 from .settings import McpServerSettings

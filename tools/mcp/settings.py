@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from ...events.errors import RemitError
-from ...events.untrusted import parse_json
-from ...events.values import Effect, Json
+from ...base.errors import RemitError
+from ...base.json import Json, parse_json
+from ...base.validation import Location, MismatchError, build, conform, dotted
+from ...events.values import Effect
 from ..base import DEFAULT_TIMEOUT_SECONDS
-from ..conforming import Location, MismatchError, build, conform, dotted
 
 _LONGEST_NAME = 64 - len("_list_resources")
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")

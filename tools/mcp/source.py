@@ -10,9 +10,9 @@ from typing import TypeVar
 import structlog
 from mcp import Client
 
-from ...events.errors import RemitError
+from ...base.errors import RemitError
+from ...base.text import quoted
 from ..base import Run, Tool, ToolFailedError
-from ..conforming import quoted
 from ..registry import Source
 from ..secrets import Secrets
 from .connection import Connection, ForgottenError

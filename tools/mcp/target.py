@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 
 from mcp.client.stdio import get_default_environment
 
-from ...events.errors import RemitError
-from ..conforming import quoted
+from ...base.errors import RemitError
+from ...base.text import quoted
 from ..secrets import Secrets
 from .settings import McpServerSettings
 

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.zones import zone_of
 from ...broker.deployment import Deployment
 from ...broker.records import Author
-from ...events.errors import RemitError
-from ...events.values import Json
-from ...events.zones import zone_of
 from ..base import Recorded, Run, Tool, ToolFailedError
 from ..output import ToolOutput, to_output
 from ..own import OwnTool

@@ -10,6 +10,7 @@ import structlog
 from cachetools import LRUCache
 from msgspec import MsgspecError
 
+from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.feed import Delivery
@@ -17,7 +18,6 @@ from ...broker.reading import read_after
 from ...broker.records import Record, Records
 from ...broker.streams import Streams
 from ...events.edits import RecordId
-from ...events.errors import RemitError
 from .names import NOTES
 from .store import Memory, memory_of
 

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 import yaml
 
-from ...events.values import Json
-from ..conforming import quoted
+from ...base.json import Json
+from ...base.text import quoted
 
 MAX_BYTES = 16 << 20
 _MAX_DEPTH = 100

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...events.values import Json
+from ...base.json import Json
 from .description import DescriptionError, items, mapping, resolved
 from .schemas import Schemas
 from .settings import HEADER_NAME

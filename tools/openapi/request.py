@@ -6,8 +6,9 @@ from urllib.parse import quote, urlencode
 
 from msgspec import json
 
-from ...events.values import Json
-from ..conforming import MismatchError, quoted
+from ...base.json import Json
+from ...base.text import quoted
+from ...base.validation import MismatchError
 from .operations import FORM, PLACEHOLDER, Argument, Operation
 
 _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|"}

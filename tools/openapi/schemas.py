@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from msgspec import json
 
-from ...events.errors import RemitError
-from ...events.values import Json
-from ..schema import check_schema
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.json_schema import check_schema
 from .description import DescriptionError, items, mapping, resolved, target_of
 
 MAX_SCHEMA_BYTES = 256 << 10

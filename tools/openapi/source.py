@@ -7,10 +7,11 @@ from pathlib import Path
 import structlog
 from yarl import URL
 
-from ...events.errors import RemitError, suggestion
-from ...events.values import Json, ToolSpec
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.text import quoted
+from ...events.values import ToolSpec
 from ..base import Tool, ToolFailedError
-from ..conforming import quoted
 from ..secrets import Secrets
 from .description import MAX_BYTES, DescriptionError, items, mapping, parse
 from .exchange import exchange, new_session, same_origin

@@ -8,13 +8,14 @@ from urllib.parse import quote, urlencode
 import aiohttp
 from yarl import URL
 
-from ...events.errors import RemitError, suggestion
-from ...events.values import Json
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.json_schema import violation
+from ...base.text import quoted
+from ...base.validation import MismatchError
 from ..base import Run, Tool, ToolFailedError, UnknownOutcomeError
-from ..conforming import MismatchError, quoted
 from ..context import File, valid_unicode
 from ..output import ToolOutput, to_output
-from ..schema import violation
 from ..secrets import Secrets
 from .exchange import MAX_REPLY_BYTES, Reply, exchange
 from .operations import Operation

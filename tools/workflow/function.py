@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import json
 
-from ...events.errors import RemitError
-from ...events.values import NODE, Json, ToolSpec
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...events.values import NODE, ToolSpec
 from ..base import DEFAULT_TIMEOUT_SECONDS, Run, Tool
 from ..output import ToolOutput
 from ..threads import run_guarded

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, get_args, overload
 
-from ...events.errors import suggestion
-from ...events.values import Effect, Json
+from ...base.errors import suggestion
+from ...base.json import Json
+from ...base.text import quoted
+from ...events.values import Effect
 from ..base import is_tool_name
-from ..conforming import quoted
 
 F = TypeVar("F", bound=Callable[..., Any])
 

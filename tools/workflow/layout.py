@@ -8,9 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec import json
 
-from ...events.errors import suggestion
-from ...events.values import Json
-from ..conforming import quoted
+from ...base.errors import suggestion
+from ...base.json import Json
+from ...base.text import quoted
 from .graph import END, START, Edge, Node, Workflow
 from .state import StateType
 

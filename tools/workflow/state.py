@@ -7,10 +7,11 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, ge
 import msgspec
 from msgspec import json
 
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.text import quoted
+from ...base.validation import MismatchError, conform
 from ...events.content import Update
-from ...events.errors import RemitError, suggestion
-from ...events.values import Json
-from ..conforming import MismatchError, conform, quoted
 
 T = TypeVar("T")
 

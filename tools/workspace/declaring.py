@@ -9,7 +9,7 @@ from typing import Any, TypeVar, dataclass_transform, overload
 import msgspec
 from msgspec import inspect as types
 
-from ..conforming import quoted
+from ...base.text import quoted
 from .schema import MODULE_NAME, FieldSpec, Kind, Module
 
 T = TypeVar("T")

@@ -1,11 +1,11 @@
 """Whether a record has changed under a proposal: what its fields held when that was made."""
 
+from ...base.json import Json
 from ...broker.deployment import Deployment
 from ...broker.records import Record
 from ...events.edits import Entry, values_of
 from ...events.ids import TaskId
 from ...events.types import CallProposed
-from ...events.values import Json
 
 
 async def proposed_at(deployment: Deployment, task: TaskId, call_or_proposal: str) -> int:

@@ -5,12 +5,13 @@ from collections.abc import Collection
 from datetime import UTC, date, datetime, tzinfo
 from typing import Any, Literal
 
-from ...events.blank import is_blank
-from ...events.errors import RemitError
-from ...events.times import UnclearError, read_time, rewritten, written
-from ...events.values import Json, Value
-from ...events.zones import zone_of
-from ..conforming import Field, MismatchError, conform_fields, quoted
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.text import is_blank, quoted
+from ...base.times import UnclearError, read_time, rewritten, written
+from ...base.validation import Field, MismatchError, conform_fields
+from ...base.zones import zone_of
+from ...events.values import Value
 
 Kind = Literal["string", "integer", "number", "boolean", "date", "date-time"]
 

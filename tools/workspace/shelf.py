@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...broker.records import Author, Gate, Record
 from ...events.edits import DELETED, RecordId
-from ...events.errors import RemitError, suggestion
-from ...events.values import Json
 from ...projections.records import current_table
 from ...projections.records_table import Query, Row, row_of
-from ..conforming import quoted
 from .schema import Module
 
 _MAX_WORDS = 20

@@ -7,14 +7,16 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.text import quoted
+from ...base.validation import Field, MismatchError, conform_fields
+from ...base.zones import zone_of
 from ...events.edits import id_from
-from ...events.errors import RemitError
 from ...events.ids import is_id
 from ...events.rights import User
-from ...events.values import Json, ToolSpec
-from ...events.zones import zone_of
+from ...events.values import ToolSpec
 from ..base import Run, Tool, ToolFailedError
-from ..conforming import Field, MismatchError, conform_fields, quoted
 from ..output import ToolOutput, to_output
 from .schema import Module
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from ....events.errors import RemitError
-from ...conforming import quoted
+from ....base.errors import RemitError
+from ....base.text import quoted
 from ..settings import ResearchSettings
 from .text import decode, typed_address, unescape
 

@@ -12,7 +12,7 @@ import structlog
 from cachetools import LRUCache
 from msgspec import Struct, json
 
-from ....events.errors import RemitError
+from ....base.errors import RemitError
 from ...context import valid_unicode
 from ...secrets import Secrets
 from .index import Scores

@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 import aiohttp
 
-from ....events.errors import RemitError
-from ....events.untrusted import parse_json
-from ....events.values import Json
+from ....base.errors import RemitError
+from ....base.json import Json, parse_json
 from ...base import ToolFailedError
 from ...secrets import Secrets
 

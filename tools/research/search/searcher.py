@@ -3,7 +3,7 @@
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from ....events.errors import RemitError
+from ....base.errors import RemitError
 from ...base import Run, Tool
 from ...own import OwnTool
 from ..forgetting import Forgetting

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from ....events.values import Json
+from ....base.json import Json
 from ..found import Hit, Hits, Query
 from .calling import Call, one_line
 

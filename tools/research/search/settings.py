@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ....events.errors import RemitError, suggestion
-from ...conforming import quoted
+from ....base.errors import RemitError, suggestion
+from ....base.text import quoted
 
 Use = Literal["first", "fallback", "science", "answers", "reading"]
 

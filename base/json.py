@@ -7,6 +7,8 @@ import msgspec
 
 from .errors import RemitError
 
+Json = dict[str, Any]
+
 MAX_NESTING = 32
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from msgspec import json
 
-from ..events.errors import RemitError, suggestion
-from ..events.values import Json
-from .conforming import dotted, quoted
+from .errors import RemitError, suggestion
+from .json import Json
+from .text import quoted
+from .validation import dotted
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _MESSAGE_CHARS = 400

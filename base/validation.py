@@ -26,7 +26,8 @@ from typing import (
 import msgspec
 import msgspec.inspect
 
-from ..events.errors import suggestion
+from .errors import suggestion
+from .text import quoted
 
 Location = tuple[str | int, ...]
 
@@ -46,12 +47,6 @@ class Field(NamedTuple):
 def dotted(location: Iterable[str | int]) -> str:
     """`agents.cashflow.tools` or `lines[2].amount`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{_key(step)}" for step in location).removeprefix(".")
-
-
-def quoted(value: object) -> str:
-    """A value for a message: short, on one line, and free of control characters."""
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def _key(name: str) -> str:

@@ -1,0 +1,1 @@
+"""What every other folder builds on: errors, text, JSON, validation and dates. It imports none of them."""

@@ -1,0 +1,14 @@
+"""Helpers for text that users and models wrote."""
+
+import unicodedata
+
+
+def is_blank(text: str) -> bool:
+    """Spaces of any kind do not count, nor do characters without a shape, such as a byte order mark."""
+    return all(each.isspace() or unicodedata.category(each) == "Cf" for each in text)
+
+
+def quoted(value: object) -> str:
+    """A value for a message: short, on one line, and free of control characters."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
