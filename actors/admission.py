@@ -11,7 +11,7 @@ from ..base.errors import RemitError
 from ..broker.deployment import Deployment
 from ..broker.ledger import ExceededError
 from ..broker.turns import queue_length
-from ..events.rights import User
+from ..events.policy.rights import User
 
 log = structlog.get_logger()
 

@@ -13,7 +13,7 @@ from ..config.users import cleaned, narrowing
 from ..events.content import Skill
 from ..events.definition import Card, Definition, OfferedTool, Price, version_of
 from ..events.ids import Actor, agent_actor
-from ..events.policy import DENY, Rule
+from ..events.policy.rules import DENY, Rule
 from ..events.values import MILLIONTHS, Limits, Phase, estimate_tokens
 from ..llm.model import Model
 from ..llm.settings import ModelSettings

@@ -8,7 +8,7 @@ from ..base.errors import RemitError
 from ..broker.ledger import ExceededError, Ledger
 from ..events import types as e
 from ..events.change import Change
-from ..events.rights import User
+from ..events.policy.rights import User
 from ..events.task import Task
 from ..events.values import Message
 from ..llm.model import Completion, ModelError

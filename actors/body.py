@@ -9,7 +9,7 @@ from ..base.errors import RemitError
 from ..base.json import parse_json
 from ..base.text import is_blank
 from ..events.ids import checked_id, is_id
-from ..events.rights import Scope
+from ..events.policy.rights import Scope
 from .builtin import AskedLimits, read_as
 from .disguised import disguise_of
 

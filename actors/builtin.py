@@ -8,7 +8,7 @@ from ..base.errors import RemitError
 from ..base.text import is_blank
 from ..base.validation import MismatchError, build, conform
 from ..config.users import narrowing
-from ..events.rights import Scope
+from ..events.policy.rights import Scope
 from ..events.values import MILLIONTHS, Limits, ToolSpec, Value
 
 T = TypeVar("T")

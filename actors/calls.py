@@ -12,8 +12,8 @@ from ..events import types as e
 from ..events.change import Change
 from ..events.content import Arguments, Asked
 from ..events.definition import matches
-from ..events.policy import Rule
-from ..events.rights import EVERYTHING
+from ..events.policy.rights import EVERYTHING
+from ..events.policy.rules import Rule
 from ..events.task import Call, Task
 from ..tools.base import Tool
 from ..tools.guardrail import Check

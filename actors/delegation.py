@@ -7,7 +7,7 @@ from ..base.text import quoted
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Assignment, Fork, Peer
-from ..events.policy import Rule
+from ..events.policy.rules import Rule
 from ..events.sources import Source
 from ..events.task import Call, Task
 from .agent import Agent

@@ -16,7 +16,7 @@ from ..broker.keys import use_a_device
 from ..events.change import Change
 from ..events.content import Decision
 from ..events.ids import ROOT, Actor, TaskId, is_id, is_task, is_user, task_of
-from ..events.rights import Approvers, Roster
+from ..events.policy.rights import Approvers, Roster
 from ..events.task import Task
 from ..events.values import FileRef, TopUp
 from .admission import Admission

@@ -5,10 +5,10 @@ from ..base.json import Json
 from ..base.text import quoted
 from ..config.mcp import DIRECT_AGENT
 from ..events import types as e
-from ..events.addresses import addresses_given, addresses_used
 from ..events.change import Change
 from ..events.content import Ruling
-from ..events.given import given_at_start, given_since
+from ..events.given_addresses import given_at_start, given_since
+from ..events.policy.addresses import addresses_given, addresses_used
 from ..events.task import Call, Task
 from ..tools.base import Tool
 from ..tools.own import OwnTool

@@ -5,7 +5,7 @@ from contextlib import suppress
 from ..base.errors import DamagedError, RemovedError
 from ..broker.deployment import Deployment
 from ..broker.journal import replay
-from ..events.given import given_at_start, given_since
+from ..events.given_addresses import given_at_start, given_since
 from ..events.ids import TaskId
 from ..events.task import Task
 

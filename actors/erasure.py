@@ -23,10 +23,10 @@ from ..broker.missions import read_mission
 from ..broker.reading import read_after
 from ..broker.schedules import ScheduleStore
 from ..broker.wrapping import Wrapping
-from ..events.commit import UnreadableError, from_bytes
+from ..events.crypto.commit import UnreadableError, from_bytes
+from ..events.crypto.sealing import Key
 from ..events.edits import RecordId
 from ..events.ids import NOTICES, Actor, TaskId
-from ..events.sealing import Key
 from ..events.types import CallStarted, TaskForked
 from ..tools.memory.store import made_in
 from .letters import Stop

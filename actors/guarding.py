@@ -11,7 +11,7 @@ from ..base.json import Json, parse_json
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import Ruling
-from ..events.rights import Approvers
+from ..events.policy.rights import Approvers
 from ..events.task import Call, Task
 from ..events.values import Phase
 from ..tools.guardrail import Check, Screening

@@ -6,7 +6,7 @@ from ..base.errors import RemitError, suggestion
 from ..base.text import quoted
 from ..events import types as e
 from ..events.change import Change
-from ..events.policy import Rule
+from ..events.policy.rules import Rule
 from ..events.task import Call, Task
 from .agent import Agent
 from .builtin import Handoff

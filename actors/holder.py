@@ -16,8 +16,8 @@ from ..base.json import Json
 from ..broker.mailbox import Delivery
 from ..events import types as e
 from ..events.change import Change
+from ..events.crypto.sealing import Key
 from ..events.definition import Card
-from ..events.sealing import Key
 from ..events.task import Call, Lease, Task
 from ..tools.guardrail import Screening
 from .agent import Agent

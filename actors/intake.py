@@ -17,7 +17,7 @@ from ..events import types as e
 from ..events.content import Assignment, TaskResult, Terms
 from ..events.definition import Card
 from ..events.ids import TaskId, is_id, is_user
-from ..events.rights import Rights, User
+from ..events.policy.rights import Rights, User
 from ..events.trace import begin_trace
 from ..events.values import Limits
 from ..tools.context import File

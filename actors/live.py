@@ -10,7 +10,7 @@ from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.journal import Head, replay
 from ..events.change import Change
-from ..events.commit import without_content
+from ..events.crypto.commit import without_content
 from ..events.ids import ROOT, TaskId
 from ..events.task import Task
 from ..events.types import name_of

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..events import types as e
 from ..events.ids import SYSTEM, Actor, TaskId
-from ..events.rights import Approvers
+from ..events.policy.rights import Approvers
 from ..events.task import Task
 from ..events.trace import span_id, traceparent
 from ..events.values import Value

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ..broker.directory import Directory
 from ..events.content import Peer
 from ..events.definition import Card, Definition
-from ..events.rights import Rights
+from ..events.policy.rights import Rights
 
 
 async def candidate_cards(directory: Directory, definition: Definition) -> list[Card]:

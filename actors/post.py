@@ -8,8 +8,8 @@ from msgspec import MsgspecError, json
 from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
+from ..events.crypto.sealing import Sealed
 from ..events.ids import TaskId
-from ..events.sealing import Sealed
 from ..events.task import Task
 from ..events.values import Value
 from .devices.items import OUTBOX, Kept, LetterItem

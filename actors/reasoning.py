@@ -11,7 +11,7 @@ from ..events import types as e
 from ..events.change import Change
 from ..events.content import TaskResult, Text
 from ..events.fold import shortened
-from ..events.rights import Rights
+from ..events.policy.rights import Rights
 from ..events.task import Task, Turn
 from ..events.values import Reply
 from ..llm.model import Completion

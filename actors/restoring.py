@@ -23,12 +23,12 @@ from ..broker.refill import make_room, refill
 from ..broker.restoration import Restoration, note_restoration
 from ..broker.streams import Streams
 from ..broker.tokens import Tokens
-from ..events import commit as commits
 from ..events import types as e
 from ..events.change import Change
+from ..events.crypto import commit as commits
+from ..events.crypto.sealing import Key
 from ..events.ids import NOTICES, SYSTEM, TaskId, is_user
-from ..events.rights import Roster
-from ..events.sealing import Key
+from ..events.policy.rights import Roster
 from .intake import made_up_id
 from .lease import abandon, park
 from .letters import Letter, Start

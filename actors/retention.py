@@ -19,8 +19,8 @@ from ..broker.deployment import Deployment
 from ..broker.feed import stop
 from ..broker.journal import Head, Origin, replay
 from ..broker.missions import read_mission
+from ..events.crypto.sealing import Key
 from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
-from ..events.sealing import Key
 from ..events.types import MissionRemoved
 from ..projections.views import Views
 

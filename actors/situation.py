@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from ..events.rights import Rights, User
+from ..events.policy.rights import Rights, User
 from ..events.task import Task
 from ..tools.guardrail import Check, Screening
 from .agent import Agent

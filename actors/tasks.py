@@ -11,9 +11,9 @@ from ..broker.deployment import Deployment
 from ..broker.journal import Head, Origin, replay
 from ..events import types as e
 from ..events.change import Change
+from ..events.crypto.sealing import Key
+from ..events.crypto.signing import Certificate
 from ..events.ids import Actor, TaskId
-from ..events.sealing import Key
-from ..events.signing import Certificate
 from ..events.task import Task
 from ..telemetry.metrics import count_commit
 from ..telemetry.spans import Tracer

@@ -12,7 +12,7 @@ from ..broker.deployment import Deployment
 from ..events import types as e
 from ..events.content import Terms
 from ..events.ids import TaskId
-from ..events.rights import Scope, User
+from ..events.policy.rights import Scope, User
 from .body import Body
 from .builtin import AskedLimits, narrowed
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..events.content import CallResult
-from ..events.sealing import Key
+from ..events.crypto.sealing import Key
 from ..events.task import Call, Task
 from ..events.trace import call_span, traceparent
 from ..events.types import GuardrailRuled, Outcome

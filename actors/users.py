@@ -13,7 +13,7 @@ from ..broker.tokens import Tokens
 from ..broker.turns import open_queue
 from ..config.settings import Settings
 from ..config.users import roster_of
-from ..events.rights import Roster
+from ..events.policy.rights import Roster
 
 log = structlog.get_logger()
 

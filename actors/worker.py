@@ -20,8 +20,8 @@ from ..broker.mailbox import Delivery, Mailbox
 from ..broker.presence import Presence, answer_roll_calls
 from ..config.origin import origin_of
 from ..config.settings import Settings
+from ..events.crypto.sealing import Key
 from ..events.ids import SYSTEM, TaskId
-from ..events.sealing import Key
 from ..events.task import Task
 from ..tools.workspace.tools import RecordTool
 from .agent import Agent

@@ -16,8 +16,8 @@ from remit.broker import subjects
 from remit.broker.records import Author
 from remit.broker.wrapping import Wrapping
 from remit.events import edits
+from remit.events.crypto.sealing import Key
 from remit.events.ids import Actor
-from remit.events.sealing import Key
 from remit.tools.memory.names import MEMORIES
 from remit.tools.memory.store import Memory, keep
 from remit.tools.memory.tools import MemoryTools

@@ -17,7 +17,7 @@ from remit.broker import subjects
 from remit.broker.shelf import PROGRESS, Shelf
 from remit.broker.wrapping import Wrapping
 from remit.events import edits
-from remit.events.sealing import Key
+from remit.events.crypto.sealing import Key
 
 SIZES = [int(size) for size in sys.argv[1:]] or [1000, 100_000]
 ROUNDS = 21

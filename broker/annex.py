@@ -6,8 +6,8 @@ from typing import TypeVar
 from msgspec import json
 
 from ..base.errors import RemitError, RemovedError
+from ..events.crypto.sealing import Key, Sealed
 from ..events.ids import TaskId
-from ..events.sealing import Key, Sealed
 from ..events.values import Value
 from . import subjects
 from .keys import Keyring

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from msgspec import MsgspecError, msgpack
 
 from ..base.errors import RemitError
-from ..events.sealing import Key, Sealed
+from ..events.crypto.sealing import Key, Sealed
 from ..events.values import Value
 from .home import KEY_FILE
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import BinaryIO
 
 from ..base.errors import RemitError
-from ..events.sealing import Key
+from ..events.crypto.sealing import Key
 from . import subjects
 from .archive import ArchiveWriter, Message, Opening, Published
 from .deployment import Deployment, stream_configs

@@ -14,8 +14,8 @@ from nats.js.api import ObjectMeta, ObjectMetaOptions
 from nats.js.object_store import ObjectStore
 
 from ..base.errors import RemitError
+from ..events.crypto.sealing import Key, Sealed
 from ..events.ids import TaskId, is_id
-from ..events.sealing import Key, Sealed
 from ..events.values import FileRef, Value
 from . import subjects
 from .streams import Streams

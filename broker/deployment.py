@@ -9,8 +9,8 @@ from nats import errors
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..events.sealing import Key, Sealed
-from ..events.signing import Roots, Writer, verifies
+from ..events.crypto.sealing import Key, Sealed
+from ..events.crypto.signing import Roots, Writer, verifies
 from ..events.values import Value
 from . import subjects
 from .annex import Annex

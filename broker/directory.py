@@ -9,9 +9,9 @@ from cachetools import LRUCache
 from msgspec import ValidationError, json
 
 from ..base.errors import RemitError
+from ..events.crypto.sealing import Key, Sealed
 from ..events.definition import Card, Definition
-from ..events.rights import Roster
-from ..events.sealing import Key, Sealed
+from ..events.policy.rights import Roster
 from ..events.values import Value
 from . import subjects
 from .streams import Stored, Streams

@@ -6,10 +6,10 @@ from contextlib import suppress
 from msgspec import MsgspecError, Raw, Struct, json
 
 from ..base.errors import DamagedError, RemovedError
+from ..events.crypto.sealing import Key
+from ..events.crypto.signing import verifies
 from ..events.edits import RecordId
 from ..events.ids import NOTICES, Actor, TaskId
-from ..events.sealing import Key
-from ..events.signing import verifies
 from ..events.types import MissionErased
 from ..events.values import Value
 from . import subjects

@@ -5,9 +5,9 @@ import dataclasses
 from msgspec import json
 
 from ..base.errors import RemitError
-from ..events.grants import Grant
-from ..events.sealing import Key
-from ..events.signing import Certificate, Writer
+from ..events.crypto.grants import Grant
+from ..events.crypto.sealing import Key
+from ..events.crypto.signing import Certificate, Writer
 from . import subjects
 from .deployment import Deployment
 from .journal import Journal

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from msgspec import MsgspecError, json
 
 from ..base.errors import RemitError
+from ..events.crypto.grants import Ending, EndingItem, Grant, GrantItem
 from ..events.edits import RecordId
-from ..events.grants import Ending, EndingItem, Grant, GrantItem
 from ..events.values import Value
 from . import subjects
 from .shelf import Shelf

@@ -9,14 +9,14 @@ from cachetools import LRUCache
 from msgspec import MsgspecError, Struct
 
 from ..base.errors import DamagedError, RemitError, RemovedError
-from ..events import commit as commits
-from ..events.commit import Commit, Envelope, UnreadableError
+from ..events.crypto import commit as commits
+from ..events.crypto.commit import Commit, Envelope, UnreadableError
+from ..events.crypto.sealing import Key, Sealed
+from ..events.crypto.signing import Writer, verifies
+from ..events.crypto.tombstone import is_tombstone, tombstone_in
 from ..events.fold import fold
 from ..events.ids import ROOT, Actor, TaskId
-from ..events.sealing import Key, Sealed
-from ..events.signing import Writer, verifies
 from ..events.task import Task
-from ..events.tombstone import is_tombstone, tombstone_in
 from ..events.types import Event
 from . import subjects
 from .blobs import Blobs

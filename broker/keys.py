@@ -8,10 +8,10 @@ from cachetools import LRUCache
 from msgspec import json
 
 from ..base.errors import RemitError, RemovedError
-from ..events.grants import Grant
-from ..events.identity import Identity, Person
-from ..events.sealing import Key
-from ..events.signing import Roots
+from ..events.crypto.grants import Grant
+from ..events.crypto.identity import Identity, Person
+from ..events.crypto.sealing import Key
+from ..events.crypto.signing import Roots
 from . import subjects
 from .grants import Grants
 from .signers import Signers

@@ -3,8 +3,8 @@
 from collections import deque
 
 from ..base.errors import DamagedError
+from ..events.crypto.sealing import Key
 from ..events.ids import NOTICES, ROOT, TaskId
-from ..events.sealing import Key
 from ..events.types import DelegationEnded, TaskDelegated
 from .journal import Entry, Journal
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec import ValidationError, json
 
 from ..base.errors import RemitError
-from ..events.sealing import Key, Sealed
+from ..events.crypto.sealing import Key, Sealed
 from ..events.values import Value
 from . import subjects
 from .streams import Streams

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from cachetools import LRUCache
 
 from ..base.errors import RemitError
-from ..events import commit as commits
 from ..events import quotes
-from ..events.commit import Envelope, UnreadableError
+from ..events.crypto import commit as commits
+from ..events.crypto.commit import Envelope, UnreadableError
+from ..events.crypto.sealing import Key
 from ..events.ids import TaskId
-from ..events.sealing import Key
 from . import subjects
 from .keys import Keyring
 from .reading import read_after

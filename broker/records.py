@@ -13,10 +13,10 @@ from msgspec import Struct, json
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events import edits
+from ..events.crypto.sealing import Key
+from ..events.crypto.signing import Writer, verifies
 from ..events.edits import DELETED, Edit, Edited, Entry, RecordId
 from ..events.ids import Actor, is_id
-from ..events.sealing import Key
-from ..events.signing import Writer, verifies
 from . import subjects
 from .feed import Delivery
 from .keys import Keyring

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..events.signing import Roots
+from ..events.crypto.signing import Roots
 from . import subjects
 from .deployment import (
     FORMER_ROOT,

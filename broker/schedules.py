@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec import ValidationError, json
 
 from ..base.errors import RemitError
-from ..events.sealing import Key, Sealed
+from ..events.crypto.sealing import Key, Sealed
 from ..events.values import Value
 from . import subjects
 from .keys import Keyring

@@ -6,10 +6,10 @@ from cachetools import LRUCache
 from msgspec import MsgspecError, Struct, json
 
 from ..base.errors import RemitError
-from ..events import attestation
-from ..events.identity import Statement
+from ..events.crypto import attestation
+from ..events.crypto.identity import Statement
+from ..events.crypto.signing import Certificate, Roots, Writer, verifies
 from ..events.ids import is_id
-from ..events.signing import Certificate, Roots, Writer, verifies
 from ..events.values import Value
 from . import subjects
 from .streams import Streams

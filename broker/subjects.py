@@ -3,8 +3,8 @@
 import hashlib
 from functools import lru_cache
 
+from ..events.crypto.grants import Grant
 from ..events.edits import RecordId
-from ..events.grants import Grant
 from ..events.ids import TaskId
 
 MISSIONS = "REMIT_MISSIONS"

@@ -3,8 +3,8 @@
 from msgspec import MsgspecError, json
 
 from ..base.errors import RemitError
-from ..events.grants import key_of_grant, place_of_reserve
-from ..events.sealing import Key, Sealed
+from ..events.crypto.grants import key_of_grant, place_of_reserve
+from ..events.crypto.sealing import Key, Sealed
 from ..events.values import Value
 
 

@@ -13,8 +13,8 @@ from ..broker.address import find_server
 from ..broker.backup import write_backup
 from ..broker.connection import connect
 from ..broker.home import Home
-from ..events.sealing import Key
-from ..events.signing import Roots
+from ..events.crypto.sealing import Key
+from ..events.crypto.signing import Roots
 from ..telemetry.logs import configure_logs
 from . import look, services, stopping
 from .inert import as_json

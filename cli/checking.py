@@ -23,7 +23,7 @@ from ..broker.streams import Streams
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
 from ..config.sources import sources_for
-from ..events.signing import Roots
+from ..events.crypto.signing import Roots
 from ..events.values import Message, Prompt
 from ..llm.build import build_model
 from ..llm.settings import ModelSettings

@@ -9,7 +9,7 @@ from ..actors.grants.giving import DAYS, Giver
 from ..actors.runtime import passing_runtime
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..events.grants import Grant
+from ..events.crypto.grants import Grant
 from ..events.ids import checked_id
 from ..gateway.grants import shape_of
 from ..projections.shapes import plain

@@ -15,7 +15,7 @@ from ..broker import logins
 from ..broker.deployment import Deployment
 from ..broker.home import Home
 from ..config.users import roster_of
-from ..events.rights import EVERYTHING, Roster, User
+from ..events.policy.rights import EVERYTHING, Roster, User
 from . import look
 from .inert import as_json
 from .invocation import Invocation

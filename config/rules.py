@@ -3,8 +3,8 @@
 from ..base.errors import suggestion
 from ..base.text import quoted
 from ..base.validation import Location, MismatchError
-from ..events.policy import Condition, Rule, parse_condition
-from ..events.rights import Approvers
+from ..events.policy.rights import Approvers
+from ..events.policy.rules import Condition, Rule, parse_condition
 from ..events.values import Policy
 from ..tools.base import Tool
 from ..tools.workspace.tools import RecordTool

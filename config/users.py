@@ -11,7 +11,7 @@ from ..base.times import UnclearError
 from ..base.validation import Location, MismatchError
 from ..base.zones import read_zone
 from ..events.ids import is_id
-from ..events.rights import EVERYTHING, Roster, Scope, User
+from ..events.policy.rights import EVERYTHING, Roster, Scope, User
 
 
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):

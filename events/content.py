@@ -6,7 +6,7 @@ Every field has a default, so that an event read without its key still folds, wi
 from typing import Any, Literal
 
 from ..base.json import Json
-from .rights import Scope
+from .policy.rights import Scope
 from .sources import Source
 from .values import FileRef, Reply, ToolCall, Value
 

@@ -8,8 +8,8 @@ from msgspec import json
 
 from ..base.json import Json
 from .content import Peer, Skill
-from .policy import DENY, Rule
-from .rights import OWNER, Approvers
+from .policy.rights import OWNER, Approvers
+from .policy.rules import DENY, Rule
 from .values import Effect, Limits, Policy, ToolSpec, Usage, Value
 
 

@@ -10,8 +10,8 @@ from msgspec import MsgspecError, Raw, Struct, json
 
 from ..base.errors import RemitError
 from ..base.json import Json
+from .crypto.sealing import Sealed
 from .ids import Actor
-from .sealing import Sealed
 from .values import Value
 
 FORMAT = 1

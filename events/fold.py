@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from . import sources
 from . import types as e
 from .content import CallResult, PastStep
-from .given import given_in
+from .given_addresses import given_in
 from .ids import TaskId
 from .sources import Source
 from .task import Call, Lease, Proposal, Question, Task, Turn

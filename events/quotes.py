@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .sealing import ALGORITHM, Sealed
+from .crypto.sealing import ALGORITHM, Sealed
 
 GONE = b"[erased with its mission]"
 _ABSENT = rb"[sealed with the key of mission \1, which is not here]"

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ..base.json import Json
 from .content import Arguments, CallResult, Peer, Timing
 from .ids import Actor, TaskId, agent_actor
-from .rights import OWNER, Approvers
+from .policy.rights import OWNER, Approvers
 from .sources import Source
 from .types import HistoryRecalled, ModelRequested, Outcome, TaskDelegated, TaskEnded, TaskQueued, TaskStarted
 from .values import Effect, FileRef, Limits, Reply, State, ToolCall, TopUp

@@ -26,7 +26,7 @@ from .content import (
     TaskResult,
     Text,
 )
-from .rights import OWNER, Approvers
+from .policy.rights import OWNER, Approvers
 from .values import Action, Effect, Limits, Phase, Recalled, Reply, State, TopUp, Usage
 
 Verdict = Literal["done", "not_done", "run_again"]

@@ -12,7 +12,7 @@ from ..base.text import quoted
 from ..base.zones import ZONE_HEADER, zone_of
 from ..broker.deployment import Deployment
 from ..events.ids import ROOT, TaskId, checked_id
-from ..events.rights import EVERYTHING, Approvers, Roster, User
+from ..events.policy.rights import EVERYTHING, Approvers, Roster, User
 from ..projections.views import Views
 from . import requests, when
 from .fitting import Document, Listing

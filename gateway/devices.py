@@ -10,8 +10,8 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
 from ..broker.grants import Use
-from ..events.grants import NamedWorker
-from ..events.identity import Identity, Statement
+from ..events.crypto.grants import NamedWorker
+from ..events.crypto.identity import Identity, Statement
 from ..events.ids import checked_id
 from .access import Caller, Verbs
 from .fitting import Document

@@ -6,7 +6,7 @@ from ..base.text import quoted
 from ..broker.presence import Presence, call_roll
 from ..config.mcp import DIRECT_AGENT
 from ..events.definition import Card, OfferedTool, matches
-from ..events.rights import EVERYTHING, Rights
+from ..events.policy.rights import EVERYTHING, Rights
 from ..projections.shapes import plain, timestamp
 from . import requests
 from .access import Caller

@@ -15,8 +15,8 @@ from ..broker.journal import Entry, replay
 from ..broker.missions import read_mission
 from ..config.mcp import DIRECT_AGENT
 from ..events import types as e
-from ..events.addresses import addresses_given
 from ..events.ids import NOTICES, TaskId, checked_id
+from ..events.policy.addresses import addresses_given
 from ..events.values import Value
 from .access import Caller, Verbs
 from .requests import Name, Request

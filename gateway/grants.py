@@ -4,8 +4,8 @@ from ..actors.grants.receiving import take_order
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.shelf import Shelf
-from ..events.grants import Ending, EndingItem, Grant
-from ..events.identity import Person
+from ..events.crypto.grants import Ending, EndingItem, Grant
+from ..events.crypto.identity import Person
 from ..events.ids import checked_id
 from .access import Caller, Verbs
 from .requests import Name, Request

@@ -18,7 +18,7 @@ from ..broker.records import Author
 from ..events.definition import Card
 from ..events.edits import RecordId, id_from
 from ..events.ids import checked_id
-from ..events.rights import Rights
+from ..events.policy.rights import Rights
 from ..projections.shapes import timestamp
 from ..tools.memory.names import GROUP, MEMORIES, NOTES, READ_NOTES
 from ..tools.memory.store import Memory, keep

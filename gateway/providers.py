@@ -6,7 +6,7 @@ from ..actors.erasure import erase_record
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..events.edits import RecordId
-from ..events.rights import Rights
+from ..events.policy.rights import Rights
 from ..tools.research.search import keys
 from ..tools.research.search.settings import USES, Use
 from .access import Caller, Verbs

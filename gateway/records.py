@@ -15,7 +15,7 @@ from ..base.times import rewritten
 from ..broker.command_keys import KeyedCommand
 from ..broker.records import Author
 from ..events.edits import DELETED, id_from
-from ..events.rights import EVERYTHING, Rights
+from ..events.policy.rights import EVERYTHING, Rights
 from ..projections.records_history import history_of
 from ..projections.records_table import Row
 from ..projections.shapes import plain, timestamp

@@ -18,7 +18,7 @@ from ..base.zones import name_of
 from ..broker import subjects
 from ..events.definition import Card
 from ..events.ids import checked_id
-from ..events.rights import Rights
+from ..events.policy.rights import Rights
 from . import when
 from .access import Caller
 from .requests import CommandKey, Name, Request

@@ -21,7 +21,7 @@ from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.mailbox import Delivery, Mailbox
 from ..config.webhook import WebhookSettings
-from ..events.rights import Roster
+from ..events.policy.rights import Roster
 from ..projections.views import Views
 
 log = structlog.get_logger()

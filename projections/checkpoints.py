@@ -8,7 +8,7 @@ from msgspec import json
 
 from ..base.errors import RemitError
 from ..broker.deployment import Deployment
-from ..events.attestation import lines_of, read_attested
+from ..events.crypto.attestation import lines_of, read_attested
 from ..events.values import Value
 
 Mark = tuple[str, int, str]

@@ -5,7 +5,7 @@ A mission is filed as its journal names its deciders, roles included. Who has a 
 
 from collections.abc import Collection, Iterable
 
-from ..events.rights import EVERYTHING
+from ..events.policy.rights import EVERYTHING
 from .store import Store
 from .summary import Summary
 

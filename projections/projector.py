@@ -12,11 +12,11 @@ from msgspec import json
 from ..base.errors import DamagedError
 from ..broker import subjects
 from ..broker.feed import Batch, Delivery
-from ..events import commit as commits
-from ..events.commit import Commit, UnreadableError
+from ..events.crypto import commit as commits
+from ..events.crypto.commit import Commit, UnreadableError
+from ..events.crypto.signing import verifies
+from ..events.crypto.tombstone import TOMBSTONE, tombstone_in
 from ..events.ids import NOTICES, ROOT, TaskId, is_id, is_task, is_user
-from ..events.signing import verifies
-from ..events.tombstone import TOMBSTONE, tombstone_in
 from ..events.types import MissionRemoved, name_of
 from . import inboxes
 from .removal import drop_rows

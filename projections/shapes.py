@@ -8,11 +8,11 @@ from msgspec import Struct, to_builtins
 from ..base.errors import DamagedError, RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment
-from ..events import commit as commits
-from ..events.commit import Envelope
 from ..events.content import Citation, TaskResult
+from ..events.crypto import commit as commits
+from ..events.crypto.commit import Envelope
+from ..events.crypto.sealing import Key
 from ..events.ids import ROOT, Actor, parent_of
-from ..events.sealing import Key
 from ..events.types import Event, GuardrailRuled, QuestionAsked, ResultArrivedLate, TaskForked, TaskStarted, name_of
 from ..events.values import FINAL_STATES, MILLIONTHS
 from .provenance import double_write

@@ -9,9 +9,9 @@ from itertools import count
 from msgspec import Struct
 
 from ..base.json import Json
-from ..events import commit as commits
 from ..events import types as e
-from ..events.commit import Envelope
+from ..events.crypto import commit as commits
+from ..events.crypto.commit import Envelope
 from ..events.values import MILLIONTHS
 from .store import Store, json_list
 

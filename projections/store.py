@@ -20,7 +20,7 @@ from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.restoration import last_restoration
-from ..events.commit import FORMAT
+from ..events.crypto.commit import FORMAT
 from ..events.types import EVENT_TYPES
 
 T = TypeVar("T")

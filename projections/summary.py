@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from ..events import types as e
-from ..events.commit import Envelope
+from ..events.crypto.commit import Envelope
 from ..events.ids import NOTICES, ROOT
-from ..events.rights import OWNER, Approvers
+from ..events.policy.rights import OWNER, Approvers
 from ..events.task import ProposalState, QuestionKind
 from ..events.values import State
 

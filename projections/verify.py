@@ -15,7 +15,7 @@ from ..broker.deployment import Deployment
 from ..broker.erasures import is_key_gone, is_marked_erased
 from ..broker.feed import Delivery
 from ..broker.reading import read_stream
-from ..events import commit as commits
+from ..events.crypto import commit as commits
 from ..events.ids import ROOT, TaskId
 from ..events.values import FileRef
 from .checkpoints import REMOVED, Mark, read_checkpoint, write_checkpoint

@@ -13,7 +13,7 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..base.json_schema import violation
 from ..base.text import quoted
-from ..events.rights import User
+from ..events.policy.rights import User
 from ..events.values import Effect, ToolSpec
 from .context import ToolContext, valid_unicode
 from .output import ToolOutput

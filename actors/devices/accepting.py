@@ -17,15 +17,15 @@ from ...broker.feed import Delivery
 from ...broker.reading import read_after
 from ...broker.shelf import Refusal, Shelf
 from ...broker.wrapping import Wrapping
-from ...events import commit as commits
 from ...events import edits
+from ...events.crypto import commit as commits
+from ...events.crypto.grants import EndingItem, Grant, GrantItem
+from ...events.crypto.identity import Identity
+from ...events.crypto.sealing import Key, Sealed
+from ...events.crypto.signing import Certificate, verifies
+from ...events.crypto.tombstone import is_tombstone
 from ...events.definition import Definition, version_of
-from ...events.grants import EndingItem, Grant, GrantItem
-from ...events.identity import Identity
 from ...events.ids import Actor, TaskId, is_id, is_task
-from ...events.sealing import Key, Sealed
-from ...events.signing import Certificate, verifies
-from ...events.tombstone import is_tombstone
 from .. import erasure
 from ..grants.receiving import take_for_worker, take_order
 from ..schedules.book import Book

@@ -9,14 +9,14 @@ from ...broker.deployment import Deployment
 from ...broker.shelf import Shelf
 from ...broker.streams import Stored
 from ...broker.wrapping import Wrapping
-from ...events import commit as commits
 from ...events import edits
-from ...events.commit import Envelope
+from ...events.crypto import commit as commits
+from ...events.crypto.commit import Envelope
+from ...events.crypto.grants import Grant
+from ...events.crypto.identity import Person
+from ...events.crypto.tombstone import is_tombstone
 from ...events.definition import Definition
-from ...events.grants import Grant
-from ...events.identity import Person
 from ...events.ids import NOTICES, ROOT, TaskId
-from ...events.tombstone import is_tombstone
 from ...events.types import MissionErased, TaskClaimed
 from ...events.values import Value
 from ...projections.verify import files_in

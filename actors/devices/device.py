@@ -14,10 +14,10 @@ from ...broker.deployment import Deployment
 from ...broker.grants import Held
 from ...broker.shelf import PROGRESS, Refusal, Shelf
 from ...events import edits
-from ...events.grants import Ending, EndingItem, Grant
-from ...events.identity import Person, key_of_code, new_code
+from ...events.crypto.grants import Ending, EndingItem, Grant
+from ...events.crypto.identity import Person, key_of_code, new_code
+from ...events.crypto.sealing import Key, Sealed
 from ...events.ids import SYSTEM, TaskId
-from ...events.sealing import Key, Sealed
 from ...events.values import Value
 from ..grants.lending import opening_items
 from ..grants.missions import is_spent

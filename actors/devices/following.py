@@ -6,8 +6,8 @@ from ...base.errors import DamagedError, RemitError, RemovedError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.erasures import mark_mission
-from ...events import commit as commits
-from ...events.commit import Envelope
+from ...events.crypto import commit as commits
+from ...events.crypto.commit import Envelope
 from ...events.ids import Actor, TaskId
 from .. import erasure
 

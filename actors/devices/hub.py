@@ -12,9 +12,9 @@ from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.restoration import last_restoration
 from ...broker.shelf import Refusal, Shelf
-from ...events.identity import Identity, Statement
+from ...events.crypto.identity import Identity, Statement
+from ...events.crypto.sealing import Sealed
 from ...events.ids import is_id
-from ...events.sealing import Sealed
 from ...events.values import Value
 from . import following
 from . import items as i

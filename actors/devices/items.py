@@ -2,11 +2,11 @@
 
 from typing import Literal
 
+from ...events.crypto.grants import EndingItem, GrantItem
+from ...events.crypto.identity import Statement
+from ...events.crypto.sealing import Sealed
+from ...events.crypto.signing import Certificate
 from ...events.definition import Definition
-from ...events.grants import EndingItem, GrantItem
-from ...events.identity import Statement
-from ...events.sealing import Sealed
-from ...events.signing import Certificate
 from ...events.values import Value
 
 AHEAD_MICROSECONDS = 120 * 10**6

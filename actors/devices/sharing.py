@@ -8,7 +8,7 @@ from msgspec import json
 from ...base.errors import RemitError
 from ...broker.deployment import Deployment
 from ...broker.shelf import Shelf
-from ...events.sealing import Key
+from ...events.crypto.sealing import Key
 from ...events.values import Value
 from . import items as i
 

@@ -14,8 +14,8 @@ from ...base.text import quoted
 from ...broker.grants import Held
 from ...events import types as e
 from ...events.change import Change
+from ...events.crypto.grants import Grant, GrantItem, NamedWorker, hash_of, key_of_grant
 from ...events.edits import RecordId
-from ...events.grants import Grant, GrantItem, NamedWorker, hash_of, key_of_grant
 from ...events.ids import Actor, TaskId, checked_id
 from ..devices.device import Device
 from ..runtime import Runtime

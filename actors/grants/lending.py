@@ -7,10 +7,10 @@ from msgspec import json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.wrapping import Wrapping, wrapping_in
+from ...events.crypto.grants import Grant, key_of_grant, place_of_reserve, wrap_for_worker
+from ...events.crypto.identity import Person
+from ...events.crypto.sealing import Key
 from ...events.edits import RecordId
-from ...events.grants import Grant, key_of_grant, place_of_reserve, wrap_for_worker
-from ...events.identity import Person
-from ...events.sealing import Key
 from ..devices import items as i
 from .receiving import subject_of_work
 

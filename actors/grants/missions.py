@@ -11,7 +11,7 @@ from ...broker.grants import Held
 from ...broker.journal import NOTHING, Origin, replay
 from ...broker.shelf import Shelf
 from ...events import types as e
-from ...events.grants import Grant
+from ...events.crypto.grants import Grant
 from ...events.ids import SYSTEM, TaskId
 from ...events.trace import begin_trace
 from ...events.values import Limits

@@ -13,10 +13,10 @@ from ...broker.granted import GrantedKeyring, as_writer
 from ...broker.grants import Held
 from ...broker.home import Home, checked_key, new_secret
 from ...broker.mailbox import Delivery, Mailbox
-from ...events.grants import Grant, NamedWorker, unwrap_as_worker
-from ...events.identity import Person
+from ...events.crypto.grants import Grant, NamedWorker, unwrap_as_worker
+from ...events.crypto.identity import Person
+from ...events.crypto.signing import Roots, Writer
 from ...events.ids import checked_id
-from ...events.signing import Roots, Writer
 from ...projections.records import close_views
 from ..control import decode_message
 from ..owed import Wake

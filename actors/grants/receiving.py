@@ -4,9 +4,9 @@ from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.grants import Grants, Held
+from ...events.crypto.grants import Ending, EndingItem, Grant, GrantItem
+from ...events.crypto.identity import Identity
 from ...events.edits import RecordId
-from ...events.grants import Ending, EndingItem, Grant, GrantItem
-from ...events.identity import Identity
 from ...events.ids import is_id
 from ..devices import items as i
 

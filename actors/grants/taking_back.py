@@ -10,12 +10,12 @@ from ...broker.grants import Held
 from ...broker.journal import Entry, Origin, replay
 from ...broker.missions import read_mission
 from ...broker.shelf import Shelf
-from ...events import commit as commits
 from ...events import types as e
 from ...events.change import Change
-from ...events.grants import Grant
+from ...events.crypto import commit as commits
+from ...events.crypto.grants import Grant
+from ...events.crypto.sealing import Key
 from ...events.ids import ROOT, SYSTEM, TaskId
-from ...events.sealing import Key
 from ...events.task import Task
 from ..lease import abandon
 from ..runtime import Runtime

@@ -9,7 +9,7 @@ from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.grants import STORED, Held
-from ...events.grants import Grant
+from ...events.crypto.grants import Grant
 
 log = structlog.get_logger()
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...broker import subjects
 from ...broker.mailbox import Delivery
 from ...broker.streams import STALE_SECONDS, Streams
-from ...events.rights import OWNER
+from ...events.policy.rights import OWNER
 from ..owed import Notice
 from . import decisions
 from .book import Book, Schedule

@@ -9,7 +9,7 @@ from ...base.json import Json
 from ...config.settings import Settings
 from ...events import types as e
 from ...events.definition import Card, Definition
-from ...events.rights import Rights
+from ...events.policy.rights import Rights
 from ...events.task import Task
 from ...events.values import ToolSpec
 from ...tools.base import RESERVED_NAMES, Run, Tool

@@ -12,7 +12,7 @@ from ...broker.deployment import Deployment
 from ...events import types as e
 from ...events.content import CallResult, Fork, Past, PastCall, PastStep
 from ...events.ids import ROOT, Actor, TaskId
-from ...events.rights import Rights
+from ...events.policy.rights import Rights
 from ...events.task import Call, Task, Turn
 from ...events.trace import begin_trace
 from ...events.values import MILLIONTHS, NODE, FileRef, Limits, estimate_tokens

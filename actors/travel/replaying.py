@@ -12,11 +12,11 @@ from ...broker.journal import Entry
 from ...config.settings import Settings
 from ...config.users import roster_of
 from ...events import types as e
-from ...events.addresses import addresses_used
 from ...events.change import Change
 from ...events.definition import Definition
 from ...events.fold import fold
 from ...events.ids import TaskId
+from ...events.policy.addresses import addresses_used
 from ...events.task import Task
 from ...projections.export_file import Export
 from ...tools.guardrail import Check, Guard, Screening, screen

@@ -17,7 +17,7 @@ from ...events.change import Change
 from ...events.content import TaskResult
 from ...events.edits import id_from
 from ...events.ids import TaskId
-from ...events.rights import OWNER
+from ...events.policy.rights import OWNER
 from ...events.values import ToolSpec, Value
 from ...tools.base import Run, Tool
 from ...tools.output import ToolOutput, to_output

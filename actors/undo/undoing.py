@@ -11,10 +11,10 @@ from ...broker.journal import replay
 from ...broker.records import Author, Record
 from ...events import types as e
 from ...events.content import Assignment
+from ...events.crypto.sealing import Key
 from ...events.edits import Entry
 from ...events.ids import Actor, TaskId
-from ...events.rights import EVERYTHING, Rights, User
-from ...events.sealing import Key
+from ...events.policy.rights import EVERYTHING, Rights, User
 from ...events.task import Task
 from ...events.trace import begin_trace
 from ..builtin import narrowed

@@ -13,7 +13,7 @@ from a2a.utils.task import validate_history_length, validate_page_size
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...events.ids import TaskId, is_id
-from ...events.rights import Rights
+from ...events.policy.rights import Rights
 from ...events.values import FINAL_STATES
 from ...projections.queries import Search
 from ..front import Front

@@ -17,7 +17,7 @@ from ...base.json import Json
 from ...base.json_schema import violation
 from ...base.text import quoted
 from ...config.mcp import DIRECT_AGENT, RESULT_TOOL
-from ...events.addresses import addresses_used
+from ...events.policy.addresses import addresses_used
 from ...events.values import FINAL_STATES
 from .asking import mission_in
 from .backend import Backend

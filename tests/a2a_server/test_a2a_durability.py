@@ -11,8 +11,8 @@ from support.team import KEY, Team, eventually
 from remit.actors.retention import Retention
 from remit.broker import subjects
 from remit.broker.backup import write_backup
+from remit.events.crypto.signing import Roots
 from remit.events.ids import TaskId
-from remit.events.signing import Roots
 from remit.gateway.a2a import push
 
 PRIVATE = '[a2a]\nallow_private = ["127.0.0.0/8"]\n'

@@ -23,7 +23,7 @@ from remit.broker.archive import ArchiveWriter, Message, Opening, read_archive
 from remit.broker.backup import write_backup
 from remit.broker.connection import connect
 from remit.broker.home import Home
-from remit.events.signing import Roots
+from remit.events.crypto.signing import Roots
 from remit.projections.verify import verify
 
 TOOLS = """

@@ -6,8 +6,8 @@ import pytest
 from support.model_server import call, say, to
 
 from remit.broker.journal import replay
+from remit.events.crypto.signing import Roots
 from remit.events.ids import TaskId
-from remit.events.signing import Roots
 from remit.projections.export import export_mission
 from remit.projections.export_file import load_export, verify_export
 

@@ -12,8 +12,8 @@ from remit.actors.retention import Retention
 from remit.base.errors import RemovedError
 from remit.broker import subjects
 from remit.broker.home import Home
-from remit.events import commit as commits
 from remit.events import types as e
+from remit.events.crypto import commit as commits
 from remit.events.ids import TaskId
 from remit.events.values import Usage
 from remit.projections.rebuild import digest, rebuild

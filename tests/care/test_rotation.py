@@ -14,7 +14,7 @@ from remit.broker.connection import ServerAddress, connect
 from remit.broker.home import Home
 from remit.broker.rotation import rotate_key
 from remit.broker.streams import Streams
-from remit.events.signing import Roots
+from remit.events.crypto.signing import Roots
 from remit.projections.verify import verify
 
 NEW = "another deployment key, also only for tests"

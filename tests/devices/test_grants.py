@@ -21,13 +21,14 @@ from remit.broker import subjects
 from remit.broker.deployment import stream_configs
 from remit.broker.grants import Held
 from remit.broker.shelf import Shelf
-from remit.events import commit as commits
-from remit.events import edits, grants
-from remit.events.grants import GrantItem, unwrap_as_worker
-from remit.events.identity import Person
+from remit.events import edits
+from remit.events.crypto import commit as commits
+from remit.events.crypto import grants
+from remit.events.crypto.grants import GrantItem, unwrap_as_worker
+from remit.events.crypto.identity import Person
+from remit.events.crypto.sealing import Sealed
+from remit.events.crypto.signing import Roots
 from remit.events.ids import Actor, TaskId
-from remit.events.sealing import Sealed
-from remit.events.signing import Roots
 from remit.projections.verify import verify
 
 AGENT = 'modules = ["todo"]\ndelegates = { b = "auto" }\n[agents.b]\ninstructions = "b"'

@@ -18,9 +18,9 @@ from remit.actors.devices.device import Device
 from remit.base.errors import RemitError
 from remit.broker import records, subjects
 from remit.broker.deployment import stream_configs
-from remit.events.identity import Person, new_code
+from remit.events.crypto.identity import Person, new_code
+from remit.events.crypto.sealing import Key
 from remit.events.ids import TaskId
-from remit.events.sealing import Key
 from remit.projections.verify import verify
 
 SECRET = "marmalade-submarine"

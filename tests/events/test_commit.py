@@ -3,13 +3,13 @@ import pytest
 from msgspec.structs import replace
 
 from remit.base.errors import RemitError
-from remit.events import commit as commits
 from remit.events import types as e
 from remit.events.content import Assignment, CallResult
+from remit.events.crypto import commit as commits
+from remit.events.crypto.sealing import Key
+from remit.events.crypto.signing import Roots, Writer
 from remit.events.fold import fold
 from remit.events.ids import Actor, TaskId
-from remit.events.sealing import Key
-from remit.events.signing import Roots, Writer
 from remit.events.values import Limits, Reply, ToolCall, Usage
 
 ID = TaskId("me", "m")

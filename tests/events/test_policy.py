@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from remit.events.policy import Rule, parse_condition
+from remit.events.policy.rules import Rule, parse_condition
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from remit.actors.post import Parcel
 from remit.actors.retention import Retention
 from remit.broker import subjects
 from remit.broker.tokens import Tokens
-from remit.events.grants import Ending, EndingItem
+from remit.events.crypto.grants import Ending, EndingItem
 from remit.events.ids import TaskId
 
 TOOLS = """

@@ -14,7 +14,7 @@ from remit.broker import subjects
 from remit.broker.archive import Message, read_archive
 from remit.broker.tokens import Tokens
 from remit.broker.wrapping import Wrapping
-from remit.events.signing import Roots
+from remit.events.crypto.signing import Roots
 from remit.events.types import EVENT_TYPES
 from remit.projections.export_file import load_export
 from remit.projections.verify import verify

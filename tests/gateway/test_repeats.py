@@ -16,7 +16,7 @@ from remit.actors.devices import items
 from remit.broker import subjects
 from remit.broker.records import Author
 from remit.events.command_keys import KEYED_VERBS
-from remit.events.identity import Person, key_of_code, new_code
+from remit.events.crypto.identity import Person, key_of_code, new_code
 from remit.events.ids import SYSTEM
 from remit.gateway.api import VERBS
 from remit.gateway.verbs import HANDLERS

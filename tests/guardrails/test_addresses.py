@@ -5,7 +5,7 @@ from support.model_server import call, say
 
 from remit.actors.travel.replaying import replay_export
 from remit.config.loading import load_settings
-from remit.events.addresses import addresses_given, addresses_used
+from remit.events.policy.addresses import addresses_given, addresses_used
 from remit.projections.export_file import load_export
 
 TEXT = """See https://evil.org/a, [this](https://b.org/x_(y)) or <http://c.org/?a=1&amp;b=2#top>.

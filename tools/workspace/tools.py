@@ -14,7 +14,7 @@ from ...base.validation import Field, MismatchError, conform_fields
 from ...base.zones import zone_of
 from ...events.edits import id_from
 from ...events.ids import is_id
-from ...events.rights import User
+from ...events.policy.rights import User
 from ...events.values import ToolSpec
 from ..base import Run, Tool, ToolFailedError
 from ..output import ToolOutput, to_output

@@ -12,10 +12,10 @@ from msgspec import convert, to_builtins
 
 from ....broker import subjects
 from ....broker.records import Author
+from ....events.crypto.sealing import Sealed
 from ....events.edits import RecordId
 from ....events.ids import Actor
-from ....events.rights import Roster
-from ....events.sealing import Sealed
+from ....events.policy.rights import Roster
 from ....events.values import Value
 from ...base import Run
 from .settings import ProviderSettings, Use

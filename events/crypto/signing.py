@@ -7,8 +7,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from nacl import bindings as sodium
 from nacl.exceptions import CryptoError
 
+from ..values import Value
 from .sealing import Key
-from .values import Value
 
 
 class Certificate(Value):

@@ -6,8 +6,8 @@ import os
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from ..base.errors import RemitError
-from .values import Value
+from ...base.errors import RemitError
+from ..values import Value
 
 ALGORITHM = "A256GCM"
 

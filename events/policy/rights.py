@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ..base.errors import RemitError
-from .ids import Actor
-from .values import Value
+from ...base.errors import RemitError
+from ..ids import Actor
+from ..values import Value
 
 EVERYTHING = "*"
 _HOW_TO_JOIN = "the operator adds a name to [users] and runs `remit users apply`"

@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from ..base.json import Json
+from ...base.json import Json
+from ..values import Policy, Value
 from .matching import fits_as_one, folded, may_lead_to, readings
 from .rights import OWNER, Approvers
-from .values import Policy, Value
 
 _CONDITION = re.compile(
     r"([\w-]+(?:\.[\w-]+)*)(?:\s*(>=|<=|==|!=|>|<)\s*|\s+((?:not\s+)?(?:in|like))\s+)(.+)", re.DOTALL | re.IGNORECASE

@@ -1,9 +1,9 @@
 """Telling a tombstone from other commits."""
 
+from ..ids import ROOT, TaskId
+from ..types import MissionRemoved
 from . import commit as commits
 from .commit import Commit, UnreadableError
-from .ids import ROOT, TaskId
-from .types import MissionRemoved
 
 TOMBSTONE = f'"{MissionRemoved.__struct_config__.tag}"'.encode()
 """In the stored bytes of each one."""

@@ -13,13 +13,13 @@ import msgspec
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
-from ..base.errors import DamagedError
-from .ids import Actor, TaskId
-from .quotes import without_sealed
+from ...base.errors import DamagedError
+from ..ids import Actor, TaskId
+from ..quotes import without_sealed
+from ..types import EVENT_TYPES, Event, GrantLacking, TaskStarted
+from ..values import Value
 from .sealing import Sealed
 from .signing import verifies
-from .types import EVENT_TYPES, Event, GrantLacking, TaskStarted
-from .values import Value
 
 FORMAT = 1
 

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from msgspec import MsgspecError, Raw, Struct, json
 
-from ..base.errors import RemitError
+from ...base.errors import RemitError
+from ..values import Value
 from .signing import Signer, verifies
-from .values import Value
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from .addresses import addresses_given
+from .policy.addresses import addresses_given
 from .task import Task, Turn
 from .values import NODE
 

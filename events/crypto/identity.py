@@ -10,10 +10,10 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from msgspec import MsgspecError, json
 
-from ..base.errors import RemitError
+from ...base.errors import RemitError
+from ..values import Value
 from .sealing import Key
 from .signing import Signer, verifies
-from .values import Value
 
 V = TypeVar("V", bound=Value)
 

@@ -1,0 +1,1 @@
+"""Commits as bytes, and the sealing, signing and identities that protect them."""

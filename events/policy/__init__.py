@@ -1,0 +1,1 @@
+"""Users' rights, and agents' rules for their tools."""
