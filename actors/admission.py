@@ -9,8 +9,8 @@ import structlog
 
 from ..base.errors import RemitError
 from ..broker.deployment import Deployment
-from ..broker.ledger import ExceededError
-from ..broker.turns import queue_length
+from ..broker.jetstream.user_queues import queue_length
+from ..broker.stores.quotas import ExceededError
 from ..events.policy.rights import User
 
 log = structlog.get_logger()

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from ..base.errors import RemitError
-from ..broker.ledger import ExceededError, Ledger
+from ..broker.stores.quotas import ExceededError, Ledger
 from ..events import types as e
 from ..events.change import Change
 from ..events.policy.rights import User

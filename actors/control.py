@@ -10,8 +10,8 @@ from msgspec import MsgspecError, Struct, ValidationError, json
 
 from ..base.errors import DamagedError, RemitError
 from ..broker.deployment import Deployment
-from ..broker.journal import Head, Origin
-from ..broker.mailbox import Delivery
+from ..broker.jetstream.mailbox import Delivery
+from ..broker.stores.journal import Head, Origin
 from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
 from ..events.types import DamageFound
 from .letters import Answer, ChildEnded, Decide, Fund, Letter, Retry, Start, Stop, Tick, ToolReported

@@ -12,7 +12,7 @@ from ..base.json import Json
 from ..base.json_schema import violation
 from ..base.text import quoted
 from ..broker.deployment import Deployment
-from ..broker.keys import use_a_device
+from ..broker.keys.keyring import use_a_device
 from ..events.change import Change
 from ..events.content import Decision
 from ..events.ids import ROOT, Actor, TaskId, is_id, is_task, is_user, task_of

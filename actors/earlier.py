@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ..base.errors import DamagedError, RemovedError
 from ..broker.deployment import Deployment
-from ..broker.journal import replay
+from ..broker.stores.journal import replay
 from ..events.given_addresses import given_at_start, given_since
 from ..events.ids import TaskId
 from ..events.task import Task

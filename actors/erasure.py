@@ -14,15 +14,15 @@ from msgspec import json
 from ..base.errors import DamagedError, RemitError, RemovedError
 from ..base.json import Json
 from ..broker import subjects
-from ..broker.command_keys import forget_keys
-from ..broker.conversations import Conversations
 from ..broker.deployment import Deployment
-from ..broker.erasures import is_key_gone, mark_mission, mark_record
-from ..broker.journal import replay
-from ..broker.missions import read_mission
-from ..broker.reading import read_after
-from ..broker.schedules import ScheduleStore
-from ..broker.wrapping import Wrapping
+from ..broker.jetstream.snapshot import read_after
+from ..broker.keys.wrapping import Wrapping
+from ..broker.stores.command_keys import forget_keys
+from ..broker.stores.conversations import Conversations
+from ..broker.stores.erasures import is_key_gone, mark_mission, mark_record
+from ..broker.stores.journal import replay
+from ..broker.stores.missions import read_mission
+from ..broker.stores.schedules import ScheduleStore
 from ..events.crypto.commit import UnreadableError, from_bytes
 from ..events.crypto.sealing import Key
 from ..events.edits import RecordId

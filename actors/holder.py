@@ -13,7 +13,7 @@ import structlog
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker.mailbox import Delivery
+from ..broker.jetstream.mailbox import Delivery
 from ..events import types as e
 from ..events.change import Change
 from ..events.crypto.sealing import Key

@@ -11,8 +11,8 @@ from ..base.errors import DamagedError, RemitError, suggestion
 from ..base.text import quoted
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.mailbox import Delivery
-from ..broker.shelf import Shelf
+from ..broker.jetstream.mailbox import Delivery
+from ..broker.sync.sync_state import Shelf
 from ..events import types as e
 from ..events.content import Assignment, TaskResult, Terms
 from ..events.definition import Card

@@ -8,7 +8,7 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.journal import Head, replay
+from ..broker.stores.journal import Head, replay
 from ..events.change import Change
 from ..events.crypto.commit import without_content
 from ..events.ids import ROOT, TaskId

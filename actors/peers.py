@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..broker.directory import Directory
+from ..broker.stores.directory import Directory
 from ..events.content import Peer
 from ..events.definition import Card, Definition
 from ..events.policy.rights import Rights

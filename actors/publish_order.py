@@ -4,8 +4,8 @@ import asyncio
 from contextlib import suppress
 
 from ..broker import subjects
-from ..broker.mailbox import Delivery
-from ..broker.streams import Streams
+from ..broker.jetstream.mailbox import Delivery
+from ..broker.jetstream.streams import Streams
 from .body import field_in
 
 _WAIT_SECONDS = 2

@@ -10,9 +10,9 @@ from msgspec import MsgspecError, Struct, json
 from msgspec.structs import replace
 
 from ..base.errors import DamagedError, RemovedError
-from ..broker.conversations import ARRIVAL_SECONDS, KEPT, Conversations, Place
 from ..broker.deployment import Deployment
-from ..broker.journal import replay
+from ..broker.stores.conversations import ARRIVAL_SECONDS, KEPT, Conversations, Place
+from ..broker.stores.journal import replay
 from ..events import types as e
 from ..events.content import Replacements
 from ..events.ids import TaskId

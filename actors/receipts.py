@@ -12,7 +12,7 @@ from msgspec import json
 
 from ..base.errors import RemitError
 from ..base.text import quoted
-from ..broker.annex import Annex
+from ..broker.stores.mission_metadata import Annex
 from ..events.ids import TaskId
 from ..events.values import Value
 from .letters import Fund, Retry

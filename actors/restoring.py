@@ -15,14 +15,14 @@ from msgspec import json
 from ..base.errors import RemitError, RemovedError
 from ..base.json import Json
 from ..broker import subjects
-from ..broker.archive import Message, Opening, Published, read_archive
+from ..broker.backup.archive import Message, Opening, Published, read_archive
+from ..broker.backup.restore import make_room, refill
+from ..broker.connection.client_patches import Connection
 from ..broker.deployment import open_deployment, read_record, require_jetstream, stream_configs
-from ..broker.hardened import Connection
 from ..broker.home import Home
-from ..broker.refill import make_room, refill
-from ..broker.restoration import Restoration, note_restoration
-from ..broker.streams import Streams
-from ..broker.tokens import Tokens
+from ..broker.jetstream.streams import Streams
+from ..broker.keys.tokens import Tokens
+from ..broker.stores.restore_marker import Restoration, note_restoration
 from ..events import types as e
 from ..events.change import Change
 from ..events.crypto import commit as commits

@@ -14,11 +14,11 @@ import structlog
 from msgspec import Struct
 
 from ..base.errors import RemitError, RemovedError
-from ..broker.conversations import Conversations
 from ..broker.deployment import Deployment
-from ..broker.feed import stop
-from ..broker.journal import Head, Origin, replay
-from ..broker.missions import read_mission
+from ..broker.jetstream.reader import stop
+from ..broker.stores.conversations import Conversations
+from ..broker.stores.journal import Head, Origin, replay
+from ..broker.stores.missions import read_mission
 from ..events.crypto.sealing import Key
 from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
 from ..events.types import MissionRemoved

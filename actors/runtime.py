@@ -8,10 +8,10 @@ import structlog
 from nats import errors
 
 from ..broker import subjects
-from ..broker.connection import Connection, ServerAddress, connect
+from ..broker.connection.connect import Connection, ServerAddress, connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
-from ..broker.mailbox import Mailbox
+from ..broker.jetstream.mailbox import Mailbox
 from ..config.settings import Settings
 from ..telemetry.spans import Tracer
 from .admission import Admission

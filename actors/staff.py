@@ -9,7 +9,7 @@ from typing import Self
 import structlog
 from msgspec.structs import replace
 
-from ..broker.feed import stop
+from ..broker.jetstream.reader import stop
 from ..config.loading import check_agent_tools, load_function_tools, load_guards
 from ..config.settings import Settings
 from ..config.sources import sources_for

@@ -8,7 +8,7 @@ from cachetools import TTLCache
 
 from ..base.errors import DamagedError, RemitError, RemovedError
 from ..broker.deployment import Deployment
-from ..broker.journal import Head, Origin, replay
+from ..broker.stores.journal import Head, Origin, replay
 from ..events import types as e
 from ..events.change import Change
 from ..events.crypto.sealing import Key

@@ -7,8 +7,8 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from ..base.errors import DamagedError, RemovedError
-from ..broker.conversations import ARRIVAL_SECONDS, Conversations, Place
 from ..broker.deployment import Deployment
+from ..broker.stores.conversations import ARRIVAL_SECONDS, Conversations, Place
 from ..events import types as e
 from ..events.content import Terms
 from ..events.ids import TaskId

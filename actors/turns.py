@@ -16,8 +16,8 @@ from nats import errors
 from ..base.errors import DamagedError, RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.mailbox import Delivery
-from ..broker.turns import subscribe_to_turns
+from ..broker.jetstream.mailbox import Delivery
+from ..broker.jetstream.user_queues import subscribe_to_turns
 from ..events.task import Task
 from .control import decode_message
 from .owed import Wake

@@ -9,8 +9,8 @@ import structlog
 from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.tokens import Tokens
-from ..broker.turns import open_queue
+from ..broker.jetstream.user_queues import open_queue
+from ..broker.keys.tokens import Tokens
 from ..config.settings import Settings
 from ..config.users import roster_of
 from ..events.policy.rights import Roster

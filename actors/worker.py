@@ -16,7 +16,7 @@ from nats.aio.msg import Msg
 
 from ..base.errors import DamagedError, RemitError
 from ..broker import subjects
-from ..broker.mailbox import Delivery, Mailbox
+from ..broker.jetstream.mailbox import Delivery, Mailbox
 from ..broker.presence import Presence, answer_roll_calls
 from ..config.origin import origin_of
 from ..config.settings import Settings

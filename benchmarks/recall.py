@@ -13,8 +13,8 @@ from msgspec import json
 from stack import stack
 
 from remit.broker import subjects
-from remit.broker.records import Author
-from remit.broker.wrapping import Wrapping
+from remit.broker.keys.wrapping import Wrapping
+from remit.broker.stores.records import Author
 from remit.events import edits
 from remit.events.crypto.sealing import Key
 from remit.events.ids import Actor

@@ -12,7 +12,7 @@ from pathlib import Path
 import uvloop
 from stack import NatsServer, Team
 
-from remit.broker.records import Author, Record, Records
+from remit.broker.stores.records import Author, Record, Records
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
 

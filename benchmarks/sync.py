@@ -14,8 +14,8 @@ from support.devices import ME, Fleet, edit, todo
 
 from remit.actors.devices.device import Progress
 from remit.broker import subjects
-from remit.broker.shelf import PROGRESS, Shelf
-from remit.broker.wrapping import Wrapping
+from remit.broker.keys.wrapping import Wrapping
+from remit.broker.sync.sync_state import PROGRESS, Shelf
 from remit.events import edits
 from remit.events.crypto.sealing import Key
 

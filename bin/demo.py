@@ -18,9 +18,9 @@ import msgspec
 from remit.base.errors import RemitError
 from remit.base.json import Json
 from remit.broker import subjects
-from remit.broker.connection import connect
-from remit.broker.embedded import EmbeddedServer
+from remit.broker.connection.connect import connect
 from remit.broker.home import Home
+from remit.broker.server.embedded import EmbeddedServer
 from remit.cli import look, stopping, waiting
 from remit.cli.client import Client
 from remit.cli.displays import PlainDisplay

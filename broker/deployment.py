@@ -13,19 +13,19 @@ from ..events.crypto.sealing import Key, Sealed
 from ..events.crypto.signing import Roots, Writer, verifies
 from ..events.values import Value
 from . import subjects
-from .annex import Annex
-from .blobs import Blobs
-from .directory import Directory
-from .hardened import Connection
+from .connection.client_patches import Connection
+from .connection.server_fitness import require_fit
 from .home import KEY_FILE, NEXT_KEY_FILE, Home
-from .journal import Journal
-from .keys import Keyring
-from .ledger import Ledger
-from .public_streams import keep_duplicates
-from .records import Records
-from .restoration import require_no_restore
-from .server_fitness import require_fit
-from .streams import NO_STREAM, Streams
+from .jetstream.public_streams import keep_duplicates
+from .jetstream.streams import NO_STREAM, Streams
+from .keys.keyring import Keyring
+from .stores.blobs import Blobs
+from .stores.directory import Directory
+from .stores.journal import Journal
+from .stores.mission_metadata import Annex
+from .stores.quotas import Ledger
+from .stores.records import Records
+from .stores.restore_marker import require_no_restore
 
 FORMAT = 1
 SHARDS = 8

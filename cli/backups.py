@@ -9,9 +9,9 @@ from pathlib import Path
 from ..actors import restoring
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker.address import find_server
-from ..broker.backup import write_backup
-from ..broker.connection import connect
+from ..broker.backup.backup import write_backup
+from ..broker.connection.address import find_server
+from ..broker.connection.connect import connect
 from ..broker.home import Home
 from ..events.crypto.sealing import Key
 from ..events.crypto.signing import Roots

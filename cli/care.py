@@ -9,8 +9,8 @@ import click
 from ..actors.retention import Plan, Retention
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker import rotation
-from ..broker.address import ServerAddress
+from ..broker import key_rotation
+from ..broker.connection.address import ServerAddress
 from ..broker.deployment import Deployment
 from ..broker.home import Home
 from ..events.ids import TaskId
@@ -56,7 +56,7 @@ def rotate_key(invocation: Invocation) -> None:
     home = Home.from_environment()
 
     async def attempt(stack: AsyncExitStack, address: ServerAddress, _: Broker) -> Json:
-        return await rotation.rotate_key(await connect_as_service(stack, address), home)
+        return await key_rotation.rotate_key(await connect_as_service(stack, address), home)
 
     configure_logs(default_level="error")
     done = stopping.run(with_broker(invocation, home, attempt))

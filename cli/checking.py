@@ -12,14 +12,14 @@ from ..actors.planners import planner_for
 from ..actors.staff import Staff
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker.address import find_server
-from ..broker.connection import connect
+from ..broker.connection.address import find_server
+from ..broker.connection.connect import connect
+from ..broker.connection.server_fitness import require_fit
 from ..broker.deployment import check_key, read_record, require_jetstream, wanted_replicas
-from ..broker.embedded_binary import find_binary
-from ..broker.embedded_store import require_readable
 from ..broker.home import Home
-from ..broker.server_fitness import require_fit
-from ..broker.streams import Streams
+from ..broker.jetstream.streams import Streams
+from ..broker.server.binary import find_binary
+from ..broker.server.embedded_store import require_readable
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
 from ..config.sources import sources_for

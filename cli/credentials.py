@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker import logins, shared_server
-from ..broker.address import ServerAddress
+from ..broker.connection.address import ServerAddress
 from ..broker.deployment import Deployment
-from ..broker.embedded_binary import find_binary
 from ..broker.home import Home
-from ..broker.tokens import Token, Tokens, id_in
+from ..broker.keys.tokens import Token, Tokens, id_in
+from ..broker.server import logins, shared_server
+from ..broker.server.binary import find_binary
 from . import clocks, look
 from .inert import as_json
 from .invocation import Invocation

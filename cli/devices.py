@@ -16,11 +16,11 @@ from ..actors.erasure import outwait_caches
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import embedded_files
-from ..broker.address import ServerAddress, embedded_address, named_server
+from ..broker.connection.address import ServerAddress, embedded_address, named_server
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
-from ..broker.link import LINK_FILE, Link, read_link, write_link
-from ..broker.shelf import Shelf
+from ..broker.sync.device_config import LINK_FILE, Link, read_link, write_link
+from ..broker.sync.sync_state import Shelf
 from ..events.ids import checked_id
 from ..telemetry.logs import configure_logs
 from . import clocks, look, services, stopping

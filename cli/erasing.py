@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 import click
 
 from ..base.json import Json
-from ..broker.address import ServerAddress
+from ..broker.connection.address import ServerAddress
 from ..broker.home import Home
 from ..events.ids import SYSTEM, is_user
 from ..telemetry.logs import configure_logs

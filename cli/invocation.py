@@ -56,9 +56,9 @@ class Invocation:
 
 
 def _context_user() -> str | None:
-    from ..broker.address import find_server
+    from ..broker.connection.address import find_server
     from ..broker.home import Home
-    from ..broker.link import read_link
+    from ..broker.sync.device_config import read_link
 
     home = Home.from_environment()
     address = find_server(home)

@@ -7,8 +7,8 @@ from typing import TypeVar
 from rich.progress import Progress
 
 from ..base.json import Json
-from ..broker.address import ServerAddress
-from ..broker.connection import connect
+from ..broker.connection.address import ServerAddress
+from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
 from ..projections.rebuild import OnProgress

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from ..actors.runtime import Runtime
 from ..actors.staff import Staff
 from ..base.errors import RemitError
-from ..broker.address import ServerAddress
+from ..broker.connection.address import ServerAddress
 from ..broker.home import Home
 from ..config.loading import load_settings
 from ..config.settings import Settings

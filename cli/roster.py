@@ -11,9 +11,9 @@ from msgspec import structs
 from ..actors.users import change_users, names_in_use, refuse_inheritance
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker import logins
 from ..broker.deployment import Deployment
 from ..broker.home import Home
+from ..broker.server import logins
 from ..config.users import roster_of
 from ..events.policy.rights import EVERYTHING, Roster, User
 from . import look

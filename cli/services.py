@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 import structlog
 
 from ..base.errors import RemitError, suggestion
-from ..broker import embedded_files, logins
-from ..broker.address import ServerAddress, embedded_address, find_server
+from ..broker import embedded_files
+from ..broker.connection.address import ServerAddress, embedded_address, find_server
 from ..broker.home import Home
-from ..broker.link import read_link
+from ..broker.server import logins
+from ..broker.sync.device_config import read_link
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
 from .inert import one_line
@@ -25,7 +26,7 @@ from .stopping import collect_rarely, stopped_by, until_signalled
 if TYPE_CHECKING:
     from ..actors.runtime import Runtime
     from ..broker.deployment import Deployment
-    from ..broker.embedded import EmbeddedServer
+    from ..broker.server.embedded import EmbeddedServer
 
 HTTP_HOST, HTTP_PORT = "127.0.0.1", 7420
 Endpoint = tuple[str, int]
@@ -101,7 +102,7 @@ def _console_user(users: Sequence[str], of_device: str | None) -> str | None:
 
 async def _open_beside(stack: AsyncExitStack, address: ServerAddress, home: Home) -> "Deployment":
     """On a connection that outlasts reloads."""
-    from ..broker.connection import connect
+    from ..broker.connection.connect import connect
     from ..broker.deployment import open_deployment
 
     connection = await connect(address, name="remit up", forever=True)
@@ -154,7 +155,7 @@ def nothing_up() -> RemitError:
 
 async def start_broker(stack: AsyncExitStack, home: Home, settings: Settings) -> tuple[ServerAddress, "EmbeddedServer"]:
     """The roster cannot be read yet, and this file may be older, so the logins are those of the last start."""
-    from ..broker.embedded import EmbeddedServer
+    from ..broker.server.embedded import EmbeddedServer
 
     server = EmbeddedServer(home, logins.users_in(home) or settings.users)
     return await stack.enter_async_context(server), server

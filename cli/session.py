@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import embedded_files, subjects
-from ..broker.address import ServerAddress, embedded_address, find_server
-from ..broker.connection import Connection, connect
+from ..broker.connection.address import ServerAddress, embedded_address, find_server
+from ..broker.connection.connect import Connection, connect
 from ..broker.home import Home
-from ..broker.link import read_link
+from ..broker.sync.device_config import read_link
 from ..telemetry.logs import configure_logs
 from . import stopping
 from .client import OUTAGES, Broker, Client

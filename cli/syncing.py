@@ -10,12 +10,12 @@ import structlog
 from ..actors.devices.device import Device
 from ..base.errors import RemitError
 from ..broker import subjects
-from ..broker.address import ServerAddress
-from ..broker.connection import connect
+from ..broker.connection.address import ServerAddress
+from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
-from ..broker.feed import stop
 from ..broker.home import Home
-from ..broker.link import LINK_FILE, Link
+from ..broker.jetstream.reader import stop
+from ..broker.sync.device_config import LINK_FILE, Link
 from .client import Client
 from .session import connect_as_service
 

@@ -9,7 +9,7 @@ from ..actors.devices.items import MOST_PIECES
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
-from ..broker.grants import Use
+from ..broker.sync.grants import Use
 from ..events.crypto.grants import NamedWorker
 from ..events.crypto.identity import Identity, Statement
 from ..events.ids import checked_id

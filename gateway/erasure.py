@@ -9,8 +9,8 @@ from ..actors.erasure import erase_mission, erase_record, erase_user
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
-from ..broker.missions import read_mission
-from ..broker.records import Record
+from ..broker.stores.missions import read_mission
+from ..broker.stores.records import Record
 from ..events.edits import RecordId
 from ..events.ids import TaskId, checked_id
 from ..events.values import FileRef

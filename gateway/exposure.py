@@ -11,8 +11,8 @@ from msgspec import Meta
 
 from ..base.errors import DamagedError, RemitError
 from ..base.json import Json
-from ..broker.journal import Entry, replay
-from ..broker.missions import read_mission
+from ..broker.stores.journal import Entry, replay
+from ..broker.stores.missions import read_mission
 from ..config.mcp import DIRECT_AGENT
 from ..events import types as e
 from ..events.ids import NOTICES, TaskId, checked_id

@@ -3,7 +3,7 @@
 from ..actors.grants.receiving import take_order
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker.shelf import Shelf
+from ..broker.sync.sync_state import Shelf
 from ..events.crypto.grants import Ending, EndingItem, Grant
 from ..events.crypto.identity import Person
 from ..events.ids import checked_id

@@ -14,7 +14,7 @@ from nats import errors
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
-from ..broker.tokens import Tokens
+from ..broker.keys.tokens import Tokens
 from ..events.values import FINAL_STATES
 from .api import error_reply
 from .front import Front

@@ -5,7 +5,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from ..base.json import Json
-from ..broker.tokens import Tokens, id_in
+from ..broker.keys.tokens import Tokens, id_in
 from .front import Front
 from .http_access import USER, from_broker, json_response, public, token_in
 from .http_api import read_body

@@ -13,8 +13,8 @@ from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..base.text import quoted
 from ..broker import subjects
-from ..broker.command_keys import KeyedCommand
-from ..broker.records import Author
+from ..broker.stores.command_keys import KeyedCommand
+from ..broker.stores.records import Author
 from ..events.definition import Card
 from ..events.edits import RecordId, id_from
 from ..events.ids import checked_id

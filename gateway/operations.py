@@ -11,9 +11,9 @@ from aiohttp import web
 
 from ..base.errors import RemitError
 from ..broker import subjects
-from ..broker.backlog import backlog
 from ..broker.deployment import Deployment
-from ..broker.tokens import Tokens
+from ..broker.jetstream.backlog import backlog
+from ..broker.keys.tokens import Tokens
 from ..telemetry import metrics
 from ..telemetry.metrics import Metric
 from .http_access import add_safe_headers, bearer, guard, public, token_in

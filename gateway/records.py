@@ -12,8 +12,8 @@ from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..base.text import quoted
 from ..base.times import rewritten
-from ..broker.command_keys import KeyedCommand
-from ..broker.records import Author
+from ..broker.stores.command_keys import KeyedCommand
+from ..broker.stores.records import Author
 from ..events.edits import DELETED, id_from
 from ..events.policy.rights import EVERYTHING, Rights
 from ..projections.records_history import history_of

@@ -11,7 +11,7 @@ from ..actors.retention import retaining
 from ..actors.schedules.book import Book
 from ..actors.schedules.scheduler import scheduling
 from ..broker.home import Home
-from ..broker.tokens import Tokens
+from ..broker.keys.tokens import Tokens
 from ..config.settings import Settings
 from ..projections.views import Views
 from .a2a.routes import a2a_routes

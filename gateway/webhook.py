@@ -19,7 +19,7 @@ from ..actors.schedules.alarms import PAUSED_NOTICE
 from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.mailbox import Delivery, Mailbox
+from ..broker.jetstream.mailbox import Delivery, Mailbox
 from ..config.webhook import WebhookSettings
 from ..events.policy.rights import Roster
 from ..projections.views import Views

@@ -18,8 +18,8 @@ from msgspec import Struct, json
 
 from ..base.errors import RemitError
 from ..broker import subjects
-from ..broker.address import ServerAddress
-from ..broker.connection import connect
+from ..broker.connection.address import ServerAddress
+from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
 from ..telemetry.logs import configure_logs

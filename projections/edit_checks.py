@@ -9,10 +9,10 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.erasures import is_signed_mark
-from ..broker.feed import Delivery
-from ..broker.reading import read_after
-from ..broker.records import Record
+from ..broker.jetstream.reader import Delivery
+from ..broker.jetstream.snapshot import read_after
+from ..broker.stores.erasures import is_signed_mark
+from ..broker.stores.records import Record
 from ..events import edits
 from ..events.edits import RecordId
 

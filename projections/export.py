@@ -6,7 +6,7 @@ from msgspec import Raw, json
 
 from ..base.errors import RemitError
 from ..broker.deployment import Deployment
-from ..broker.missions import read_mission
+from ..broker.stores.missions import read_mission
 from ..events.crypto import commit as commits
 from ..events.ids import TaskId
 from ..events.types import AgentChanged, TaskClaimed

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ..base.errors import DamagedError, RemitError
 from ..base.json import Json
-from ..broker.journal import Entry, Head
+from ..broker.stores.journal import Entry, Head
 from ..events.crypto import commit as commits
 from ..events.crypto.attestation import BAD_JSON, lines_of, read_attested
 from ..events.crypto.commit import Commit, UnreadableError

@@ -11,7 +11,7 @@ import structlog
 from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.feed import Batch, Delivery, Feed, stop
+from ..broker.jetstream.reader import Batch, Delivery, Feed, stop
 from .projector import UnknownWritersError, project
 from .store import SEQUENCE_BITS, Progress, Store
 from .summary import ASKING, TURNING_POINTS, MissionKey

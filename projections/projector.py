@@ -11,7 +11,7 @@ from msgspec import json
 
 from ..base.errors import DamagedError
 from ..broker import subjects
-from ..broker.feed import Batch, Delivery
+from ..broker.jetstream.reader import Batch, Delivery
 from ..events.crypto import commit as commits
 from ..events.crypto.commit import Commit, UnreadableError
 from ..events.crypto.signing import verifies

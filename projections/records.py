@@ -15,10 +15,10 @@ from ..base.json import Json
 from ..base.times import rewritten
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.feed import Delivery
-from ..broker.reading import read_after
-from ..broker.records import Record, Records
-from ..broker.streams import Streams
+from ..broker.jetstream.reader import Delivery
+from ..broker.jetstream.snapshot import read_after
+from ..broker.jetstream.streams import Streams
+from ..broker.stores.records import Record, Records
 from ..events.edits import RecordId
 from .records_table import Row, Table, row_of
 

@@ -3,8 +3,8 @@
 from ..base.errors import RemitError, RemovedError
 from ..base.json import Json
 from ..broker.deployment import Deployment
-from ..broker.journal import Entry as Commit
-from ..broker.records import Record
+from ..broker.stores.journal import Entry as Commit
+from ..broker.stores.records import Record
 from ..events import types as e
 from ..events.edits import Entry
 from ..events.ids import Actor, TaskId

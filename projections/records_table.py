@@ -11,7 +11,7 @@ from msgspec import MsgspecError, Struct, json
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..broker.records import Record
+from ..broker.stores.records import Record
 from ..events import edits
 
 _FEW = 2000

@@ -19,7 +19,7 @@ from msgspec import Raw, Struct, json
 from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.restoration import last_restoration
+from ..broker.stores.restore_marker import last_restoration
 from ..events.crypto.commit import FORMAT
 from ..events.types import EVENT_TYPES
 

@@ -12,9 +12,9 @@ from ..base.errors import DamagedError, RemitError
 from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.erasures import is_key_gone, is_marked_erased
-from ..broker.feed import Delivery
-from ..broker.reading import read_stream
+from ..broker.jetstream.reader import Delivery
+from ..broker.jetstream.snapshot import read_stream
+from ..broker.stores.erasures import is_key_gone, is_marked_erased
 from ..events.crypto import commit as commits
 from ..events.ids import ROOT, TaskId
 from ..events.values import FileRef

@@ -13,10 +13,10 @@ from msgspec import MsgspecError, Struct, json
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.feed import Delivery
-from ...broker.reading import read_after
-from ...broker.shelf import Refusal, Shelf
-from ...broker.wrapping import Wrapping
+from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.snapshot import read_after
+from ...broker.keys.wrapping import Wrapping
+from ...broker.sync.sync_state import Refusal, Shelf
 from ...events import edits
 from ...events.crypto import commit as commits
 from ...events.crypto.grants import EndingItem, Grant, GrantItem

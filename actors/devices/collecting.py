@@ -6,9 +6,9 @@ from msgspec import json
 
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.shelf import Shelf
-from ...broker.streams import Stored
-from ...broker.wrapping import Wrapping
+from ...broker.jetstream.streams import Stored
+from ...broker.keys.wrapping import Wrapping
+from ...broker.sync.sync_state import Shelf
 from ...events import edits
 from ...events.crypto import commit as commits
 from ...events.crypto.commit import Envelope

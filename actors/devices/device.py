@@ -11,8 +11,8 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.grants import Held
-from ...broker.shelf import PROGRESS, Refusal, Shelf
+from ...broker.sync.grants import Held
+from ...broker.sync.sync_state import PROGRESS, Refusal, Shelf
 from ...events import edits
 from ...events.crypto.grants import Ending, EndingItem, Grant
 from ...events.crypto.identity import Person, key_of_code, new_code

@@ -5,7 +5,7 @@ from contextlib import suppress
 from ...base.errors import DamagedError, RemitError, RemovedError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.erasures import mark_mission
+from ...broker.stores.erasures import mark_mission
 from ...events.crypto import commit as commits
 from ...events.crypto.commit import Envelope
 from ...events.ids import Actor, TaskId

@@ -10,8 +10,8 @@ from msgspec import MsgspecError, json
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.restoration import last_restoration
-from ...broker.shelf import Refusal, Shelf
+from ...broker.stores.restore_marker import last_restoration
+from ...broker.sync.sync_state import Refusal, Shelf
 from ...events.crypto.identity import Identity, Statement
 from ...events.crypto.sealing import Sealed
 from ...events.ids import is_id

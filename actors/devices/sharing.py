@@ -7,7 +7,7 @@ from msgspec import json
 
 from ...base.errors import RemitError
 from ...broker.deployment import Deployment
-from ...broker.shelf import Shelf
+from ...broker.sync.sync_state import Shelf
 from ...events.crypto.sealing import Key
 from ...events.values import Value
 from . import items as i

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...base.errors import RemitError, suggestion
 from ...base.json import Json
 from ...base.text import quoted
-from ...broker.grants import Held
+from ...broker.sync.grants import Held
 from ...events import types as e
 from ...events.change import Change
 from ...events.crypto.grants import Grant, GrantItem, NamedWorker, hash_of, key_of_grant

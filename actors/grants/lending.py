@@ -6,7 +6,7 @@ from msgspec import json
 
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.wrapping import Wrapping, wrapping_in
+from ...broker.keys.wrapping import Wrapping, wrapping_in
 from ...events.crypto.grants import Grant, key_of_grant, place_of_reserve, wrap_for_worker
 from ...events.crypto.identity import Person
 from ...events.crypto.sealing import Key

@@ -7,9 +7,9 @@ from msgspec import json
 from ...base.errors import DamagedError, RemovedError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.grants import Held
-from ...broker.journal import NOTHING, Origin, replay
-from ...broker.shelf import Shelf
+from ...broker.stores.journal import NOTHING, Origin, replay
+from ...broker.sync.grants import Held
+from ...broker.sync.sync_state import Shelf
 from ...events import types as e
 from ...events.crypto.grants import Grant
 from ...events.ids import SYSTEM, TaskId

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from ...base.errors import RemitError
 from ...broker import subjects
-from ...broker.feed import stop
-from ...broker.granted import GrantedKeyring, as_writer
-from ...broker.grants import Held
 from ...broker.home import Home, checked_key, new_secret
-from ...broker.mailbox import Delivery, Mailbox
+from ...broker.jetstream.mailbox import Delivery, Mailbox
+from ...broker.jetstream.reader import stop
+from ...broker.keys.grant_keyring import GrantedKeyring, as_writer
+from ...broker.sync.grants import Held
 from ...events.crypto.grants import Grant, NamedWorker, unwrap_as_worker
 from ...events.crypto.identity import Person
 from ...events.crypto.signing import Roots, Writer

@@ -3,7 +3,7 @@
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.grants import Grants, Held
+from ...broker.sync.grants import Grants, Held
 from ...events.crypto.grants import Ending, EndingItem, Grant, GrantItem
 from ...events.crypto.identity import Identity
 from ...events.edits import RecordId

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ...base.errors import DamagedError, RemovedError
-from ...broker.grants import Held
-from ...broker.journal import Entry, Origin, replay
-from ...broker.missions import read_mission
-from ...broker.shelf import Shelf
+from ...broker.stores.journal import Entry, Origin, replay
+from ...broker.stores.missions import read_mission
+from ...broker.sync.grants import Held
+from ...broker.sync.sync_state import Shelf
 from ...events import types as e
 from ...events.change import Change
 from ...events.crypto import commit as commits

@@ -8,7 +8,7 @@ import structlog
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.grants import STORED, Held
+from ...broker.sync.grants import STORED, Held
 from ...events.crypto.grants import Grant
 
 log = structlog.get_logger()

@@ -4,7 +4,7 @@ import contextlib
 
 from ...base.errors import RemitError
 from ...broker.deployment import Deployment
-from ...broker.journal import Origin, replay
+from ...broker.stores.journal import Origin, replay
 from ...events.ids import SYSTEM
 from ...events.task import Task
 from ...events.types import UsageReported

@@ -11,8 +11,8 @@ from a2a import types as a2a
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ...broker.feed import stop
-from ...broker.journal import replay
+from ...broker.jetstream.reader import stop
+from ...broker.stores.journal import replay
 from ...config.agents import YEAR_SECONDS
 from ...events.task import Task
 from ...events.values import Effect, ToolSpec

@@ -9,8 +9,8 @@ from msgspec import json
 from msgspec.structs import replace
 
 from ...broker import subjects
-from ...broker.mailbox import Delivery
-from ...broker.streams import STALE_SECONDS, Streams
+from ...broker.jetstream.mailbox import Delivery
+from ...broker.jetstream.streams import STALE_SECONDS, Streams
 from ...events.policy.rights import OWNER
 from ..owed import Notice
 from . import decisions

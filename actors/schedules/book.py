@@ -9,9 +9,9 @@ from msgspec import structs
 from ...base.errors import RemitError
 from ...base.text import quoted
 from ...broker.deployment import Deployment
-from ...broker.root_commits import RootCommits
-from ...broker.schedules import Handle, ScheduleStore
-from ...broker.shelf import Shelf
+from ...broker.jetstream.root_commits import RootCommits
+from ...broker.stores.schedules import Handle, ScheduleStore
+from ...broker.sync.sync_state import Shelf
 from ...events.ids import Actor, TaskId
 from . import decisions
 from .records import SERVER, Definition, OnEnd, State, route_of

@@ -6,8 +6,8 @@ from msgspec import json
 from msgspec.structs import replace
 
 from ...base.errors import DamagedError, RemitError, RemovedError
-from ...broker.missions import read_mission
-from ...broker.streams import STALE_SECONDS
+from ...broker.jetstream.streams import STALE_SECONDS
+from ...broker.stores.missions import read_mission
 from ...events.ids import SYSTEM, TaskId
 from ...events.quotes import of_previous_run
 from ...events.task import Task

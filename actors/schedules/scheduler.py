@@ -9,8 +9,8 @@ import structlog
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.mailbox import Mailbox
-from ...broker.root_commits import RootCommits
+from ...broker.jetstream.mailbox import Mailbox
+from ...broker.jetstream.root_commits import RootCommits
 from ...projections.views import Views
 from ..grants.watching import delete_ended_keys
 from ..runtime import Runtime

@@ -11,7 +11,7 @@ from msgspec import json
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.mailbox import Delivery
+from ...broker.jetstream.mailbox import Delivery
 from ...events.ids import TaskId, is_id, is_user
 from ...events.task import Task
 from ...events.values import Limits

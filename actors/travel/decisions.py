@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import json
 
-from ...broker.journal import Entry
+from ...broker.stores.journal import Entry
 from ...events import types as e
 from ...events.fold import evolve
 from ...events.task import Task

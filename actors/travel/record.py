@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ...base.errors import RemitError, RemovedError
 from ...base.text import quoted
 from ...broker.deployment import Deployment
-from ...broker.journal import Entry, replay
-from ...broker.missions import read_mission
+from ...broker.stores.journal import Entry, replay
+from ...broker.stores.missions import read_mission
 from ...events import types as e
 from ...events.fold import fold
 from ...events.ids import NOTICES, ROOT, TaskId

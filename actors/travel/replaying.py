@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ...broker.journal import Entry
+from ...broker.stores.journal import Entry
 from ...config.settings import Settings
 from ...config.users import roster_of
 from ...events import types as e

@@ -7,8 +7,8 @@ from collections.abc import Container, Mapping
 from ...base.errors import RemitError, RemovedError
 from ...base.json import Json
 from ...broker.deployment import Deployment
-from ...broker.journal import replay
-from ...broker.records import Author, Record
+from ...broker.stores.journal import replay
+from ...broker.stores.records import Author, Record
 from ...events import types as e
 from ...events.content import Assignment
 from ...events.crypto.sealing import Key

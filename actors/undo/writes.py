@@ -7,8 +7,8 @@ from msgspec import json
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.missions import read_mission
-from ...broker.reading import read_after
+from ...broker.jetstream.snapshot import read_after
+from ...broker.stores.missions import read_mission
 from ...events import edits
 from ...events import types as e
 from ...events.content import CallResult

@@ -16,7 +16,7 @@ from ...base.errors import RemitError, RemovedError
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.mailbox import Delivery, Mailbox
+from ...broker.jetstream.mailbox import Delivery, Mailbox
 from ...events.ids import TaskId
 from ...events.values import FINAL_STATES, Value
 from ...tools.addresses import guarded_session, refusal_in

@@ -12,7 +12,7 @@ from yarl import URL
 from ...actors.remote.numbers import protected
 from ...base.errors import RemitError
 from ...base.text import quoted
-from ...broker.tokens import Tokens
+from ...broker.keys.tokens import Tokens
 from ...events.definition import Card
 from ...events.ids import is_id
 from ..api import MAX_OPEN_FOR_USER

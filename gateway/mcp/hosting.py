@@ -10,7 +10,7 @@ from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from ...base.json import Json
-from ...broker.tokens import Tokens
+from ...broker.keys.tokens import Tokens
 from ..asgi import bridge
 from ..front import Front
 from .server import RemitServer

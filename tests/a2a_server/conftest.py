@@ -12,7 +12,7 @@ from aiohttp.test_utils import TestServer
 from google.protobuf.json_format import MessageToDict, ParseDict
 from support.model_server import call, say
 
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 
 TOOLS = '''
 @tool

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from jwt import PyJWK
 from support.team import eventually
 
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 
 
 def state(task):

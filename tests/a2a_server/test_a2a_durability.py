@@ -10,7 +10,7 @@ from support.team import KEY, Team, eventually
 
 from remit.actors.retention import Retention
 from remit.broker import subjects
-from remit.broker.backup import write_backup
+from remit.broker.backup.backup import write_backup
 from remit.events.crypto.signing import Roots
 from remit.events.ids import TaskId
 from remit.gateway.a2a import push

@@ -6,7 +6,7 @@ import pytest
 
 from remit.base.errors import RemitError
 from remit.broker import embedded_files
-from remit.broker.address import ServerAddress, find_server
+from remit.broker.connection.address import ServerAddress, find_server
 from remit.broker.home import Home
 
 

@@ -11,8 +11,8 @@ from structlog.testing import capture_logs
 from support.nats_server import NatsServer
 
 from remit.base.errors import RemitError
-from remit.broker import connection
-from remit.broker.connection import ServerAddress, connect
+from remit.broker.connection import connect as connection
+from remit.broker.connection.connect import ServerAddress, connect
 
 USERS = """authorization { users: [
   { user: ann, password: right, permissions: { publish: ["open.>"], subscribe: ["open.>", "_ann.>"] } }

@@ -14,17 +14,18 @@ import pytest
 from structlog.testing import capture_logs
 
 from remit.base.errors import RemitError
-from remit.broker import embedded, embedded_binary, server_fitness
 from remit.broker import embedded_files as files
-from remit.broker.connection import ServerAddress, connect, find_server
-from remit.broker.embedded import EmbeddedServer
-from remit.broker.embedded_binary import find_binary
+from remit.broker.connection import server_fitness
+from remit.broker.connection.connect import ServerAddress, connect, find_server
 from remit.broker.home import Home
+from remit.broker.server import binary, embedded
+from remit.broker.server.binary import find_binary
+from remit.broker.server.embedded import EmbeddedServer
 
 OWNER = """
 import asyncio, signal, uvloop
-from remit.broker.connection import connect
-from remit.broker.embedded import EmbeddedServer
+from remit.broker.connection.connect import connect
+from remit.broker.server.embedded import EmbeddedServer
 from remit.broker.home import Home
 
 async def main():
@@ -291,7 +292,7 @@ def bare_system(tmp_path, monkeypatch):
     monkeypatch.delenv("REMIT_NATS_SERVER", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path / "path"))
     monkeypatch.setattr(sys, "executable", str(tmp_path / "venv" / "python"))
-    monkeypatch.setattr(embedded_binary, "SYSTEM_FOLDER", str(tmp_path / "sbin"))
+    monkeypatch.setattr(binary, "SYSTEM_FOLDER", str(tmp_path / "sbin"))
     return real
 
 
@@ -346,7 +347,7 @@ async def test_a_store_without_an_index_outlives_more_than_one_start(home, monke
             if not (old := os.environ.get("REMIT_NATS_SERVER_REFUSED")):
                 pytest.skip("REMIT_NATS_SERVER_REFUSED is not set; bin/test sets it")
             earlier.setenv("REMIT_NATS_SERVER", old)
-            earlier.setattr(embedded_binary, "OLDEST", (2, 9))
+            earlier.setattr(binary, "OLDEST", (2, 9))
             earlier.setattr(server_fitness, "OLDEST", (2, 9))
             setting = embedded.jetstream_setting
             earlier.setattr(embedded, "jetstream_setting", lambda *given: setting(*given).replace("sync_", "#"))

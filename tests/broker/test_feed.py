@@ -5,9 +5,9 @@ import pytest
 from msgspec import json
 from support.journals import deployed
 
-from remit.broker.feed import BATCH_MESSAGES, Feed
 from remit.broker.home import Home
-from remit.broker.reading import read_stream
+from remit.broker.jetstream.reader import BATCH_MESSAGES, Feed
+from remit.broker.jetstream.snapshot import read_stream
 
 pytestmark = pytest.mark.every_server
 STREAM = "REMIT_LOG_0"

@@ -4,9 +4,9 @@ import contextlib
 import pytest
 from support.team import eventually
 
-from remit.broker import mailbox
-from remit.broker.mailbox import Mailbox
-from remit.broker.stall import StallWatch
+from remit.broker.jetstream import mailbox
+from remit.broker.jetstream.mailbox import Mailbox
+from remit.broker.jetstream.stall import StallWatch
 
 pytestmark = pytest.mark.every_server
 

@@ -12,16 +12,16 @@ from support.nats_server import NatsServer
 from support.team import KEY
 
 from remit.base.errors import RemitError
-from remit.broker import embedded_binary
-from remit.broker.connection import ServerAddress, connect
+from remit.broker.connection.connect import ServerAddress, connect
+from remit.broker.connection.server_config import ServerConfig, read_config, words_of
+from remit.broker.connection.server_fitness import ALLOW_UNSYNCED, require_fit, syncs
 from remit.broker.deployment import open_deployment, read_record
-from remit.broker.embedded import EmbeddedServer
-from remit.broker.embedded_binary import find_binary
 from remit.broker.home import Home
-from remit.broker.server_config import ServerConfig, read_config, words_of
-from remit.broker.server_fitness import ALLOW_UNSYNCED, require_fit, syncs
-from remit.broker.shared_server import CONFIG, SERVICE_CONTEXT, write_server_files
-from remit.broker.streams import Streams
+from remit.broker.jetstream.streams import Streams
+from remit.broker.server import binary
+from remit.broker.server.binary import find_binary
+from remit.broker.server.embedded import EmbeddedServer
+from remit.broker.server.shared_server import CONFIG, SERVICE_CONTEXT, write_server_files
 from remit.cli.checking import _broker as check_broker
 
 ROOT = Path(__file__).parents[2]
@@ -82,7 +82,7 @@ def test_2_9_is_passed_over_for_a_newer_program(tmp_path, monkeypatch):
     assert "v2.9." not in subprocess.check_output([chosen, "--version"], text=True)
     monkeypatch.setenv("PATH", str(tmp_path / "old"))
     monkeypatch.setattr("sys.executable", str(tmp_path / "old/python"))
-    monkeypatch.setattr(embedded_binary, "SYSTEM_FOLDER", str(newer.parent))
+    monkeypatch.setattr(binary, "SYSTEM_FOLDER", str(newer.parent))
     assert find_binary().path == str(newer)
 
 

@@ -1,5 +1,5 @@
-from remit.broker.stall import StallWatch
-from remit.broker.streams import Delivered
+from remit.broker.jetstream.stall import StallWatch
+from remit.broker.jetstream.streams import Delivered
 
 
 def alarms(*looks):

@@ -18,10 +18,10 @@ from support.team import KEY, Team, eventually
 from remit.actors import restoring
 from remit.base.errors import RemitError
 from remit.broker import subjects
-from remit.broker.address import ServerAddress
-from remit.broker.archive import ArchiveWriter, Message, Opening, read_archive
-from remit.broker.backup import write_backup
-from remit.broker.connection import connect
+from remit.broker.backup.archive import ArchiveWriter, Message, Opening, read_archive
+from remit.broker.backup.backup import write_backup
+from remit.broker.connection.address import ServerAddress
+from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.events.crypto.signing import Roots
 from remit.projections.verify import verify

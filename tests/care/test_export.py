@@ -5,7 +5,7 @@ import random
 import pytest
 from support.model_server import call, say, to
 
-from remit.broker.journal import replay
+from remit.broker.stores.journal import replay
 from remit.events.crypto.signing import Roots
 from remit.events.ids import TaskId
 from remit.projections.export import export_mission

@@ -10,10 +10,10 @@ from support.team import KEY
 
 from remit.base.errors import RemitError
 from remit.broker import subjects
-from remit.broker.connection import ServerAddress, connect
+from remit.broker.connection.connect import ServerAddress, connect
 from remit.broker.home import Home
-from remit.broker.rotation import rotate_key
-from remit.broker.streams import Streams
+from remit.broker.jetstream.streams import Streams
+from remit.broker.key_rotation import rotate_key
 from remit.events.crypto.signing import Roots
 from remit.projections.verify import verify
 

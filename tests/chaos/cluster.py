@@ -10,7 +10,7 @@ import nats
 from chaos.proxy import Link
 from support.nats_server import NatsServer
 
-from remit.broker.connection import ServerAddress, connect
+from remit.broker.connection.connect import ServerAddress, connect
 
 
 class Broker(NatsServer):

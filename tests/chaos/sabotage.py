@@ -5,7 +5,7 @@ import sys
 
 def fence():
     """A commit is stored whatever was appended since its writer last looked."""
-    from remit.broker.streams import Streams
+    from remit.broker.jetstream.streams import Streams
 
     conditional = Streams.store_after
 
@@ -19,7 +19,7 @@ def fence():
 
 def intent():
     """A tool starts although the journal does not say so."""
-    from remit.broker.journal import Journal
+    from remit.broker.stores.journal import Journal
     from remit.events.types import CallStarted
 
     whole = Journal.append

@@ -18,7 +18,7 @@ import httpx
 import pytest
 import yaml
 
-from remit.broker.logins import jetstream_setting
+from remit.broker.server.logins import jetstream_setting
 from remit.gateway import operations
 from remit.telemetry import metrics
 

@@ -19,8 +19,8 @@ from remit.actors.grants.giving import Giver
 from remit.base.errors import DamagedError, RemitError
 from remit.broker import subjects
 from remit.broker.deployment import stream_configs
-from remit.broker.grants import Held
-from remit.broker.shelf import Shelf
+from remit.broker.sync.grants import Held
+from remit.broker.sync.sync_state import Shelf
 from remit.events import edits
 from remit.events.crypto import commit as commits
 from remit.events.crypto import grants

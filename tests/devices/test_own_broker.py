@@ -1,8 +1,8 @@
 import pytest
 
-from remit.broker.address import ServerAddress, find_server
+from remit.broker.connection.address import ServerAddress, find_server
 from remit.broker.home import Home
-from remit.broker.link import Link, write_link
+from remit.broker.sync.device_config import Link, write_link
 
 
 @pytest.mark.parametrize("variable", ["NATS_URL", "NATS_CONTEXT"])

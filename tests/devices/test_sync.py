@@ -16,8 +16,9 @@ from remit.actors.devices import items
 from remit.actors.devices.collecting import Collector
 from remit.actors.devices.device import Device
 from remit.base.errors import RemitError
-from remit.broker import records, subjects
+from remit.broker import subjects
 from remit.broker.deployment import stream_configs
+from remit.broker.stores import records
 from remit.events.crypto.identity import Person, new_code
 from remit.events.crypto.sealing import Key
 from remit.events.ids import TaskId

@@ -10,7 +10,7 @@ from support.team import eventually
 
 from remit.actors import erasure
 from remit.actors.schedules.runs import Runs
-from remit.broker.quotes import Quotes
+from remit.broker.stores.quotes import Quotes
 from remit.events.ids import TaskId
 from remit.events.quotes import of_previous_run, passages
 from remit.tools.base import Recorded, Run

@@ -9,8 +9,8 @@ from support.team import eventually
 
 from remit.actors import erasure
 from remit.broker import subjects
-from remit.broker.blobs import Blobs
-from remit.broker.records import Author
+from remit.broker.stores.blobs import Blobs
+from remit.broker.stores.records import Author
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
 from remit.projections.verify import verify

@@ -23,7 +23,7 @@ from remit.actors.grants.receiving import take_order
 from remit.actors.post import Parcel
 from remit.actors.retention import Retention
 from remit.broker import subjects
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 from remit.events.crypto.grants import Ending, EndingItem
 from remit.events.ids import TaskId
 

@@ -11,9 +11,9 @@ from msgspec import json as stored_json
 from remit.actors.letters import AnyLetter
 from remit.actors.post import Parcel
 from remit.broker import subjects
-from remit.broker.archive import Message, read_archive
-from remit.broker.tokens import Tokens
-from remit.broker.wrapping import Wrapping
+from remit.broker.backup.archive import Message, read_archive
+from remit.broker.keys.tokens import Tokens
+from remit.broker.keys.wrapping import Wrapping
 from remit.events.crypto.signing import Roots
 from remit.events.types import EVENT_TYPES
 from remit.projections.export_file import load_export

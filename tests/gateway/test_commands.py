@@ -18,7 +18,7 @@ import remit.client
 from remit import Client, RemitError
 from remit.actors.desk import Desk
 from remit.actors.undo.writes import find_records
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 from remit.events.ids import TaskId
 
 TOOLS = """

@@ -8,7 +8,7 @@ from support.model_server import call, fail, say
 
 from remit import Client, RemitError
 from remit.broker.home import Home
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 from remit.cli.credentials import sign_in_link
 from remit.gateway.api import VERBS
 from remit.gateway.operations import worker_port

@@ -14,7 +14,7 @@ from support.team import eventually
 from remit.actors import erasure
 from remit.actors.devices import items
 from remit.broker import subjects
-from remit.broker.records import Author
+from remit.broker.stores.records import Author
 from remit.events.command_keys import KEYED_VERBS
 from remit.events.crypto.identity import Person, key_of_code, new_code
 from remit.events.ids import SYSTEM

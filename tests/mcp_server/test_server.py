@@ -16,7 +16,7 @@ from support.team import eventually
 from remit.actors.worker import Worker
 from remit.base.errors import RemitError
 from remit.broker.home import Home
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 from remit.config.loading import load_settings
 from remit.gateway.serve import serving
 

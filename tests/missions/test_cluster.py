@@ -12,11 +12,11 @@ from support.model_server import call, say, to
 from support.team import KEY, Team, eventually
 
 from remit.actors.runtime import open_runtime
-from remit.broker.address import ServerAddress
+from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
-from remit.broker.mailbox import Mailbox
-from remit.broker.stall import StallWatch
-from remit.broker.streams import Streams
+from remit.broker.jetstream.mailbox import Mailbox
+from remit.broker.jetstream.stall import StallWatch
+from remit.broker.jetstream.streams import Streams
 from remit.config.settings import Settings
 from remit.events import types as e
 from remit.events.content import Text

@@ -6,7 +6,7 @@ import pytest
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.broker import connection
+from remit.broker.connection import connect
 
 TOOLS = '''
 @tool
@@ -20,7 +20,7 @@ def send() -> str:
 
 @pytest.mark.every_server
 async def test_a_worker_outlasts_any_outage_and_runs_a_new_mission(team, monkeypatch):
-    monkeypatch.setattr(connection, "_RECONNECT_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(connect, "_RECONNECT_WAIT_SECONDS", 0.01)
     team.configure({"clerk": ""})
     runtime = await team.here()
     team.server.kill()

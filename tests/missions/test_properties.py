@@ -12,7 +12,7 @@ from support.team import FINAL, KEY, eventually
 
 from remit.actors.runtime import open_runtime
 from remit.actors.worker import Worker
-from remit.broker.address import ServerAddress
+from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
 from remit.config.loading import load_settings
 from remit.events import types as e

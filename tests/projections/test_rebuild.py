@@ -17,7 +17,7 @@ from remit.projections.views import Views
 REBUILD = """
 import asyncio, sys
 from pathlib import Path
-from remit.broker.connection import ServerAddress, connect
+from remit.broker.connection.connect import ServerAddress, connect
 from remit.broker.deployment import open_deployment
 from remit.broker.home import Home
 from remit.projections.rebuild import rebuild

@@ -6,7 +6,7 @@ import pytest
 from support.model_server import call, say
 
 from remit.base.errors import RemitError
-from remit.broker.records import Author
+from remit.broker.stores.records import Author
 from remit.config.loading import load_settings
 from remit.events.edits import RecordId
 from remit.events.ids import Actor

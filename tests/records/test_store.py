@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from remit.base.errors import RemitError
-from remit.broker.records import Author
+from remit.broker.stores.records import Author
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
 

@@ -4,7 +4,7 @@ import random
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.broker.records import Author
+from remit.broker.stores.records import Author
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
 from remit.gateway import records as verbs

@@ -15,7 +15,7 @@ from support.team import eventually
 from support.web import Site, article
 
 from remit.base.errors import RemitError
-from remit.broker.pooled import Entry
+from remit.broker.stores.feed_cache import Entry
 from remit.tools.base import Run
 from remit.tools.research.feeds import pool
 from remit.tools.research.feeds.curated import curated

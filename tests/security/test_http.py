@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from support.team import eventually
 
 from remit.broker import subjects
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 from remit.gateway.api import VERBS
 from remit.gateway.http_access import USER, guard, public
 

@@ -10,10 +10,10 @@ from support.team import Team, eventually
 
 from remit.broker import subjects
 from remit.broker.deployment import stream_configs
-from remit.broker.embedded_binary import find_binary
 from remit.broker.home import Home
-from remit.broker.logins import jetstream_setting
-from remit.broker.shared_server import ACCOUNTS, SERVICE_CONTEXT, write_server_files
+from remit.broker.server.binary import find_binary
+from remit.broker.server.logins import jetstream_setting
+from remit.broker.server.shared_server import ACCOUNTS, SERVICE_CONTEXT, write_server_files
 from remit.gateway.api import VERBS
 
 pytestmark = pytest.mark.every_server

@@ -9,9 +9,9 @@ from support.team import KEY, Process, eventually
 from remit.actors import erasure
 from remit.actors.runtime import open_runtime
 from remit.base.errors import RemitError
-from remit.broker.address import ServerAddress
+from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 from remit.config.loading import load_settings
 from remit.events.ids import SYSTEM
 

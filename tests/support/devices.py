@@ -9,10 +9,10 @@ from remit.actors.devices.device import Device
 from remit.actors.grants.named import granted_work
 from remit.actors.runtime import open_runtime
 from remit.actors.worker import Worker
-from remit.broker.address import ServerAddress
-from remit.broker.connection import connect
+from remit.broker.connection.address import ServerAddress
+from remit.broker.connection.connect import connect
 from remit.broker.home import Home
-from remit.broker.records import Author
+from remit.broker.stores.records import Author
 from remit.cli.client import Client
 from remit.config.loading import load_settings
 from remit.events.edits import RecordId

@@ -3,9 +3,9 @@
 from contextlib import asynccontextmanager
 
 from remit.broker import subjects
-from remit.broker.connection import ServerAddress, connect
+from remit.broker.connection.connect import ServerAddress, connect
 from remit.broker.deployment import open_deployment
-from remit.broker.journal import Head, Origin
+from remit.broker.stores.journal import Head, Origin
 from remit.events import types as e
 from remit.events.content import Arguments, Assignment, CallResult, TaskResult
 from remit.events.ids import Actor, TaskId

@@ -12,9 +12,9 @@ import time
 import weakref
 from pathlib import Path
 
-from remit.broker.embedded_binary import find_binary, read_version
-from remit.broker.logins import jetstream_setting
-from remit.broker.server_fitness import ALLOW_UNSYNCED
+from remit.broker.connection.server_fitness import ALLOW_UNSYNCED
+from remit.broker.server.binary import find_binary, read_version
+from remit.broker.server.logins import jetstream_setting
 
 # These servers do not sync unless asked to: no test cuts the power, and a killed server loses nothing by it.
 os.environ[ALLOW_UNSYNCED] = "1"

@@ -19,7 +19,7 @@ from support.model_server import ModelServer, say
 
 from remit.actors.runtime import open_runtime
 from remit.actors.worker import Worker
-from remit.broker.address import ServerAddress
+from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
 from remit.config.loading import load_settings
 from remit.gateway.serve import serving

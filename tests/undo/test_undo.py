@@ -4,7 +4,7 @@ import json
 from support.answers import answer_open
 from support.model_server import call, say, to
 
-from remit.broker.records import Author
+from remit.broker.stores.records import Author
 from remit.events.edits import DELETED, RecordId
 from remit.events.ids import Actor
 

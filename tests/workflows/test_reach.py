@@ -4,7 +4,7 @@ import httpx
 from support.answers import answer_open
 from support.model_server import call, say, to
 
-from remit.broker.tokens import Tokens
+from remit.broker.keys.tokens import Tokens
 
 DOUBLE = """
 flow = Workflow(State, result="objective")

@@ -4,8 +4,8 @@ from msgspec import Struct, convert
 
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.reading import read_after
-from ...broker.records import Author, Record
+from ...broker.jetstream.snapshot import read_after
+from ...broker.stores.records import Author, Record
 from ...events.edits import RecordId, id_from
 from .names import MEMORIES
 

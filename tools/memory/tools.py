@@ -9,7 +9,7 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...base.zones import zone_of
 from ...broker.deployment import Deployment
-from ...broker.records import Author
+from ...broker.stores.records import Author
 from ..base import Recorded, Run, Tool, ToolFailedError
 from ..output import ToolOutput, to_output
 from ..own import OwnTool

@@ -13,10 +13,10 @@ from msgspec import MsgspecError
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.feed import Delivery
-from ...broker.reading import read_after
-from ...broker.records import Record, Records
-from ...broker.streams import Streams
+from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.snapshot import read_after
+from ...broker.jetstream.streams import Streams
+from ...broker.stores.records import Record, Records
 from ...events.edits import RecordId
 from .names import NOTES
 from .store import Memory, memory_of

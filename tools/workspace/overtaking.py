@@ -2,7 +2,7 @@
 
 from ...base.json import Json
 from ...broker.deployment import Deployment
-from ...broker.records import Record
+from ...broker.stores.records import Record
 from ...events.edits import Entry, values_of
 from ...events.ids import TaskId
 from ...events.types import CallProposed

@@ -8,7 +8,7 @@ from ...base.errors import RemitError, suggestion
 from ...base.json import Json
 from ...base.text import quoted
 from ...broker.deployment import Deployment
-from ...broker.records import Author, Gate, Record
+from ...broker.stores.records import Author, Gate, Record
 from ...events.edits import DELETED, RecordId
 from ...projections.records import current_table
 from ...projections.records_table import Query, Row, row_of

@@ -106,7 +106,7 @@ class RecordTool(Tool):
             raise ToolFailedError(error.message) from None
 
     async def _run(self, arguments: Json, run: Run) -> Any:
-        from ...broker.records import Author
+        from ...broker.stores.records import Author
         from .overtaking import proposed_at, values_when_proposed
         from .shelf import Shelf
 

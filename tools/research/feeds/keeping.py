@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import json
 from msgspec.structs import replace
 
-from ....broker.pooled import Entry
+from ....broker.stores.feed_cache import Entry
 from .parsing import MOST_ENTRIES
 
 DAY = 86_400

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ....broker.pooled import Entry
+from ....broker.stores.feed_cache import Entry
 from ..found import UnreadableError
 from .text import date_of, decode, one_line, web_address, without_markup, without_secrets
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ....broker.pooled import Entry, PooledFeed, PooledFeeds
+from ....broker.stores.feed_cache import Entry, PooledFeed, PooledFeeds
 from ...base import Run, Tool, ToolFailedError
 from ...own import OwnTool
 from ..found import Hit, Hits, Query, UnreadableError

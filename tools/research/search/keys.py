@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec import convert, to_builtins
 
 from ....broker import subjects
-from ....broker.records import Author
+from ....broker.stores.records import Author
 from ....events.crypto.sealing import Sealed
 from ....events.edits import RecordId
 from ....events.ids import Actor

@@ -1,0 +1,81 @@
+"""Copying a running deployment's streams into an archive, in an order that leaves nothing dangling."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from datetime import datetime
+from typing import BinaryIO
+
+from ...base.errors import RemitError
+from ...events.crypto.sealing import Key
+from .. import subjects
+from ..deployment import Deployment, stream_configs
+from ..jetstream.streams import Stored, Streams
+from .archive import ArchiveWriter, Message, Opening, Published
+
+DERIVED = (subjects.WORK, subjects.TURNS, subjects.NOTICES, subjects.ALARMS)
+"""Their messages follow from what is stored, and mean something only to the consumers of the broker they are on."""
+
+_AT_ONCE = 32
+_MOST_PASSES = 20
+
+
+async def write_backup(deployment: Deployment, key: Key, file: BinaryIO) -> Counter[str]:
+    """How many messages of each stream were copied.
+
+    What a message needs is stored before it, and so is read after it: a mailbox's message is removed only once the
+    journal has its effect, and a commit follows its blobs, its agent's definition and its keys.
+    """
+    streams, shards, copied = deployment.streams, deployment.record.shards, Counter[str]()
+    record = await streams.last(subjects.KEYS, subjects.DEPLOYMENT)
+    archive = ArchiveWriter(file)
+    archive.add(Opening(time.time_ns() // 1000, shards))
+    # A trigger that no `serve` has taken yet is in the clear, which nothing in a backup may be.
+    configs = [config for config in stream_configs(shards) if config["name"] not in (*DERIVED, subjects.TRIGGERS)]
+    mailboxes = [config["name"] for config in configs if config.get("retention") == "workqueue"]
+    logs = [subjects.log_stream(shard) for shard in range(shards)]
+    rest = [config["name"] for config in configs if config["name"] not in (*mailboxes, *logs, subjects.KEYS)]
+    for stream in (*mailboxes, *logs, *rest, subjects.KEYS):
+        async for stored in _read(streams, stream, follows_changes=stream not in mailboxes):
+            if stored.subject == subjects.RESTORE:
+                continue
+            copied[stream] += 1
+            if stream == subjects.MISSIONS:
+                at, headers = _nanoseconds(stored.time), _headers(stored.hdrs)
+                archive.add(Published.of(stored.subject, stored.seq, at, stored.data, headers, key))
+            else:
+                archive.add(Message(stream, stored.subject, stored.data))
+    if await streams.last(subjects.KEYS, subjects.DEPLOYMENT) != record:
+        raise RemitError("conflict", "the deployment key was rotated during the backup; make it again")
+    archive.close(key)
+    return copied
+
+
+async def _read(streams: Streams, stream: str, *, follows_changes: bool) -> AsyncIterator[Stored]:
+    """To the last message at the start, and on while any is missing, for what has replaced it."""
+    after = 0
+    for _ in range(_MOST_PASSES):
+        last, has_gaps = await streams.last_sequence(stream), False
+        while after < last:
+            wanted = range(after + 1, min(after + _AT_ONCE, last) + 1)
+            found = [each for each in await asyncio.gather(*(streams.at(stream, n) for n in wanted)) if each]
+            for stored in found:
+                yield stored
+            after, has_gaps = wanted[-1], has_gaps or len(found) < len(wanted)
+            if not found:
+                following = await streams.next(stream, ">", after)
+                after = min(following.seq - 1, last) if following else last
+        if not (follows_changes and has_gaps):
+            return
+
+
+def _nanoseconds(text: str) -> int:
+    """Exactly, which a datetime cannot hold."""
+    whole, _, fraction = text.removesuffix("Z").partition(".")
+    return int(datetime.fromisoformat(f"{whole}Z").timestamp()) * 10**9 + int(fraction.ljust(9, "0"))
+
+
+def _headers(raw: bytes) -> dict[str, str]:
+    lines = (line.partition(":") for line in raw.decode(errors="replace").split("\r\n")[1:])
+    return {name.strip(): value.strip() for name, colon, value in lines if colon}

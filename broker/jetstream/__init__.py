@@ -1,0 +1,1 @@
+"""Streams and consumers: storing, reading and taking messages from work queues."""

@@ -1,0 +1,206 @@
+"""The few JetStream operations that Remit is built on.
+
+None gives up while the broker is away or cannot store; a caller that cannot wait sets its own time limit.
+Reads go to the stream's leader, because a direct get can be stale on a cluster. Even so, a leader that was cut off
+and replaced answers for some seconds more. What a read finds is true, but what it misses may exist.
+"""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import datetime
+from typing import Any, TypeVar
+
+import structlog
+from msgspec import Struct, json
+from nats import errors
+
+from ...base.errors import RemitError
+from ..connection.client_patches import Connection
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+STALE_SECONDS = 30
+"""A leader that has lost its majority steps down within 20."""
+_LOST_RACE = (10071, 10164)
+NO_STREAM, NO_CONSUMER = 10059, 10014
+_NO_MESSAGE = 10037
+_NOT_DELETED = (10043, 10057)
+_HEADROOM = 4096
+"""For headers, which the server counts towards its limit and nats-py does not."""
+
+
+class Stored(Struct):
+    subject: str
+    seq: int
+    data: bytes = b""
+    hdrs: bytes = b""
+    time: str = ""
+
+    @property
+    def timestamp(self) -> float:
+        return datetime.fromisoformat(self.time).timestamp()
+
+
+class _Failure(Struct):
+    code: int = 0
+    err_code: int = 0
+    description: str = ""
+
+
+class _State(Struct, frozen=True):
+    last_seq: int = 0
+    messages: int = 0
+    subjects: dict[str, int] = {}
+
+
+class Delivered(Struct, frozen=True):
+    stream_seq: int = 0
+    consumer_seq: int = 0
+    """How many deliveries are on record, repeated ones included."""
+    last_active: str = ""
+    """When the leader last handed out a message."""
+
+
+class Answer(Struct):
+    """The fields that Remit reads, of any JetStream reply."""
+
+    error: _Failure | None = None
+    seq: int = 0
+    message: Stored | None = None
+    state: _State = _State()
+    config: dict[str, Any] = {}
+    created: str = ""
+    delivered: Delivered = Delivered()
+    num_pending: int = 0
+    num_ack_pending: int = 0
+    num_waiting: int = 0
+
+
+_decode_answer = json.Decoder(Answer).decode
+
+
+class Streams:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.trouble: str | None = None
+        """Why the broker refused the latest write, until one succeeds."""
+        self._warned_at = 0.0
+
+    @property
+    def max_message(self) -> int:
+        return self.connection.max_payload - _HEADROOM
+
+    @property
+    def may_be_stale(self) -> bool:
+        return bool(self.connection._server_info.get("cluster"))  # pyright: ignore[reportPrivateUsage]
+
+    async def insist(self, read: Callable[[], Awaitable[T]], found: Callable[[T], object] = bool) -> T:
+        """Reads what should exist. On a cluster, its absence is believed only when no stale leader can be left."""
+        for _ in range(STALE_SECONDS * 4):
+            if found(value := await read()) or not self.may_be_stale:
+                return value
+            await asyncio.sleep(0.25)
+        return await read()
+
+    async def store(self, subject: str, data: bytes, id: str | None = None) -> None:
+        await self._write(subject, data, b"Nats-Msg-Id: %b" % id.encode() if id else b"")
+
+    async def store_after(self, subject: str, data: bytes, expected: int) -> int | None:
+        """Stores only if the subject's last message has the sequence `expected`, 0 for none.
+
+        None means a conflict, possibly with an earlier try of this very write whose answer was lost.
+        """
+        return await self._write(subject, data, b"Nats-Expected-Last-Subject-Sequence: %d" % expected)
+
+    async def store_once(self, stream: str, subject: str, data: bytes) -> bytes:
+        """The subject's one value: `data`, unless another writer was first."""
+        while await self.store_after(subject, data, 0) is None:
+            if first := await self.last(stream, subject):
+                return first.data
+            await asyncio.sleep(0.01)
+        return data
+
+    async def last(self, stream: str, subject: str) -> Stored | None:
+        return await self._get(stream, {"last_by_subj": subject})
+
+    async def at(self, stream: str, sequence: int) -> Stored | None:
+        return await self._get(stream, {"seq": sequence})
+
+    async def next(self, stream: str, subject: str, after: int) -> Stored | None:
+        return await self._get(stream, {"seq": after + 1, "next_by_subj": subject})
+
+    async def scan(self, stream: str, subject: str) -> AsyncIterator[Stored]:
+        """One request a message, so only for small sets."""
+        after = 0
+        while found := await self.next(stream, subject, after):
+            after = found.seq
+            yield found
+
+    async def subjects(self, stream: str, pattern: str) -> list[str]:
+        """Those that hold messages, up to the broker's limit of 100,000."""
+        return list((await self.manage(f"STREAM.INFO.{stream}", {"subjects_filter": pattern})).state.subjects)
+
+    async def delete_before(self, stream: str, subject: str, sequence: int, *, erase: bool = False) -> None:
+        """Deletes the subject's messages below `sequence`, oldest first. `erase` overwrites them on disk."""
+        refused = 0
+        while (first := await self.next(stream, subject, 0)) and first.seq < sequence:
+            # The server has one code for "already gone" and "could not".
+            if first.seq == refused:
+                raise RemitError("broker", f"the broker did not delete message {first.seq} of {stream}")
+            request = {"seq": first.seq, "no_erase": not erase}
+            if (await self.manage(f"STREAM.MSG.DELETE.{stream}", request, tolerate=_NOT_DELETED)).error:
+                refused = first.seq
+
+    async def last_sequence(self, stream: str) -> int:
+        return (await self.manage(f"STREAM.INFO.{stream}")).state.last_seq
+
+    async def manage(self, operation: str, request: object = None, *, tolerate: tuple[int, ...] = ()) -> Answer:
+        """A call to the JetStream API. Errors with a code in `tolerate` are returned, others raised."""
+        data = b"" if request is None else json.encode(request)
+        while True:
+            answer = await self._request(f"$JS.API.{operation}", data, b"")
+            if (error := answer.error) is None or error.err_code in tolerate:
+                return answer
+            if error.code != 503:
+                raise RemitError("broker", f"the broker refused {operation}: {error.description}")
+            await self._pause(error.description)
+
+    async def announce(self, subject: str, data: bytes, reply: str = "") -> None:
+        """A plain publish that may be lost."""
+        self.connection.tell(subject, data, reply)
+
+    async def _get(self, stream: str, request: object) -> Stored | None:
+        return (await self.manage(f"STREAM.MSG.GET.{stream}", request, tolerate=(_NO_MESSAGE,))).message
+
+    async def _write(self, subject: str, data: bytes, header: bytes) -> int | None:
+        if len(data) > self.max_message:
+            raise RemitError("too_large", f"{len(data)} bytes exceed the broker's limit of {self.max_message}")
+        while True:
+            answer = await self._request(subject, data, header)
+            if answer.error is None:
+                self.trouble = None
+                return answer.seq
+            if answer.error.err_code in _LOST_RACE:
+                return None
+            self.trouble = answer.error.description
+            await self._pause(self.trouble)
+
+    async def _request(self, subject: str, data: bytes, header: bytes) -> Answer:
+        while True:
+            if self.connection.is_connected:
+                try:
+                    return _decode_answer(await self.connection.ask(subject, data, header))
+                except (errors.TimeoutError, errors.NoRespondersError) as error:
+                    await self._pause(type(error).__name__)
+            elif self.connection.is_closed:
+                raise RemitError("unreachable", "the connection to the broker is closed")
+            else:
+                await asyncio.sleep(0.05)
+
+    async def _pause(self, cause: str) -> None:
+        if time.monotonic() - self._warned_at > 10:
+            self._warned_at = time.monotonic()
+            log.warning("waiting for the broker", cause=cause)
+        await asyncio.sleep(0.2)

@@ -1,0 +1,1 @@
+"""Stored keys, signers and tokens."""

@@ -1,0 +1,117 @@
+"""Bearer tokens. The directory holds their hashes, so every `serve` knows them all."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import time
+from collections.abc import Callable
+
+from cachetools import TTLCache
+
+from ...base.errors import RemitError
+from ...events.values import Value
+from .. import subjects
+from ..deployment import Deployment
+
+_TOKEN = re.compile(r"remit_(?P<id>[0-9a-f]{16})_[0-9a-f]{64}")
+_FRESH_SECONDS = 1
+_ALREADY_DELETED = (10043, 10057)
+
+
+class Token(Value):
+    v: int
+    id: str
+    """Not secret. The token's text begins `remit_<id>_`."""
+    user: str
+    sha256: str
+    created: float
+    expires: float
+    is_code: bool = False
+    """Good for nothing but being exchanged, once, for a session's token."""
+    is_session: bool = False
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires <= time.time()
+
+
+def id_in(text: str) -> str | None:
+    found = _TOKEN.fullmatch(text)
+    return found["id"] if found else None
+
+
+class Tokens:
+    def __init__(self, deployment: Deployment) -> None:
+        self._streams, self._directory = deployment.streams, deployment.directory
+        self._recent: TTLCache[str, Token] = TTLCache(4096, _FRESH_SECONDS)
+
+    async def issue(self, user: str, seconds: float, *, is_code: bool = False) -> tuple[str, Token]:
+        """The text, which is stored nowhere, and its record."""
+        (await self._directory.roster()).require(user)
+        id, now = secrets.token_hex(8), time.time()
+        text = f"remit_{id}_{secrets.token_hex(32)}"
+        token = Token(1, id, user, _hash(text), now, now + seconds, is_code)
+        await self._directory.put(subjects.token(id), token)
+        return text, token
+
+    async def redeem(self, code: str, seconds: float) -> str:
+        """Raises RemitError "unauthorized"."""
+        id = id_in(code := code.strip())
+        text = f"remit_{id}_{secrets.token_hex(32)}"
+
+        def exchanged(token: Token) -> Token | None:
+            if token.is_code and not token.has_expired and hmac.compare_digest(token.sha256, _hash(code)):
+                return Token(1, token.id, token.user, _hash(text), now := time.time(), now + seconds, is_session=True)
+            return None
+
+        if not (id and await self._directory.replace(subjects.token(id), Token, exchanged)):
+            raise RemitError(
+                "unauthorized", "this link was used or has expired; `remit token USER --link URL` prints a new one"
+            )
+        return text
+
+    async def user_of(self, text: str) -> str:
+        """Raises RemitError "unauthorized". A revocation counts within a second."""
+        id = id_in(text)
+        token = await self._find(id) if id else None
+        if token is None or token.is_code or not hmac.compare_digest(token.sha256, _hash(text)):
+            raise RemitError("unauthorized", "this token is unknown or was revoked; `remit token USER` prints one")
+        if token.has_expired:
+            raise RemitError("unauthorized", "this token has expired; `remit token USER` prints a new one")
+        if (await self._directory.roster()).get(token.user) is None:
+            raise RemitError("unauthorized", "this token's user is no longer one of this deployment's")
+        return token.user
+
+    async def valid(self) -> list[Token]:
+        return [token for token in await self._stored() if not token.has_expired]
+
+    async def revoke(self, is_meant: Callable[[Token], bool]) -> list[Token]:
+        """Returns the valid ones that it revoked. Those that have expired are cleared away too."""
+        doomed = [token for token in await self._stored() if token.has_expired or is_meant(token)]
+        for token in doomed:
+            if stored := await self._streams.last(subjects.DIRECTORY, subjects.token(token.id)):
+                operation = f"STREAM.MSG.DELETE.{subjects.DIRECTORY}"
+                await self._streams.manage(operation, {"seq": stored.seq}, tolerate=_ALREADY_DELETED)
+                # The server has one code for "already gone" and "could not".
+                if await self._streams.last(subjects.DIRECTORY, stored.subject):
+                    raise RemitError("broker", f"the broker did not delete token {token.id}")
+        return [token for token in doomed if not token.has_expired]
+
+    async def revoke_departed(self) -> None:
+        """Or whoever is given a departed user's name would share it with the holders of the old tokens."""
+        roster = await self._directory.roster()
+        await self.revoke(lambda token: roster.get(token.user) is None)
+
+    async def _stored(self) -> list[Token]:
+        return await self._directory.scan(subjects.token("*"), Token)
+
+    async def _find(self, id: str) -> Token | None:
+        token = self._recent.get(id)
+        if token is None and (token := await self._directory.get(subjects.token(id), Token)) and not token.is_code:
+            self._recent[id] = token
+        return token
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""What devices and grants keep on a broker."""
