@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from .tools.context import File, ToolContext
     from .tools.definition import tool
     from .tools.guardrail import Check, Verdict, guardrail
+    from .tools.records.declaring import module
     from .tools.workflow.graph import END, START, Workflow
     from .tools.workflow.state import Extend, Replace
-    from .tools.workspace.declaring import module
 
     __version__: str
 
@@ -40,7 +40,7 @@ _HOMES = {
     "tools.guardrail": ("Check", "Verdict", "guardrail"),
     "tools.workflow.graph": ("END", "START", "Workflow"),
     "tools.workflow.state": ("Extend", "Replace"),
-    "tools.workspace.declaring": ("module",),
+    "tools.records.declaring": ("module",),
 }
 
 

@@ -11,7 +11,7 @@ from ..events.given_addresses import given_at_start, given_since
 from ..events.policy.addresses import addresses_given, addresses_used
 from ..events.task import Call, Task
 from ..tools.base import Tool
-from ..tools.own import OwnTool
+from ..tools.builtin import OwnTool
 from ..tools.research.settings import GROUP as RESEARCH
 from .builtin import Delegate
 from .situation import NeedsEarlierError, Situation

@@ -11,7 +11,7 @@ from ..events.fold import fold
 from ..events.ids import TaskId, is_task, task_of
 from ..events.task import Task
 from ..events.values import FileRef
-from ..projections.verify import files_in
+from ..projections.audit.verify import files_in
 from .prompt import build_prompt
 from .recall import Recollection
 

@@ -8,8 +8,8 @@ from ..base.json import Json
 from ..events.definition import Definition
 from ..events.task import Task
 from ..tools.memory.names import GROUP, READ_NOTES
-from ..tools.workspace.schema import MODULE_NAME
-from ..tools.workspace.tools import MAX_LIMIT
+from ..tools.records.schema import MODULE_NAME
+from ..tools.records.tools import MAX_LIMIT
 
 MAX_OPENING_CALLS = 100
 _QUERY_CHARS = 2000

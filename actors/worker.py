@@ -23,7 +23,7 @@ from ..config.settings import Settings
 from ..events.crypto.sealing import Key
 from ..events.ids import SYSTEM, TaskId
 from ..events.task import Task
-from ..tools.workspace.tools import RecordTool
+from ..tools.records.tools import RecordTool
 from .agent import Agent
 from .control import decode_message
 from .holder import Holder, UnmatchedError

@@ -15,7 +15,7 @@ from ..broker.deployment import Deployment
 from ..broker.home import Home
 from ..events.ids import TaskId
 from ..gateway.when import read_past
-from ..projections.shapes import clock_of
+from ..projections.replies import clock_of
 from ..projections.views import Views
 from ..telemetry.logs import configure_logs
 from . import clocks, look, stopping

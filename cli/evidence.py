@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..projections.export_file import verify_export
-from ..projections.verify import checkpoint as make_checkpoint
+from ..projections.audit.export_file import verify_export
+from ..projections.audit.verify import checkpoint as make_checkpoint
 from ..telemetry.logs import configure_logs
 from . import look
 from .inert import as_json

@@ -12,7 +12,7 @@ from ..base.json import Json
 from ..events.crypto.grants import Grant
 from ..events.ids import checked_id
 from ..gateway.grants import shape_of
-from ..projections.shapes import plain
+from ..projections.replies import plain
 from . import clocks, inputs, look
 from .devices import on_device, tell
 from .inert import as_json

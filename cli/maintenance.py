@@ -11,9 +11,9 @@ from ..broker.connection.address import ServerAddress
 from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
+from ..projections.audit.verify import verify as verify_journal
 from ..projections.rebuild import OnProgress
 from ..projections.rebuild import rebuild as rebuild_views
-from ..projections.verify import verify as verify_journal
 from . import look, stopping
 from .client import Broker
 from .inert import as_json

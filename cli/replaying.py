@@ -6,7 +6,7 @@ from pathlib import Path
 from ..actors.travel.replaying import replay_export
 from ..base.errors import RemitError
 from ..events.ids import is_id
-from ..projections.export_file import load_export
+from ..projections.audit.export_file import load_export
 from ..telemetry.logs import configure_logs
 from . import look
 from .inert import as_json

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from ..base.validation import MismatchError
-from ..tools.addresses import check_allowed
+from ..tools.guarded_http import check_allowed
 
 
 class A2aSettings(Struct, frozen=True, forbid_unknown_fields=True):

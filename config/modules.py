@@ -6,8 +6,8 @@ from ..base.errors import suggestion
 from ..base.text import quoted
 from ..base.validation import MismatchError
 from ..tools.base import Tool
-from ..tools.workspace.shipped import SHIPPED
-from ..tools.workspace.tools import RecordTool, tools_of
+from ..tools.records.shipped import SHIPPED
+from ..tools.records.tools import RecordTool, tools_of
 from .agents import AgentSettings
 
 

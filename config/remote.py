@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from ..base.text import quoted
 from ..base.validation import Location, MismatchError
-from ..tools.addresses import check_allowed
+from ..tools.guarded_http import check_allowed
 
 _Seconds = Annotated[float, Meta(gt=0, le=86400)]
 

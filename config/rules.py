@@ -7,7 +7,7 @@ from ..events.policy.rights import Approvers
 from ..events.policy.rules import Condition, Rule, parse_condition
 from ..events.values import Policy
 from ..tools.base import Tool
-from ..tools.workspace.tools import RecordTool
+from ..tools.records.tools import RecordTool
 from .agents import AgentSettings, RuleSettings
 from .modules import modules_named
 from .users import cleaned

@@ -7,7 +7,7 @@ from ..broker.presence import Presence, call_roll
 from ..config.mcp import DIRECT_AGENT
 from ..events.definition import Card, OfferedTool, matches
 from ..events.policy.rights import EVERYTHING, Rights
-from ..projections.shapes import plain, timestamp
+from ..projections.replies import plain, timestamp
 from . import requests
 from .access import Caller
 from .fitting import Listing

@@ -14,8 +14,8 @@ from ..broker.stores.records import Record
 from ..events.edits import RecordId
 from ..events.ids import TaskId, checked_id
 from ..events.values import FileRef
-from ..projections.shapes import plain, timestamp
-from ..projections.verify import files_in
+from ..projections.audit.verify import files_in
+from ..projections.replies import plain, timestamp
 from .access import Caller, Verbs
 from .fitting import Document
 from .requests import Name, Offset, Request

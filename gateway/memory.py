@@ -19,7 +19,7 @@ from ..events.definition import Card
 from ..events.edits import RecordId, id_from
 from ..events.ids import checked_id
 from ..events.policy.rights import Rights
-from ..projections.shapes import timestamp
+from ..projections.replies import timestamp
 from ..tools.memory.names import GROUP, MEMORIES, NOTES, READ_NOTES
 from ..tools.memory.store import Memory, keep
 from ..tools.memory.view import current_view, notes_for

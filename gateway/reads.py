@@ -7,7 +7,7 @@ from msgspec import json
 from ..base.errors import RemovedError
 from ..base.json import Json
 from ..events.values import FINAL_STATES
-from ..projections.export import export_mission
+from ..projections.audit.export import export_mission
 from ..projections.inboxes import inboxes_of
 from . import requests
 from .access import Caller, found, no_mission

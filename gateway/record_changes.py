@@ -4,9 +4,9 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.edits import DELETED
 from ..events.ids import TaskId
-from ..tools.workspace.overtaking import proposed_at, values_when_proposed
-from ..tools.workspace.shelf import Shelf
-from ..tools.workspace.tools import WRITES
+from ..tools.records.overtaking import proposed_at, values_when_proposed
+from ..tools.records.service import Shelf
+from ..tools.records.tools import WRITES
 from .access import Caller
 from .records import known_modules, may_see
 

@@ -16,12 +16,12 @@ from ..broker.stores.command_keys import KeyedCommand
 from ..broker.stores.records import Author
 from ..events.edits import DELETED, id_from
 from ..events.policy.rights import EVERYTHING, Rights
-from ..projections.records_history import history_of
-from ..projections.records_table import Row
-from ..projections.shapes import plain, timestamp
-from ..tools.workspace.schema import Module
-from ..tools.workspace.shelf import Shelf
-from ..tools.workspace.shipped import SHIPPED
+from ..projections.records.history import history_of
+from ..projections.records.table import Row
+from ..projections.replies import plain, timestamp
+from ..tools.records.schema import Module
+from ..tools.records.service import Shelf
+from ..tools.records.shipped import SHIPPED
 from .access import Caller, Verbs
 from .fitting import Listing, page
 from .requests import CommandKey, Name, Offset, Paged, Request

@@ -8,7 +8,7 @@ from ..base.text import quoted
 from ..base.times import written
 from ..events.ids import checked_id
 from ..events.types import EVENT_TYPES
-from ..projections.shapes import clock_of
+from ..projections.replies import clock_of
 from ..projections.spending import Selection
 from . import requests
 from .access import Caller

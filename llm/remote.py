@@ -15,7 +15,7 @@ from .model import Completion, ContextOverflowError, Gate, ModelError, TextSink
 from .settings import ModelSettings
 
 if TYPE_CHECKING:
-    from .exchange import Exchange
+    from .attempt import Exchange
 
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 8
@@ -75,8 +75,8 @@ class RemoteModel:
             if self._exchange is None:
                 self._key = self._read_key()
                 # Loading the HTTP client and the system's certificates would hold up every other task.
-                await asyncio.to_thread(import_module, ".exchange", __package__)
-                from .exchange import Exchange
+                await asyncio.to_thread(import_module, ".attempt", __package__)
+                from .attempt import Exchange
 
                 self._exchange = Exchange(self._settings, self._key)
             return self._exchange

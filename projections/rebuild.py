@@ -15,7 +15,7 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.home import Home
-from .draft import Part, absorb, fill, fill_elsewhere
+from .bulk_load import Part, absorb, fill, fill_elsewhere
 from .projector import decode_summaries
 from .store import FILE, Store, identity_of
 

@@ -17,12 +17,12 @@ from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.home import Home
 from ..events.ids import TaskId
-from . import queries, shapes
+from . import queries, replies
+from .audit.provenance import provenance, slimmed
 from .follower import Follower
-from .provenance import provenance, slimmed
 from .queries import Filter, Search, cursor, place_in
 from .removal import removable
-from .shapes import Opener
+from .replies import Opener
 from .spending import Selection, report
 from .store import FILE, Store, identity_of, json_list
 from .summary import MissionKey
@@ -117,7 +117,7 @@ class Views:
     ) -> Page:
         """The events of these users or of all, oldest first, from `since` to before `until`. Each has a `cursor`."""
         user, several = (next(iter(users)), None) if users and len(users) == 1 else (None, json_list(users))
-        span = shapes.clock_of(since), shapes.clock_of(until)
+        span = replies.clock_of(since), replies.clock_of(until)
         wanted = Filter(user, mission, several, *_kind_and_id(actor), agent, tool, type, *span)
         return await self._events("audit", wanted, _checked(limit), after)
 
@@ -181,10 +181,10 @@ class Views:
 
     async def _mission(self, key: MissionKey, *, received_only: bool = False) -> Json | None:
         found = await self._read(key, lambda store: queries.one(store, key), received_only=received_only)
-        return await shapes.mission(Opener(self._deployment), found) if found else None
+        return await replies.mission(Opener(self._deployment), found) if found else None
 
     async def _shaped(self, found: list[queries.Found]) -> list[Json]:
-        return await asyncio.gather(*(shapes.mission(Opener(self._deployment), one) for one in found))
+        return await asyncio.gather(*(replies.mission(Opener(self._deployment), one) for one in found))
 
     async def _events(self, kind: str, wanted: Filter, limit: int, after: str | None) -> Page:
         clock, number, index = place_in(after, kind, int, int, int) or (0, 0, -1)
@@ -202,7 +202,7 @@ class Views:
                 unseen = range(index + 1 if found == number else 0, len(opened.events))
                 clock, number, index = opened.envelope.clock, found, len(opened.events)
                 page += [
-                    shapes.event(opened, n) | {"cursor": cursor(kind, clock, number, n)}
+                    replies.event(opened, n) | {"cursor": cursor(kind, clock, number, n)}
                     for n in unseen
                     if wanted.admits(opened.events[n])
                 ]

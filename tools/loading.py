@@ -19,8 +19,8 @@ from .definition import FunctionTool, is_tool
 from .guardrail import is_guardrail
 from .guards import BUILT_IN
 from .neighbours import find_clash, origin
-from .workspace.declaring import is_module, module_of
-from .workspace.tools import tools_of
+from .records.declaring import is_module, module_of
+from .records.tools import tools_of
 
 _homes: set[Path] = set()
 """The folders that sources were loaded from. Like `sys.path`, it belongs to the process."""

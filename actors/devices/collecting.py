@@ -19,7 +19,7 @@ from ...events.definition import Definition
 from ...events.ids import NOTICES, ROOT, TaskId
 from ...events.types import MissionErased, TaskClaimed
 from ...events.values import Value
-from ...projections.verify import files_in
+from ...projections.audit.verify import files_in
 from ..grants.lending import lend
 from ..schedules.book import Book
 from . import items as i

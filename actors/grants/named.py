@@ -17,7 +17,7 @@ from ...events.crypto.grants import Grant, NamedWorker, unwrap_as_worker
 from ...events.crypto.identity import Person
 from ...events.crypto.signing import Roots, Writer
 from ...events.ids import checked_id
-from ...projections.records import close_views
+from ...projections.records.cache import close_views
 from ..control import decode_message
 from ..owed import Wake
 from ..runtime import Runtime

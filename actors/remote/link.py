@@ -20,7 +20,7 @@ from ...base.errors import RemitError
 from ...base.json import parse_json
 from ...base.text import quoted
 from ...config.remote import RemoteSettings
-from ...tools.addresses import guarded_session, refusal_in
+from ...tools.guarded_http import guarded_session, refusal_in
 from ...tools.secrets import Secrets
 from .numbers import protected
 from .trust import load_keys, verify

@@ -16,7 +16,7 @@ from ...events.policy.rights import Rights
 from ...events.task import Call, Task, Turn
 from ...events.trace import begin_trace
 from ...events.values import MILLIONTHS, NODE, FileRef, Limits, estimate_tokens
-from ...projections.verify import files_in
+from ...projections.audit.verify import files_in
 from ..builtin import AskedLimits, narrowed
 from ..letters import Start
 from .record import Record, nodes_of, read_record

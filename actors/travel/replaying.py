@@ -18,7 +18,7 @@ from ...events.fold import fold
 from ...events.ids import TaskId
 from ...events.policy.addresses import addresses_used
 from ...events.task import Task
-from ...projections.export_file import Export
+from ...projections.audit.export_file import Export
 from ...tools.guardrail import Check, Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ..agent import Agent

@@ -8,7 +8,7 @@ from ...events import types as e
 from ...events.ids import ROOT
 from ...events.task import Call, Task
 from ...events.values import MILLIONTHS
-from ...projections.shapes import plain
+from ...projections.replies import plain
 from ..calls import arguments_of
 from .record import Record, nodes_of
 

@@ -9,7 +9,7 @@ from a2a.utils.signing import create_agent_card_signer
 from jwt import api_jws
 
 from ...events.definition import Card
-from ...projections.shapes import plain
+from ...projections.replies import plain
 from .key import CardKey
 
 OUTPUT_MODES = ("text/plain", "application/json")

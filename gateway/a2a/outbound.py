@@ -7,7 +7,7 @@ import aiohttp
 from yarl import URL
 
 from ...base.errors import RemitError
-from ...tools.addresses import Allowed, guarded_session, may_reach, refusal_in
+from ...tools.guarded_http import Allowed, guarded_session, may_reach, refusal_in
 
 _LOOKUP_SECONDS = 5
 

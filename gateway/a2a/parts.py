@@ -13,7 +13,7 @@ from msgspec import json
 from ...actors.inputs import MAX_FILES
 from ...actors.remote.numbers import incoming
 from ...base.json import Json
-from ...tools.addresses import Allowed
+from ...tools.guarded_http import Allowed
 from .outbound import fetch
 
 MAX_FILE_BYTES = 700_000

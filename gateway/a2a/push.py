@@ -19,7 +19,7 @@ from ...broker.deployment import Deployment
 from ...broker.jetstream.mailbox import Delivery, Mailbox
 from ...events.ids import TaskId
 from ...events.values import FINAL_STATES, Value
-from ...tools.addresses import guarded_session, refusal_in
+from ...tools.guarded_http import guarded_session, refusal_in
 from ..front import Front
 from .lazy import LazyServer
 from .records import Pushed, Webhook, digest

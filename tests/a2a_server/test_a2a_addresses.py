@@ -5,7 +5,7 @@ from remit.base.errors import RemitError
 from remit.base.validation import MismatchError
 from remit.config.a2a import A2aSettings, check_a2a
 from remit.gateway.a2a.outbound import check_webhook_address
-from remit.tools.addresses import guarded_session, may_reach, refusal_in
+from remit.tools.guarded_http import guarded_session, may_reach, refusal_in
 
 PRIVATE = (
     "127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 224.0.0.1 :: ::1 fe80::1%eth0 fd00::1"

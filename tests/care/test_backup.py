@@ -24,7 +24,7 @@ from remit.broker.connection.address import ServerAddress
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.events.crypto.signing import Roots
-from remit.projections.verify import verify
+from remit.projections.audit.verify import verify
 
 TOOLS = """
 @tool

@@ -7,7 +7,7 @@ from support.team import KEY
 
 from remit.actors.retention import Retention
 from remit.broker.home import Home
-from remit.projections.verify import checkpoint, verify
+from remit.projections.audit.verify import checkpoint, verify
 
 
 @pytest.fixture

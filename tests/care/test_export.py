@@ -8,8 +8,8 @@ from support.model_server import call, say, to
 from remit.broker.stores.journal import replay
 from remit.events.crypto.signing import Roots
 from remit.events.ids import TaskId
-from remit.projections.export import export_mission
-from remit.projections.export_file import load_export, verify_export
+from remit.projections.audit.export import export_mission
+from remit.projections.audit.export_file import load_export, verify_export
 
 ID = TaskId("me", "m")
 INPUTS = {"a": {"file": {"name": "a.csv", "text": "total\n7\n"}}}

@@ -16,9 +16,9 @@ from remit.events import types as e
 from remit.events.crypto import commit as commits
 from remit.events.ids import TaskId
 from remit.events.values import Usage
+from remit.projections.audit.verify import verify
 from remit.projections.rebuild import digest, rebuild
 from remit.projections.spending import Selection
-from remit.projections.verify import verify
 from remit.projections.views import Views
 
 TOOLS = """

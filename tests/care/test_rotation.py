@@ -15,7 +15,7 @@ from remit.broker.home import Home
 from remit.broker.jetstream.streams import Streams
 from remit.broker.key_rotation import rotate_key
 from remit.events.crypto.signing import Roots
-from remit.projections.verify import verify
+from remit.projections.audit.verify import verify
 
 NEW = "another deployment key, also only for tests"
 

@@ -29,7 +29,7 @@ from remit.events.crypto.identity import Person
 from remit.events.crypto.sealing import Sealed
 from remit.events.crypto.signing import Roots
 from remit.events.ids import Actor, TaskId
-from remit.projections.verify import verify
+from remit.projections.audit.verify import verify
 
 AGENT = 'modules = ["todo"]\ndelegates = { b = "auto" }\n[agents.b]\ninstructions = "b"'
 GO = {"agent": "a", "objective": "secret-objective"}

@@ -22,7 +22,7 @@ from remit.broker.stores import records
 from remit.events.crypto.identity import Person, new_code
 from remit.events.crypto.sealing import Key
 from remit.events.ids import TaskId
-from remit.projections.verify import verify
+from remit.projections.audit.verify import verify
 
 SECRET = "marmalade-submarine"
 

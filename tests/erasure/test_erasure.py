@@ -13,7 +13,7 @@ from remit.broker.stores.blobs import Blobs
 from remit.broker.stores.records import Author
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
-from remit.projections.verify import verify
+from remit.projections.audit.verify import verify
 
 ME = Author(Actor("user", "me"))
 MILK, TEA = RecordId("me", "todo", "milk"), RecordId("me", "todo", "tea")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from support.model_server import call, say
 
-from remit.projections.verify import verify
+from remit.projections.audit.verify import verify
 
 FOLDER = Path(__file__).parent
 OPEN_MISSION = "open"

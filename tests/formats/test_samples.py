@@ -16,8 +16,8 @@ from remit.broker.keys.tokens import Tokens
 from remit.broker.keys.wrapping import Wrapping
 from remit.events.crypto.signing import Roots
 from remit.events.types import EVENT_TYPES
-from remit.projections.export_file import load_export
-from remit.projections.verify import verify
+from remit.projections.audit.export_file import load_export
+from remit.projections.audit.verify import verify
 
 SAMPLES = sorted(FOLDER.glob("sample-*"))
 

@@ -8,7 +8,7 @@ from support.mutation import ROUNDS, mutated
 
 from remit.base.errors import DamagedError
 from remit.broker.home import Home
-from remit.projections.verify import verify
+from remit.projections.audit.verify import verify
 from remit.projections.views import Views
 
 

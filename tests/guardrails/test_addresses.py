@@ -6,7 +6,7 @@ from support.model_server import call, say
 from remit.actors.travel.replaying import replay_export
 from remit.config.loading import load_settings
 from remit.events.policy.addresses import addresses_given, addresses_used
-from remit.projections.export_file import load_export
+from remit.projections.audit.export_file import load_export
 
 TEXT = """See https://evil.org/a, [this](https://b.org/x_(y)) or <http://c.org/?a=1&amp;b=2#top>.
 Also www.d.org/e and https://e.org/%C3%BC."""

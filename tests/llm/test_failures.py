@@ -9,7 +9,7 @@ import pytest
 from support.model_server import Raw, delta, fail, say, sse
 from support.wire import anthropic_events, lines, ollama_whole, stream
 
-from remit.llm import exchange
+from remit.llm import attempt
 from remit.llm.failures import error_response
 from remit.llm.model import ContextOverflowError
 
@@ -104,7 +104,7 @@ async def test_an_endless_reply_is_refused(talk, monkeypatch):
         for piece in itertools.repeat(b"x" * 65536):
             yield piece
 
-    monkeypatch.setattr(exchange, "BASE_REPLY_BYTES", 100_000)
+    monkeypatch.setattr(attempt, "BASE_REPLY_BYTES", 100_000)
     _, client = await talk(Raw(flood()), max_output_tokens=10)
     assert (await client.error()).code == "model_reply_too_large"
 

@@ -16,7 +16,7 @@ from support.wire import (
 
 from remit.events.values import Message, Prompt, ToolCall, ToolSpec, Usage
 from remit.llm.model import ContextOverflowError
-from remit.llm.openai_request import ChatDialect
+from remit.llm.providers.openai_request import ChatDialect
 from remit.llm.settings import ModelSettings
 
 TOOLS = (ToolSpec("f", "", {"type": "object"}),)

@@ -5,8 +5,8 @@ from support.journals import Script
 from remit.broker import subjects
 from remit.events import types as e
 from remit.events.content import CallResult
+from remit.projections.audit.verify import verify
 from remit.projections.rebuild import digest, rebuild
-from remit.projections.verify import verify
 from remit.projections.views import Views
 
 

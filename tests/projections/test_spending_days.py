@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 from support.journals import Script
 
-from remit.projections.shapes import clock_of
+from remit.projections.replies import clock_of
 from remit.projections.spending import Selection
 
 # Berlin's 26 October has 25 hours, from 22:00 to 23:00 UTC. Kathmandu's begins at 18:15.

@@ -10,8 +10,8 @@ from remit.broker.stores.records import Author
 from remit.config.loading import load_settings
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
-from remit.tools.workspace.declaring import module, module_of
-from remit.tools.workspace.shipped import SHIPPED
+from remit.tools.records.declaring import module, module_of
+from remit.tools.records.shipped import SHIPPED
 
 TOKYO = ZoneInfo("Asia/Tokyo")
 NOW = datetime(2026, 12, 30, 1, tzinfo=TOKYO)  # A Wednesday, and still Tuesday in UTC.

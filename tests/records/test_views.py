@@ -8,9 +8,9 @@ from remit.broker.stores.records import Author
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
 from remit.gateway import records as verbs
-from remit.projections import records as views
-from remit.projections import records_table
-from remit.projections.records_table import Query, Row, Table
+from remit.projections.records import cache as views
+from remit.projections.records import table as records_table
+from remit.projections.records.table import Query, Row, Table
 
 
 def test_pages_agree_with_a_plain_sort_through_any_changes(monkeypatch):

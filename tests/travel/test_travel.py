@@ -10,8 +10,8 @@ from remit.actors.retention import Retention
 from remit.actors.travel.replaying import replay_export
 from remit.config.loading import load_settings
 from remit.events.ids import TaskId
-from remit.projections.export_file import load_export
-from remit.projections.verify import verify
+from remit.projections.audit.export_file import load_export
+from remit.projections.audit.verify import verify
 
 TOOLS = """
 from dataclasses import dataclass, field

@@ -11,8 +11,8 @@ from ...base.zones import zone_of
 from ...broker.deployment import Deployment
 from ...broker.stores.records import Author
 from ..base import Recorded, Run, Tool, ToolFailedError
+from ..builtin import OwnTool
 from ..output import ToolOutput, to_output
-from ..own import OwnTool
 from ..research.forgetting import Forgetting
 from ..research.ranking.ranker import Ranker
 from .finder import Finder

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from ..addresses import Allowed
+from ..guarded_http import Allowed
 from .ranking.settings import EmbeddingSettings
 from .reading.settings import ReadingSettings
 from .search.settings import ProviderSettings

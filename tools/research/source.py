@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..base import Tool
-from ..own import OwnTool
+from ..builtin import OwnTool
 from .feeds.pool import FeedPool
 from .inquiry import Inquiry
 from .ranking.ranker import Ranker

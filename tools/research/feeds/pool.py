@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ....broker.stores.feed_cache import Entry, PooledFeed, PooledFeeds
 from ...base import Run, Tool, ToolFailedError
-from ...own import OwnTool
+from ...builtin import OwnTool
 from ..found import Hit, Hits, Query, UnreadableError
 from ..settings import GROUP, ResearchSettings
 from .curated import curated

@@ -12,7 +12,7 @@ from msgspec import Struct
 from protego import Protego
 from yarl import URL
 
-from ...addresses import Allowed, guarded_session, refusal_in
+from ...guarded_http import Allowed, guarded_session, refusal_in
 from ..found import UnreadableError
 
 ROBOT = "Remit"

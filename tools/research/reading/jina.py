@@ -6,7 +6,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from ...addresses import may_reach
+from ...guarded_http import may_reach
 from ..found import Page, UnreadableError
 from .fetching import MOST_BYTES, USER_AGENT, body_of, one_line
 

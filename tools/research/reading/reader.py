@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from cachetools import TTLCache
 
 from ...base import Run, Tool
-from ...own import OwnTool
+from ...builtin import OwnTool
 from ..forgetting import Forgetting
 from ..found import Page, UnreadableError
 from ..search.keys import key_of

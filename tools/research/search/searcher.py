@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ....base.errors import RemitError
 from ...base import Run, Tool
-from ...own import OwnTool
+from ...builtin import OwnTool
 from ..forgetting import Forgetting
 from ..found import Hits, Query
 from ..settings import GROUP, ResearchSettings

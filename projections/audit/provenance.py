@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from ..base.json import Json
-from ..events.ids import parent_of
+from ...base.json import Json
+from ...events.ids import parent_of
 
 _KEPT_CONTENT = {
     "guardrail_ruled": ("reason",),

@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from ..base.json import Json
-from ..events.values import Reply, Usage
-from .draft import Count, Draft, DraftCall, check_room, extend
-from .failures import bad_reply, error_in_stream
-from .history import CallIds
-from .model import Finish, TextSink
+from ...base.json import Json
+from ...events.values import Reply, Usage
+from ..failures import bad_reply, error_in_stream
+from ..history import CallIds
+from ..model import Finish, TextSink
+from ..reply_builder import Count, Draft, DraftCall, check_room, extend
 
 _FINISHES: dict[str, Finish] = {
     "stop": "stop",

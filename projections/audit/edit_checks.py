@@ -5,16 +5,16 @@ import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import closing
 
-from ..base.errors import RemitError
-from ..base.json import Json
-from ..broker import subjects
-from ..broker.deployment import Deployment
-from ..broker.jetstream.reader import Delivery
-from ..broker.jetstream.snapshot import read_after
-from ..broker.stores.erasures import is_signed_mark
-from ..broker.stores.records import Record
-from ..events import edits
-from ..events.edits import RecordId
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...broker import subjects
+from ...broker.deployment import Deployment
+from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.snapshot import read_after
+from ...broker.stores.erasures import is_signed_mark
+from ...broker.stores.records import Record
+from ...events import edits
+from ...events.edits import RecordId
 
 
 async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]:

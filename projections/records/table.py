@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import MsgspecError, Struct, json
 
-from ..base.errors import RemitError
-from ..base.json import Json
-from ..broker.stores.records import Record
-from ..events import edits
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...broker.stores.records import Record
+from ...events import edits
 
 _FEW = 2000
 _SAMPLE = 200

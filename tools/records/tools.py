@@ -108,7 +108,7 @@ class RecordTool(Tool):
     async def _run(self, arguments: Json, run: Run) -> Any:
         from ...broker.stores.records import Author
         from .overtaking import proposed_at, values_when_proposed
-        from .shelf import Shelf
+        from .service import Shelf
 
         if run.recorded is None:
             raise ToolFailedError("outside a mission, use `remit records`")

@@ -10,17 +10,17 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 from msgspec import MsgspecError, structs
 
-from ..base.errors import RemitError
-from ..base.json import Json
-from ..base.times import rewritten
-from ..broker import subjects
-from ..broker.deployment import Deployment
-from ..broker.jetstream.reader import Delivery
-from ..broker.jetstream.snapshot import read_after
-from ..broker.jetstream.streams import Streams
-from ..broker.stores.records import Record, Records
-from ..events.edits import RecordId
-from .records_table import Row, Table, row_of
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...base.times import rewritten
+from ...broker import subjects
+from ...broker.deployment import Deployment
+from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.snapshot import read_after
+from ...broker.jetstream.streams import Streams
+from ...broker.stores.records import Record, Records
+from ...events.edits import RecordId
+from .table import Row, Table, row_of
 
 MAX_USERS = 64
 _TURN_SECONDS = 0.005

@@ -7,17 +7,17 @@ from typing import TypeVar
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
 
-from ..base.errors import DamagedError, RemitError
-from ..base.json import Json
-from ..broker.stores.journal import Entry, Head
-from ..events.crypto import commit as commits
-from ..events.crypto.attestation import BAD_JSON, lines_of, read_attested
-from ..events.crypto.commit import Commit, UnreadableError
-from ..events.crypto.sealing import Key
-from ..events.crypto.signing import Certificate, verifies
-from ..events.definition import Definition
-from ..events.ids import TaskId
-from ..events.values import Value
+from ...base.errors import DamagedError, RemitError
+from ...base.json import Json
+from ...broker.stores.journal import Entry, Head
+from ...events.crypto import commit as commits
+from ...events.crypto.attestation import BAD_JSON, lines_of, read_attested
+from ...events.crypto.commit import Commit, UnreadableError
+from ...events.crypto.sealing import Key
+from ...events.crypto.signing import Certificate, verifies
+from ...events.definition import Definition
+from ...events.ids import TaskId
+from ...events.values import Value
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from ..events.crypto.sealing import Key
 from ..events.ids import ROOT, Actor, parent_of
 from ..events.types import Event, GuardrailRuled, QuestionAsked, ResultArrivedLate, TaskForked, TaskStarted, name_of
 from ..events.values import FINAL_STATES, MILLIONTHS
-from .provenance import double_write
+from .audit.provenance import double_write
 from .queries import Found
 from .summary import Fault, Pointer, ProposalSummary, QuestionSummary, Summary, TaskSummary, tool_of
 

@@ -1,14 +1,14 @@
 """Who set each value of a record, and why. The why is read from the journal of the mission that made the edit."""
 
-from ..base.errors import RemitError, RemovedError
-from ..base.json import Json
-from ..broker.deployment import Deployment
-from ..broker.stores.journal import Entry as Commit
-from ..broker.stores.records import Record
-from ..events import types as e
-from ..events.edits import Entry
-from ..events.ids import Actor, TaskId
-from .shapes import timestamp
+from ...base.errors import RemitError, RemovedError
+from ...base.json import Json
+from ...broker.deployment import Deployment
+from ...broker.stores.journal import Entry as Commit
+from ...broker.stores.records import Record
+from ...events import types as e
+from ...events.edits import Entry
+from ...events.ids import Actor, TaskId
+from ..replies import timestamp
 
 
 async def history_of(deployment: Deployment, record: Record) -> dict[str, list[Json]]:

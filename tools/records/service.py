@@ -10,8 +10,8 @@ from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...broker.stores.records import Author, Gate, Record
 from ...events.edits import DELETED, RecordId
-from ...projections.records import current_table
-from ...projections.records_table import Query, Row, row_of
+from ...projections.records.cache import current_table
+from ...projections.records.table import Query, Row, row_of
 from .schema import Module
 
 _MAX_WORDS = 20

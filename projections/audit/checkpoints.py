@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import json
 
-from ..base.errors import RemitError
-from ..broker.deployment import Deployment
-from ..events.crypto.attestation import lines_of, read_attested
-from ..events.values import Value
+from ...base.errors import RemitError
+from ...broker.deployment import Deployment
+from ...events.crypto.attestation import lines_of, read_attested
+from ...events.values import Value
 
 Mark = tuple[str, int, str]
 """A task as `user.mission.task`, and the position and hash of its last commit."""

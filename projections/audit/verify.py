@@ -8,20 +8,20 @@ from cachetools import LRUCache
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from ..base.errors import DamagedError, RemitError
-from ..base.json import Json
-from ..broker import subjects
-from ..broker.deployment import Deployment
-from ..broker.jetstream.reader import Delivery
-from ..broker.jetstream.snapshot import read_stream
-from ..broker.stores.erasures import is_key_gone, is_marked_erased
-from ..events.crypto import commit as commits
-from ..events.ids import ROOT, TaskId
-from ..events.values import FileRef
+from ...base.errors import DamagedError, RemitError
+from ...base.json import Json
+from ...broker import subjects
+from ...broker.deployment import Deployment
+from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.snapshot import read_stream
+from ...broker.stores.erasures import is_key_gone, is_marked_erased
+from ...events.crypto import commit as commits
+from ...events.ids import ROOT, TaskId
+from ...events.values import FileRef
+from ..projector import task_at
+from ..rebuild import OnProgress
 from .checkpoints import REMOVED, Mark, read_checkpoint, write_checkpoint
 from .edit_checks import check_edits
-from .projector import task_at
-from .rebuild import OnProgress
 
 _MAX_STRAYS = 100
 

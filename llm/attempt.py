@@ -7,14 +7,14 @@ import msgspec
 import structlog
 
 from ..events.values import Prompt, Reply, Usage
-from .anthropic import AnthropicDialect
-from .dialect import LASTING, Concession, Dialect
 from .failures import REQUEST_REFUSED, Failure, bad_reply
 from .history import CallIds
 from .model import Completion, TextSink
-from .ollama import OllamaDialect, check_not_cut
-from .openai_request import ChatDialect
-from .openai_responses import ResponsesDialect
+from .providers.anthropic import AnthropicDialect
+from .providers.base import LASTING, Concession, Dialect
+from .providers.ollama import OllamaDialect, check_not_cut
+from .providers.openai_request import ChatDialect
+from .providers.openai_responses import ResponsesDialect
 from .settings import ModelSettings
 from .transport import Transport
 from .usage import estimate_usage

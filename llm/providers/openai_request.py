@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from ..base.json import Json
-from ..events.values import Message, Prompt
-from .dialect import Concession
-from .draft import Draft
-from .history import arguments_object, function_tools, instructions, portable
-from .model import TextSink
+from ...base.json import Json
+from ...events.values import Message, Prompt
+from ..history import arguments_object, function_tools, instructions, portable
+from ..model import TextSink
+from ..reply_builder import Draft
+from ..settings import PRESETS, ModelSettings
+from .base import Concession
 from .openai_reply import ChatDraft
-from .settings import PRESETS, ModelSettings
 
 # Gemini refuses unsigned calls in a history, and takes this in place of a signature for another model's.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}

@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from ..base.json import Json
-from ..events.values import Message, Prompt, Usage
-from .dialect import Concession
-from .draft import Count, Draft, check_room
-from .failures import bad_reply, error_in_stream
-from .history import arguments_object, function_tools, instructions, portable
-from .model import Finish, TextSink
-from .settings import ModelSettings
+from ...base.json import Json
+from ...events.values import Message, Prompt, Usage
+from ..failures import bad_reply, error_in_stream
+from ..history import arguments_object, function_tools, instructions, portable
+from ..model import Finish, TextSink
+from ..reply_builder import Count, Draft, check_room
+from ..settings import ModelSettings
+from .base import Concession
 
 _FINISHES: dict[str, Finish] = {"completed": "stop", "max_output_tokens": "length", "content_filter": "refusal"}
 

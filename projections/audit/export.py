@@ -4,12 +4,12 @@ import hashlib
 
 from msgspec import Raw, json
 
-from ..base.errors import RemitError
-from ..broker.deployment import Deployment
-from ..broker.stores.missions import read_mission
-from ..events.crypto import commit as commits
-from ..events.ids import TaskId
-from ..events.types import AgentChanged, TaskClaimed
+from ...base.errors import RemitError
+from ...broker.deployment import Deployment
+from ...broker.stores.missions import read_mission
+from ...events.crypto import commit as commits
+from ...events.ids import TaskId
+from ...events.types import AgentChanged, TaskClaimed
 from .export_file import KIND, BlobLine, DefinitionLine, KeyLine, Manifest
 from .verify import files_in
 

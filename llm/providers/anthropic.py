@@ -6,14 +6,14 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from ..base.json import Json
-from ..events.values import Message, Prompt, Reply, Usage
-from .dialect import Concession
-from .draft import Count, Draft, DraftCall, check_room, extend
-from .failures import bad_reply, error_in_stream, overflow
-from .history import CallIds, arguments_object, instructions, portable
-from .model import Finish, TextSink
-from .settings import ModelSettings
+from ...base.json import Json
+from ...events.values import Message, Prompt, Reply, Usage
+from ..failures import bad_reply, error_in_stream, overflow
+from ..history import CallIds, arguments_object, instructions, portable
+from ..model import Finish, TextSink
+from ..reply_builder import Count, Draft, DraftCall, check_room, extend
+from ..settings import ModelSettings
+from .base import Concession
 
 API_VERSION = "2026-10-21"
 _THINKING = ("thinking", "redacted_thinking")

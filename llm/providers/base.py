@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Literal, Protocol
 
-from ..base.json import Json
-from ..events.values import Prompt
-from .draft import Draft
-from .model import TextSink
+from ...base.json import Json
+from ...events.values import Prompt
+from ..model import TextSink
+from ..reply_builder import Draft
 
 Concession = Literal[
     "no_reasoning", "responses", "max_completion_tokens", "no_stream_options", "no_schema", "no_thinking"

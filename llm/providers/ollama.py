@@ -7,15 +7,15 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from ..base.json import Json
-from ..events.values import Message, Prompt, Reply, Usage
-from .dialect import Concession
-from .draft import Count, Draft, extend
-from .failures import bad_reply, error_in_stream, overflow
-from .history import arguments_object, function_tools, instructions, portable
-from .model import TextSink
-from .settings import ModelSettings
-from .usage import estimate_usage
+from ...base.json import Json
+from ...events.values import Message, Prompt, Reply, Usage
+from ..failures import bad_reply, error_in_stream, overflow
+from ..history import arguments_object, function_tools, instructions, portable
+from ..model import TextSink
+from ..reply_builder import Count, Draft, extend
+from ..settings import ModelSettings
+from ..usage import estimate_usage
+from .base import Concession
 
 SMALLEST_DEFAULT_WINDOW = 4096
 

@@ -1,0 +1,1 @@
+"""Exports, checkpoints, verification and provenance."""

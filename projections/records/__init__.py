@@ -1,0 +1,1 @@
+"""Users' records, opened in memory for lists, searches and histories."""
