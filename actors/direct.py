@@ -9,9 +9,9 @@ from ..base.json_schema import violation
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import TaskResult
-from .outcomes import end_task
-from .planning import Planner, plan_calls
-from .situation import Situation
+from .decisions.context import Situation
+from .decisions.outcomes import end_task
+from .decisions.planning import Planner, plan_calls
 
 
 class DirectPlanner(Planner):

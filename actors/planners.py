@@ -6,7 +6,7 @@ from ..config.agents import AgentSettings
 from ..config.mcp import DIRECT_AGENT
 from ..config.settings import Settings
 from ..tools.base import Tool
-from .planning import Part, Planner
+from .decisions.planning import Part, Planner
 from .undo.inverse import inverse_parts
 
 

@@ -14,16 +14,16 @@ from ..broker.home import Home
 from ..broker.jetstream.mailbox import Mailbox
 from ..config.settings import Settings
 from ..telemetry.spans import Tracer
-from .admission import Admission
-from .agent import describe
-from .control import Control
-from .desk import Desk
-from .intake import Intake
-from .live import Live
-from .post import Post
-from .tasks import Tasks
-from .turns import Turns
-from .users import adopt_users, difference
+from .command_handler import Control
+from .decisions.agent import describe
+from .intake.admission import Admission
+from .intake.intake import Intake
+from .messaging.bus import Post
+from .messaging.live import Live
+from .mission_service import Desk
+from .roster import adopt_users, difference
+from .task_repository import Tasks
+from .user_queue import Turns
 
 log = structlog.get_logger()
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stack import stack
 from support.devices import ME, Fleet, edit, todo
 
-from remit.actors.devices.device import Progress
+from remit.actors.sync.device import Progress
 from remit.broker import subjects
 from remit.broker.keys.wrapping import Wrapping
 from remit.broker.sync.sync_state import PROGRESS, Shelf

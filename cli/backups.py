@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
-from ..actors import restoring
+from ..actors.admin import restore as restoring
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.backup.backup import write_backup

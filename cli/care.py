@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from ..actors.retention import Plan, Retention
+from ..actors.admin.retention import Plan, Retention
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import key_rotation

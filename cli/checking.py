@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..actors.planners import planner_for
-from ..actors.staff import Staff
+from ..actors.worker.registry import Staff
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.connection.address import find_server

@@ -10,9 +10,9 @@ from typing import TypeVar
 import click
 from msgspec import to_builtins
 
-from ..actors.devices.device import Device
-from ..actors.devices.items import PAIRING_SECONDS
-from ..actors.erasure import outwait_caches
+from ..actors.admin.erasure import outwait_caches
+from ..actors.sync.device import Device
+from ..actors.sync.items import PAIRING_SECONDS
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import embedded_files

@@ -48,7 +48,7 @@ def erase(invocation: Invocation, id: str | None, owner: str | None, *, yes: boo
 
 
 def _as_operator(invocation: Invocation, user: str) -> Json:
-    from ..actors.erasure import erase_user
+    from ..actors.admin.erasure import erase_user
     from ..actors.runtime import open_runtime
 
     home, settings = Home.from_environment(), invocation.settings(required=False)

@@ -3,10 +3,10 @@
 import secrets
 from collections.abc import Sequence
 
-from ..actors.agent import describe
-from ..actors.devices.device import Device, Outcome
-from ..actors.grants.giving import DAYS, Giver
+from ..actors.decisions.agent import describe
+from ..actors.grants.issue import DAYS, Giver
 from ..actors.runtime import passing_runtime
+from ..actors.sync.device import Device, Outcome
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.crypto.grants import Grant

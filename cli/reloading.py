@@ -8,7 +8,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from ..actors.runtime import Runtime
-from ..actors.staff import Staff
+from ..actors.worker.registry import Staff
 from ..base.errors import RemitError
 from ..broker.connection.address import ServerAddress
 from ..broker.home import Home

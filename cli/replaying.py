@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from ..actors.travel.replaying import replay_export
+from ..actors.time_travel.replaying import replay_export
 from ..base.errors import RemitError
 from ..events.ids import is_id
 from ..projections.audit.export_file import load_export

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 from msgspec import structs
 
-from ..actors.users import change_users, names_in_use, refuse_inheritance
+from ..actors.roster import change_users, names_in_use, refuse_inheritance
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment

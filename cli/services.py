@@ -175,12 +175,12 @@ async def start_runtime(
 async def start_worker(
     stack: AsyncExitStack, runtime: "Runtime", settings: Settings, agents: Sequence[str], name: str | None = None
 ) -> list[str]:
-    from ..actors.worker import Worker
+    from ..actors.worker.worker import Worker
 
     started = await stack.enter_async_context(Worker(runtime, settings, agents))
     names, about = list(started.agents), {}
     if name is not None:
-        from ..actors.grants.named import granted_work
+        from ..actors.grants.worker import granted_work
 
         named = await stack.enter_async_context(granted_work(runtime, started, Home.from_environment(), name))
         about = {"name": named.name, "fingerprint": named.fingerprint}

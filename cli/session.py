@@ -153,7 +153,7 @@ async def _start_services(
     runs: tuple[str, ...] | None,
     before_worker: Callable[[], Awaitable[None]],
 ) -> None:
-    from ..actors.users import difference
+    from ..actors.roster import difference
     from ..config.settings import Settings
     from . import services
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..actors.devices import sharing
+from ..actors.sync import sharing
 from ..base.errors import RemitError
 from ..broker.deployment import Deployment
 from .devices import own_link, tell, with_own_broker

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import structlog
 
-from ..actors.devices.device import Device
+from ..actors.sync.device import Device
 from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.connection.address import ServerAddress

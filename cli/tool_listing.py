@@ -3,8 +3,8 @@
 import sys
 from contextlib import redirect_stdout
 
-from ..actors.agent import Agent
-from ..actors.staff import Staff
+from ..actors.decisions.agent import Agent
+from ..actors.worker.registry import Staff
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..config.settings import Settings

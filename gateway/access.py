@@ -18,8 +18,8 @@ from . import requests, when
 from .fitting import Document, Listing
 
 if TYPE_CHECKING:
-    from ..actors.desk import Desk
-    from ..actors.tasks import Tasks
+    from ..actors.mission_service import Desk
+    from ..actors.task_repository import Tasks
 
 _SHOWN_TO_DECIDERS = ("id", "user", "agent", "state")
 

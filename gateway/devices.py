@@ -4,8 +4,8 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, ValidationError, convert, json, to_builtins
 
-from ..actors.devices.hub import Hub
-from ..actors.devices.items import MOST_PIECES
+from ..actors.sync.items import MOST_PIECES
+from ..actors.sync.server import Hub
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects

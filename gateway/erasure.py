@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, json
 
-from ..actors.erasure import erase_mission, erase_record, erase_user
+from ..actors.admin.erasure import erase_mission, erase_record, erase_user
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects

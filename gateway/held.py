@@ -1,6 +1,6 @@
 """The text that a guardrail holds. Its question does not repeat it, so it is taken from the task."""
 
-from ..actors.prompt import opening_of
+from ..actors.decisions.prompt import opening_of
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.ids import TaskId

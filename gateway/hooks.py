@@ -7,8 +7,8 @@ import time
 
 from aiohttp import web
 
-from ..actors.schedules.book import Book
 from ..actors.schedules.records import OnWebhook
+from ..actors.schedules.repository import Book
 from ..actors.schedules.triggers import Triggers, read_payload
 from ..base.errors import RemitError
 from ..events.ids import is_id, is_user

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ..actors.erasure import erase_record
+from ..actors.admin.erasure import erase_record
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..base.text import quoted

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import defstruct, json
 
-from ..actors.body import Body
+from ..actors.intake.body import Body
 from ..base.json import Json
 from .http_session import Session, SignIn
 from .verbs import HANDLERS

@@ -2,7 +2,7 @@
 
 import re
 
-from ..actors.erasure import erase_record
+from ..actors.admin.erasure import erase_record
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..events.edits import RecordId

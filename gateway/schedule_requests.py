@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, json, structs
 
-from ..actors.body import check_fields
-from ..actors.builtin import AskedLimits
-from ..actors.inputs import check_inputs, extract_files
+from ..actors.decisions.builtin_tools import AskedLimits
+from ..actors.decisions.inputs import check_inputs, extract_files
+from ..actors.intake.body import check_fields
 from ..actors.schedules import records as r
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ..actors.schedules import decisions
 from ..actors.schedules import records as r
-from ..actors.schedules.book import Book, Schedule, no_schedule
+from ..actors.schedules.repository import Book, Schedule, no_schedule
 from ..actors.schedules.slots import times_from
 from ..actors.schedules.triggers import slot_for
 from ..base.errors import DamagedError, RemitError, RemovedError

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from ..actors.retention import retaining
-from ..actors.schedules.book import Book
+from ..actors.admin.retention import retaining
+from ..actors.schedules.repository import Book
 from ..actors.schedules.scheduler import scheduling
 from ..broker.home import Home
 from ..broker.keys.tokens import Tokens

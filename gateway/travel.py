@@ -6,9 +6,9 @@ from typing import Annotated
 
 from msgspec import Meta, json
 
-from ..actors.travel.forking import Wish, check_is_as_wished
-from ..actors.travel.record import read_record
-from ..actors.travel.states import comparison, state_at
+from ..actors.time_travel.forking import Wish, check_is_as_wished
+from ..actors.time_travel.record import read_record
+from ..actors.time_travel.states import comparison, state_at
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.ids import ROOT, TaskId, checked_id

@@ -14,7 +14,7 @@ import aiohttp
 import structlog
 from msgspec import json
 
-from ..actors.owed import Notice
+from ..actors.messaging.outbox import Notice
 from ..actors.schedules.alarms import PAUSED_NOTICE
 from ..base.json import Json
 from ..broker import subjects

@@ -15,7 +15,7 @@ from ...events.crypto.grants import Grant
 from ...events.ids import SYSTEM, TaskId
 from ...events.trace import begin_trace
 from ...events.values import Limits
-from ..schedules.book import actor_of
+from ..schedules.repository import actor_of
 from ..schedules.slots import slot_at
 
 

@@ -8,7 +8,7 @@ from ...events.crypto.grants import Ending, EndingItem, Grant, GrantItem
 from ...events.crypto.identity import Identity
 from ...events.edits import RecordId
 from ...events.ids import is_id
-from ..devices import items as i
+from ..sync import items as i
 
 
 async def take_order(deployment: Deployment, identity: Identity, item: GrantItem | EndingItem) -> None:

@@ -8,7 +8,7 @@ from ...broker.stores.journal import Origin, replay
 from ...events.ids import SYSTEM
 from ...events.task import Task
 from ...events.types import UsageReported
-from .link import Link
+from .client import Link
 from .parts import tokens_of
 from .records import context_of, notes_of, report_of
 

@@ -16,9 +16,9 @@ from ...base.json import Json, parse_json
 from ...events.task import Task
 from ...tools.context import File
 from ...tools.output import ToolOutput
-from ..inputs import MAX_FILES
-from ..via import leaving
-from .link import MAX_BYTES, Link
+from ..decisions.hops import leaving
+from ..decisions.inputs import MAX_FILES
+from .client import MAX_BYTES, Link
 from .numbers import incoming, outgoing
 from .records import ENDS, RemoteState, Report, context_of
 

@@ -18,14 +18,14 @@ from ...events.change import Change
 from ...events.content import Plan, TaskResult, Text
 from ...events.definition import Card
 from ...events.task import Call, Task
-from ..budget import run_out
-from ..interview import MAX_QUESTION_CHARS
-from ..outcomes import end_task, next_question, remark_on
-from ..planning import Planner, plan_calls
-from ..situation import Situation
+from ..decisions.budget import run_out
+from ..decisions.context import Situation
+from ..decisions.outcomes import end_task, next_question, remark_on
+from ..decisions.planning import Planner, plan_calls
+from ..worker.tool_question import MAX_QUESTION_CHARS
+from .calls import Errands
 from .charging import charge_called_off, uncharged
-from .errands import Errands
-from .link import Link
+from .client import Link
 from .records import ANSWER, SEND, WAIT, Notes, Report, context_of, notes_of, report_of
 from .trust import fingerprint
 

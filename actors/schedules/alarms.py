@@ -12,10 +12,10 @@ from ...broker import subjects
 from ...broker.jetstream.mailbox import Delivery
 from ...broker.jetstream.streams import STALE_SECONDS, Streams
 from ...events.policy.rights import OWNER
-from ..owed import Notice
+from ..messaging.outbox import Notice
 from . import decisions
-from .book import Book, Schedule
 from .records import State
+from .repository import Book, Schedule
 from .runs import Runs, payload_part
 
 PAUSED_NOTICE = "schedule_paused"

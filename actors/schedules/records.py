@@ -4,7 +4,7 @@ from typing import Literal
 
 from ...base.json import Json
 from ...events.values import Value
-from ..builtin import AskedLimits
+from ..decisions.builtin_tools import AskedLimits
 
 Overlap = Literal["skip", "queue", "allow"]
 Missed = Literal["skip", "once", "all"]

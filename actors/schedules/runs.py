@@ -14,11 +14,11 @@ from ...events.task import Task
 from ...events.types import ProposalDecided, TaskHandedOver
 from ...events.values import FINAL_STATES
 from ...projections.views import Views
-from ..letters import Start
+from ..messaging.commands import Start
 from ..runtime import Runtime
 from . import decisions
-from .book import Book, Schedule, actor_of
 from .records import Payload, Run, State
+from .repository import Book, Schedule, actor_of
 
 _RESULT_CHARS = 4000
 _FEEDBACK_CHARS = 500

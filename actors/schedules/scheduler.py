@@ -15,8 +15,8 @@ from ...projections.views import Views
 from ..grants.watching import delete_ended_keys
 from ..runtime import Runtime
 from .alarms import Alarms
-from .book import Book
 from .records import END_ROUTE
+from .repository import Book
 from .runs import Runs
 from .triggers import Triggers
 

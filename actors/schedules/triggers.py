@@ -15,10 +15,10 @@ from ...broker.jetstream.mailbox import Delivery
 from ...events.ids import TaskId, is_id, is_user
 from ...events.task import Task
 from ...events.values import Limits
-from ..via import arriving
+from ..decisions.hops import arriving
 from . import decisions
-from .book import Book, Schedule, actor_of
 from .records import END_ROUTE, OnEnd, OnSubject, Payload, Run, State, subject_route
+from .repository import Book, Schedule, actor_of
 from .runs import Runs, payload_part, result_of
 
 MAX_PAYLOAD_BYTES = 64 * 1024

@@ -22,11 +22,11 @@ from ...events.values import ToolSpec, Value
 from ...tools.base import Run, Tool
 from ...tools.output import ToolOutput, to_output
 from ...tools.threads import run_guarded
-from ..outcomes import end_task
-from ..planning import Part, Planner, plan_calls
+from ..decisions.outcomes import end_task
+from ..decisions.planning import Part, Planner, plan_calls
 
 if TYPE_CHECKING:
-    from ..situation import Situation
+    from ..decisions.context import Situation
 
 
 class Invertible(Value, tag="invertible"):

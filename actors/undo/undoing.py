@@ -17,11 +17,11 @@ from ...events.ids import Actor, TaskId
 from ...events.policy.rights import EVERYTHING, Rights, User
 from ...events.task import Task
 from ...events.trace import begin_trace
-from ..builtin import narrowed
-from ..calls import arguments_of
-from ..letters import Start
-from ..owed import Mail
-from ..post import Post
+from ..decisions.builtin_tools import narrowed
+from ..decisions.calls import arguments_of
+from ..messaging.bus import Post
+from ..messaging.commands import Start
+from ..messaging.outbox import Mail
 from .inverse import Invertible, inverse_mission, part_for
 from .reverting import Reversal, Standing
 from .writes import Write, find_calls, find_records

@@ -15,8 +15,8 @@ from ...tools.context import valid_unicode
 from ...tools.workflow.function import tool_name
 from ...tools.workflow.graph import Node
 from ...tools.workflow.state import StateType, is_text
-from ..letters import FILES_NOTE, choice_among
-from ..outcomes import remark_on
+from ..decisions.outcomes import remark_on
+from ..messaging.commands import FILES_NOTE, choice_among
 
 
 @contextmanager

@@ -20,11 +20,11 @@ from ...tools.workflow.function import NodeTool
 from ...tools.workflow.graph import START, Edge, Node
 from ...tools.workflow.layout import Layout, follow, missing_at
 from ...tools.workflow.state import is_text
-from ..budget import run_out
-from ..citations import review
-from ..outcomes import end_task, next_question
-from ..planning import Planner, plan_calls
-from ..situation import Situation
+from ..decisions.budget import run_out
+from ..decisions.citations import review
+from ..decisions.context import Situation
+from ..decisions.outcomes import end_task, next_question
+from ..decisions.planning import Planner, plan_calls
 from .nodes import authors_code, calls_of, choices_of, chosen, update_of
 
 MAX_PARALLEL = 1024

@@ -10,7 +10,7 @@ from a2a.utils.errors import ContentTypeNotSupportedError, InvalidParamsError
 from google.protobuf.json_format import MessageToDict
 from msgspec import json
 
-from ...actors.inputs import MAX_FILES
+from ...actors.decisions.inputs import MAX_FILES
 from ...actors.remote.numbers import incoming
 from ...base.json import Json
 from ...tools.guarded_http import Allowed

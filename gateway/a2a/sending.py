@@ -8,7 +8,7 @@ from a2a.utils.errors import InvalidParamsError, TaskNotFoundError, UnsupportedO
 from google.protobuf.json_format import MessageToDict
 from msgspec import json
 
-from ...actors.body import read_fields
+from ...actors.intake.body import read_fields
 from ...base.json import Json
 from ...events.ids import is_id
 from ..front import Front

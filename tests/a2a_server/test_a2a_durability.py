@@ -8,7 +8,7 @@ from a2a.utils import errors
 from support.nats_server import NatsServer
 from support.team import KEY, Team, eventually
 
-from remit.actors.retention import Retention
+from remit.actors.admin.retention import Retention
 from remit.broker import subjects
 from remit.broker.backup.backup import write_backup
 from remit.events.crypto.signing import Roots

@@ -15,7 +15,7 @@ from support.model_server import call, say, to
 from support.nats_server import NatsServer
 from support.team import KEY, Team, eventually
 
-from remit.actors import restoring
+from remit.actors.admin import restore
 from remit.base.errors import RemitError
 from remit.broker import subjects
 from remit.broker.backup.archive import ArchiveWriter, Message, Opening, read_archive
@@ -101,8 +101,8 @@ async def restore_here(team, file, **options):
     home.write("deployment.key", KEY)
     connection = await connect(ServerAddress.from_url(team.server.url), name="test", forever=False)
     try:
-        backup = restoring.check_backup(file, WRAPPING)
-        return await restoring.restore(connection, home, backup, **{"replace": False, "moved": False} | options)
+        backup = restore.check_backup(file, WRAPPING)
+        return await restore.restore(connection, home, backup, **{"replace": False, "moved": False} | options)
     finally:
         await connection.close()
 
@@ -205,7 +205,7 @@ async def test_a_restore_overwrites_nothing_unasked_and_can_be_repeated(team, ot
         raise asyncio.CancelledError
 
     with monkeypatch.context() as patch, file.open("rb") as source:
-        patch.setattr(restoring, "apply_users", interrupted)
+        patch.setattr(restore, "apply_users", interrupted)
         with pytest.raises(asyncio.CancelledError):
             await restore_here(other, source)
     assert "has not finished" in await refused(other, "verify")
@@ -259,4 +259,4 @@ def test_every_cut_and_every_changed_byte_is_refused():
     spoiled += [whole[:n] + bytes([whole[n] ^ 1]) + whole[n + 1 :] for n in range(len(whole))]
     for data in spoiled:
         with pytest.raises(RemitError, match="backup"):
-            restoring.check_backup(io.BytesIO(data), WRAPPING)
+            restore.check_backup(io.BytesIO(data), WRAPPING)

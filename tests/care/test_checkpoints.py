@@ -5,7 +5,7 @@ from support.journals import Script, deployed
 from support.nats_server import NatsServer
 from support.team import KEY
 
-from remit.actors.retention import Retention
+from remit.actors.admin.retention import Retention
 from remit.broker.home import Home
 from remit.projections.audit.verify import checkpoint, verify
 

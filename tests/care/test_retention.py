@@ -8,7 +8,7 @@ from support.journals import Script, deployed
 from support.model_server import call, fail, say, to
 from support.team import eventually
 
-from remit.actors.retention import Retention
+from remit.actors.admin.retention import Retention
 from remit.base.errors import RemovedError
 from remit.broker import subjects
 from remit.broker.home import Home

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from remit.actors.agent import assemble
+from remit.actors.decisions.agent import assemble
 from remit.base.errors import RemitError
 from remit.config.agents import AgentSettings
 from remit.config.loading import load_function_tools, load_settings

@@ -7,7 +7,7 @@ from support.browser import console
 from support.devices import Fleet, named_worker
 from support.model_server import call, say
 
-from remit.actors.grants.giving import Giver
+from remit.actors.grants.issue import Giver
 from remit.broker.home import Home
 from remit.config.loading import load_settings
 from remit.gateway.serve import serving

@@ -6,7 +6,7 @@ from support.devices import Fleet, named_worker
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.actors.grants.giving import Giver
+from remit.actors.grants.issue import Giver
 
 AGENT = 'concurrency = 1\ntools = { busy = "auto", pay = "propose" }'
 TOOLS = """

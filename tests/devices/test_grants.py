@@ -13,9 +13,9 @@ from support.devices import Fleet, edit, load, named_worker, todo
 from support.model_server import call, say
 from support.team import KEY, eventually
 
-from remit.actors import erasure
-from remit.actors.devices import items
-from remit.actors.grants.giving import Giver
+from remit.actors.admin import erasure
+from remit.actors.grants.issue import Giver
+from remit.actors.sync import items
 from remit.base.errors import DamagedError, RemitError
 from remit.broker import subjects
 from remit.broker.deployment import stream_configs

@@ -1,6 +1,6 @@
 from support.devices import Fleet, edit, load, named_worker
 
-from remit.actors.grants.giving import Giver
+from remit.actors.grants.issue import Giver
 from remit.broker import subjects
 
 

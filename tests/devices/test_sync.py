@@ -11,10 +11,10 @@ from support.devices import ME, Fleet, edit, load, todo
 from support.model_server import say
 from support.team import eventually
 
-from remit.actors import erasure
-from remit.actors.devices import items
-from remit.actors.devices.collecting import Collector
-from remit.actors.devices.device import Device
+from remit.actors.admin import erasure
+from remit.actors.sync import items
+from remit.actors.sync.changes import Collector
+from remit.actors.sync.device import Device
 from remit.base.errors import RemitError
 from remit.broker import subjects
 from remit.broker.deployment import stream_configs

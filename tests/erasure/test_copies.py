@@ -8,7 +8,7 @@ from msgspec.json import encode
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.actors import erasure
+from remit.actors.admin import erasure
 from remit.actors.schedules.runs import Runs
 from remit.broker.stores.quotes import Quotes
 from remit.events.ids import TaskId

@@ -7,7 +7,7 @@ import pytest
 from support.model_server import call, say, to
 from support.team import eventually
 
-from remit.actors import erasure
+from remit.actors.admin import erasure
 from remit.broker import subjects
 from remit.broker.stores.blobs import Blobs
 from remit.broker.stores.records import Author

@@ -18,10 +18,10 @@ from support.model_server import call, fail, say, to
 from support.nats_server import NatsServer
 from support.team import KEY, Team, eventually
 
-from remit.actors.grants.giving import Giver
+from remit.actors.admin.retention import Retention
+from remit.actors.grants.issue import Giver
 from remit.actors.grants.receiving import take_order
-from remit.actors.post import Parcel
-from remit.actors.retention import Retention
+from remit.actors.messaging.bus import Parcel
 from remit.broker import subjects
 from remit.broker.keys.tokens import Tokens
 from remit.events.crypto.grants import Ending, EndingItem

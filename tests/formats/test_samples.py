@@ -8,8 +8,8 @@ import pytest
 from formats.sampling import CLERK, CLERK_SCRIPT, FOLDER, NOTE, OPEN_MISSION, shown
 from msgspec import json as stored_json
 
-from remit.actors.letters import AnyLetter
-from remit.actors.post import Parcel
+from remit.actors.messaging.bus import Parcel
+from remit.actors.messaging.commands import AnyLetter
 from remit.broker import subjects
 from remit.broker.backup.archive import Message, read_archive
 from remit.broker.keys.tokens import Tokens

@@ -16,7 +16,7 @@ from support.team import eventually
 
 import remit.client
 from remit import Client, RemitError
-from remit.actors.desk import Desk
+from remit.actors.mission_service import Desk
 from remit.actors.undo.writes import find_records
 from remit.broker.keys.tokens import Tokens
 from remit.events.ids import TaskId

@@ -11,8 +11,8 @@ from msgspec import to_builtins
 from support.model_server import call, fail, say, to
 from support.team import eventually
 
-from remit.actors import erasure
-from remit.actors.devices import items
+from remit.actors.admin import erasure
+from remit.actors.sync import items
 from remit.broker import subjects
 from remit.broker.stores.records import Author
 from remit.events.command_keys import KEYED_VERBS

@@ -3,7 +3,7 @@
 import pytest
 from support.model_server import call, say
 
-from remit.actors.travel.replaying import replay_export
+from remit.actors.time_travel.replaying import replay_export
 from remit.config.loading import load_settings
 from remit.events.policy.addresses import addresses_given, addresses_used
 from remit.projections.audit.export_file import load_export

@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.actors.worker import Worker
+from remit.actors.worker.worker import Worker
 from remit.base.errors import RemitError
 from remit.broker.home import Home
 from remit.broker.keys.tokens import Tokens

@@ -3,7 +3,7 @@ import json
 import pytest
 from support.model_server import call, say
 
-from remit.actors.erasure import erase_mission, erase_user
+from remit.actors.admin.erasure import erase_mission, erase_user
 from remit.base.errors import RemitError
 from remit.config.loading import load_function_tools, load_settings
 from remit.events.ids import Actor, TaskId

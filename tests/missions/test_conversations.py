@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from support.model_server import call, fail, say
 from support.team import eventually
 
-from remit.actors.recall import Recollection
-from remit.actors.retention import Retention
+from remit.actors.admin.retention import Retention
+from remit.actors.history import Recollection
 from remit.events.ids import TaskId
 from remit.events.types import TaskQueued
 
@@ -175,7 +175,7 @@ async def test_a_handoff_passes_the_conversation_on_for_good(team):
 
 
 async def test_a_queue_longer_than_what_is_kept_still_runs_in_order(team, monkeypatch):
-    monkeypatch.setattr("remit.actors.recall.KEPT", 2)
+    monkeypatch.setattr("remit.actors.history.KEPT", 2)
     team.configure({"a": TABLE}, TOOLS)
     team.scripts = {"a": by_last_message}
     await team.here()

@@ -6,7 +6,7 @@ import structlog
 from support.model_server import Answer, call, delta, fail, say, sse
 from support.team import eventually
 
-from remit.actors.body import read_fields
+from remit.actors.intake.body import read_fields
 from remit.base.errors import RemitError
 
 BAD_BODIES = {

@@ -11,7 +11,7 @@ from support.model_server import call, say, to
 from support.team import FINAL, KEY, eventually
 
 from remit.actors.runtime import open_runtime
-from remit.actors.worker import Worker
+from remit.actors.worker.worker import Worker
 from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
 from remit.config.loading import load_settings

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from support.model_server import call, say, to
 
-from remit.actors.users import apply_users
+from remit.actors.roster import apply_users
 from remit.config.loading import load_settings
 from remit.config.users import roster_of
 

@@ -1,6 +1,6 @@
 import random
 
-from remit.actors.shortening import fitted, tokens_of, within
+from remit.actors.decisions.shortening import fitted, tokens_of, within
 from remit.events.types import HistoryRecalled
 from remit.events.values import Message, Recalled, ToolCall
 

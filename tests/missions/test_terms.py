@@ -53,7 +53,7 @@ async def test_they_reach_follow_ups_that_are_published_at_once(team):
 
 
 async def test_a_mission_that_is_sent_again_lifts_nothing(team, monkeypatch):
-    monkeypatch.setattr("remit.actors.recall.KEPT", 0)  # The first turn's place is soon forgotten.
+    monkeypatch.setattr("remit.actors.history.KEPT", 0)  # The first turn's place is soon forgotten.
     await start(team)
     await team.submit("a", id="first", conversation="c")
     await team.completed("first")

@@ -1,6 +1,6 @@
 import pytest
 
-from remit.actors.citations import as_sources, review, texts_in
+from remit.actors.decisions.citations import as_sources, review, texts_in
 from remit.events import sources
 from remit.events.sources import Source
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 from support.web import Site
 
-from remit.actors.erasure import erase_user
+from remit.actors.admin.erasure import erase_user
 from remit.base.errors import RemitError
 from remit.cli import session
 from remit.cli.provider_commands import providers

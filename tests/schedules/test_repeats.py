@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.actors.schedules.book import Book
+from remit.actors.schedules.repository import Book
 
 
 async def test_a_request_with_a_key_has_its_effect_once(team):

@@ -6,7 +6,7 @@ import os
 import pytest
 from support.team import KEY, Process, eventually
 
-from remit.actors import erasure
+from remit.actors.admin import erasure
 from remit.actors.runtime import open_runtime
 from remit.base.errors import RemitError
 from remit.broker.connection.address import ServerAddress

@@ -5,10 +5,10 @@ import contextlib
 from support.nats_server import NatsServer
 from support.team import Team
 
-from remit.actors.devices.device import Device
-from remit.actors.grants.named import granted_work
+from remit.actors.grants.worker import granted_work
 from remit.actors.runtime import open_runtime
-from remit.actors.worker import Worker
+from remit.actors.sync.device import Device
+from remit.actors.worker.worker import Worker
 from remit.broker.connection.address import ServerAddress
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home

@@ -18,7 +18,7 @@ import nats
 from support.model_server import ModelServer, say
 
 from remit.actors.runtime import open_runtime
-from remit.actors.worker import Worker
+from remit.actors.worker.worker import Worker
 from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
 from remit.config.loading import load_settings

@@ -6,8 +6,8 @@ from support.answers import answer_open
 from support.model_server import call, say, to
 from support.team import eventually
 
-from remit.actors.retention import Retention
-from remit.actors.travel.replaying import replay_export
+from remit.actors.admin.retention import Retention
+from remit.actors.time_travel.replaying import replay_export
 from remit.config.loading import load_settings
 from remit.events.ids import TaskId
 from remit.projections.audit.export_file import load_export

@@ -1,0 +1,127 @@
+"""Applies the commands and timers of every agent's tasks. It needs no agent's code, so any process does it."""
+
+import contextlib
+import itertools
+import time
+from typing import TypeVar
+
+import structlog
+from msgspec import MsgspecError, Struct, ValidationError, json
+
+from ..base.errors import DamagedError, RemitError
+from ..broker.deployment import Deployment
+from ..broker.jetstream.mailbox import Delivery
+from ..broker.stores.journal import Head, Origin
+from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
+from ..events.types import DamageFound
+from .messaging.bus import Parcel, Post
+from .messaging.commands import Answer, ChildEnded, Decide, Fund, Letter, Retry, Start, Stop, Tick, ToolReported
+from .messaging.live import Live
+from .messaging.outbox import Mail
+from .task_repository import Tasks
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+_CHILDREN_IN_TRANSIT = 8
+_REFUSALS = ("conflict", "not_found", "bad_request", "unsealable")
+_COMMANDS: dict[type, str] = {Decide: "a decision", Answer: "an answer", Fund: "a top-up", Retry: "a retry"}
+
+
+class _AnyVersion(Struct):
+    v: int
+
+
+async def decode_message(delivery: Delivery, kind: type[T]) -> T | None:
+    """Drops what is no message of Remit's, and leaves one of a later format to a process that knows it."""
+    try:
+        version = json.decode(delivery.data, type=_AnyVersion).v
+    except (MsgspecError, UnicodeError, RecursionError):
+        log.warning("dropped an unreadable message", sequence=delivery.sequence)
+        await delivery.ack()
+        return None
+    with contextlib.suppress(ValidationError):
+        if version == 1:
+            return json.decode(delivery.data, type=kind)
+    raise RemitError("newer_format", "a message was written by a newer Remit: upgrade this one")
+
+
+class Control:
+    def __init__(self, deployment: Deployment, tasks: Tasks, post: Post, live: Live) -> None:
+        self._deployment, self._tasks, self._post, self._live = deployment, tasks, post, live
+
+    async def handle(self, delivery: Delivery) -> None:
+        if (parcel := await decode_message(delivery, Parcel)) is None:
+            return
+        if (wait := parcel.due / 1e6 - time.time()) > 0:
+            await delivery.again_in(wait + 0.001)
+            return
+        structlog.contextvars.bind_contextvars(mission=parcel.to.mission, task=parcel.to.task)
+        matched, letter = True, None
+        try:
+            letter = await self._post.open(parcel)
+            matched = letter is not None and await self.apply(parcel.to, letter, parcel.id, again=delivery.count > 1)
+        except DamagedError as error:
+            await self.report_damage(parcel.to, error)
+        except RemitError as error:
+            if error.code not in _REFUSALS:
+                raise
+            # Its sender was told. But an earlier handler may have applied it and died, with messages still owed.
+            log.debug("a command had no effect", code=error.code)
+            if (grant := self._deployment.keys.grant) and (what := _COMMANDS.get(type(letter))):
+                # Its sender is a device, which has long had its answer. The audit is not sealed.
+                grants = await self._deployment.keys.grants(parcel.to.user)
+                await grants.note(grant.id, f"{what} for mission {parcel.to.mission}", "it no longer applies")
+            await self._tasks.transact(parcel.to, lambda _: None, SYSTEM, parcel.id)
+            matched = error.code != "not_found"
+        await (delivery.ack() if matched else delivery.drop())
+
+    async def apply(self, to: TaskId, letter: Letter, cause: str, *, again: bool = False) -> bool:
+        """Only for a command that rests in a mailbox, unacknowledged, until this returns.
+
+        False if the journal may not yet have shown what it is about.
+        """
+        likely_new = isinstance(letter, Start)
+        change = await self._tasks.transact(to, letter.decide, letter.actor, cause, again=again, likely_new=likely_new)
+        return bool(change.events or not isinstance(letter, ChildEnded | ToolReported | Tick) or change.task.end)
+
+    async def report_damage(self, id: TaskId, error: DamagedError) -> None:
+        """Nothing can follow a damaged commit, so the finding goes on the mission's notices. The mission stops."""
+        log.error("a task is damaged", position=error.position)
+        await self._note(id.relative(NOTICES), DamageFound(error.task, error.position, error.message))
+        if id.task == ROOT:
+            self._live.state(id, "failed")
+        await self._stop(id.relative(ROOT), Stop(SYSTEM, error.message, "failed", error.code))
+        await self._stop_children(id)
+
+    async def _stop(self, id: TaskId, stop: Stop) -> bool:
+        """False if there is no such task."""
+        try:
+            task = await self._tasks.load(id)
+        except DamagedError:
+            await self._stop_children(id)
+            return True
+        if task and not task.end:
+            await self._post.send(Mail(f"damaged {id}", id, task.agent, stop))
+        return task is not None
+
+    async def _stop_children(self, damaged: TaskId) -> None:
+        """A damaged task cannot say who its children are, so they are found by their numbers."""
+        stop, missing = Stop(SYSTEM, "its parent task is damaged"), 0
+        for number in itertools.count(1):
+            missing = 0 if await self._stop(damaged.relative(f"{damaged.task}-{number}"), stop) else missing + 1
+            if missing == _CHILDREN_IN_TRANSIT:
+                return
+
+    async def _note(self, notices: TaskId, found: DamageFound) -> None:
+        journal = self._deployment.journal
+        if (key := await self._deployment.keys.for_mission(notices.user, notices.mission)) is None:
+            return
+        origin = Origin(SYSTEM, f"damaged {found.task}", "", 0, "")
+        while True:
+            entries = await journal.read(notices, key)
+            head = entries[-1].head if entries else Head()
+            if any(found in entry.events for entry in entries):
+                return
+            if await journal.append(notices, head, key, origin, journal.tick(head), [found]):
+                return

@@ -1,0 +1,154 @@
+"""An agent as a worker runs it: its definition, with the tools, guardrails and model behind it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec import json
+from msgspec.structs import replace
+
+from ...config.rules import approvers_of, rule_for_tool, rules_for_delegates, rules_for_handoffs
+from ...config.settings import LimitSettings, Settings
+from ...config.users import cleaned, narrowing
+from ...events.content import Skill
+from ...events.definition import Card, Definition, OfferedTool, Price, version_of
+from ...events.ids import Actor, agent_actor
+from ...events.policy.rules import DENY, Rule
+from ...events.values import MILLIONTHS, Limits, Phase, estimate_tokens
+from ...llm.model import Model
+from ...llm.settings import ModelSettings
+from ...tools.base import Tool
+from ...tools.guardrail import Guard
+from .builtin_tools import ASK, DELEGATE, FIND_AGENTS, HANDOFF
+from .planning import Planner
+
+_WHOLE_RESULT = 10_000_000
+
+
+@dataclass(frozen=True)
+class Agent:
+    definition: Definition
+    card: Card
+    tools: Mapping[str, Tool]
+    """All of the worker's, those that this agent is denied too."""
+    rules: Mapping[str, Rule]
+    guards: tuple[Guard, ...]
+    model: Model | None
+    planner: Planner | None = None
+    """Chooses its steps, where it has no model."""
+    parts: dict[str, "Agent"] = field(default_factory=dict[str, "Agent"])
+    """Shared by the agent and all its parts."""
+
+    @property
+    def name(self) -> str:
+        return self.card.name
+
+    @cached_property
+    def actor(self) -> Actor:
+        return agent_actor(self.card.name, self.card.version)
+
+    @cached_property
+    def phases(self) -> frozenset[Phase]:
+        """Those in which it has a guardrail."""
+        return frozenset(phase for guard in self.guards for phase in guard.phases)
+
+    @cached_property
+    def untrusted_tools(self) -> frozenset[str]:
+        return frozenset(tool.spec.name for tool in self.definition.tools if tool.untrusted)
+
+    @cached_property
+    def fixed_tokens(self) -> int:
+        """An estimate of what every one of its prompts holds."""
+        definition = self.definition
+        offered = [ASK, definition.delegate, definition.find_agents, *(tool.spec for tool in definition.tools)]
+        offered += [definition.handoff] if definition.handoff else []
+        schemas = (json.encode(each.output_schema) for each in (definition, *definition.skills))
+        return estimate_tokens(definition.system + (json.encode(offered) + max(schemas, key=len)).decode())
+
+
+def describe(name: str, settings: Settings) -> Card:
+    """The agent's entry, without its version and tools: those need its code loaded."""
+    agent = settings.agents[name]
+    return Card(
+        name=name,
+        version="",
+        description=agent.description,
+        limits=_limits(settings.limits),
+        input_schema=agent.input_schema,
+        output_schema=agent.output_schema,
+        delegates=tuple(name for name, rule in rules_for_delegates(agent).items() if rule.policy != "deny"),
+        skills=tuple(Skill(name, s.description, s.input_schema, s.output_schema) for name, s in agent.skills.items()),
+        responsible=agent.responsible.strip(),
+        contact=agent.contact.strip(),
+        scopes=narrowing(agent.scopes),
+        handoffs=tuple(rules_for_handoffs(agent)),
+        a2a=agent.a2a,
+        mcp=agent.mcp,
+    )
+
+
+def assemble(
+    name: str,
+    settings: Settings,
+    tools: Mapping[str, Tool],
+    guards: tuple[Guard, ...],
+    mind: Model | Planner,
+    preamble: str = "",
+) -> Agent:
+    agent, card = settings.agents[name], describe(name, settings)
+    model, planner = (None, mind) if isinstance(mind, Planner) else (mind, None)
+    if planner:
+        card, tools = planner.describe(card), {**tools, **{tool.name: tool for tool in planner.tools}}
+    used = [settings.models[each] for each in (agent.model, *settings.models[agent.model].fallbacks)] if model else []
+    models = [(f"{each.provider}/{each.model}", _price(each)) for each in used]
+    rules = {name: rule_for_tool(agent, tool) for name, tool in tools.items()}
+    distrusted = set(cleaned(agent.untrusted))
+
+    def offer(tool: Tool) -> OfferedTool:
+        untrusted = tool.untrusted or not distrusted.isdisjoint(("*", tool.name, f"group:{tool.group}"))
+        return OfferedTool(
+            tool.spec, tool.effect, rules[tool.name], untrusted, tool.scopes, tool.output_schema, tool.group, tool.cites
+        )
+
+    offered = tuple(tool for tool in dict.fromkeys([*agent.tools, *tools]) if rules.get(tool, DENY).policy != "deny")
+    definition = Definition(
+        name=name,
+        system=f"{preamble}\n\n{agent.instructions}".replace("\r\n", "\n").strip(),
+        models=tuple(model for model, _ in models),
+        max_output_tokens=model.max_output_tokens if model else 0,
+        result_chars=_WHOLE_RESULT if agent.workflow else agent.result_chars,
+        tools=tuple(offer(tools[tool]) for tool in offered),
+        ask=ASK,
+        delegate=DELEGATE if card.delegates else None,
+        find_agents=FIND_AGENTS if any(target.startswith("skill:") for target in card.delegates) else None,
+        delegates=rules_for_delegates(agent),
+        output_schema=agent.output_schema,
+        skills=card.skills,
+        context_window=model.context_window if model else None,
+        proposal_seconds=agent.proposal_seconds,
+        prices={model: price for model, price in models if price},
+        scopes=card.scopes,
+        approvers=approvers_of(agent),
+        after_untrusted=agent.after_untrusted,
+        guardrails={guard.name: guard.options for guard in guards},
+        daily_tokens=agent.daily_tokens,
+        planner=planner.identity if planner else None,
+        handoff=HANDOFF if card.handoffs else None,
+        handoffs=rules_for_handoffs(agent),
+        research_first=agent.research_first,
+    )
+    listed = tuple(tool for tool in offered if not tools[tool].is_part_of_agent)
+    card = replace(card, version=version_of(definition), tools=listed)
+    return Agent(definition, card, tools, rules, guards, model, planner)
+
+
+def _limits(given: LimitSettings) -> Limits:
+    cost = None if given.cost is None else round(given.cost * MILLIONTHS)
+    return Limits(given.hops, given.tasks, given.steps, given.tokens, cost, given.seconds, given.on_budget == "wait")
+
+
+def _price(model: ModelSettings) -> Price | None:
+    if model.input_price is None or model.output_price is None:
+        return None
+    cached = model.input_price if model.cached_price is None else model.cached_price
+    return Price(model.input_price, model.output_price, cached)

@@ -1,0 +1,222 @@
+"""The reasoning loop as pure decisions: what to ask the model, and what its reply leads to."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from ...base.errors import RemitError
+from ...base.json import Json, parse_answer
+from ...base.json_schema import violation
+from ...events import types as e
+from ...events.change import Change
+from ...events.content import TaskResult, Text
+from ...events.fold import shortened
+from ...events.policy.rights import Rights
+from ...events.task import Task, Turn
+from ...events.values import Reply
+from ...llm.model import Completion
+from ...tools.base import RESERVED_NAMES
+from .agent import Agent
+from .budget import prompt_tokens, request_within_budget, reservation, run_out
+from .calls import dispatch
+from .citations import review, texts_in
+from .context import Situation
+from .guardrails import check_of, record, rulings_of, screen_prompt
+from .initial_calls import MAX_OPENING_CALLS, opening_calls
+from .outcomes import block_task, end_if_overdue, end_task
+from .planning import plan_calls
+from .shortening import fitted
+
+MAX_CALLS = 256
+_CORRECTIONS = 3
+_CORRECTION_TOKENS = 1000
+_SHORTEST_RESULT = 200
+
+
+def advance(change: Change, situation: Situation) -> None:
+    """Starts all that can start now."""
+    if change.task.end or change.task.request or end_if_overdue(change):
+        return
+    try:
+        Rights(change.id.user, situation.user, ()).check_agent(situation.agent.name)
+    except RemitError as error:
+        end_task(change, "failed", error.code, error.message)
+        return
+    while _goes_on(change):
+        dispatch(change, situation)
+        if not _goes_on(change) or any(call.status != "finished" for call in change.task.calls):
+            return
+        if (part := change.task.start.part) and part not in situation.agent.parts:
+            end_task(change, "failed", "graph_changed", f"the workflow changed under this run: node '{part}' is gone")
+        elif planner := situation.agent.planner:
+            planner.go_on(change, situation)
+        elif change.task.turn or not _open(change, situation.agent):
+            _request(change, situation)
+            return
+
+
+def _open(change: Change, agent: Agent) -> bool:
+    if len(calls := opening_calls(change.task, agent.definition)) > MAX_OPENING_CALLS:
+        end_task(change, "rejected", "too_large", f"the inputs refer to more than {MAX_OPENING_CALLS} things to read")
+    elif calls:
+        plan_calls(change, calls, known={*agent.tools, "handoff"}, step=0)
+    return bool(calls)
+
+
+def conclude(change: Change, agent: Agent) -> None:
+    """Takes a reply without calls as the answer, once no guardrail holds it."""
+    turn = change.task.turn
+    if turn and not turn.calls and turn.correction is None and _goes_on(change):
+        _take_answer(change, agent, turn)
+
+
+def take_reply(change: Change, situation: Situation, completion: Completion) -> None:
+    agent, step, reply, usage = situation.agent, change.task.steps + 1, completion.reply, completion.usage
+    price = agent.definition.prices.get(f"{completion.provider}/{completion.model}")
+    cost = price.of(usage) if price else 0
+    if len(reply.calls) > MAX_CALLS:
+        message = f"the model asked for {len(reply.calls)} calls in one step; the limit is {MAX_CALLS}"
+        change.add(e.ModelFailed(step, "too_many_calls", usage.tokens, Text(message), completion.model, cost))
+        end_task(change, "failed", "too_many_calls", message)
+        return
+    rulings, blocked = [], ""
+    if "after_model" in agent.phases:
+        check = check_of(change.task, "after_model", step, reply.text)
+        (screening,) = situation.screened([check])
+        rulings, blocked = rulings_of(screening, check, "", agent.definition.approvers), screening.blocked
+        if blocked:
+            reply = Reply()
+        elif screening.text != reply.text:
+            reply = replace(reply, text=screening.text, extra=None)  # Its reasoning may hold what was redacted.
+    # A name that the model made up is content, so it stays out of the clear part.
+    tools = tuple(call.name if call.name in agent.tools or call.name in RESERVED_NAMES else "" for call in reply.calls)
+    change.add(
+        e.ModelReplied(step, completion.model, completion.provider, completion.finish, usage, tools, reply, cost)
+    )
+    record(change, rulings)
+    if blocked:
+        block_task(change, blocked)
+
+
+def take_failure(change: Change, agent: Agent, error: RemitError) -> None:
+    task = change.task
+    change.add(
+        e.ModelFailed(task.steps + 1, error.code, 0, Text(error.message), task.request.model if task.request else "")
+    )
+    # The provider's count is the truth, and the estimate was too low by an unknown amount.
+    if error.code != "context_overflow" or not _shorten(change, agent, prompt_tokens(change.task, agent) * 3 // 5):
+        end_task(change, "failed", error.code, error.message)
+
+
+def _goes_on(change: Change) -> bool:
+    return not (change.task.end or change.task.holds)
+
+
+def _request(change: Change, situation: Situation) -> None:
+    agent = situation.agent
+    if change.task.steps >= (steps := change.task.limits.steps):
+        run_out(change, "step_limit", f"{agent.name} reached the limit of {steps} steps")
+        return
+    screen_prompt(change, situation)
+    if not _goes_on(change):
+        return
+    task, definition = change.task, agent.definition
+    configured = definition.context_window and definition.context_window - definition.max_output_tokens
+    window = min(filter(None, (configured, task.window)), default=None)
+    if window and (tokens := prompt_tokens(task, agent)) > window and not _shorten(change, agent, window):
+        message = f"the prompt needs about {tokens} tokens, and even shortened does not fit the {window} available"
+        end_task(change, "failed", "context_overflow", message)
+    else:
+        request_within_budget(change, agent)
+
+
+def _shorten(change: Change, agent: Agent, window: int) -> bool:
+    """The conversation so far gives way first, but keeps an eighth of the window while the task's own steps can."""
+    for least in (window // 8, 0):
+        # Some room is won in advance, so that the start of the prompt stays cacheable for a few steps.
+        excess = prompt_tokens(change.task, agent) - window * 3 // 4
+        if _shorten_recalled(change, excess, least) and prompt_tokens(change.task, agent) <= window:
+            return True
+        if _shorten_steps(change, agent, window):
+            return True
+    return False
+
+
+def _shorten_steps(change: Change, agent: Agent, window: int) -> bool:
+    """Leaves out whole steps, oldest first, so calls and results stay paired. Then it cuts the last results."""
+    if (task := change.task).turn is None:
+        return False
+    excess, first_step = prompt_tokens(task, agent) - window * 3 // 4, task.turn.step
+    for turn in task.history:
+        if excess <= 0:
+            first_step = turn.step
+            break
+        excess -= turn.tokens
+    chars: int | None = None
+    while prompt_tokens(shortened(task, first_step, chars), agent) > window:
+        if first_step < task.turn.step:
+            first_step += 1
+            continue
+        chars = (chars or max((len(call.result.text) for call in task.calls), default=0)) * 3 // 4
+        if chars < _SHORTEST_RESULT:
+            return False
+    change.add(e.HistoryShortened(first_step, window, chars))
+    return True
+
+
+def _shorten_recalled(change: Change, excess: int, least: int) -> bool:
+    if (recalled := change.task.recalled) is None:
+        return False
+    shorter = fitted(recalled, max(sum(each.tokens for each in recalled.tasks) - excess, least))
+    if shorter != recalled:
+        change.add(shorter)
+    return shorter != recalled
+
+
+def _take_answer(change: Change, agent: Agent, turn: Turn) -> None:
+    text, data, truncated = turn.reply.text, None, turn.finish == "length"
+    if turn.finish == "refusal":
+        end_task(change, "failed", "model_refused", "the model refused to answer")
+        return
+    if truncated and not text.strip():
+        limit = agent.definition.max_output_tokens
+        end_task(change, "failed", "output_limit", f"the model used its {limit} max_output_tokens before it answered")
+        return
+    if (schema := agent.definition.schema_for(change.task.start.content.skill)) is not None:
+        try:
+            data = _structured(text, schema)
+        except RemitError as error:
+            if change.task.corrections >= _CORRECTIONS:
+                end_task(change, "failed", "invalid_output", error.message)
+            else:
+                change.add(e.OutputRefused(Text(f"Refused: {error.message}. Answer again, with the JSON alone.")))
+            return
+    task, citations = change.task, ()
+    if task.sources or any(tool.cites for tool in agent.definition.tools):
+        found = review(
+            text if schema is None else "\n".join(texts_in(data)), task.sources, task.start.content.objective
+        )
+        if found.problems and _may_correct(task, agent):
+            change.add(e.OutputRefused(Text(_correction(found.problems)), citations=True))
+            return
+        text, citations = found.text if schema is None else text, tuple(found.citations)
+    result = TaskResult(text, data, tuple(task.artifacts.values()), truncated, citations=citations)
+    change.add(e.TaskEnded("completed", content=result))
+
+
+def _may_correct(task: Task, agent: Agent) -> bool:
+    """Once, and only within the limits: a marked answer is better than a failed task."""
+    has_step = task.steps < task.limits.steps
+    return not task.citations_refused and has_step and task.affords(*reservation(task, agent, _CORRECTION_TOKENS))
+
+
+def _correction(problems: list[str]) -> str:
+    listed = "".join(f"\n- {problem}" for problem in problems)[: _CORRECTION_TOKENS * 2]
+    return f"These citations failed their check:{listed}\nGive the whole answer again, with them corrected or left out."
+
+
+def _structured(text: str, schema: Json) -> Any:
+    data = parse_answer(text, "the answer")
+    if problem := violation(schema, data):
+        raise RemitError("invalid_output", f"the answer does not fit the output schema: {problem}")
+    return data

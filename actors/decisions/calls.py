@@ -1,0 +1,158 @@
+"""What becomes of each call a model asks for. Rights and policy are applied here and nowhere else."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec import json, to_builtins
+
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json, parse_json
+from ...base.text import quoted
+from ...events import types as e
+from ...events.change import Change
+from ...events.content import Arguments, Asked
+from ...events.definition import matches
+from ...events.policy.rights import EVERYTHING
+from ...events.policy.rules import Rule
+from ...events.task import Call, Task
+from ...tools.base import Tool
+from ...tools.guardrail import Check
+from .builtin_tools import Ask, Delegate, FindAgents, Handoff, read_as
+from .context import NeedsScreeningError, Situation
+from .delegation import check_delegation, delegate
+from .distrust import distrust, made_up_in
+from .guardrails import screen_call
+from .handoff import check_handoff, hand_off
+from .outcomes import finish_call, next_question
+
+T = TypeVar("T")
+
+_OUTCOMES: dict[str, e.Outcome] = {"denied": "denied", "forbidden": "denied", "refused": "refused"}
+_OUTCOMES |= {"blocked": "blocked"}
+_MOST_FOUND = 10
+
+
+def dispatch(change: Change, situation: Situation) -> None:
+    """Takes up each new call. An approved one passes the same checks again, as they are today."""
+    delegations: list[tuple[Call, Delegate]] = []
+    unscreened: list[Check] = []
+    for call in change.task.calls:
+        try:
+            if call.status in ("new", "approved") and (wanted := take_up(change, situation, call)):
+                delegations.append((call, wanted))
+        except NeedsScreeningError as needed:
+            unscreened += needed.checks
+    if unscreened:
+        raise NeedsScreeningError(unscreened)
+    # Those that still wait for approval have a claim on the budget too.
+    sharing = len(delegations) + sum(c.tool == "delegate" and c.status == "proposed" for c in change.task.calls)
+    for done, (call, wanted) in enumerate(delegations):
+        delegate(change, situation.agent, call, wanted, sharing - done, made_up_in(change.task, situation, wanted))
+
+
+def take_up(change: Change, situation: Situation, call: Call) -> Delegate | None:
+    """Returns a delegation that may go ahead, which waits for the others of its step to be counted."""
+    try:
+        if call.tool == "ask":
+            asked = read_as(Ask, arguments_of(call), "bad_arguments", "bad arguments for ask")
+            choices = planner.choices_for(change.task, call) if (planner := situation.agent.planner) else ()
+            change.add(e.QuestionAsked(call.id, next_question(change.task), Asked(asked.question, choices)))
+        elif call.tool == "find_agents" and situation.agent.definition.find_agents:
+            query = read_as(FindAgents, arguments_of(call), "bad_arguments", "bad arguments for find_agents").skill
+            found = [peer for peer in change.task.peers if matches(peer, query)][:_MOST_FOUND]
+            finish_call(change, call, "ok", json.encode(found).decode() if found else "No agent matches.")
+        elif call.tool == "delegate":
+            return _permitted(change, situation, call, Delegate, check_delegation)
+        elif call.tool == "handoff" and situation.agent.definition.handoff:
+            if wanted := _permitted(change, situation, call, Handoff, check_handoff):
+                hand_off(change, situation.agent, call, wanted)
+        else:
+            _take_up_tool(change, situation, call)
+    except RemitError as error:
+        finish_call(change, call, _OUTCOMES.get(error.code, "invalid"), error.message)
+    return None
+
+
+def arguments_of(call: Call) -> Json:
+    if call.arguments is not None:
+        return call.arguments
+    return parse_json(call.request.arguments, f"the text of the arguments for {call.tool}")
+
+
+def _take_up_tool(change: Change, situation: Situation, call: Call) -> None:
+    agent = situation.agent
+    if (tool := agent.tools.get(call.tool)) is None:
+        offered = [*agent.card.tools, "ask", *(["delegate"] if agent.card.delegates else [])]
+        name = call.request.name
+        raise RemitError("unknown_tool", f"there is no tool {quoted(name)}; {suggestion(name, offered)}")
+    if (rule := agent.rules[tool.name]).policy == "deny":
+        raise RemitError("denied", f"{agent.name} may not use {tool.name}: its policy denies it")
+    _check_rights(change, situation, tool)
+    tool = tool.for_user(situation.user, change.now)
+    arguments = tool.validate(arguments_of(call))
+    screened, reason = screen_call(change, situation, call, arguments)
+    if screened != arguments:
+        arguments = tool.validate(screened)
+    reason = distrust(change, situation, call, tool, arguments) or reason
+    if tool.effect != "read" and change.task.start.content.fork:
+        reason = "; ".join(filter(None, ("it is a write in a fork, whose origin may have made it already", reason)))
+    judged = tool.with_defaults(arguments) if rule.propose_if or rule.deny_if else arguments
+    if _may_run(change, situation, call, rule, arguments, judged, reason):
+        change.add(e.CallStarted(call.id, tool.name, tool.effect, call.attempt + 1))
+
+
+def _check_rights(change: Change, situation: Situation, tool: Tool) -> None:
+    rights = situation.rights(change.task)
+    if not tool.is_part_of_agent:
+        rights.check_tool(tool.name, tool.group)
+    if tool.effect != "read":
+        rights.check_write(tool.name)
+    if tool.scopes and EVERYTHING not in (allowed := rights.data_scopes(situation.agent.definition.scopes)):
+        for scope in tool.scopes:
+            if scope not in allowed:
+                has = ", ".join(sorted(allowed)) or "none"
+                raise RemitError("forbidden", f"{tool.name} needs the data scope {scope}, and this task has: {has}")
+
+
+def _permitted(
+    change: Change,
+    situation: Situation,
+    call: Call,
+    kind: type[T],
+    check: Callable[[Task, Situation, T], tuple[T, Rule]],
+) -> T | None:
+    """A delegation or a handoff, unless it must wait for approval."""
+
+    def checked(arguments: Json) -> tuple[T, Rule, Json]:
+        wanted = read_as(kind, arguments, "bad_arguments", f"bad arguments for {call.tool}")
+        wanted, rule = check(change.task, situation, wanted)
+        return wanted, rule, to_builtins(wanted)
+
+    wanted, rule, shown = checked(arguments_of(call))
+    screened, reason = screen_call(change, situation, call, shown)
+    if screened != shown:
+        wanted, rule, shown = checked(screened)
+    return wanted if _may_run(change, situation, call, rule, shown, shown, reason) else None
+
+
+def _may_run(
+    change: Change, situation: Situation, call: Call, rule: Rule, arguments: Json, judged: Json, reason: str
+) -> bool:
+    """`judged` is what the rule's conditions look at. A `reason` calls for approval whatever the rule says."""
+    task, agent = change.task, situation.agent
+    policy, condition = rule.apply(judged)
+    if policy == "deny":
+        given = quoted(judged.get(condition.path[0])) if condition else ""
+        raise RemitError("denied", f"{agent.name} may not use {call.tool} where {condition}; it was given {given}")
+    # A redaction has taken the approval away, and one that other people gave does not count for these.
+    current = task.call(call.id) or call
+    if (policy == "auto" and not reason) or current.approval == rule.approvers:
+        return True
+    seconds = agent.definition.proposal_seconds
+    expires = None if seconds is None else change.now + int(seconds * 1e6)
+    repeat = "this call was started before, and may have taken effect" if call.attempt else ""
+    reason = "; ".join(filter(None, (repeat, condition and str(condition), reason)))
+    content = Arguments(arguments, task.turn.reply.text if task.turn else "", reason)
+    proposal = f"{task.id.task}.p{len(task.proposals) + 1}"
+    change.add(e.CallProposed(call.id, call.tool, proposal, expires, content, rule.approvers))
+    return False

@@ -1,0 +1,40 @@
+"""Calls that are made before a model's first step. Their results become part of its first message."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...base.json import Json
+from ...events.definition import Definition
+from ...events.task import Task
+from ...tools.memory.names import GROUP, READ_NOTES
+from ...tools.records.schema import MODULE_NAME
+from ...tools.records.tools import MAX_LIMIT
+
+MAX_OPENING_CALLS = 100
+_QUERY_CHARS = 2000
+
+
+def opening_calls(task: Task, definition: Definition) -> list[tuple[str, Json]]:
+    if task.recalled and task.recalled.handed_to:
+        return [("handoff", {"agent": task.recalled.handed_to[0]})]
+    given, pattern = task.start.content, definition.research_first
+    objective = given.objective[:_QUERY_CHARS]
+    researches = pattern is True or (pattern and re.search(pattern, objective, re.IGNORECASE))
+    notes = [(READ_NOTES, {}) for tool in definition.tools if (tool.group, tool.spec.name) == (GROUP, READ_NOTES)]
+    return [*notes, *_references(given.inputs), *([("research", {"query": objective})] if researches else [])]
+
+
+def _references(value: Any) -> Iterator[tuple[str, Json]]:
+    match value:
+        case {"server": str(server), "resource": str(uri)} if len(value) == 2:
+            yield f"{server.strip()}_read_resource", {"uri": uri.strip()}
+        case {"record": str(record)} if len(value) == 1:
+            name, slash, id = record.partition("/")
+            if MODULE_NAME.fullmatch(module := name.strip().lower()):
+                yield (f"{module}_get", {"id": id}) if slash else (f"{module}_list", {"limit": MAX_LIMIT})
+        case dict() | list():
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from _references(item)
+        case _:
+            pass

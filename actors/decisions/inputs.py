@@ -1,0 +1,84 @@
+"""A task's inputs: any JSON, in which `{"file": ...}` stands for a file."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from ...base.errors import RemitError, suggestion
+from ...base.json_schema import violation
+from ...base.text import quoted
+from ...events.content import Peer
+from ...events.definition import Card
+from ...events.values import FileRef
+from ...tools.context import File
+from .builtin_tools import Words, read_as
+
+MAX_FILES = 100
+
+
+class _GivenFile(Struct, forbid_unknown_fields=True):
+    name: Words
+    text: str | None = None
+    base64: str | None = None
+    media_type: str = ""
+
+
+def check_inputs(agent: Card | Peer, skill: str, inputs: Any) -> None:
+    """A skill's own schema takes the place of the agent's."""
+    skills = {found.name: found.input_schema for found in agent.skills}
+    if skill and skill not in skills:
+        raise RemitError("unknown_skill", f"{agent.name} has no skill {quoted(skill)}; {suggestion(skill, skills)}")
+    schema = agent.input_schema if skills.get(skill) is None else skills[skill]
+    if schema is not None and (problem := violation(schema, {} if inputs is None else inputs)):
+        raise RemitError("bad_inputs", f"the inputs do not fit the schema of {skill or agent.name}: {problem}")
+
+
+def extract_files(inputs: Any) -> tuple[Any, list[File]]:
+    """The inputs with each file's content replaced by its name, and the files."""
+    files: dict[str, File] = {}
+
+    def extract(found: Any) -> Any:
+        if not isinstance(found, dict):
+            return found
+        file = _read_file(read_as(_GivenFile, found, "bad_inputs", "a file in the inputs"))
+        if files.setdefault(file.name, file) != file:
+            raise RemitError("bad_inputs", f"two different files in the inputs are named {quoted(file.name)}")
+        if len(files) > MAX_FILES:
+            raise RemitError("too_large", f"the inputs hold more than {MAX_FILES} files")
+        return file.name
+
+    return _map_files(inputs, extract), list(files.values())
+
+
+def files_named_in(inputs: Any, available: Mapping[str, FileRef]) -> tuple[FileRef, ...]:
+    named: dict[str, FileRef] = {}
+
+    def look_up(name: Any) -> Any:
+        # Where a task has no files, {"file": "a.csv"} is plain data, such as a path for one of the child's tools.
+        if isinstance(name, str) and available:
+            if name not in available:
+                raise RemitError("bad_inputs", f"you have no file {quoted(name)}; {suggestion(name, available)}")
+            named[name] = available[name]
+        return name
+
+    _map_files(inputs, look_up)
+    return tuple(named.values())
+
+
+def _map_files(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, list):
+        return [_map_files(item, change) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {key: change(item) if key == "file" else _map_files(item, change) for key, item in value.items()}
+
+
+def _read_file(given: _GivenFile) -> File:
+    name = given.name.strip()
+    if given.text is not None and given.base64 is None:
+        return File(name, given.text, given.media_type)
+    if given.base64 is not None and given.text is None:
+        content = read_as(bytes, "".join(given.base64.split()), "bad_inputs", f"the file {quoted(name)}")
+        return File(name, content, given.media_type)
+    raise RemitError("bad_inputs", f"the file {quoted(name)} needs either 'text' or 'base64'")

@@ -1,0 +1,166 @@
+"""What a model is sent. It is rebuilt from events and the agent's definition, and never stored.
+
+`show --step` rebuilds past prompts with this code, so its wording is as fixed as a stored format.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+
+from msgspec import json
+from msgspec.structs import replace
+
+from ...events.content import Peer, Skill
+from ...events.definition import Definition
+from ...events.task import Task, Turn
+from ...events.values import FileRef, Message, Prompt, ToolSpec, estimate_tokens
+
+_FINE = ("ok", "settled")
+_LEFT_OUT = (
+    "[The start of this conversation is left out here, for lack of room. Say so if your answer may depend on it.]\n\n"
+)
+
+
+def build_prompt(task: Task, definition: Definition, earlier: Sequence[Message] = ()) -> Prompt:
+    tools = [*(tool.spec for tool in definition.tools), definition.ask]
+    if definition.delegate:
+        tools.append(_with_peers(definition.delegate, definition, task.peers))
+    if definition.find_agents:
+        tools.append(definition.find_agents)
+    if spec := definition.handoff:
+        properties = spec.parameters["properties"] | {"agent": {"type": "string", "enum": [*definition.handoffs]}}
+        description = spec.description + _describe_successors(task)
+        tools.append(replace(spec, description=description, parameters=spec.parameters | {"properties": properties}))
+    messages = [*earlier, Message("user", _first_message(task))]
+    messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
+    for turn in turns_of(task):
+        messages += _messages(turn)
+    system, schema = definition.system, definition.schema_for(task.start.content.skill)
+    if schema is not None:
+        system += f"\n\nGive your final answer as JSON alone, fitting this schema: {json.encode(schema).decode()}"
+    return Prompt(system.strip(), tuple(messages), tuple(tools), schema)
+
+
+def turns_of(task: Task) -> tuple[Turn, ...]:
+    return (*task.history, task.turn) if task.turn and task.turn.step else ()
+
+
+def task_tokens(task: Task, definition: Definition) -> int:
+    """An estimate of the task's own part of its next prompt."""
+    others = _describe_peers(definition, task.peers) + _describe_successors(task)
+    fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
+    recalled = sum(each.tokens for each in task.recalled.tasks) if task.recalled else 0
+    return fixed + recalled + sum(turn.tokens for turn in turns_of(task))
+
+
+def retold(task: Task, *, brief: bool = False) -> tuple[Message, ...]:
+    """An earlier task's part of a conversation. Nothing, if a guardrail stopped or still holds any of it."""
+    held = task.is_held_by_guardrail
+    turns = [turn for turn in turns_of(task) if turn.calls and turn.finish != "planned" and not brief]
+    turns = turns[:-1] if task.successor and task.steps else turns
+    if held or (task.end and task.end.error == "blocked") or (task.successor and not turns):
+        return ()
+    messages = [Message("user", opening_of(task) if brief else _first_message(task))]
+    for turn in turns:
+        calls = tuple(replace(call.request, id=_retold_id(task, call.id), extra=None) for call in turn.calls)
+        messages.append(Message("assistant", turn.reply.text, calls))
+        for call, asked in zip(turn.calls, calls, strict=True):
+            text = call.result.text if call.status == "finished" else "[The task ended before this call had a result.]"
+            messages.append(
+                Message("tool", text, call_id=asked.id, tool=asked.name, is_error=call.outcome not in _FINE)
+            )
+    if task.successor:
+        last = "[The conversation was handed to another agent.]"
+    elif task.end is None:
+        last = "[This is being tried again, and has not ended.]"
+    else:
+        last = (
+            task.end.content.text
+            if task.end.state == "completed"
+            else f"[This ended as {task.end.state}: {task.end.content.error}]"
+        )
+    return (*messages, Message("assistant", last or "[No answer.]"))
+
+
+def _left_out(task: Task) -> str:
+    return _LEFT_OUT if task.recalled and task.recalled.left_out else ""
+
+
+def _retold_id(task: Task, call: str) -> str:
+    """A provider's ids are unique only within one reply. Nine letters and digits suit them all."""
+    return hashlib.sha256(f"{task.id} {call}".encode()).hexdigest()[:9]
+
+
+def _describe_successors(task: Task) -> str:
+    return "".join(_describe(Peer(peer.name, peer.description)) for peer in task.successors)
+
+
+def opening_of(task: Task) -> str:
+    if task.opening is not None:
+        return task.opening
+    assignment = task.start.content
+    parts = [assignment.objective]
+    if assignment.skill:
+        parts.append(f"Skill asked for: {assignment.skill}")
+    if assignment.context:
+        parts.append(f"Context: {assignment.context}")
+    if assignment.inputs is not None:
+        parts.append(f"Inputs: {json.encode(assignment.inputs).decode()}")
+    return "\n\n".join([*parts, *map(_describe_file, assignment.files)])
+
+
+def _first_message(task: Task) -> str:
+    parts = [opening_of(task)]
+    if opened := task.opened if task.steps else task.turn:
+        parts += [f"{call.request.name}({call.request.arguments}) gave:\n{call.result.text}" for call in opened.calls]
+    if task.turn and (first := task.history[0].step if task.history else task.turn.step) > 1:
+        parts.append(f"[Your first {first - 1} steps on this are left out below, to fit the context window.]")
+    return "\n\n".join(parts)
+
+
+def _describe_file(file: FileRef) -> str:
+    heading = f"File {json.encode(file.name).decode()} ({file.media_type}, {file.size} bytes)"
+    if not file.excerpt:
+        return heading
+    # Three bytes of slack are for a byte order mark.
+    return f"{heading}{', which begins' if len(file.excerpt.encode()) + 3 < file.size else ''}:\n{file.excerpt}"
+
+
+def _messages(turn: Turn) -> Iterator[Message]:
+    yield Message("assistant", turn.reply.text, turn.reply.calls, turn.reply.extra)
+    for call in turn.calls:
+        asked = call.request
+        yield Message("tool", call.result.text, call_id=asked.id, tool=asked.name, is_error=call.outcome not in _FINE)
+    if turn.correction is not None:
+        yield Message("user", turn.correction)
+
+
+def _with_peers(spec: ToolSpec, definition: Definition, peers: tuple[Peer, ...]) -> ToolSpec:
+    properties, required = dict(spec.parameters["properties"]), spec.parameters["required"]
+    if not definition.find_agents:
+        properties["agent"] = {"type": "string", "enum": [peer.name for peer in peers]}
+    if definition.find_agents or any(peer.skills for peer in peers):
+        properties["skill"] = {"type": "string", "description": "Without 'agent', one that has this skill is chosen."}
+    else:
+        required = ["agent", *required]
+    parameters = spec.parameters | {"properties": properties, "required": required}
+    return replace(spec, description=spec.description + _describe_peers(definition, peers), parameters=parameters)
+
+
+def _describe_peers(definition: Definition, peers: tuple[Peer, ...]) -> str:
+    """What the configuration names. The rest may be a whole company's, and is for `find_agents`."""
+    if not peers:
+        return ""
+    agents = [peer for peer in peers if peer.name in definition.delegates]
+    skills = {
+        skill.name: skill
+        for peer in reversed(peers)
+        for skill in peer.skills
+        if peer.name in definition.delegates or f"skill:{skill.name}" in definition.delegates
+    }
+    listed = ((" The agents:", agents), ("\nThe skills:", skills.values()))
+    return "".join(heading + "".join(map(_describe, entries)) for heading, entries in listed if entries)
+
+
+def _describe(entry: Peer | Skill) -> str:
+    inputs = f" Its inputs must fit: {json.encode(entry.input_schema).decode()}" if entry.input_schema else ""
+    return f"\n- {entry.name}{': ' if entry.description else ''}{entry.description}{inputs}"

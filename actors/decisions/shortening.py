@@ -1,0 +1,73 @@
+"""Fitting the earlier tasks of a conversation into the tokens that a prompt has for them.
+
+`show --step` rebuilds past prompts with `within`, so what it gives is as fixed as a stored format.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from ...events.types import HistoryRecalled
+from ...events.values import Message, estimate_tokens
+
+_GAP = "\n[The middle of this text is left out here, for lack of room.]\n"
+_NO_CALLS = "\n\n[The tool calls and results that followed are left out here, for lack of room.]"
+_FRAMING = 8
+_LEAST_OF_A_TASK = 160
+_LEAST_OF_A_RESULT = 60
+"""In tokens, like every size here."""
+
+
+def tokens_of(messages: Iterable[Message]) -> int:
+    return sum(estimate_tokens(m.text + "".join(c.name + c.arguments for c in m.calls)) + _FRAMING for m in messages)
+
+
+def fitted(recalled: HistoryRecalled, room: int) -> HistoryRecalled:
+    """Long tasks are shortened before any is left out, and the later a task is, the more of it stays."""
+    if sum(each.tokens for each in recalled.tasks) <= room:
+        return recalled
+    kept, needed, left_out = recalled.tasks[:0], 0, recalled.left_out
+    for each in reversed(recalled.tasks):
+        needed += min(each.tokens, _LEAST_OF_A_TASK if kept else max(room // 2, _LEAST_OF_A_TASK))
+        if needed > room:
+            left_out = each.mission
+            break
+        kept = (each, *kept)
+
+    def shares(latest: int) -> list[int]:
+        return [min(each.tokens, max(latest // (len(kept) - n), _LEAST_OF_A_TASK)) for n, each in enumerate(kept)]
+
+    latest = bisect_right(range(max(room, 0) * len(kept) + 1), room, key=lambda most: sum(shares(most))) - 1
+    tasks = (
+        replace(each, tokens=share, cut=True) if share < each.tokens else each
+        for each, share in zip(kept, shares(latest), strict=True)
+    )
+    return replace(recalled, tasks=tuple(tasks), left_out=left_out)
+
+
+def within(messages: Sequence[Message], tokens: int) -> list[Message]:
+    """One task's messages in so many tokens. What the user said and was answered goes last."""
+    if not messages or tokens_of(messages) <= tokens:
+        return [*messages]
+    first, *steps, last = messages
+    room = tokens - tokens_of([first, last, *(replace(each, text="") for each in steps)])
+    if steps and room >= sum(min(estimate_tokens(each.text), _LEAST_OF_A_RESULT) for each in steps):
+        texts = shared([each.text for each in steps], room)
+        return [first, *(replace(each, text=text) for each, text in zip(steps, texts, strict=True)), last]
+    note = _NO_CALLS if steps else ""
+    asked, answer = shared([first.text, last.text], tokens - 2 * _FRAMING - estimate_tokens(note))
+    return [replace(first, text=asked + note), replace(last, text=answer)]
+
+
+def shared(texts: Sequence[str], tokens: int) -> list[str]:
+    """The texts in so many tokens together. The longest lose their middles."""
+    sizes = [*map(estimate_tokens, texts)]
+    most = bisect_right(range(max(tokens, 0) + 1), tokens, key=lambda most: sum(min(most, n) for n in sizes)) - 1
+    return [text if size <= most else _cut(text, most) for text, size in zip(texts, sizes, strict=True)]
+
+
+def _cut(text: str, tokens: int) -> str:
+    data, size = text.encode(), max((tokens - 1) * 3 - len(_GAP), 0)
+    start, end = data[: size - size // 3], data[len(data) - size // 3 :]
+    return start.decode(errors="ignore") + _GAP + end.decode(errors="ignore")

@@ -1,0 +1,1 @@
+"""Commands, the outbox of a task, and their delivery."""

@@ -1,0 +1,46 @@
+"""Makes a command safe to repeat: its key stands for one request, and for the letters that this first came to.
+
+The key is bound once, on the broker, before any letter is sent. Each letter names the question or the retry that it is
+for, so the journal takes it at most once. A repeat sends the same letters: that finishes what a crash cut short, and
+never reaches what has come up since.
+"""
+
+import hashlib
+from collections.abc import Mapping
+
+from msgspec import json
+
+from ...base.errors import RemitError
+from ...base.text import quoted
+from ...broker.stores.mission_metadata import Annex
+from ...events.ids import TaskId
+from ...events.values import Value
+from .commands import Fund, Retry
+
+
+class Receipt(Value, tag="receipt"):
+    request: str
+    """Its SHA-256."""
+    letters: dict[str, Fund | Retry] = {}
+    """By task."""
+
+
+class Receipts:
+    """One request under one key. Each caller has their own keys for each mission."""
+
+    def __init__(self, annex: Annex, caller: str, mission: TaskId, key: str, request: object) -> None:
+        self._annex, self._mission, self._key, self._name = annex, mission, key, f"{caller} {key}"
+        self._request = hashlib.sha256(json.encode(request, order="sorted")).hexdigest()
+
+    async def find(self) -> Receipt | None:
+        found = await self._annex.get(self._mission, self._name, Receipt)
+        return found and self._checked(found)
+
+    async def bind(self, letters: Mapping[str, Fund | Retry]) -> Receipt:
+        """The key's one receipt: with these letters, unless another sender was first."""
+        return self._checked(await self._annex.put_once(self._mission, self._name, Receipt(self._request, {**letters})))
+
+    def _checked(self, receipt: Receipt) -> Receipt:
+        if receipt.request != self._request:
+            raise RemitError("conflict", f"the key {quoted(self._key)} was used for another request; choose a new one")
+        return receipt

@@ -1,0 +1,298 @@
+"""What a person can ask of a mission. Each answer comes from the journal, never from a view."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import NoReturn
+
+from ..base.errors import DamagedError, RemitError
+from ..base.json import Json
+from ..base.json_schema import violation
+from ..base.text import quoted
+from ..broker.deployment import Deployment
+from ..broker.keys.keyring import use_a_device
+from ..events.change import Change
+from ..events.content import Decision
+from ..events.ids import ROOT, Actor, TaskId, is_id, is_task, is_user, task_of
+from ..events.policy.rights import Approvers, Roster
+from ..events.task import Task
+from ..events.values import FileRef, TopUp
+from .command_handler import Control
+from .intake.admission import Admission
+from .intake.body import field_in
+from .intake.intake import Intake
+from .messaging.bus import Post
+from .messaging.commands import Answer, Decide, Fund, Letter, Retry, Start, Stop
+from .messaging.outbox import Mail, child_start
+from .messaging.receipts import Receipts
+from .step_reader import find_file, rebuild_step
+from .task_repository import Tasks
+from .time_travel.forking import Wish, prepare_fork
+from .time_travel.record import read_record
+
+_PATIENCE_SECONDS = 4
+
+
+class Desk:
+    def __init__(
+        self, deployment: Deployment, tasks: Tasks, post: Post, control: Control, intake: Intake, admission: Admission
+    ) -> None:
+        self._deployment, self._tasks, self._post = deployment, tasks, post
+        self._control, self._intake, self._admission = control, intake, admission
+        self._roster = deployment.directory.roster
+
+    async def submit(self, user: str, body: bytes, headers: Mapping[str, str]) -> str:
+        made_up = secrets.token_hex(6)
+        advice = f"repeat it with the same id, which is {made_up} if it had none"
+        async with self._in_time(advice), self._admission.of(user) as refusal:
+            # Repeating a request whose answer was lost must stay safe.
+            known = field_in(body, "id") if refusal and refusal.code == "busy" else None
+            if refusal and not (known and await self._load(TaskId(user, known))):
+                raise refusal
+            id, start = await self._intake.prepare(user, None, body, headers, made_up, refusal)
+            await self._command(id, start.start.agent, start)
+        return id.mission
+
+    async def fork(self, caller: str, origin: TaskId, wish: Wish, mission: str, key: str | None) -> None:
+        actor, id = await self._owner(caller, origin, "fork"), TaskId(caller, mission)
+        receipts = key and Receipts(self._deployment.annex, caller, origin, key, ("fork", origin.task, wish, mission))
+        if receipts:
+            await receipts.find()
+        if await self._load(id):
+            known = (await read_record(self._deployment, id)).forked
+            if known and (known.origin, known.origin_task, known.step) == (origin.mission, origin.task, wish.at):
+                return
+            raise RemitError("conflict", f"there is already a mission {quoted(mission)}")
+        async with self._admission.of(caller) as refusal:
+            if refusal:
+                raise refusal
+            start = await prepare_fork(self._deployment, origin, wish, id, actor)
+            async with self._in_time(f"repeat it with the id {mission}"):
+                if receipts:
+                    await receipts.bind({})
+                await self._command(id, start.start.agent, start)
+
+    async def cancel(self, caller: str, id: TaskId) -> None:
+        async with self._in_time():
+            stop = Stop(await self._owner(caller, id, "cancel"), f"canceled by {caller}")
+            parent = await self._load(id.relative(id.parent)) if id.parent else None
+            if parent and (delegation := parent.delegations.get(id.task)):
+                stop = Stop(stop.actor, stop.message, start=child_start(parent, delegation))
+                await self._command(id, delegation.agent, stop)
+            elif not (task := await self._task(id)).end:
+                await self._command(id, task.agent, stop)
+
+    async def decide(
+        self,
+        caller: str,
+        owner: str,
+        mission: str,
+        proposals: Sequence[str],
+        approve: bool,
+        feedback: str = "",
+        arguments: Json | None = None,
+    ) -> None:
+        """If one of them would be refused, none is decided."""
+        acts: list[tuple[Task, Letter]] = []
+        async with self._in_time():
+            roster = await self._roster()
+            for name in dict.fromkeys(proposal.strip().lower() for proposal in proposals):
+                task = await self._task_of(caller, TaskId(owner, mission), "proposal", name)
+                if proposal := task.proposals.get(name):
+                    if approve or caller != owner:
+                        _require_approver(roster, caller, task.id, name, proposal.approvers)
+                    if arguments is not None:
+                        await self._check_edit(task, proposal.tool, arguments)
+                acts.append((task, Decide(roster.actor(caller), name, approve, Decision(feedback.strip(), arguments))))
+            await self._act(acts)
+
+    async def answer(self, caller: str, owner: str, mission: str, question: str, text: str) -> None:
+        name = question.strip().lower()
+        if not (text := text.replace("\r\n", "\n").strip()):
+            raise RemitError("bad_request", "the answer is empty")
+        async with self._in_time():
+            roster = await self._roster()
+            task = await self._task_of(caller, TaskId(owner, mission), "question", name)
+            if found := task.questions.get(name):
+                _require_approver(roster, caller, task.id, name, found.approvers)
+            await self._act([(task, Answer(roster.actor(caller), name, text))])
+
+    async def top_up(self, caller: str, id: TaskId, by: TopUp, key: str) -> None:
+        """The tasks that wait for it share the tokens and the money. Steps count for each task, so each gets all."""
+
+        async def plan(root: Task) -> list[tuple[Task, Fund]]:
+            waiting = [found async for found in self._out_of_budget(root)]
+            if not waiting:
+                raise RemitError("conflict", f"mission {id.mission} does not wait for a top-up")
+            share = TopUp(by.tokens // len(waiting), by.cost // len(waiting), by.steps)
+            return [(task, Fund(actor, question, share)) for task, question in waiting]
+
+        async with self._in_time(f"repeat it with the key {quoted(key)}"):
+            actor = await self._funder(caller, id)
+            await self._act_once(id, Receipts(self._deployment.annex, caller, id, key, ("top_up", by)), plan)
+
+    async def retry(self, caller: str, id: TaskId, by: TopUp, key: str) -> None:
+        async def plan(root: Task) -> list[tuple[Task, Retry]]:
+            return [(root, Retry(actor, root.retries + 1, by))]
+
+        async with self._in_time(f"repeat it with the key {quoted(key)}"):
+            actor = await (self._owner(caller, id, "retry") if by == TopUp() else self._funder(caller, id))
+            await self._act_once(id, Receipts(self._deployment.annex, caller, id, key, ("retry", by)), plan)
+
+    async def step(self, id: TaskId, step: int) -> Json:
+        await self._task(id)
+        return await rebuild_step(self._deployment, id, step)
+
+    async def artifact(self, owner: str, mission: str, name: str) -> tuple[FileRef, bytes]:
+        return await find_file(self._deployment, await self._task(TaskId(owner, mission)), name)
+
+    async def _owner(self, caller: str, id: TaskId, verb: str) -> Actor:
+        roster = await self._roster()
+        roster.require(caller)
+        if caller != id.user:
+            await self._refuse(caller, id, f"only {id.user} may {verb} their mission")
+        _check_names(id)
+        return roster.actor(caller)
+
+    async def _funder(self, caller: str, id: TaskId) -> Actor:
+        roster = await self._roster()
+        if not roster.may_fund(caller, id.user):
+            await self._refuse(caller, id, f"{caller} lacks the right 'funds' for the missions of {id.user}")
+        return roster.actor(caller)
+
+    async def _refuse(self, caller: str, id: TaskId, reason: str) -> NoReturn:
+        """Whoever may not read a mission cannot tell it from one that does not exist."""
+        if not (await self._roster()).may_read(caller, id.user):
+            raise _missing(id.relative(ROOT))
+        await self._task(id.relative(ROOT))
+        raise RemitError("forbidden", reason)
+
+    async def _out_of_budget(self, task: Task) -> AsyncIterator[tuple[Task, str]]:
+        if task.end:
+            return
+        for question in sorted(task.holds):
+            if task.questions[question].kind == "budget":
+                yield task, question
+        for name in task.delegations:
+            if child := await self._load(task.id.relative(name)):
+                async for found in self._out_of_budget(child):
+                    yield found
+
+    async def _act_once(
+        self, id: TaskId, receipts: Receipts, plan: Callable[[Task], Awaitable[Sequence[tuple[Task, Fund | Retry]]]]
+    ) -> None:
+        """A command that is refused leaves its key unused."""
+        root = await self._task(id)
+        try:
+            letters = {
+                task.id.task: letter for task, letter in await plan(root) if await self._has_effect(task, letter)
+            }
+        except RemitError:
+            # Looked for only now, since the first sending may be the reason, even if it came a moment ago.
+            if (receipt := await receipts.find()) is None:
+                raise
+        else:
+            receipt = await receipts.bind(letters)
+        await self._act([(await self._task(id.relative(task)), letter) for task, letter in receipt.letters.items()])
+
+    async def _act(self, acts: list[tuple[Task, Letter]]) -> None:
+        """A command that would be refused is never stored."""
+        acts = [(task, letter) for task, letter in acts if await self._has_effect(task, letter)]
+        outcomes = await asyncio.gather(
+            *(self._command(t.id, t.agent, letter) for t, letter in acts), return_exceptions=True
+        )
+        if failure := next(filter(None, outcomes), None):
+            raise failure
+
+    async def _has_effect(self, task: Task, letter: Letter) -> bool:
+        rehearsal = Change(task.id, task, time.time_ns() // 1000)
+        letter.decide(rehearsal)
+        above = task.id
+        while rehearsal.events and above.parent:
+            # A cancel takes a moment to reach this task, and nothing may slip in meanwhile.
+            above = above.relative(above.parent)
+            if end := (await self._task(above)).end:
+                raise RemitError("conflict", f"too late: task {above.task} has ended as {end.state}")
+        return bool(rehearsal.events)
+
+    async def _command(self, to: TaskId, agent: str, letter: Letter) -> None:
+        mail = Mail(f"request {secrets.token_hex(8)}", to, agent, letter)
+        if not isinstance(letter, Start):
+            if (root := await self._tasks.load(to.relative(ROOT))) and root.grant:
+                await self._post.forward(mail, root.grant)
+                return
+            await self._tasks.require_runner(to.relative(ROOT))
+        # Once it is stored, any process will apply it. Applying it here too gives the person the outcome.
+        await self._post.send(mail)
+        await self._control.apply(to, letter, mail.id)
+
+    async def _check_edit(self, task: Task, tool: str, arguments: Json) -> None:
+        definition = await self._deployment.directory.definition(task.version)
+        for spec in (definition.delegate, definition.handoff, *(offered.spec for offered in definition.tools)):
+            if spec and spec.name == tool and (problem := violation(spec.parameters, arguments)):
+                raise RemitError("bad_request", f"the edited arguments do not fit {tool}: {problem}")
+
+    async def _task_of(self, caller: str, root: TaskId, kind: str, item: str) -> Task:
+        roster, id = await self._roster(), root.relative(task_of(item))
+        roster.require(caller)
+        may_read = roster.may_read(caller, id.user)
+        try:
+            task = await self._load(id) if is_user(id.user) and is_id(id.mission) and is_task(id.task) else None
+        except RemitError:
+            if may_read:
+                raise
+            task = None
+        found = task and (task.proposals if kind == "proposal" else task.questions).get(item)
+        if task and (may_read or (found and roster.may_approve(caller, id.user, found.approvers))):
+            return task
+        if not may_read:
+            raise _missing(root)
+        await self._task(root)
+        raise RemitError("not_found", f"there is no {kind} {quoted(item)}")
+
+    async def _task(self, id: TaskId) -> Task:
+        _check_names(id)
+        if task := await self._load(id):
+            return task
+        if id.task != ROOT:
+            await self._task(id.relative(ROOT))
+        elif await self._deployment.keys.is_zero_knowledge(id.user):
+            raise use_a_device(id.user)
+        raise _missing(id)
+
+    async def _load(self, id: TaskId) -> Task | None:
+        try:
+            return await self._tasks.load(id)
+        except DamagedError as error:
+            await self._control.report_damage(id, error)
+            raise
+
+    @asynccontextmanager
+    async def _in_time(self, advice: str = "it is safe to repeat") -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                yield
+        except TimeoutError:
+            cause = self._deployment.streams.trouble or "it does not answer"
+            message = f"the broker cannot store this now ({cause}); it may yet take effect; {advice}"
+            raise RemitError("unavailable", message) from None
+
+
+def _require_approver(roster: Roster, caller: str, id: TaskId, item: str, approvers: Approvers) -> None:
+    if not roster.may_approve(caller, id.user, approvers):
+        who = " or ".join([*([id.user] if approvers.owner else []), *approvers.who])
+        never = "" if approvers.owner else ", and never the mission's owner"
+        raise RemitError("forbidden", f"{caller} may not decide {item}: that takes {who}{never}")
+
+
+def _check_names(id: TaskId) -> None:
+    if not (is_user(id.user) and is_id(id.mission) and is_task(id.task)):
+        raise _missing(id)
+
+
+def _missing(id: TaskId) -> RemitError:
+    if id.task == ROOT:
+        return RemitError("not_found", f"there is no mission {quoted(id.mission)}")
+    return RemitError("not_found", f"mission {quoted(id.mission)} has no task {quoted(id.task)}")

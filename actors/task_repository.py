@@ -1,0 +1,182 @@
+"""The one loop that changes a task: load, decide, append, and send what the task then owes."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from cachetools import TTLCache
+
+from ..base.errors import DamagedError, RemitError, RemovedError
+from ..broker.deployment import Deployment
+from ..broker.stores.journal import Head, Origin, replay
+from ..events import types as e
+from ..events.change import Change
+from ..events.crypto.sealing import Key
+from ..events.crypto.signing import Certificate
+from ..events.ids import Actor, TaskId
+from ..events.task import Task
+from ..telemetry.metrics import count_commit
+from ..telemetry.spans import Tracer
+from .messaging.bus import Post
+from .messaging.live import Live
+
+_OWES_NOTHING = frozenset(
+    {e.TaskClaimed, e.ModelRequested, e.ModelReplied, e.CallsPlanned, e.CallStarted, e.CallFinished}
+)
+"""The commonest events. In a held task none of them gives rise to a message."""
+
+
+class _Known:
+    """What this process last saw of a task. The conditional append catches it if that is out of date."""
+
+    __slots__ = ("head", "key", "lock", "runner", "task", "users")
+
+    def __init__(self) -> None:
+        self.head = Head()
+        self.task: Task | None = None
+        self.key: Key | None = None
+        self.lock = asyncio.Lock()
+        self.users = 0
+        self.runner: str | None = None
+        """Where it runs, if not here. The task is then a copy, which nothing here changes."""
+
+
+class Tasks:
+    def __init__(self, deployment: Deployment, post: Post, live: Live, tracer: Tracer) -> None:
+        self._journal, self._keys = deployment.journal, deployment.keys
+        self._post, self._live, self._tracer = post, live, tracer
+        self._in_use: dict[TaskId, _Known] = {}
+        # Saves a reload when a task's next message comes at once. A task that waits longer costs no memory.
+        self._recent: TTLCache[TaskId, _Known] = TTLCache(512, ttl=3)
+
+    @contextmanager
+    def kept(self, id: TaskId) -> Iterator[_Known]:
+        """Keeps the task's state in memory for this long."""
+        known = self._keep(id)
+        try:
+            yield known
+        finally:
+            self._let_go(id, known)
+
+    def _keep(self, id: TaskId) -> _Known:
+        if (known := self._in_use.get(id)) is None:
+            known = self._in_use[id] = self._recent.pop(id, None) or _Known()
+        known.users += 1
+        return known
+
+    def _let_go(self, id: TaskId, known: _Known) -> None:
+        known.users -= 1
+        if not known.users:
+            del self._in_use[id]
+            if known.task and (known.task.delegations or not known.task.end):
+                self._recent[id] = known
+
+    async def load(self, id: TaskId) -> Task | None:
+        """The task as the journal has it now."""
+        with self.kept(id) as known:
+            async with known.lock:
+                await self._refresh(id, known)
+                return known.task
+
+    async def require_runner(self, id: TaskId) -> Task | None:
+        """As `load`, but refuses a task that runs elsewhere."""
+        with self.kept(id) as known:
+            async with known.lock:
+                await self._refresh(id, known)
+                _refuse_copy(id, known)
+                return known.task
+
+    async def transact(
+        self,
+        id: TaskId,
+        decide: Callable[[Change], None],
+        actor: Actor,
+        cause: str,
+        *,
+        again: bool = False,
+        likely_new: bool = False,
+        as_holder: bool = False,
+    ) -> Change:
+        """Commits what `decide` adds. It runs anew after each conflict.
+
+        `again` says that an earlier handler of the same message may have died after its own commit.
+        """
+        known = self._keep(id)
+        try:
+            async with known.lock:
+                change = await self._commit(id, known, decide, actor, cause, likely_new)
+                if change.events:
+                    self._tracer.committed(change)
+                    count_commit(change)
+                    await self._live.committed(change, known.head)
+        finally:
+            self._let_go(id, known)
+        if change.after and not known.runner:
+            if not as_holder:
+                await self._post.tell_holder(change.after)
+            # With nothing to add, someone else made this commit, and they may not have lived to send its messages.
+            repeat = again or not (change.events or as_holder)
+            if repeat or not _OWES_NOTHING.issuperset(map(type, change.events)) or change.task.lease is None:
+                await self._post.send_owed(change.after, None if repeat else change.before)
+        return change
+
+    async def _commit(
+        self, id: TaskId, known: _Known, decide: Callable[[Change], None], actor: Actor, cause: str, likely_new: bool
+    ) -> Change:
+        known.key = known.key or await self._keys.for_mission(id.user, id.mission)
+        current = known.task is None and not likely_new
+        if current:
+            await self._refresh(id, known)
+        while True:
+            change = Change(id, known.task, self._journal.tick(known.head))
+            try:
+                decide(change)
+            except RemitError:
+                if current:
+                    raise
+            else:
+                if await self._append(change, known, actor, cause) if change.events else current:
+                    return change
+            await self._refresh(id, known)
+            current = True
+
+    async def _append(self, change: Change, known: _Known, actor: Actor, cause: str) -> bool:
+        if known.key is None:
+            raise RemitError("not_found", f"there is no mission {change.id.mission}")
+        _refuse_copy(change.id, known)
+        task = change.task
+        origin = Origin(actor, cause, task.agent, task.hop, task.start.trace)
+        head = await self._journal.append(change.id, known.head, known.key, origin, change.now, change.events)
+        if head:
+            known.head, known.task = head, task
+            known.runner = self._elsewhere(task, None)
+        return head is not None
+
+    async def _refresh(self, id: TaskId, known: _Known) -> None:
+        known.key = known.key or await self._keys.for_mission(id.user, id.mission)
+        if known.key is None:
+            return
+        try:
+            entries = await self._journal.read(id, known.key, known.head)
+        except RemovedError:
+            known.key, known.task, known.head = None, None, Head()
+            return
+        except DamagedError:
+            if known.head.position:
+                await self._journal.read(id, known.key)  # Read from the start, the error names the first bad position.
+            raise
+        if entries:
+            known.task, known.head = replay(id, known.task, entries), entries[-1].head
+            last = await self._keys.certificate_of(entries[-1].commit.envelope.writer)
+            known.runner = known.task and self._elsewhere(known.task, last)
+
+    def _elsewhere(self, task: Task, last: Certificate | None) -> str | None:
+        if task.grant:
+            is_here = self._keys.grant and self._keys.grant.id == task.grant and not task.lacks_grant
+            return None if is_here else f"the worker of grant {task.grant}"
+        return f"device {last.root.hex()[:16]}" if last and not self._keys.runs(last) else None
+
+
+def _refuse_copy(id: TaskId, known: _Known) -> None:
+    if known.runner:
+        raise RemitError("conflict", f"mission {id.mission} runs on {known.runner}: give this command there")

@@ -1,0 +1,150 @@
+"""The first commit of a fork: a copy of a task's state that needs nothing of its origin."""
+
+from typing import Any
+
+from msgspec import Struct, json
+from msgspec.structs import asdict, replace
+
+from ...base.errors import RemitError, suggestion
+from ...base.json import parse_json
+from ...base.text import quoted
+from ...broker.deployment import Deployment
+from ...events import types as e
+from ...events.content import CallResult, Fork, Past, PastCall, PastStep
+from ...events.ids import ROOT, Actor, TaskId
+from ...events.policy.rights import Rights
+from ...events.task import Call, Task, Turn
+from ...events.trace import begin_trace
+from ...events.values import MILLIONTHS, NODE, FileRef, Limits, estimate_tokens
+from ...projections.audit.verify import files_in
+from ..decisions.builtin_tools import AskedLimits, narrowed
+from ..messaging.commands import Start
+from .record import Record, nodes_of, read_record
+
+_STOPPED = ("denied", "blocked", "rejected", "expired")
+
+
+class Wish(Struct, frozen=True):
+    at: int
+    model: str
+    instructions: str | None
+    results: dict[str, str]
+    """By the id, tool or node of a call of step `at`."""
+
+
+async def prepare_fork(deployment: Deployment, origin: TaskId, wish: Wish, id: TaskId, actor: Actor) -> Start:
+    """Makes the fork's key, and stores its files under it."""
+    record = await read_record(deployment, origin)
+    task = record.after_step(origin.task, wish.at)
+    user = (await deployment.directory.roster()).require(id.user)
+    Rights(id.user, user, ()).check_agent(task.agent)
+    if (card := await deployment.directory.card(task.agent)) is None or card.remote:
+        raise RemitError("conflict", f"{task.agent} does not run in this deployment, so its task cannot be forked")
+    task = _with_results(task, wish.results)
+    _check_forkable(record, task)
+    before = task.start.content.fork or Fork()
+    instructions = before.instructions if wish.instructions is None else wish.instructions
+    fork = Fork(wish.model or before.model, instructions)
+    content = replace(task.start.content, ceiling=narrowed(task.start.content.ceiling, user.scope), fork=fork)
+    limits, trace = _within(record.latest(ROOT).start.limits, card.limits), begin_trace("", "")[0]
+    start = e.TaskStarted(task.agent, limits, trace, content=content, untrusted=task.untrusted, via=task.start.via)
+    forked = e.TaskForked(origin.mission, origin.task, wish.at, _past(task))
+    letter = Start(actor, start, inherited=(forked, *filter(None, [task.recalled])))
+
+    old_key = await deployment.keys.for_mission(origin.user, origin.mission)
+    if old_key is None:
+        raise RemitError("not_found", f"there is no mission {quoted(origin.mission)}")
+    key, copies = await deployment.keys.create_for_mission(id.user, id.mission), dict[str, str]()
+    for file in {file.blob: file for file in files_in(letter)}.values():
+        data = await deployment.blobs.get_file(origin, old_key, file)
+        copies[file.blob] = (await deployment.blobs.put_file(id, key, file.name, file.media_type, data)).blob
+    return _with_blobs(letter, copies)
+
+
+def check_is_as_wished(fork: Record, wish: Wish) -> None:
+    """A request that reuses a fork's id with other changes must not pass that fork off as their outcome."""
+    task = next(task for event, task in fork.history(ROOT) if isinstance(event, e.TaskForked))
+    has = task.start.content.fork or Fork()
+    is_same = wish.model in ("", has.model) and wish.instructions in (None, has.instructions)
+    if not is_same or _with_results(task, wish.results).calls != task.calls:
+        raise RemitError("conflict", f"there is already a fork {quoted(task.id.mission)}, with other changes")
+
+
+def _check_forkable(record: Record, task: Task) -> None:
+    name, earlier = task.id.task, f"fork at step {task.steps - 1}" if task.steps else "start a new mission"
+    if not all(record.latest(each).end for each in record.tasks):
+        why = "it has not ended, and may yet make the writes that the fork asks for; wait for it, or cancel it"
+    elif task.start.part or task.start.takes_over:
+        why = f"task {name} cannot stand alone; fork its parent, {task.id.parent}"
+    elif task.end and task.end.state == "rejected":
+        why = "it was rejected; start a new mission"
+    elif (task.end and task.end.error == "blocked") or task.is_held_by_guardrail:
+        why = f"a guardrail stopped it at this step; {earlier}"
+    elif task.successor:
+        why = f"this step handed the conversation on; {earlier}"
+    elif task.turn and not task.calls and task.turn.correction is None:
+        why = f"step {task.steps} is the answer; {earlier}"
+    elif open_calls := [call.id for call in task.calls if call.status != "finished"]:
+        why = f"call {open_calls[0]} has no result; give it one, or {earlier}"
+    else:
+        return
+    raise RemitError("conflict", f"mission {task.id.mission} cannot be forked here: {why}")
+
+
+def _with_results(task: Task, results: dict[str, str]) -> Task:
+    calls, nodes = list(task.calls), nodes_of(task) or [call.tool for call in task.calls]
+    for given, text in results.items():
+        name = given.strip()
+        found = [n for n, call in enumerate(calls) if name in (call.id, nodes[n])]
+        if not found:
+            hint = suggestion(name, [*nodes, *(call.id for call in calls)])
+            raise RemitError("bad_request", f"step {task.steps} has no call {quoted(name)}; {hint}")
+        if len(found) > 1:
+            ids = ", ".join(calls[n].id for n in found[:20])
+            raise RemitError("bad_request", f"step {task.steps} has several calls of {name}; name one of {ids}")
+        call = calls[found[0]]
+        # A workflow's later nodes may count on this one having been allowed.
+        if nodes_of(task) and (call.status in ("new", "proposed") or call.outcome in _STOPPED):
+            why = f"node {quoted(nodes[found[0]])} was not allowed to run, so it cannot be given a result"
+            raise RemitError("conflict", f"{why}; fork at step {task.steps - 1} to ask again")
+        calls[found[0]] = _answered(call, text)
+    if not (task.turn and results):
+        return task
+    grown = _tokens(calls) - _tokens(list(task.calls))
+    return replace(task, turn=replace(task.turn, calls=tuple(calls), tokens=task.turn.tokens + grown))
+
+
+def _tokens(calls: list[Call]) -> int:
+    return sum(estimate_tokens(call.result.text) for call in calls)
+
+
+def _answered(call: Call, text: str) -> Call:
+    if call.tool.startswith(NODE):
+        if not isinstance(update := parse_json(text, f"the result for {call.tool}"), dict):
+            raise RemitError("bad_request", f"the result for {call.tool} must be its update, as a JSON object")
+        text = json.encode({"update": update}).decode()
+    return replace(call, status="finished", outcome="ok", note="", result=CallResult(text))
+
+
+def _past(task: Task) -> Past:
+    def step(turn: Turn) -> PastStep:
+        calls = tuple(PastCall(c.tool, c.request, c.outcome, c.result, task.took_effect(c), c.note) for c in turn.calls)
+        return PastStep(turn.step, turn.reply, turn.finish, calls, turn.tokens, turn.correction)
+
+    steps = tuple(map(step, filter(None, (task.opened, *task.history, task.turn))))
+    notes = task.notes and {name: value for name, value in task.notes.items() if name != "retries"}
+    return Past(steps, task.opening, notes, task.values, tuple(task.files.values()), tuple(task.artifacts.values()))
+
+
+def _within(had: Limits, most: Limits) -> Limits:
+    cost = None if had.cost is None else had.cost / MILLIONTHS
+    on_budget = "wait" if had.waits else "fail"
+    return AskedLimits(had.hops, had.tasks, had.steps, had.tokens, cost, had.seconds, on_budget).within(most)
+
+
+def _with_blobs(value: Any, copies: dict[str, str]) -> Any:
+    if isinstance(value, FileRef):
+        return replace(value, blob=copies[value.blob])
+    if isinstance(value, Struct):
+        return replace(value, **{name: _with_blobs(field, copies) for name, field in asdict(value).items()})
+    return tuple(_with_blobs(item, copies) for item in value) if isinstance(value, tuple) else value

@@ -1,0 +1,76 @@
+"""A user's concurrency across all agents and workers.
+
+Their work messages first wait in a queue of their own. One that comes out is a *turn*: it is passed on to the agent's
+mailbox, and stays unacknowledged, and so counted, until the task is released or ends.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import structlog
+from msgspec import json
+from msgspec.structs import replace
+from nats import errors
+
+from ..base.errors import DamagedError, RemitError
+from ..broker import subjects
+from ..broker.deployment import Deployment
+from ..broker.jetstream.mailbox import Delivery
+from ..broker.jetstream.user_queues import subscribe_to_turns
+from ..events.task import Task
+from .command_handler import decode_message
+from .messaging.outbox import Wake
+from .task_repository import Tasks
+
+log = structlog.get_logger()
+
+
+class Turns:
+    def __init__(self, deployment: Deployment, tasks: Tasks) -> None:
+        self._streams, self._tasks = deployment.streams, tasks
+        self._passing: set[asyncio.Task[None]] = set()
+
+    @contextlib.asynccontextmanager
+    async def passed_on(self) -> AsyncIterator[None]:
+        subscription = await subscribe_to_turns(self._streams, self._take)
+        try:
+            yield
+        finally:
+            with contextlib.suppress(errors.Error, TimeoutError):
+                async with asyncio.timeout(1):
+                    await subscription.drain()
+                    await asyncio.gather(*self._passing)
+            for passing in self._passing:
+                passing.cancel()
+
+    async def end_if_over(self, wake: Wake) -> None:
+        if wake.turn and await self._in_round(wake) is None:
+            await self._streams.announce(wake.turn, b"+ACK")
+
+    async def _take(self, delivery: Delivery) -> None:
+        self._passing.add(passing := asyncio.create_task(self._pass_on(delivery)))
+        passing.add_done_callback(self._passing.discard)
+
+    async def _pass_on(self, delivery: Delivery) -> None:
+        try:
+            if (wake := await decode_message(delivery, Wake)) is None:
+                return
+            if delivery.count > 1:
+                if (task := await self._in_round(wake)) is None:
+                    await delivery.drop()
+                    return
+                # Most likely it was passed on and waits for a worker, so copies are sent ever more rarely.
+                if task.lease or delivery.count.bit_count() > 1:
+                    return
+            turn = json.encode(replace(wake, turn=delivery.reply))
+            await self._streams.store(subjects.work(wake.agent), turn, wake.id)
+        except RemitError as error:
+            log.error("a turn was not passed on and will come again", code=error.code)
+
+    async def _in_round(self, wake: Wake) -> Task | None:
+        try:
+            task = await self._tasks.load(wake.to)
+        except DamagedError:
+            return None
+        return task if task and not task.end and task.round == wake.round else None

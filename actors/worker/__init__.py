@@ -1,0 +1,1 @@
+"""Claiming tasks, and calling models and tools for them."""

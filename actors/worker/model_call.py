@@ -1,0 +1,95 @@
+"""One model call whose request is on record."""
+
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from ...base.errors import RemitError
+from ...broker.stores.quotas import ExceededError, Ledger
+from ...events import types as e
+from ...events.change import Change
+from ...events.policy.rights import User
+from ...events.task import Task
+from ...events.values import Message
+from ...llm.model import Completion, ModelError
+from ..decisions.agent import Agent
+from ..decisions.agent_loop import take_failure, take_reply
+from ..decisions.context import Situation
+from ..decisions.outcomes import lose_request
+from ..decisions.prompt import build_prompt
+from ..messaging.live import Live
+
+log = structlog.get_logger()
+
+_DAY_SECONDS = 86_400
+
+
+class _MayNotRetryError(Exception):
+    pass
+
+
+class ModelCall:
+    """A model retries by itself. Each attempt that broke off in mid-reply is billed, so it takes a reservation."""
+
+    def __init__(self, live: Live, ledger: Ledger, agent: Agent, task: Task, request: e.ModelRequested) -> None:
+        self._live, self._ledger, self._agent, self._task, self._request = live, ledger, agent, task, request
+        self._lost = 0
+        self._outcome: Completion | RemitError | None = None
+        self._taken: dict[str, int] = {}
+        """The slot of this call's reservation, in each daily ledger."""
+
+    async def run(self, user: User | None, earlier: list[Message], still_holds: Callable[[], Awaitable[bool]]) -> None:
+        async def gate() -> None:
+            # Attempts are seconds apart, and meanwhile another worker may have recorded this step.
+            if not await still_holds():
+                raise _MayNotRetryError
+
+        agent, request = self._agent, self._request
+        assert agent.model is not None
+        try:
+            await self._take_daily("agent", agent.name, agent.definition.daily_tokens)
+            await self._take_daily("user", self._task.id.user, user.daily_tokens if user else None)
+            prompt = build_prompt(self._task, agent.definition, earlier)
+            self._outcome = await agent.model.complete(prompt, request.step, self._on_text, gate)
+        except ModelError as error:
+            log.warning("the model gave no reply", code=error.code)
+            self._outcome = error
+        except _MayNotRetryError:
+            pass
+        used = self._lost * request.reserved
+        used += self._outcome.usage.tokens if isinstance(self._outcome, Completion) else 0
+        for name, slot in self._taken.items():
+            await self._ledger.correct(name, slot, used - request.reserved)
+
+    def record(self, change: Change, situation: Situation) -> None:
+        outcome = self._outcome
+        for lost in range(1, self._lost + 1):
+            lose_request(change, "model_interrupted")
+            if outcome is None and lost == self._lost:
+                return
+            change.add(self._request)
+        if isinstance(outcome, RemitError):
+            take_failure(change, self._agent, outcome)
+        elif outcome:
+            take_reply(change, situation, outcome)
+
+    async def _take_daily(self, kind: str, name: str, limit: int | None) -> None:
+        if limit is None:
+            return
+        needed = self._request.reserved
+        try:
+            self._taken[f"{kind}.{name}"] = await self._ledger.take(f"{kind}.{name}", needed, limit, _DAY_SECONDS)
+        except ExceededError as exceeded:
+            used = f"the {kind} {name} has used {exceeded.used} of its daily_tokens of {limit} in the last 24 hours"
+            raise ModelError("daily_budget", f"{used}, and the next model call needs up to {needed}") from None
+
+    def _on_text(self, text: str, /, *, restart: bool = False) -> None:
+        task, request = self._task, self._request
+        # Text that a guardrail has yet to see must reach nobody.
+        if (text or restart) and "after_model" not in self._agent.phases:
+            self._live.text(task, request.step, text, restart=restart)
+        if restart:
+            self._lost += 1
+            # With a daily ledger, the next attempt is a new request, so that it reserves there too.
+            if self._taken or not task.affords(self._lost * request.reserved, self._lost * request.cost):
+                raise _MayNotRetryError

@@ -1,0 +1,121 @@
+"""The agents that one process runs, assembled anew whenever a source's tools change."""
+
+import asyncio
+import dataclasses
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from typing import Self
+
+import structlog
+from msgspec.structs import replace
+
+from ...broker.jetstream.reader import stop
+from ...config.loading import check_agent_tools, load_function_tools, load_guards
+from ...config.settings import Settings
+from ...config.sources import sources_for
+from ...events.content import Fork
+from ...llm.build import build_model
+from ...tools.base import Tool
+from ...tools.registry import Registry
+from ..decisions.agent import Agent, assemble
+from ..decisions.planning import Part
+from ..planners import parts_for, planner_for
+
+log = structlog.get_logger()
+
+
+class Staff:
+    """Needs no broker."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        names: Sequence[str],
+        *,
+        all_sources: bool = False,
+        stand_ins: Mapping[str, Tool] | None = None,
+    ) -> None:
+        """`stand_ins` take the place of all sources' tools."""
+        self.agents: dict[str, Agent] = {}
+        self.before_change: Callable[[Agent], Awaitable[None]] | None = None
+        self._settings, self._names = settings, names
+        functions = load_function_tools(settings)
+        sources = sources_for(settings, None if all_sources else names, functions) if stand_ins is None else []
+        self.registry = Registry({**(stand_ins or {}), **functions}, sources)
+        self._planners = {name: planner_for(name, settings) for name in names}
+        self._guards = {name: load_guards(settings, name) for name in names}
+        used = {settings.agents[name].model for name in names if self._planners[name] is None}
+        parts = [part for planner in filter(None, self._planners.values()) for part in planner.parts.values()]
+        used |= {part.table.model for part in parts if part.planner is None}
+        self._models = {name: build_model(name, settings.models) for name in used}
+        self._preambles: dict[str, str] = {}
+        self._is_stale = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.close_minds)
+            await stack.enter_async_context(self.registry)
+            self.registry.on_change = self._is_stale.set
+            check_agent_tools(self._settings, self._names, self.registry)
+            self.agents = {name: await self._assemble(name) for name in self._names}
+            stack.push_async_callback(stop, asyncio.create_task(self._follow_changes()))
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def close_minds(self) -> None:
+        async with AsyncExitStack() as stack:
+            for each in filter(None, (*self._models.values(), *self._planners.values())):
+                stack.push_async_callback(each.close)
+
+    async def _assemble(self, name: str) -> Agent:
+        if prompt := self._settings.agents[name].prompt:
+            from ...tools.mcp.source import prompt_text
+
+            self._preambles[name] = await prompt_text(self.registry.sources[prompt.server], prompt)
+        return self.agent(name)
+
+    def agent(self, name: str, fork: Fork | None = None) -> Agent:
+        """With the tools as last seen. Raises RemitError if the fork's model is not configured."""
+        settings, planner, preamble = self._settings, self._planners[name], self._preambles.get(name, "")
+        agent = settings.agents[name]
+        if fork and fork.model and fork.model not in self._models:
+            self._models[fork.model] = build_model(fork.model, settings.models)
+
+        def made_of(part: Part) -> Agent:
+            if fork and part.planner is None:
+                of_node = part.table.instructions.removeprefix(agent.instructions)
+                instructions = (agent.instructions if fork.instructions is None else fork.instructions) + of_node
+                part = Part(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
+            own, mind = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
+            return assemble(name, own, self.registry.tools, self._guards[name], mind, preamble)
+
+        whole = made_of(Part(agent, planner))
+        for path, part in parts_for(planner, agent, whole.tools).items():
+            whole.parts[path] = dataclasses.replace(made_of(part), parts=whole.parts)
+        return whole
+
+    async def _follow_changes(self) -> None:
+        while await self._is_stale.wait():
+            self._is_stale.clear()
+            for name, old in self.agents.items():
+                try:
+                    new = await self._assemble(name)
+                    if new.card.version != old.card.version:
+                        await self._announce(old, new)
+                    self.agents[name] = new
+                except Exception as error:  # Such as a broker, or the server of a prompt, that is away.
+                    log.error("an agent keeps its earlier tools for now", agent=name, exc_info=error)
+                    self._is_stale.set()
+            if self._is_stale.is_set():
+                await asyncio.sleep(1)
+            await asyncio.sleep(0.2)  # Each version is stored for good, so a burst of changes makes one.
+
+    async def _announce(self, old: Agent, new: Agent) -> None:
+        if self.before_change:
+            await self.before_change(new)
+        before, after = ({tool.spec.name: tool for tool in agent.definition.tools} for agent in (old, new))
+        changed = sorted(name for name in before | after if before.get(name) != after.get(name))
+        log.warning("an agent's tools changed", agent=new.name, version=new.card.version, tools=",".join(changed))

@@ -1,0 +1,182 @@
+"""One attempt at a tool call whose intent is on record."""
+
+import asyncio
+import copy
+import hashlib
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from ...base.json import Json
+from ...broker.deployment import Deployment
+from ...events.content import CallResult
+from ...events.crypto.sealing import Key
+from ...events.task import Call, Task
+from ...events.trace import call_span, traceparent
+from ...events.types import GuardrailRuled, Outcome
+from ...events.values import FileRef
+from ...tools.base import Recorded, Run, ToolFailedError, UnknownOutcomeError
+from ...tools.context import File, ToolContext, valid_unicode
+from ...tools.guardrail import Guard, Screening, screen
+from ...tools.guards.schema import output_schema
+from ...tools.output import ToolOutput
+from ..decisions.agent import Agent
+from ..decisions.calls import arguments_of
+from ..decisions.context import Situation
+from ..decisions.guardrails import check_of, rulings_of
+from ..decisions.inputs import MAX_FILES
+from ..messaging.commands import ToolReported
+from ..undo.inverse import Invertible
+from .file_screening import screen_files, sends_files
+from .time_limit import TimeLimit
+
+log = structlog.get_logger()
+
+MAX_RESULT_BYTES = 64 << 20
+
+
+class ToolRun:
+    def __init__(
+        self,
+        deployment: Deployment,
+        key: Key,
+        agent: Agent,
+        task: Task,
+        call: Call,
+        ask: Callable[[Call, str, Json | None], Awaitable[str]],
+    ) -> None:
+        self.call, self.tool = call, agent.tools[call.tool]
+        self._deployment, self._key, self._agent, self._task, self._ask_user = deployment, key, agent, task, ask
+        self._blobs = deployment.blobs
+        self._seconds = call.timing.limit or self.tool.timeout_seconds
+        self._limit: TimeLimit | None = None
+        self._rulings: list[GuardrailRuled] = []
+        self._untrusted = False
+        self._blocked = ""
+
+    async def prepare(self, situation: Situation) -> None:
+        """All that takes time before the call, so that the lease can be checked after it."""
+        task, call, inputs, files = self._task, self.call, None, {}
+        self.tool = self.tool.for_user(situation.user)
+        if self.tool.undo:
+            await self._deployment.annex.put(task.id, call.tool, Invertible())
+        if self.tool.wants_files:
+            inputs = copy.deepcopy(task.start.content.inputs)
+            for name, file in task.files.items():
+                files[name] = File(name, await self._blobs.get_file(task.id, self._key, file), file.media_type)
+        if sends_files(self._agent, call.tool) and "before_tool" in self._agent.phases:
+            # Their verdicts are on record, and their redactions are not.
+            check = check_of(task, "before_tool", task.steps, "", call, arguments=(given := self._own_arguments()))
+            sent = [file for name, file in files.items() if name in given.get("files", ())]
+            screening, sent = await screen_files(self._agent.guards, check, Screening("", ()), sent)
+            self._blocked, files = screening.blocked, {file.name: file for file in sent}
+        context = partial(self._context, situation, inputs, files)
+        self._run = Run(context, self._ask, Recorded(self._deployment, task, call))
+
+    def _context(self, situation: Situation, inputs: object, files: dict[str, File]) -> ToolContext:
+        task, call = self._task, self.call
+        return ToolContext(
+            user=task.id.user,
+            mission=task.id.mission,
+            task=task.id.task,
+            actor=self._agent.actor.id,
+            idempotency_key=hashlib.sha256(f"{task.id} {task.started_at} {call.id}".encode()).hexdigest()[:32],
+            inputs=inputs,
+            files=files,
+            traceparent=traceparent(task, call_span(task, call.id, call.attempt)),
+            scopes=situation.rights(task).data_scopes(self._agent.definition.scopes),
+        )
+
+    async def write(self, overdue: Callable[[], None]) -> ToolReported | None:
+        """None if nobody knows the outcome. A write is never cut off: its time limit only brings a person in."""
+        self._limit = TimeLimit(self._seconds, overdue)
+        try:
+            return await self._store(*await self._screen(*await self._call()))
+        except UnknownOutcomeError:
+            return None
+        finally:
+            self._limit.cancel()
+
+    async def read(self) -> ToolReported:
+        """For all that is safe to repeat."""
+        tool, overdue = self.tool, asyncio.get_running_loop().create_future()
+        self._limit = TimeLimit(self._seconds, lambda: overdue.done() or overdue.set_result(None))
+        # Not awaited once canceled, since a tool may swallow that.
+        running = asyncio.create_task(self._call())
+        try:
+            await asyncio.wait([running, overdue], return_when=asyncio.FIRST_COMPLETED)
+            if not running.done():
+                return self.report("timeout", f"{tool.name} gave no result within {self._seconds:g} seconds")
+        finally:
+            self._limit.cancel()
+            running.cancel()
+        return await self._store(*await self._screen(*running.result()))
+
+    async def _ask(self, text: str, form: Json | None = None) -> str:
+        with self._limit.paused() if self._limit else nullcontext():
+            return await self._ask_user(self.call, valid_unicode(text), form)
+
+    async def _call(self) -> tuple[Outcome, ToolOutput]:
+        tool = self.tool
+        if self._blocked:
+            return "blocked", ToolOutput(f"{tool.name} did not run: {self._blocked}")
+        try:
+            return "ok", await tool.run(tool.validate(self._own_arguments()), self._run)
+        except ToolFailedError as error:
+            if isinstance(error, UnknownOutcomeError) and self.call.effect == "write":
+                raise
+            return "error", ToolOutput(f"{tool.name} failed: {valid_unicode(str(error))}")
+        except Exception as error:
+            log.warning("a tool raised", tool=tool.name, exc_info=error)
+            return "error", ToolOutput(f"{tool.name} failed: {tool.describe(error)}")
+
+    def _own_arguments(self) -> Json:
+        """Never those in the task's state, which a tool that changes its arguments would change too."""
+        return arguments_of(self.call) if self.call.arguments is None else copy.deepcopy(self.call.arguments)
+
+    async def _screen(self, outcome: Outcome, output: ToolOutput) -> tuple[Outcome, ToolOutput]:
+        """Before it is stored, so that what is redacted or blocked never reaches the journal."""
+        agent, tool, task = self._agent, self.tool, self._task
+        self._untrusted = output.untrusted or tool.name in agent.untrusted_tools
+        has_schema = outcome == "ok" and tool.output_schema is not None
+        if not has_schema and "after_tool" not in agent.phases:
+            return outcome, output
+        check = check_of(task, "after_tool", task.steps, output.text, self.call, arguments=self._own_arguments())
+        guards = [Guard(output_schema, {"schema": tool.output_schema})] if has_schema else []
+        screening = await screen([*guards, *agent.guards], check)
+        screening, files = await screen_files(agent.guards, check, screening, output.files)
+        self._rulings = rulings_of(screening, check, self.call.id, agent.definition.approvers)
+        if screening.blocked:
+            return "blocked", ToolOutput(f"{tool.name} ran, but its result is withheld: {screening.blocked}")
+        return outcome, ToolOutput(screening.text, files)
+
+    def report(self, outcome: Outcome, result: CallResult | str) -> ToolReported:
+        result = CallResult(result) if isinstance(result, str) else result
+        result = replace(result, cites=True) if self.tool.cites and outcome == "ok" else result
+        call, rulings = self.call, tuple(self._rulings)
+        return ToolReported(
+            self._agent.actor, call.id, call.tool, call.attempt, outcome, result, self._untrusted, rulings
+        )
+
+    async def _store(self, outcome: Outcome, output: ToolOutput) -> ToolReported:
+        text, chars = output.text, self._agent.definition.result_chars
+        if len(text) <= chars and not output.files:
+            return self.report(outcome, text)
+        whole = text.encode()
+        size = len(whole) + sum(len(file.content) for file in output.files)
+        if size > MAX_RESULT_BYTES or len(output.files) > MAX_FILES:
+            found = f"{size} bytes and {len(output.files)} files, past the limit of {MAX_RESULT_BYTES} and {MAX_FILES}"
+            return self.report("error", f"{self.tool.name} ran, but its result was dropped: it has {found}")
+        files = tuple([await self._put(file) for file in output.files])
+        if len(text) <= chars:
+            return self.report(outcome, CallResult(text, files=files))
+        stored = await self._put(File(f"{self._task.id.task}.{self.call.id}.txt", whole, "text/plain"))
+        chars = max(text.rfind("\n", 0, chars), 0) if self.tool.cites else chars  # Half an address is another one.
+        mark = f"\n[Excerpt: the first {chars} of {len(text)} characters. The whole result is stored.]"
+        return self.report(outcome, CallResult(text[:chars] + mark, replace(stored, excerpt=""), files))
+
+    async def _put(self, file: File) -> FileRef:
+        return await self._blobs.put_file(self._task.id, self._key, file.name, file.media_type, file.content)
