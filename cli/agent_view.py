@@ -1,9 +1,9 @@
 """`remit agents NAME`: one entry of the directory in full."""
 
 from ..base.json import Json
-from . import clocks, look
-from .inert import as_json
+from . import clocks, output
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_client
 
 
@@ -12,7 +12,7 @@ def show(invocation: Invocation, name: str, skill: str | None) -> None:
     if invocation.json:
         print(as_json(reply))
     elif not reply["agents"]:
-        look.say(("No agents.", "dim"), stderr=True)
+        output.say(("No agents.", "dim"), stderr=True)
     else:
         for agent in reply["agents"]:
             _print(agent)
@@ -20,9 +20,9 @@ def show(invocation: Invocation, name: str, skill: str | None) -> None:
 
 def _print(agent: Json) -> None:
     scopes = agent["scopes"]
-    look.facts(
+    output.facts(
         {
-            "agent": look.line(agent["name"], "bold"),
+            "agent": output.line(agent["name"], "bold"),
             "version": agent["version"] or "never run",
             **{key: agent[key] for key in ("description", "responsible", "contact", "protocol")},
             **_remote(agent.get("remote")),
@@ -37,18 +37,20 @@ def _print(agent: Json) -> None:
         from .graph_view import tree
 
         print()
-        look.console().print(tree(drawing))
+        output.console().print(tree(drawing))
     for skill in agent["skills"]:
         print()
-        look.facts({"skill": look.line(skill["name"], "bold"), "description": skill["description"], **_schemas(skill)})
+        output.facts(
+            {"skill": output.line(skill["name"], "bold"), "description": skill["description"], **_schemas(skill)}
+        )
     print()
     if not agent["workers"]:
-        look.say(("No worker serves it now.", "yellow"))
+        output.say(("No worker serves it now.", "yellow"))
         return
     rows = [[each["id"], each["host"], clocks.cell(each["started"]), each["version"]] for each in agent["workers"]]
-    look.table(["WORKER", "HOST", clocks.heading("STARTED"), "VERSION"], rows)
+    output.table(["WORKER", "HOST", clocks.heading("STARTED"), "VERSION"], rows)
     if agent["workers_disagree"]:
-        look.say(
+        output.say(
             ("These workers disagree on the version. A step runs under that of the worker that takes it.", "yellow")
         )
 

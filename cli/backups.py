@@ -16,9 +16,9 @@ from ..broker.home import Home
 from ..events.crypto.sealing import Key
 from ..events.crypto.signing import Roots
 from ..telemetry.logs import configure_logs
-from . import look, services, stopping
-from .inert import as_json
+from . import output, services, stopping
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_deployment
 
 
@@ -39,8 +39,8 @@ def backup(invocation: Invocation, path: Path) -> None:
     if invocation.json:
         print(as_json(made))
     else:
-        look.say(("✓ ", "green"), look.line(f"Wrote {made['messages']:,} messages to {path}."))
-        look.say("It opens only with the deployment key. Keep a copy of that somewhere else.")
+        output.say(("✓ ", "green"), output.line(f"Wrote {made['messages']:,} messages to {path}."))
+        output.say("It opens only with the deployment key. Keep a copy of that somewhere else.")
 
 
 def restore(invocation: Invocation, path: Path, *, moved: bool, replace: bool) -> None:
@@ -64,14 +64,14 @@ def restore(invocation: Invocation, path: Path, *, moved: bool, replace: bool) -
     if invocation.json:
         print(as_json(done))
         return
-    look.say(("✓ ", "green"), f"Restored {done['messages']:,} messages from the backup of {done['began']}.")
+    output.say(("✓ ", "green"), f"Restored {done['messages']:,} messages from the backup of {done['began']}.")
     for outcome, text in (
         ("going_on", "Open tasks that go on: {:,}."),
         ("parked", "Parked tasks: {:,}. Each waits in its owner's `remit inbox` for 'resume' or 'give up'."),
         ("damaged", "Open tasks that were already damaged: {:,}. `remit verify` says where."),
     ):
         if count := done["tasks"][outcome]:
-            look.say(text.format(count))
+            output.say(text.format(count))
 
 
 def _key(home: Home) -> Key:

@@ -14,14 +14,14 @@ from ..broker.connection.address import ServerAddress
 from ..broker.deployment import Deployment
 from ..broker.home import Home
 from ..events.ids import TaskId
-from ..gateway.when import read_past
+from ..gateway.verbs.parse_time import read_past
 from ..projections.replies import clock_of
 from ..projections.views import Views
 from ..telemetry.logs import configure_logs
-from . import clocks, look, stopping
+from . import clocks, output, stopping
 from .client import Broker
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import connect_as_service, with_broker, with_deployment
 
 
@@ -46,10 +46,10 @@ def prune(invocation: Invocation, older_than: str | None, *, dry_run: bool, yes:
         return
     if dry_run:
         for root in missions:
-            look.say(look.line(f"{root.mission} of {root.user}"))
-    look.say(f"{'Would remove' if dry_run else 'Removed'} {_count(missions)} that ended {when}.")
+            output.say(output.line(f"{root.mission} of {root.user}"))
+    output.say(f"{'Would remove' if dry_run else 'Removed'} {_count(missions)} that ended {when}.")
     if plan.unreadable:
-        look.say((f"Kept {_count(plan.unreadable)} that cannot be read. `remit verify` says why.", "yellow"))
+        output.say((f"Kept {_count(plan.unreadable)} that cannot be read. `remit verify` says why.", "yellow"))
 
 
 def rotate_key(invocation: Invocation) -> None:
@@ -63,11 +63,11 @@ def rotate_key(invocation: Invocation) -> None:
     if invocation.json:
         print(as_json(done))
         return
-    look.say(("✓ ", "green"), "The deployment key is rotated. The old one is refused from now on.")
-    look.say(look.line(f"Start workers and `serve` again with the key in {done['key_file'] or 'REMIT_NEW_KEY'}."))
+    output.say(("✓ ", "green"), "The deployment key is rotated. The old one is refused from now on.")
+    output.say(output.line(f"Start workers and `serve` again with the key in {done['key_file'] or 'REMIT_NEW_KEY'}."))
     kept = f", which is kept in {done['old_key_file']}" if done["old_key_file"] else ""
-    look.say(look.line(f"Backups made before now need the old key{kept}."))
-    look.say(f"The signing root is now {done['root']}")
+    output.say(output.line(f"Backups made before now need the old key{kept}."))
+    output.say(f"The signing root is now {done['root']}")
 
 
 def _limit(invocation: Invocation, older_than: str | None) -> datetime:

@@ -14,11 +14,11 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.ids import is_id
 from ..events.values import FINAL_STATES
-from . import look, prompts, running
+from . import output, prompts, running
 from .client import Client
 from .following import Follower, is_interactive
-from .inert import as_json
 from .invocation import INTERRUPTED, Invocation
+from .sanitize import as_json
 from .session import with_client
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class Chat:
         finally:
             if self._has_turns and not self._invocation.json:
                 command = self._invocation.command("chat", self._agent, "--conversation", self._conversation)
-                look.say("Go on with this conversation:\n  ", look.line(command, "bold"), stderr=True)
+                output.say("Go on with this conversation:\n  ", output.line(command, "bold"), stderr=True)
 
     async def _talk(self, client: Client) -> int:
         if not self._is_greeted:
@@ -169,4 +169,4 @@ async def _until_ctrl_c(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _note(text: str) -> None:
-    look.say(look.line(text, "dim"), stderr=True)
+    output.say(output.line(text, "dim"), stderr=True)

@@ -28,9 +28,9 @@ from ..events.values import Message, Prompt
 from ..llm.build import build_model
 from ..llm.settings import ModelSettings
 from ..tools.registry import Source
-from . import look, stopping
-from .inert import as_json
+from . import output, stopping
 from .invocation import Invocation
+from .sanitize import as_json
 
 _PATIENCE_SECONDS = 90
 _OUTPUT_TOKENS = 64
@@ -46,9 +46,9 @@ def check_all(invocation: Invocation) -> int:
         width = max(len(each["name"]) for each in checks)
         for each in checks:
             mark = ("ok     ", "green") if each["ok"] else ("FAILED ", "bold red")
-            name = look.line(each["name"])
+            name = output.line(each["name"])
             name.align("left", width + 2)
-            look.say(mark, name, look.line(each["detail"]))
+            output.say(mark, name, output.line(each["detail"]))
     return 0 if is_ok else 1
 
 

@@ -13,10 +13,10 @@ from ..broker.home import Home
 from ..broker.keys.tokens import Token, Tokens, id_in
 from ..broker.server import logins, shared_server
 from ..broker.server.binary import find_binary
-from . import clocks, look
-from .inert import as_json
+from . import clocks, output
 from .invocation import Invocation
 from .roster import configured_roster
+from .sanitize import as_json
 from .session import with_deployment
 
 _LINK_SECONDS = 3600
@@ -36,13 +36,13 @@ def write_nats(invocation: Invocation, out: Path, url: str | None) -> None:
         contexts = {user: str(folder.path / logins.context_of(user)) for user in users}
         print(as_json({"server": server, "service": service, "users": contexts}))
         return
-    look.say(("✓ ", "green"), look.line(f"Wrote logins for {', '.join(users)}."))
+    output.say(("✓ ", "green"), output.line(f"Wrote logins for {', '.join(users)}."))
     for who, how in {
         "the server": f"nats-server -c {shlex.quote(server)}   # if it runs, send it SIGHUP",
         "workers, serve": f"export NATS_CONTEXT={shlex.quote(service)}",
         "each user": f"export NATS_CONTEXT={shlex.quote(str(folder.path / logins.context_of('NAME')))}",
     }.items():
-        look.say((f"  {who:<16}", "dim"), look.line(how))
+        output.say((f"  {who:<16}", "dim"), output.line(how))
 
 
 def issue_token(invocation: Invocation, user: str, seconds: float) -> None:
@@ -53,7 +53,7 @@ def issue_token(invocation: Invocation, user: str, seconds: float) -> None:
         return
     print(text, flush=True)
     note = f"Token {token.id} of {user} expires {clocks.phrase(shown['expires'])}. It cannot be shown again."
-    look.say(look.line(note, "dim"), stderr=True)
+    output.say(output.line(note, "dim"), stderr=True)
 
 
 async def sign_in_link(deployment: Deployment, user: str, url: str) -> str:
@@ -72,10 +72,10 @@ def list_tokens(invocation: Invocation, user: str | None) -> None:
     if invocation.json:
         print(as_json({"tokens": tokens}))
     elif not tokens:
-        look.say(("No tokens.", "dim"), stderr=True)
+        output.say(("No tokens.", "dim"), stderr=True)
     else:
         rows = ([t["id"], t["user"], clocks.cell(t["created"]), clocks.cell(t["expires"])] for t in tokens)
-        look.table(["ID", "USER", clocks.heading("CREATED"), clocks.heading("EXPIRES")], rows)
+        output.table(["ID", "USER", clocks.heading("CREATED"), clocks.heading("EXPIRES")], rows)
 
 
 def revoke_tokens(invocation: Invocation, user: str | None, id: str | None) -> None:
@@ -93,7 +93,7 @@ def revoke_tokens(invocation: Invocation, user: str | None, id: str | None) -> N
         print(as_json({"revoked": [_described(token) for token in revoked]}))
         return
     for token in revoked:
-        look.say(("✓ ", "green"), look.line(f"Revoked token {token.id} of {token.user}."))
+        output.say(("✓ ", "green"), output.line(f"Revoked token {token.id} of {token.user}."))
 
 
 def _described(token: Token) -> Json:

@@ -13,11 +13,11 @@ from ..base.json import Json, parse_json
 from ..events.command_keys import OUTCOME_UNKNOWN
 from ..events.ids import ROOT
 from ..events.values import FINAL_STATES
-from . import look, prompts, waiting
+from . import output, prompts, waiting
 from .client import Client
 from .following import is_interactive
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_client
 
 _PROPOSAL = re.compile(r"(t[\d-]+\.)?p\d+")
@@ -152,7 +152,7 @@ async def _require_seen(invocation: Invocation, mission: Json, item: Json, deed:
     if not item["later"] or waiting.kind_of(item) == "budget":
         return
     if not invocation.json:
-        look.console(stderr=True).print(waiting.panel(item))
+        output.console(stderr=True).print(waiting.panel(item))
         if is_interactive() and await prompts.confirm(f"{deed} this one?"):
             return
     named = waiting.command(invocation, mission["user"], *naming)
@@ -177,9 +177,9 @@ def _report(invocation: Invocation, client: Client, mission: Json, *done: str) -
         print(as_json(mission))
     else:
         for line in done:
-            look.say(look.line(line))
-        look.say(look.line(f"Mission {mission['id']} is"), " ", look.state_word(mission["state"]), ".")
+            output.say(output.line(line))
+        output.say(output.line(f"Mission {mission['id']} is"), " ", output.state_word(mission["state"]), ".")
     if client.broker == "own" and mission["state"] not in FINAL_STATES:
         is_own = mission["user"] == client.user
         restart = invocation.command("follow", mission["id"]) if is_own else Invocation(invocation.config).command("up")
-        look.say("No worker is running. Carry on with:\n  ", look.line(restart, "bold"), stderr=True)
+        output.say("No worker is running. Carry on with:\n  ", output.line(restart, "bold"), stderr=True)

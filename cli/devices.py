@@ -23,10 +23,10 @@ from ..broker.sync.device_config import LINK_FILE, Link, read_link, write_link
 from ..broker.sync.sync_state import Shelf
 from ..events.ids import checked_id
 from ..telemetry.logs import configure_logs
-from . import clocks, look, services, stopping
+from . import clocks, output, services, stopping
 from .client import Client
-from .inert import as_json, inert
 from .invocation import Invocation
+from .sanitize import as_json, inert
 from .session import connect_as_service
 from .syncing import reach_server
 
@@ -120,11 +120,11 @@ def show(invocation: Invocation) -> None:
         )
         for each in found["devices"]
     ]
-    look.table(("device", "name", "state", ""), [[look.line(cell) for cell in row] for row in rows])
+    output.table(("device", "name", "state", ""), [[output.line(cell) for cell in row] for row in rows])
     for each in found["refused"]:
         at = clocks.phrase(each["at"])
         sender = f" from {each['device']}" if each["device"] else ""
-        look.say(look.line(f"{at}  refused {each['what']}{sender}: {each['message']}"))
+        output.say(output.line(f"{at}  refused {each['what']}{sender}: {each['message']}"))
 
 
 def tell(invocation: Invocation, facts: Json, text: str) -> None:

@@ -8,7 +8,7 @@ from rich.live import Live
 from rich.segment import SegmentLines
 
 from ..base.json import Json
-from . import look
+from . import output
 from .progress import Progress
 from .task_tree import task_tree
 
@@ -27,7 +27,7 @@ class Display:
         self.progress.on_step(message)
 
     def notice(self, text: str) -> None:
-        look.say(look.line(text, "yellow"), stderr=True)
+        output.say(output.line(text, "yellow"), stderr=True)
 
     def refresh(self) -> None:
         pass
@@ -44,7 +44,7 @@ class PlainDisplay(Display):
     def on_step(self, message: Json) -> None:
         who = ".".join(filter(None, [message["agent"], self.progress.nodes.get(message["task"])]))
         for news in self.progress.on_step(message):
-            look.say(look.line(who, "bold"), ": ", look.line(news), stderr=True)
+            output.say(output.line(who, "bold"), ": ", output.line(news), stderr=True)
 
 
 class LiveDisplay(Display):
@@ -52,7 +52,7 @@ class LiveDisplay(Display):
         """With `is_brief`, no tree is left behind for a mission that only spoke."""
         super().__init__()
         self._is_brief = is_brief
-        self._console = look.console(stderr=True)
+        self._console = output.console(stderr=True)
         self._live: Live | None = None
         self._has_paused = self._is_paused = False
 

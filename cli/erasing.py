@@ -9,10 +9,10 @@ from ..broker.connection.address import ServerAddress
 from ..broker.home import Home
 from ..events.ids import SYSTEM, is_user
 from ..telemetry.logs import configure_logs
-from . import look, stopping
+from . import output, stopping
 from .client import Broker, Client
-from .inert import as_json, one_line
 from .invocation import Invocation
+from .sanitize import as_json, one_line
 from .session import with_broker, with_client
 from .undoing import confirm
 
@@ -38,13 +38,13 @@ def erase(invocation: Invocation, id: str | None, owner: str | None, *, yes: boo
     if invocation.json:
         print(as_json(done))
     elif id is None and not any(done[kind] for kind in _KINDS):
-        look.say(look.line(f"No missions, records or schedules are stored for {user}."))
+        output.say(output.line(f"No missions, records or schedules are stored for {user}."))
     else:
         if id is None:
             what += f" ({', '.join(f'{kind}: {done[kind]:,}' for kind in _KINDS)})"
         elif done.get("forks"):
             what += f" and its forks ({', '.join(done['forks'])})"
-        look.say(("✓ ", "green"), look.line(f"Erased {what}. Backups made before now still hold it."))
+        output.say(("✓ ", "green"), output.line(f"Erased {what}. Backups made before now still hold it."))
 
 
 def _as_operator(invocation: Invocation, user: str) -> Json:

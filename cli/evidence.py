@@ -8,10 +8,10 @@ from ..base.json import Json
 from ..projections.audit.export_file import verify_export
 from ..projections.audit.verify import checkpoint as make_checkpoint
 from ..telemetry.logs import configure_logs
-from . import look
-from .inert import as_json
+from . import output
 from .invocation import Invocation
 from .maintenance import DIFFERENCE_FOUND, counts, over_journal, show_findings
+from .sanitize import as_json
 from .session import with_client
 
 
@@ -25,9 +25,9 @@ def export(invocation: Invocation, out: Path, request: Json) -> int:
     if invocation.json:
         print(as_json(found))
         return 0
-    look.say(("✓ ", "green"), look.line(f"Wrote {out}: {counts(found, 'commits', 'tasks', 'blobs')}."))
-    look.say("Whoever has the file can read the mission." if found["content"] else "Its content is sealed.")
-    look.say(f"Signed by the root {found['root']}")
+    output.say(("✓ ", "green"), output.line(f"Wrote {out}: {counts(found, 'commits', 'tasks', 'blobs')}."))
+    output.say("Whoever has the file can read the mission." if found["content"] else "Its content is sealed.")
+    output.say(f"Signed by the root {found['root']}")
     return 0
 
 
@@ -36,14 +36,14 @@ def verify(invocation: Invocation, data: bytes, root: str | None) -> int:
     if invocation.json:
         print(as_json(found))
     elif not found["ok"]:
-        look.say(("✗ ", "red"), look.line(f"The export did not verify: {found['problem']['message']}"))
+        output.say(("✗ ", "red"), output.line(f"The export did not verify: {found['problem']['message']}"))
     else:
         about = f"mission {found['mission']} of {found['user']}, {counts(found, 'commits', 'tasks', 'blobs')}"
-        look.say(("✓ ", "green"), look.line(f"The export is intact: {about}."))
-        look.say(f"Signed by the {'pinned ' if found['pinned'] else ''}root {found['root']}")
+        output.say(("✓ ", "green"), output.line(f"The export is intact: {about}."))
+        output.say(f"Signed by the {'pinned ' if found['pinned'] else ''}root {found['root']}")
         if not found["pinned"]:
             advice = "Get the deployment's root from its operator, and give it as --root."
-            look.say((f"The root is not pinned, so anyone could have made this file. {advice}", "yellow"))
+            output.say((f"The root is not pinned, so anyone could have made this file. {advice}", "yellow"))
     return 0 if found["ok"] else DIFFERENCE_FOUND
 
 
@@ -56,7 +56,7 @@ def checkpoint(invocation: Invocation, out: Path) -> int:
     else:
         show_findings(found)
         left_out = "" if found["ok"] else ", without the tasks that did not verify"
-        look.say(look.line(f"Wrote {out}{left_out}. Keep it where the broker's operators cannot change it."))
+        output.say(output.line(f"Wrote {out}{left_out}. Keep it where the broker's operators cannot change it."))
     return 0 if found["ok"] else DIFFERENCE_FOUND
 
 

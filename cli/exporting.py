@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from ..base.json import Json
 from .client import Client
-from .inert import as_json, inert
 from .invocation import Invocation
+from .sanitize import as_json, inert
 from .session import with_client
 
 _EVENT_COLUMNS = (

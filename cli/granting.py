@@ -11,12 +11,12 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.crypto.grants import Grant
 from ..events.ids import checked_id
-from ..gateway.grants import shape_of
+from ..gateway.verbs.grants import shape_of
 from ..projections.replies import plain
-from . import clocks, inputs, look
+from . import clocks, inputs, output
 from .devices import on_device, tell
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 
 
 def add(
@@ -101,10 +101,10 @@ def show(invocation: Invocation, id: str | None) -> None:
         )
         for g in found["grants"]
     ]
-    look.table(("grant", "state", "worker", "for", "records", "until"), [[*map(look.line, row)] for row in rows])
+    output.table(("grant", "state", "worker", "for", "records", "until"), [[*map(output.line, row)] for row in rows])
     for use in found["audit"]:
         refusal = f": refused, {use['refusal']}" if use.get("refusal") else ""
-        look.say(look.line(f"{clocks.phrase(use['at'])}  {use['grant']}  {use['what']}{refusal}"))
+        output.say(output.line(f"{clocks.phrase(use['at'])}  {use['grant']}  {use['what']}{refusal}"))
 
 
 def _work(grant: Grant) -> str:

@@ -9,9 +9,9 @@ from rich.tree import Tree
 
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
-from . import look
-from .inert import as_json
+from . import output
 from .invocation import Invocation
+from .sanitize import as_json
 
 _SHAPES = {"tool": "[/{}/]", "model": "({})", "agent": "[[{}]]", "subgraph": "[[{}]]", "decision": "{{{}}}"}
 
@@ -27,7 +27,7 @@ def show_graph(invocation: Invocation, name: str, *, as_mermaid: bool) -> None:
     if invocation.json or as_mermaid:
         print(as_json(drawing) if invocation.json else mermaid(drawing))
     else:
-        look.console().print(tree(drawing))
+        output.console().print(tree(drawing))
 
 
 def mermaid(drawing: Json) -> str:
@@ -63,7 +63,7 @@ def tree(drawing: Json) -> Tree:
             seen.add(name)
             path[name] = None
             about = _about(nodes[name]) if name in nodes else ""
-            here = on.add(Text.assemble(mark, look.line(name, "bold"), "  ", look.line(about, "dim")))
+            here = on.add(Text.assemble(mark, output.line(name, "bold"), "  ", output.line(about, "dim")))
             ways = []
             for number, edge in leaving[name]:
                 if len(edge["from"]) == 1:

@@ -13,8 +13,8 @@ import msgspec
 from ..base.errors import RemitError, suggestion
 from ..llm.settings import PRESETS, ModelSettings
 from . import starter
-from .inert import one_line
 from .invocation import DEFAULT_CONFIG, Invocation
+from .sanitize import one_line
 
 SCRIPT = "script"
 _PROBE_SECONDS = 2

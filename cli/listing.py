@@ -5,10 +5,10 @@ from collections.abc import Callable
 from rich.text import Text
 
 from ..base.json import Json
-from . import clocks, look, waiting
+from . import clocks, output, waiting
 from .client import Client
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_client
 
 _ACTOR_STYLES = {"user": "yellow", "ai": "cyan", "system": "dim"}
@@ -39,11 +39,11 @@ _MORE = "There are more; raise --limit to see them."
 def missions(invocation: Invocation, limit: int, filters: Json) -> None:
     def row(mission: Json) -> dict[str, str | Text]:
         return {
-            "ID": look.line(mission["id"], "bold"),
-            "STATE": look.state_word(mission["state"]),
+            "ID": output.line(mission["id"], "bold"),
+            "STATE": output.state_word(mission["state"]),
             "AGENT": mission["agent"],
             clocks.heading("STARTED"): clocks.cell(mission["created"]),
-            "OBJECTIVE": look.line(mission["title"] or mission["objective"], width=_DETAIL_CHARS),
+            "OBJECTIVE": output.line(mission["title"] or mission["objective"], width=_DETAIL_CHARS),
         }
 
     _list(invocation, "list", "missions", limit, filters, row)
@@ -62,20 +62,20 @@ def inbox(invocation: Invocation, limit: int, owner: str | None) -> None:
         print(as_json({"items": items, "next": after} | ({"paused_schedules": paused} if paused else {})))
         return
     for each in paused:
-        look.say(look.line(f"Schedule {each['schedule']} is paused after {each['failures']} failures", "bold"))
+        output.say(output.line(f"Schedule {each['schedule']} is paused after {each['failures']} failures", "bold"))
         for verb in ("show", "resume"):
-            look.say("  ", look.line(invocation.command("schedule", verb, each["schedule"]), "bold"))
+            output.say("  ", output.line(invocation.command("schedule", verb, each["schedule"]), "bold"))
         print()
     for item in items:
-        look.say(look.line(f"Mission {item['mission']} of {item['owner']}", "bold"))
-        look.console().print(waiting.panel(item))
+        output.say(output.line(f"Mission {item['mission']} of {item['owner']}", "bold"))
+        output.console().print(waiting.panel(item))
         if not item["yours"]:
-            look.say(look.line(f"It waits for {waiting.deciders(item, item['owner'])}."))
+            output.say(output.line(f"It waits for {waiting.deciders(item, item['owner'])}."))
         for command in waiting.commands(invocation, item["owner"], item["mission"], item):
-            look.say("  ", look.line(command, "bold"))
+            output.say("  ", output.line(command, "bold"))
         print()
     if after or not (items or paused):
-        look.say((_MORE if after else "Nothing waits for you.", "dim"), stderr=True)
+        output.say((_MORE if after else "Nothing waits for you.", "dim"), stderr=True)
 
 
 def usage(invocation: Invocation, filters: Json) -> None:
@@ -84,16 +84,16 @@ def usage(invocation: Invocation, filters: Json) -> None:
         print(as_json({"usage": rows, "next": None}))
         return
     if not rows:
-        look.say(("Nothing was spent.", "dim"), stderr=True)
+        output.say(("Nothing was spent.", "dim"), stderr=True)
         return
     groups = filters["by"]
     if len(rows) > 1:
         total = {key: sum(row[key] for row in rows) for key in (*_SUMS.values(), "cost")}
-        rows.append(total | dict.fromkeys(groups, "") | {groups[0]: look.line("total", "bold")})
-    look.table(
+        rows.append(total | dict.fromkeys(groups, "") | {groups[0]: output.line("total", "bold")})
+    output.table(
         [*map(str.upper, groups), *_SUMS, "COST"],
         (
-            [*(row[key] for key in groups), *(f"{row[key]:,}" for key in _SUMS.values()), look.money(row["cost"])]
+            [*(row[key] for key in groups), *(f"{row[key]:,}" for key in _SUMS.values()), output.money(row["cost"])]
             for row in rows
         ),
     )
@@ -103,9 +103,9 @@ def agents(invocation: Invocation, skill: str | None) -> None:
     def row(agent: Json) -> dict[str, str | Text]:
         count = len(agent["workers"])
         return {
-            "NAME": look.line(agent["name"], "bold"),
+            "NAME": output.line(agent["name"], "bold"),
             "VERSION": agent["version"] or "never run",
-            "WORKERS": look.line(f"{count}, versions differ", "yellow") if agent["workers_disagree"] else str(count),
+            "WORKERS": output.line(f"{count}, versions differ", "yellow") if agent["workers_disagree"] else str(count),
             "SKILLS": ",".join(each["name"] for each in agent["skills"]) or "-",
             "TOOLS": ",".join(agent["tools"]) or "-",
             "DELEGATES": ",".join(agent["delegates"]) or "-",
@@ -120,12 +120,12 @@ def events(invocation: Invocation, verb: str, limit: int | None, filters: Json) 
 
     def row(event: Json) -> dict[str, str | Text]:
         return {
-            clocks.heading("TIME"): look.line(clocks.cell(event["time"]), "dim"),
+            clocks.heading("TIME"): output.line(clocks.cell(event["time"]), "dim"),
             **({"MISSION": event["mission"]} if spans_missions else {}),
             "TASK": event["task"],
-            "ACTOR": look.line(look.actor(event["actor"]), _ACTOR_STYLES.get(event["actor"]["kind"], "")),
+            "ACTOR": output.line(output.actor(event["actor"]), _ACTOR_STYLES.get(event["actor"]["kind"], "")),
             "EVENT": event["type"],
-            "DETAIL": look.line(_detail(event), width=_DETAIL_CHARS),
+            "DETAIL": output.line(_detail(event), width=_DETAIL_CHARS),
         }
 
     _list(invocation, verb, "events", limit, filters, row)
@@ -156,11 +156,11 @@ def _list(
     if invocation.json:
         print(as_json({key: items, "next": after}))
     elif not items:
-        look.say((f"No {key}.", "dim"), stderr=True)
+        output.say((f"No {key}.", "dim"), stderr=True)
     else:
-        look.table([*items[0]], ([*item.values()] for item in items))
+        output.table([*items[0]], ([*item.values()] for item in items))
         if after:
-            look.say((_MORE, "dim"), stderr=True)
+            output.say((_MORE, "dim"), stderr=True)
 
 
 def _fetch(

@@ -27,8 +27,8 @@ from . import decision_commands as decide
 from . import mission_commands as mission
 from . import service_commands as service
 from . import user_commands as people
-from .inert import as_json, one_line
 from .invocation import INTERRUPTED, Invocation, client_options
+from .sanitize import as_json, one_line
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Start here": [mission.init, mission.run, mission.follow, *chat_commands.COMMANDS, *schedule_commands.COMMANDS],

@@ -14,10 +14,10 @@ from ..broker.home import Home
 from ..projections.audit.verify import verify as verify_journal
 from ..projections.rebuild import OnProgress
 from ..projections.rebuild import rebuild as rebuild_views
-from . import look, stopping
+from . import output, stopping
 from .client import Broker
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_broker
 
 T = TypeVar("T")
@@ -30,9 +30,9 @@ def rebuild(invocation: Invocation) -> None:
     if invocation.json:
         print(as_json(found))
         return
-    look.say(("✓ ", "green"), f"Rebuilt the views from {counts(found, 'commits', 'missions')}.")
+    output.say(("✓ ", "green"), f"Rebuilt the views from {counts(found, 'commits', 'missions')}.")
     if found["damaged"]:
-        look.say((f"Damaged missions: {found['damaged']:,}. `remit verify` says where.", "yellow"))
+        output.say((f"Damaged missions: {found['damaged']:,}. `remit verify` says where.", "yellow"))
 
 
 def verify(invocation: Invocation, checkpoint: bytes | None) -> int:
@@ -47,23 +47,23 @@ def verify(invocation: Invocation, checkpoint: bytes | None) -> int:
 def show_findings(found: Json) -> None:
     for each in (*found["damaged"], *found["newer"]):
         kind = "record" if "record" in each else "mission"
-        look.say(("✗ ", "red"), look.line(f"{kind} {each[kind]} of {each['user']}: {each['message']}"))
+        output.say(("✗ ", "red"), output.line(f"{kind} {each[kind]} of {each['user']}: {each['message']}"))
     for each in found["strays"]:
-        look.say(("✗ ", "red"), f"message {each['sequence']} of {each['stream']} belongs to no task")
+        output.say(("✗ ", "red"), f"message {each['sequence']} of {each['stream']} belongs to no task")
     if problem := found.get("checkpoint", {}).get("problem"):
-        look.say(("✗ ", "red"), look.line(f"The checkpoint cannot be used: {problem['message']}"))
+        output.say(("✗ ", "red"), output.line(f"The checkpoint cannot be used: {problem['message']}"))
     checked = counts(found, "commits", "tasks", "missions")
     if found["ok"]:
-        look.say(("✓ ", "green"), f"The journal is intact: {checked}.")
+        output.say(("✓ ", "green"), f"The journal is intact: {checked}.")
         if "checkpoint" in found:
-            look.say(("✓ ", "green"), f"It accounts for the checkpoint's {counts(found['checkpoint'], 'tasks')}.")
+            output.say(("✓ ", "green"), f"It accounts for the checkpoint's {counts(found['checkpoint'], 'tasks')}.")
     else:
-        look.say(f"The journal did not verify. Checked: {checked}.")
+        output.say(f"The journal did not verify. Checked: {checked}.")
     if found["removed"]:
-        look.say(f"Missions that were removed and have a tombstone: {found['removed']:,}.")
+        output.say(f"Missions that were removed and have a tombstone: {found['removed']:,}.")
     if found["without_key"]:
-        look.say(f"Commits whose mission has no key, so that their content went unchecked: {found['without_key']:,}.")
-    look.say(f"The signing root is {found['root']}")
+        output.say(f"Commits whose mission has no key, so that their content went unchecked: {found['without_key']:,}.")
+    output.say(f"The signing root is {found['root']}")
 
 
 def counts(found: Json, *plurals: str) -> str:
@@ -71,7 +71,7 @@ def counts(found: Json, *plurals: str) -> str:
 
 
 def over_journal(invocation: Invocation, doing: str, job: Callable[[Deployment, Home, OnProgress], Awaitable[T]]) -> T:
-    home, console = Home.from_environment(), look.console(stderr=True)
+    home, console = Home.from_environment(), output.console(stderr=True)
 
     async def attempt(stack: AsyncExitStack, address: ServerAddress, _: Broker) -> T:
         connection = await connect(address, name="remit", forever=False)

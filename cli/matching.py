@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..config.origin import Origin, origin_of
-from . import look
+from . import output
 from .client import OUTAGES, Client
 from .invocation import DEFAULT_CONFIG, Invocation
 
@@ -67,4 +67,4 @@ def _is_current(worker: Json, origin: Origin) -> bool:
 
 
 def _note(text: str) -> None:
-    look.say(look.line(f"Note: {text}.", "yellow"), stderr=True)
+    output.say(output.line(f"Note: {text}.", "yellow"), stderr=True)

@@ -1,10 +1,10 @@
 """Memories and notes in the terminal."""
 
 from ..base.json import Json
-from . import clocks, look
+from . import clocks, output
 from .client import Client
-from .inert import as_json, inert
 from .invocation import Invocation
+from .sanitize import as_json, inert
 from .session import ask, with_client
 
 
@@ -18,27 +18,27 @@ def list_(invocation: Invocation, agent: str | None, limit: int) -> None:
         print(as_json({"memories": memories, "next": pages[-1]["next"]}))
         return
     if not memories:
-        look.say("No memories.")
+        output.say("No memories.")
     for each in memories:
         facts = [each["id"], each["agent"], f"mission {each['mission']}", clocks.phrase(each["created"])]
         facts += [f"about {', '.join(each['about'])}"] * bool(each["about"]) + ["untrusted"] * each["untrusted"]
-        look.say(look.line("  ".join(facts), "dim"))
-        look.say(look.quoted(each["text"]))
+        output.say(output.line("  ".join(facts), "dim"))
+        output.say(output.quoted(each["text"]))
     if pages[-1]["next"]:
-        look.say(("There are more; --limit shows them.", "dim"), stderr=True)
+        output.say(("There are more; --limit shows them.", "dim"), stderr=True)
 
 
 def forget(invocation: Invocation, id: str) -> None:
     if found := ask(invocation, "memory_forget", id=id):
-        look.say(look.line(f"Forgot {found['forgotten']}"))
+        output.say(output.line(f"Forgot {found['forgotten']}"))
 
 
 def notes(invocation: Invocation, agent: str, text: str | None) -> None:
     if not (found := ask(invocation, "memory_notes", agent=agent, text=text)):
         return
     if not found["text"]:
-        look.say(look.line(f"You keep no notes for {found['agent']}."), stderr=True)
+        output.say(output.line(f"You keep no notes for {found['agent']}."), stderr=True)
     elif text is None:
         print(inert(found["text"]))
     else:
-        look.say(look.line(f"Saved your notes for {found['agent']}"))
+        output.say(output.line(f"Saved your notes for {found['agent']}"))

@@ -5,34 +5,34 @@ import sys
 from rich.text import Text
 
 from ..base.json import Json
-from . import look, waiting
-from .inert import as_json, inert
+from . import output, waiting
 from .invocation import Invocation
 from .progress import Progress
+from .sanitize import as_json, inert
 from .task_tree import task_tree
 
 
 def print_mission(invocation: Invocation, mission: Json, progress: Progress) -> None:
     if mission.get("restricted"):
-        look.facts({"mission": mission["id"], "state": look.state_word(mission["state"]), "user": mission["user"]})
-        look.say(("You see only what is yours to decide.\n", "dim"))
+        output.facts({"mission": mission["id"], "state": output.state_word(mission["state"]), "user": mission["user"]})
+        output.say(("You see only what is yours to decide.\n", "dim"))
         print_waiting(invocation, mission, with_panels=True, stderr=False)
         return
     origin, erased = mission.get("forked_from"), mission.get("erased")
     facts = {
-        "mission": look.line(mission["id"], "bold"),
-        "state": look.state_word(mission["state"]),
-        "erased": look.line("by {by} at {at}; its content is gone".format_map(erased) if erased else ""),
-        "title": look.line(mission.get("title") or ""),
-        "objective": look.line(mission.get("objective") or ""),
-        "user": look.line(mission["user"]),
-        "origin": look.line("{id}, after step {step} of task {task}".format_map(origin) if origin else ""),
+        "mission": output.line(mission["id"], "bold"),
+        "state": output.state_word(mission["state"]),
+        "erased": output.line("by {by} at {at}; its content is gone".format_map(erased) if erased else ""),
+        "title": output.line(mission.get("title") or ""),
+        "objective": output.line(mission.get("objective") or ""),
+        "user": output.line(mission["user"]),
+        "origin": output.line("{id}, after step {step} of task {task}".format_map(origin) if origin else ""),
         "spent": spent(mission),
-        "trace": look.line(mission["trace_id"] or ""),
+        "trace": output.line(mission["trace_id"] or ""),
     }
-    look.facts(facts)
+    output.facts(facts)
     print()
-    look.console().print(task_tree(mission, progress))
+    output.console().print(task_tree(mission, progress))
     if mission["result"] or mission["error"] or mission["double_writes"] or waiting.open_items(mission):
         print()
     print_outcome(invocation, mission, notes_to_stderr=False)
@@ -41,7 +41,7 @@ def print_mission(invocation: Invocation, mission: Json, progress: Progress) -> 
 
 def spent(mission: Json) -> str:
     usage = mission["usage"]
-    return f"{usage['tokens']:,} tokens" + (f", cost {look.money(usage['cost'])}" if usage["cost"] else "")
+    return f"{usage['tokens']:,} tokens" + (f", cost {output.money(usage['cost'])}" if usage["cost"] else "")
 
 
 def print_outcome(invocation: Invocation, mission: Json, *, notes_to_stderr: bool = True) -> None:
@@ -51,19 +51,19 @@ def print_outcome(invocation: Invocation, mission: Json, *, notes_to_stderr: boo
     elif result.get("text"):
         print(inert(result["text"]), flush=True)
     if result.get("truncated"):
-        look.say(("The model reached its output limit, so this answer is incomplete.", "yellow"), stderr=True)
+        output.say(("The model reached its output limit, so this answer is incomplete.", "yellow"), stderr=True)
     for each in mission.get("left_out") or ():
-        look.say(look.line(each["message"], "yellow"), stderr=notes_to_stderr)
+        output.say(output.line(each["message"], "yellow"), stderr=notes_to_stderr)
     _print_citation_notes(result.get("citations") or [], stderr=notes_to_stderr)
     for artifact in result.get("artifacts") or ():
         saving = waiting.command(invocation, mission["user"], "show", mission["id"], "--save", artifact["name"])
-        about = look.line(f"{artifact['name']} ({artifact['size']:,} bytes):")
-        look.say(("file ", "dim"), about, " ", look.line(saving, "bold"), stderr=notes_to_stderr)
+        about = output.line(f"{artifact['name']} ({artifact['size']:,} bytes):")
+        output.say(("file ", "dim"), about, " ", output.line(saving, "bold"), stderr=notes_to_stderr)
     for each in mission["double_writes"]:
-        look.say(look.line(each["message"], "bold red"), stderr=notes_to_stderr)
+        output.say(output.line(each["message"], "bold red"), stderr=notes_to_stderr)
     if error := mission["error"]:
-        cause = look.line(f"{error['message']} ({error['code']})")
-        look.say((f"{mission['state']}: ", "bold red"), cause, stderr=notes_to_stderr)
+        cause = output.line(f"{error['message']} ({error['code']})")
+        output.say((f"{mission['state']}: ", "bold red"), cause, stderr=notes_to_stderr)
 
 
 def _print_citation_notes(citations: list[Json], *, stderr: bool) -> None:
@@ -71,10 +71,10 @@ def _print_citation_notes(citations: list[Json], *, stderr: bool) -> None:
         causes = [cause] if (cause := _why_not_read(each)) else []
         causes += [f"“{quotation[:80]}” was not found" for quotation in each["unverified"]]
         if causes:
-            about = look.line(f"{each['url'] or 'no source'}: {'; '.join(causes)}")
-            look.say(("unverified ", "yellow"), about, stderr=stderr)
+            about = output.line(f"{each['url'] or 'no source'}: {'; '.join(causes)}")
+            output.say(("unverified ", "yellow"), about, stderr=stderr)
     if services := dict.fromkeys(name for each in citations for name in each["seen_by"].split(", ") if name):
-        look.say(look.line(f"Sources came through outside services: {', '.join(services)}.", "dim"), stderr=stderr)
+        output.say(output.line(f"Sources came through outside services: {', '.join(services)}.", "dim"), stderr=stderr)
 
 
 def _why_not_read(citation: Json) -> str:
@@ -88,17 +88,17 @@ def _why_not_read(citation: Json) -> str:
 def print_waiting(invocation: Invocation, mission: Json, *, with_panels: bool, stderr: bool) -> None:
     for item in waiting.open_items(mission):
         if with_panels:
-            look.console(stderr=stderr).print(waiting.panel(item))
+            output.console(stderr=stderr).print(waiting.panel(item))
         if not item["yours"]:
-            look.say(look.line(f"{item['id']} waits for {waiting.deciders(item, mission['user'])}."), stderr=stderr)
+            output.say(output.line(f"{item['id']} waits for {waiting.deciders(item, mission['user'])}."), stderr=stderr)
         for command in waiting.commands(invocation, mission["user"], mission["id"], item):
-            look.say("  ", look.line(command, "bold"), stderr=stderr)
+            output.say("  ", output.line(command, "bold"), stderr=stderr)
         print(file=sys.stderr if stderr else sys.stdout)
 
 
 def print_step(step: Json) -> None:
     prompt, reply = step["prompt"], step.get("reply")
-    look.say(look.line(f"Step {step['step']} of task {step['task']}, by {step['agent']}@{step['version']}", "bold"))
+    output.say(output.line(f"Step {step['step']} of task {step['task']}, by {step['agent']}@{step['version']}", "bold"))
     _section("system", prompt["system"])
     for tool in prompt.get("tools") or ():
         _section(f"offered tool {tool['name']}", f"{tool['description']}\n{as_json(tool['parameters'])}")
@@ -110,7 +110,7 @@ def print_step(step: Json) -> None:
     _section("reply", _words(reply) if reply is not None else "(none recorded)", "bold green")
     if usage := step.get("usage"):
         counts = f"{usage.get('input_tokens', 0):,} tokens in, {usage.get('output_tokens', 0):,} out"
-        look.say("\n", (counts + (" (estimated)" if usage.get("estimated") else ""), "dim"))
+        output.say("\n", (counts + (" (estimated)" if usage.get("estimated") else ""), "dim"))
 
 
 def _words(message: Json) -> str:
@@ -119,4 +119,4 @@ def _words(message: Json) -> str:
 
 
 def _section(label: str, text: str, style: str = "bold cyan") -> None:
-    look.say(Text("\n"), look.line(label, style), "\n", look.quoted(text))
+    output.say(Text("\n"), output.line(label, style), "\n", output.quoted(text))

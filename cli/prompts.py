@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from ..base.json import Json
-from . import look, waiting
+from . import output, waiting
 
 _SYNONYMS = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}
 
@@ -18,7 +18,7 @@ async def ask(item: Json, on_ctrl_c: str) -> tuple[str, Json]:
     """The verb and fields that carry the person's decision. Raises EOFError on Ctrl-D."""
     # Keys pressed before the person could see this must not decide it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    look.console(stderr=True).print(waiting.panel(item))
+    output.console(stderr=True).print(waiting.panel(item))
     match waiting.kind_of(item):
         case "proposal":
             verb = await _choose(("approve", "reject"), _SYNONYMS, on_ctrl_c)
@@ -62,7 +62,7 @@ async def _choose(words: Sequence[str], synonyms: dict[str, str], on_ctrl_c: str
 
 async def read_line(prompt: Text) -> str:
     loop, typed, descriptor = asyncio.get_running_loop(), asyncio.Event(), sys.stdin.fileno()
-    look.console(stderr=True).print(prompt, end="", soft_wrap=True)
+    output.console(stderr=True).print(prompt, end="", soft_wrap=True)
     loop.add_reader(descriptor, typed.set)
     try:
         await typed.wait()

@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 
 from ..base.json import Json
-from . import clocks, look
-from .inert import as_json
+from . import clocks, output
+from .sanitize import as_json
 
 
 def print_provenance(found: Json) -> None:
-    look.facts(
+    output.facts(
         {
             "result of": f"{found['agent']}, task {found['task']} of mission {found['mission']}",
-            "state": look.state_word(found["state"]),
+            "state": output.state_word(found["state"]),
             "for": found["user"],
         }
     )
     for each in found["double_writes"]:
-        look.say(look.line(each["message"], "bold red"))
+        output.say(output.line(each["message"], "bold red"))
     _part(["AGENT", "VERSION", "TASKS"], [[a["agent"], a["version"], " ".join(a["tasks"])] for a in found["agents"]])
     _part(
         ["MODEL", "AGENT", "CALLS", "FAILED", "TOKENS", "COST"],
         [
-            [m["model"], m["agent"], m["calls"], m["failed"], f"{m['tokens']:,}", look.money(m["cost"])]
+            [m["model"], m["agent"], m["calls"], m["failed"], f"{m['tokens']:,}", output.money(m["cost"])]
             for m in found["models"]
         ],
     )
@@ -33,7 +33,7 @@ def print_provenance(found: Json) -> None:
     _part(
         [clocks.heading("TIME"), "BY", "DECISION", "ON", "DETAIL"],
         [
-            [clocks.cell(d["time"]), look.actor(d["by"]), d["decision"], d["item"] or d["task"], _detail(d)]
+            [clocks.cell(d["time"]), output.actor(d["by"]), d["decision"], d["item"] or d["task"], _detail(d)]
             for d in found["decisions"]
         ],
     )
@@ -52,4 +52,4 @@ def _detail(decision: Json) -> str:
 def _part(headings: Sequence[str], rows: list[list[object]]) -> None:
     if rows:
         print()
-        look.table(headings, [[*map(str, row)] for row in rows])
+        output.table(headings, [[*map(str, row)] for row in rows])

@@ -56,8 +56,8 @@ def _read_key() -> str | None:
 
 
 def _show(invocation: Invocation, verb: str, **fields: Any) -> None:
-    from . import look
-    from .inert import as_json
+    from . import output
+    from .sanitize import as_json
     from .session import with_client
 
     found = with_client(invocation, lambda client: client.request(verb, **fields))
@@ -74,7 +74,7 @@ def _show(invocation: Invocation, verb: str, **fields: Any) -> None:
         )
         for each in found.get("providers", [found])
     ]
-    look.table(("PROVIDER", "ALLOWED", "KEY", "USED FOR", "--use TAKES"), rows)
+    output.table(("PROVIDER", "ALLOWED", "KEY", "USED FOR", "--use TAKES"), rows)
 
 
 COMMANDS: list[click.Command] = [providers]

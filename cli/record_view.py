@@ -8,10 +8,10 @@ from rich.text import Text
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.edits import DELETED
-from . import clocks, look
+from . import clocks, output
 from .client import Client
-from .inert import as_json, inert
 from .invocation import Invocation
+from .sanitize import as_json, inert
 from .session import ask, with_client
 
 _NO_JOURNAL = {
@@ -25,7 +25,7 @@ _NO_JOURNAL = {
 def modules(invocation: Invocation) -> None:
     if found := ask(invocation, "modules"):
         rows = [(module["name"], ", ".join(map(_field, module["fields"].items()))) for module in found["modules"]]
-        look.table(("MODULE", "FIELDS (* required)"), rows)
+        output.table(("MODULE", "FIELDS (* required)"), rows)
 
 
 def find(invocation: Invocation, verb: str, limit: int, fields: Json) -> None:
@@ -36,7 +36,7 @@ def find(invocation: Invocation, verb: str, limit: int, fields: Json) -> None:
             except RemitError as error:
                 if error.code != "busy":
                     raise
-            look.say(("Still opening your records; waiting.", "dim"), stderr=True)
+            output.say(("Still opening your records; waiting.", "dim"), stderr=True)
             await asyncio.sleep(1)
 
     pages = with_client(invocation, read)
@@ -46,56 +46,60 @@ def find(invocation: Invocation, verb: str, limit: int, fields: Json) -> None:
         print(as_json({"records": records, "next": pages[-1]["next"]} | ({"damaged": damaged} if damaged else {})))
         return
     if damaged:
-        look.say(look.line(f"Left out as damaged: {', '.join(damaged)}. `remit records get` says why."), stderr=True)
+        output.say(
+            output.line(f"Left out as damaged: {', '.join(damaged)}. `remit records get` says why."), stderr=True
+        )
     if not records:
-        look.say("No records.")
+        output.say("No records.")
     else:
-        look.table(("RECORD", "VALUES"), [(record["record"], _summary(record["values"])) for record in records])
+        output.table(("RECORD", "VALUES"), [(record["record"], _summary(record["values"])) for record in records])
         if pages[-1]["next"]:
-            look.say(("There are more; --limit shows them.", "dim"), stderr=True)
+            output.say(("There are more; --limit shows them.", "dim"), stderr=True)
 
 
 def get(invocation: Invocation, record: str) -> None:
     if found := ask(invocation, "record_get", record=record):
-        look.say(look.line(found["record"], "bold"))
+        output.say(output.line(found["record"], "bold"))
         values = {name: _whole(value) for name, value in found["values"].items()}
-        look.facts(values | {name: clocks.phrase(found[name]) for name in ("created", "updated")})
+        output.facts(values | {name: clocks.phrase(found[name]) for name in ("created", "updated")})
 
 
 def write(invocation: Invocation, verb: str, fields: Json) -> None:
     if found := ask(invocation, f"record_{verb}", **fields):
-        look.say(look.line(f"{verb.capitalize()}d {found['record']}"))
+        output.say(output.line(f"{verb.capitalize()}d {found['record']}"))
 
 
 def why(invocation: Invocation, record: str, owner: str | None) -> None:
     if not (found := ask(invocation, "record_history", record=record, owner=owner)):
         return
-    look.say(look.line(found["record"] + " (deleted)" * found["deleted"], "bold"))
+    output.say(output.line(found["record"] + " (deleted)" * found["deleted"], "bold"))
     for name, (current, *earlier) in found["fields"].items():
-        look.say(look.line("deleted" if name == DELETED else name, "bold"), " = ", look.line(as_json(current["value"])))
+        output.say(
+            output.line("deleted" if name == DELETED else name, "bold"), " = ", output.line(as_json(current["value"]))
+        )
         _print_cause(current, "  ")
         for lost in earlier:
-            look.say(("  was ", "dim"), look.line(as_json(lost["value"])))
+            output.say(("  was ", "dim"), output.line(as_json(lost["value"])))
             _print_cause(lost, "    ")
 
 
 def _print_cause(cause: Json, indent: str) -> None:
     act = "restored in an undo" if cause["undoes"] else "set"
     when = clocks.phrase(cause["time"])
-    lines = [f"{act} by {look.actor(cause['by'])} for {cause['for']}, {when}, on device {cause['device']}"]
+    lines = [f"{act} by {output.actor(cause['by'])} for {cause['for']}, {when}, on device {cause['device']}"]
     if cause["mission"]:
         lines.append(", ".join(f"{key} {cause[key]}" for key in ("mission", "task", "step") if cause[key] is not None))
     if cause["rationale"]:
         lines.append(f"its reason: {cause['rationale']}")
     if approval := cause["approval"]:
         notes = " with edits" * approval["edited"] + (f": {approval['feedback']}" if approval["feedback"] else "")
-        lines.append(f"approved by {look.actor(approval['by'])}{notes}")
+        lines.append(f"approved by {output.actor(approval['by'])}{notes}")
     elif cause["journal"] == "read":
         lines.append("it needed no approval")
     if missing := _NO_JOURNAL.get(cause["journal"]):
         lines.append(missing)
     for text in lines:
-        look.say(indent, look.line(text, "dim"))
+        output.say(indent, output.line(text, "dim"))
 
 
 def _field(named: tuple[str, Json]) -> str:

@@ -16,7 +16,7 @@ from ..config.loading import load_settings
 from ..config.settings import Settings
 from . import services
 from .edits import Edits
-from .inert import one_line
+from .sanitize import one_line
 from .stopping import stopped_by
 
 

@@ -8,10 +8,10 @@ from ..base.errors import RemitError
 from ..events.ids import is_id
 from ..projections.audit.export_file import load_export
 from ..telemetry.logs import configure_logs
-from . import look
-from .inert import as_json
+from . import output
 from .invocation import Invocation
 from .maintenance import DIFFERENCE_FOUND
+from .sanitize import as_json
 from .session import with_client
 
 _SHOWN_CHARS = 1000
@@ -25,13 +25,15 @@ def replay(invocation: Invocation, source: str, owner: str | None, *, strict: bo
         print(as_json(found))
     elif difference := found["difference"]:
         place = "task {task} ({agent}), step {step}".format_map(difference)
-        look.say(("✗ ", "red"), look.line(f"Mission {found['mission']} differs in {place}."))
-        look.facts({name: look.line(difference[name], width=_SHOWN_CHARS) for name in ("recorded", "now", "reason")})
+        output.say(("✗ ", "red"), output.line(f"Mission {found['mission']} differs in {place}."))
+        output.facts(
+            {name: output.line(difference[name], width=_SHOWN_CHARS) for name in ("recorded", "now", "reason")}
+        )
     else:
-        look.say(("✓ ", "green"), f"Mission {found['mission']} replays the same: {found['decisions']} decisions.")
+        output.say(("✓ ", "green"), f"Mission {found['mission']} replays the same: {found['decisions']} decisions.")
         for prompt in found["changed_prompts"]:
             changed = f"Changed for {prompt['agent']}: {', '.join(prompt['changed'])}."
-            look.say(look.line(f"{changed} A model may now reply otherwise; `remit fork` tries that.", "yellow"))
+            output.say(output.line(f"{changed} A model may now reply otherwise; `remit fork` tries that.", "yellow"))
     return 0 if found["ok"] else DIFFERENCE_FOUND
 
 

@@ -16,9 +16,9 @@ from ..broker.home import Home
 from ..broker.server import logins
 from ..config.users import roster_of
 from ..events.policy.rights import EVERYTHING, Roster, User
-from . import look
-from .inert import as_json
+from . import output
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_deployment
 
 _COLUMNS = ("id", "roles", "agents", "tools", "scopes", "audits", "funds")
@@ -30,9 +30,9 @@ def show(invocation: Invocation) -> None:
     if invocation.json:
         print(as_json({"users": users}))
     elif not users:
-        look.say((f"No users are stored, so {_OPEN}.", "dim"), stderr=True)
+        output.say((f"No users are stored, so {_OPEN}.", "dim"), stderr=True)
     else:
-        look.table([*map(str.upper, _COLUMNS), "NAME"], map(_row, users))
+        output.table([*map(str.upper, _COLUMNS), "NAME"], map(_row, users))
 
 
 def apply(invocation: Invocation, same_people: Iterable[str], *, asks: bool) -> None:
@@ -66,7 +66,7 @@ def _replace(invocation: Invocation, roster: Roster, same_people: Iterable[str],
     if summary and question:
         if not (sys.stdin and sys.stdin.isatty()):
             raise click.UsageError(f"this would change the users ({summary}); add --yes to do it")
-        look.say(look.line(f"To be {summary}."), stderr=True)
+        output.say(output.line(f"To be {summary}."), stderr=True)
         if not click.confirm(question, err=True):
             raise RemitError("declined", "nothing was changed")
     with_deployment(invocation, lambda deployment: change_users(deployment, roster, same))
@@ -75,7 +75,7 @@ def _replace(invocation: Invocation, roster: Roster, same_people: Iterable[str],
     if invocation.json:
         print(as_json(changes))
     else:
-        look.say(("✓ ", "green"), look.line(f"Users {summary or 'are as they were'}."))
+        output.say(("✓ ", "green"), output.line(f"Users {summary or 'are as they were'}."))
 
 
 async def _changes(deployment: Deployment, roster: Roster, same_people: Collection[str]) -> dict[str, list[str]]:

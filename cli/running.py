@@ -7,12 +7,12 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.ids import checked_id
 from ..events.values import FINAL_STATES
-from . import inputs, look, mission_view
+from . import inputs, mission_view, output
 from .client import Client
 from .displays import Display, LiveDisplay, PlainDisplay
 from .following import Follower, is_interactive
-from .inert import as_json
 from .invocation import INTERRUPTED, Invocation
+from .sanitize import as_json
 from .session import with_client
 from .stopping import absorb_signal
 
@@ -68,7 +68,7 @@ async def _exists(client: Client, id: str) -> bool:
 def display_for(invocation: Invocation, *, is_brief: bool = False) -> Display:
     if invocation.json:
         return Display()
-    return LiveDisplay(is_brief=is_brief) if look.console(stderr=True).is_interactive else PlainDisplay()
+    return LiveDisplay(is_brief=is_brief) if output.console(stderr=True).is_interactive else PlainDisplay()
 
 
 def report(invocation: Invocation, mission: Json, client: Client, *, is_shown: bool) -> None:
@@ -78,8 +78,8 @@ def report(invocation: Invocation, mission: Json, client: Client, *, is_shown: b
     print_answer(invocation, mission)
     if mission["state"] in FINAL_STATES:
         tokens, id = mission_view.spent(mission), mission["id"]
-        look.say(
-            "\n", look.line(f"{mission['state']} · {tokens} · {invocation.command('show', id)}", "dim"), stderr=True
+        output.say(
+            "\n", output.line(f"{mission['state']} · {tokens} · {invocation.command('show', id)}", "dim"), stderr=True
         )
         return
     mission_view.print_waiting(invocation, mission, with_panels=not is_shown, stderr=True)
@@ -87,8 +87,8 @@ def report(invocation: Invocation, mission: Json, client: Client, *, is_shown: b
     _say_how_to_follow(invocation, mission["id"], kept)
     if client.broker == "own":
         up = Invocation(invocation.config).command("up")
-        look.say(
-            look.line(f"Nothing is left running: that starts Remit again, and so does `{up}`.", "dim"), stderr=True
+        output.say(
+            output.line(f"Nothing is left running: that starts Remit again, and so does `{up}`.", "dim"), stderr=True
         )
 
 
@@ -101,5 +101,5 @@ def print_answer(invocation: Invocation, mission: Json) -> None:
 
 
 def _say_how_to_follow(invocation: Invocation, id: str, state: str) -> None:
-    following = look.line(invocation.command("follow", id), "bold")
-    look.say(f"Mission {id} {state}. Pick it up again with:\n  ", following, stderr=True)
+    following = output.line(invocation.command("follow", id), "bold")
+    output.say(f"Mission {id} {state}. Pick it up again with:\n  ", following, stderr=True)

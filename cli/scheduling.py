@@ -5,10 +5,10 @@ from datetime import datetime
 from rich.text import Text
 
 from ..base.json import Json
-from . import inputs, look
+from . import inputs, output
 from .client import Client
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_client
 
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
@@ -17,7 +17,7 @@ _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 def show(invocation: Invocation, verb: str, fields: Json) -> None:
     if (found := _request(invocation, verb, fields)) is None:
         return
-    look.facts(
+    output.facts(
         {
             "Schedule": found["schedule"],
             "State": _state(found),
@@ -33,20 +33,20 @@ def show(invocation: Invocation, verb: str, fields: Json) -> None:
         }
     )
     if "secret" in found:
-        look.say("Keep the secret: it is not shown again.", stderr=True)
+        output.say("Keep the secret: it is not shown again.", stderr=True)
     if found["history"]:
         print()
-        look.table(["DUE", "OUTCOME", "MISSION"], map(_row, found["history"]))
+        output.table(["DUE", "OUTCOME", "MISSION"], map(_row, found["history"]))
 
 
 def act(invocation: Invocation, verb: str, fields: Json) -> None:
     if (found := _request(invocation, verb, fields)) is None:
         return
     if mission := found.get("mission"):
-        look.say("Queued. Follow it with:\n  ", look.line(invocation.command("follow", mission), "bold"))
+        output.say("Queued. Follow it with:\n  ", output.line(invocation.command("follow", mission), "bold"))
     else:
         following = f" Next: {_time(found['next'][0])}." if found.get("next") else ""
-        look.say(look.line(f"Schedule {found['schedule']} is {found['state']}.{following}"))
+        output.say(output.line(f"Schedule {found['schedule']} is {found['state']}.{following}"))
 
 
 def listing(invocation: Invocation, owner: str | None, limit: int | None) -> None:
@@ -58,13 +58,13 @@ def listing(invocation: Invocation, owner: str | None, limit: int | None) -> Non
     if invocation.json:
         print(as_json({"schedules": found}))
     elif not found:
-        look.say(("There are no schedules.", "dim"), stderr=True)
+        output.say(("There are no schedules.", "dim"), stderr=True)
     else:
         rows = (
             [s["schedule"], s["agent"], _state(s), s["last"] or "", "".join(map(_time, s["next"][:1])), _when(s)]
             for s in found
         )
-        look.table(["ID", "AGENT", "STATE", "LAST", "NEXT", "WHEN"], rows)
+        output.table(["ID", "AGENT", "STATE", "LAST", "NEXT", "WHEN"], rows)
 
 
 def _request(invocation: Invocation, verb: str, fields: Json) -> Json | None:
@@ -73,7 +73,7 @@ def _request(invocation: Invocation, verb: str, fields: Json) -> Json | None:
     async def work(client: Client) -> Json:
         reply = await client.request(verb, **await inputs.fitted_through(client, fields))
         if client.broker == "own" and reply["state"] == "active":
-            look.say("Schedules run only while `remit up` or `remit serve` does.", stderr=True)
+            output.say("Schedules run only while `remit up` or `remit serve` does.", stderr=True)
         return reply
 
     reply = with_client(invocation, work)
@@ -85,8 +85,8 @@ def _request(invocation: Invocation, verb: str, fields: Json) -> Json | None:
 
 def _state(found: Json) -> Text:
     if found["paused_by"] == "failures":
-        return look.line(f"paused after {found['failures']} failures", "red")
-    return look.line(found["state"], "yellow" if found["paused_by"] else "")
+        return output.line(f"paused after {found['failures']} failures", "red")
+    return output.line(found["state"], "yellow" if found["paused_by"] else "")
 
 
 def _row(entry: Json) -> list[str]:

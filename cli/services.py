@@ -19,8 +19,8 @@ from ..broker.server import logins
 from ..broker.sync.device_config import read_link
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
-from .inert import one_line
 from .invocation import DEFAULT_CONFIG
+from .sanitize import one_line
 from .stopping import collect_rarely, stopped_by, until_signalled
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ async def worker(settings: Settings, agents: Sequence[str], name: str | None, ht
         runtime = await start_runtime(stack, require_server(home), home, settings, "worker")
         await start_worker(stack, runtime, settings, agents, name)
         if http:
-            from ..gateway.operations import worker_port
+            from ..gateway.http.health import worker_port
 
             log.info("worker listens", url=await stack.enter_async_context(worker_port(runtime.deployment, http)))
         await _until_stopped()

@@ -17,9 +17,9 @@ from ..broker.sync.device_config import read_link
 from ..telemetry.logs import configure_logs
 from . import stopping
 from .client import OUTAGES, Broker, Client
-from .inert import as_json
 from .invocation import Invocation
 from .matching import compare_with_workers
+from .sanitize import as_json
 
 if TYPE_CHECKING:
     from ..broker.deployment import Deployment

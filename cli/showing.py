@@ -6,11 +6,11 @@ from msgspec import json
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from . import look, mission_view, provenance_view
+from . import mission_view, output, provenance_view
 from .client import Client
-from .inert import as_json
 from .invocation import Invocation
 from .progress import Progress
+from .sanitize import as_json
 from .session import with_client
 
 _EVENTS_READ = 2000
@@ -64,4 +64,4 @@ def save(invocation: Invocation, target: Json, name: str, to: Path | None) -> No
     if invocation.json:
         print(as_json({"path": str(path), "size": len(content)}))
     else:
-        look.say(look.line(f"Saved {path} ({len(content):,} bytes)."))
+        output.say(output.line(f"Saved {path} ({len(content):,} bytes)."))

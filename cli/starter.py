@@ -1,6 +1,6 @@
 """The files that `remit init` writes."""
 
-from .inert import as_json
+from .sanitize import as_json
 
 AGENT = "assistant"
 

@@ -11,10 +11,10 @@ from msgspec import json
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from . import look
+from . import output
 from .client import Client
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_client
 
 
@@ -33,7 +33,7 @@ def takeout(invocation: Invocation, file: Path) -> None:
         print(as_json({"file": str(file)} | counts))
     else:
         held = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-        look.say(("✓ ", "green"), look.line(f"Wrote {file} ({held}). It is not sealed."))
+        output.say(("✓ ", "green"), output.line(f"Wrote {file} ({held}). It is not sealed."))
 
 
 async def _write(client: Client, out: IO[bytes]) -> Json:

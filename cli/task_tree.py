@@ -9,9 +9,9 @@ from rich.tree import Tree
 
 from ..base.json import Json
 from ..events.values import FINAL_STATES
-from . import look
-from .inert import one_line
+from . import output
 from .progress import HANDED, Call, Delegation, Progress, Speech
+from .sanitize import one_line
 
 _STREAMING_CHARS = 600
 _SPOKEN_CHARS = 300
@@ -35,15 +35,15 @@ def task_tree(mission: Json, progress: Progress, *, is_live: bool = False) -> Re
                     node.children.append(branch(unplaced.pop(child), how))
                 case Call(tool, mood, note):
                     is_abandoned = mood in ("busy", "waiting") and task["state"] in FINAL_STATES
-                    mark = look.state_mark("canceled" if is_abandoned else _AS_STATE[mood])
-                    node.add(Text.assemble(mark, " ", look.line(tool), "  ", look.line(note, "dim")))
+                    mark = output.state_mark("canceled" if is_abandoned else _AS_STATE[mood])
+                    node.add(Text.assemble(mark, " ", output.line(tool), "  ", output.line(note, "dim")))
                 case Speech(is_complete=False) if is_live and task["state"] not in FINAL_STATES:
                     node.add(_streaming(item.text))
                 # The root's answer is printed in full below the tree.
                 case Speech(text) if text.strip() and not (item.is_answer and task["id"] in answering):
-                    node.add(look.line(text, "italic dim", _SPOKEN_CHARS))
+                    node.add(output.line(text, "italic dim", _SPOKEN_CHARS))
         if task.get("parent") and task["state"] == "failed" and task["error"]:
-            node.add(look.line(task["error"]["message"], "red", _SPOKEN_CHARS))
+            node.add(output.line(task["error"]["message"], "red", _SPOKEN_CHARS))
         node.children += map(branch, unplaced.values())
         return node
 
@@ -51,9 +51,9 @@ def task_tree(mission: Json, progress: Progress, *, is_live: bool = False) -> Re
 
 
 def _heading(task: Json, label: str) -> Text:
-    name, state = look.line(label or task["agent"], "bold"), task["state"]
+    name, state = output.line(label or task["agent"], "bold"), task["state"]
     return Text.assemble(
-        look.state_mark(state), " ", name, "  ", look.state_word(state), "  ", look.line(task["id"], "dim")
+        output.state_mark(state), " ", name, "  ", output.state_word(state), "  ", output.line(task["id"], "dim")
     )
 
 

@@ -20,11 +20,12 @@ from ..tools.base import Run, Tool, ToolFailedError, UnknownOutcomeError
 from ..tools.context import ToolContext
 from ..tools.output import ToolOutput
 from ..tools.registry import Registry
-from . import look, stopping
-from .inert import as_json, inert
+from . import output as look
+from . import stopping
 from .invocation import Invocation
 from .prompts import read_line
 from .readings import readings
+from .sanitize import as_json, inert
 from .tool_files import save_files
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..tools.context import File
-from . import look
+from . import output
 
 _NAME_CHARS = 60
 
@@ -24,7 +24,7 @@ def save_files(files: Sequence[File]) -> list[Json]:
                 name = f"{number}-{name}"
             size = path.write_bytes(file.content)
             saved.append({"name": file.name, "media_type": file.media_type, "size": size, "path": str(path)})
-            look.say(look.line(f"Saved {path} ({size:,} bytes)."), stderr=True)
+            output.say(output.line(f"Saved {path} ({size:,} bytes)."), stderr=True)
     except OSError as error:
         problem = f"the tool ran, but its files cannot be saved: {error.strerror}; TMPDIR names another place"
         raise RemitError("cannot_write", problem) from None

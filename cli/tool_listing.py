@@ -8,9 +8,9 @@ from ..actors.worker.registry import Staff
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..config.settings import Settings
-from . import look, stopping
-from .inert import as_json
+from . import output, stopping
 from .invocation import Invocation
+from .sanitize import as_json
 
 
 def list_tools(invocation: Invocation, agent: str | None) -> None:
@@ -28,14 +28,14 @@ def list_tools(invocation: Invocation, agent: str | None) -> None:
         for tool in each["tools"]
     ]
     if rows:
-        look.table(["AGENT", "TOOL", "EFFECT", "POLICY", "GROUP", "DESCRIPTION"], rows)
+        output.table(["AGENT", "TOOL", "EFFECT", "POLICY", "GROUP", "DESCRIPTION"], rows)
     if idle := [each["name"] for each in found["agents"] if not each["tools"]]:
-        look.say(look.line(f"No tools: {', '.join(idle)}", "dim"))
+        output.say(output.line(f"No tools: {', '.join(idle)}", "dim"))
     warnings = [f"{source} cannot be used now: {problem}" for source, problem in found["problems"].items()]
     if found["unused"]:
         warnings.append(f"no agent may use {', '.join(found['unused'])}; an agent's `tools` or `groups` allows them")
     for warning in warnings:
-        look.say(("warning: ", "bold yellow"), look.line(warning), stderr=True)
+        output.say(("warning: ", "bold yellow"), output.line(warning), stderr=True)
 
 
 async def _survey(settings: Settings, only: str | None) -> Json:

@@ -8,9 +8,9 @@ from msgspec import json
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.ids import checked_id
-from . import look, mission_view, running
-from .inert import as_json
+from . import mission_view, output, running
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_client
 
 _SHOWN_CHARS = 400
@@ -21,11 +21,11 @@ def state(invocation: Invocation, target: Json, task: str | None, at: int) -> No
     if invocation.json:
         print(as_json(found))
         return
-    look.say(look.line("Task {task} ({agent}) after step {step}".format_map(found), "bold"))
+    output.say(output.line("Task {task} ({agent}) after step {step}".format_map(found), "bold"))
     budget, workflow = found["budget"], found["workflow"]
-    look.facts(
+    output.facts(
         {
-            "state": look.state_word(found["state"]),
+            "state": output.state_word(found["state"]),
             "spent": f"{mission_view.spent({'usage': budget})}; the limit is {budget['limits']['tokens']:,} tokens",
             "files": ", ".join(found["files"]),
             "proposals": ", ".join(f"{each['id']} ({each['tool']})" for each in found["proposals"]),
@@ -37,8 +37,8 @@ def state(invocation: Invocation, target: Json, task: str | None, at: int) -> No
     for step in found["steps"]:
         _print_step(f"step {step['step']}", step)
     if workflow:
-        look.say("\n", ("the state that these nodes were given", "bold cyan"))
-        look.say(look.quoted(as_json(workflow["state"], indent=2)))
+        output.say("\n", ("the state that these nodes were given", "bold cyan"))
+        output.say(output.quoted(as_json(workflow["state"], indent=2)))
 
 
 def fork(invocation: Invocation, request: Json, *, yes: bool) -> int:
@@ -50,7 +50,7 @@ def fork(invocation: Invocation, request: Json, *, yes: bool) -> int:
     with_client(invocation, lambda client: client.request("fork", **request | {"new_id": id}))
     code = running.run(invocation, id, None, waits=False)
     if not invocation.json:
-        look.say(look.line(f"Beside its origin: {invocation.command('compare', id)}", "dim"), stderr=True)
+        output.say(output.line(f"Beside its origin: {invocation.command('compare', id)}", "dim"), stderr=True)
     return code
 
 
@@ -60,13 +60,13 @@ def compare(invocation: Invocation, target: Json) -> None:
         print(as_json(found))
         return
     sides = {name: found[name] for name in ("origin", "fork")}
-    look.table(
+    output.table(
         ("", "ID", "STATE", "STEPS", f"SPENT AFTER STEP {found['at']}", "ANSWER"),
         [
             (
                 name,
                 side["id"],
-                look.state_word(side["state"]),
+                output.state_word(side["state"]),
                 str(side["steps"]),
                 mission_view.spent(side),
                 _answer(side),
@@ -84,10 +84,10 @@ def _answer(found: Json) -> str:
 
 
 def _print_step(label: str, step: Json) -> None:
-    look.say("\n", (label, "bold cyan"))
+    output.say("\n", (label, "bold cyan"))
     if step["text"]:
-        look.say("  ", look.line(step["text"], width=_SHOWN_CHARS))
+        output.say("  ", output.line(step["text"], width=_SHOWN_CHARS))
     for call in step["calls"]:
         asked = f"{call['id']} {call['node'] or call['tool']}({as_json(call['arguments'])})"
         gave = f"{call['outcome']}: {call['result']}" if call["outcome"] else call["status"]
-        look.say("  → ", look.line(asked, width=_SHOWN_CHARS), "\n    ", look.line(gave, "dim", _SHOWN_CHARS))
+        output.say("  → ", output.line(asked, width=_SHOWN_CHARS), "\n    ", output.line(gave, "dim", _SHOWN_CHARS))

@@ -8,10 +8,10 @@ from msgspec import json
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.edits import DELETED
-from . import look
+from . import output
 from .client import Client
-from .inert import as_json
 from .invocation import Invocation
+from .sanitize import as_json
 from .session import with_client
 
 _SHOWN_CHARS = 300
@@ -43,18 +43,18 @@ def undo(invocation: Invocation, request: Json, *, yes: bool, dry_run: bool) -> 
     else:
         _show(found, stderr=False)
         if is_unfinished:
-            look.say(("Not all is undone. Repeat the command to go on with what is planned or running.", "yellow"))
+            output.say(("Not all is undone. Repeat the command to go on with what is planned or running.", "yellow"))
     return int(is_unfinished)
 
 
 def _show(found: Json, *, stderr: bool) -> None:
     if not found["actions"]:
-        look.say("It wrote nothing.", stderr=stderr)
+        output.say("It wrote nothing.", stderr=stderr)
     for action in found["actions"]:
         what = f"{action.get('record') or action['tool']} (task {action['task']}, call {action['call']})"
-        look.say((f"{action['state'].replace('_', ' ')}: ", "bold"), look.line(what), stderr=stderr)
+        output.say((f"{action['state'].replace('_', ' ')}: ", "bold"), output.line(what), stderr=stderr)
         for text in _details(action):
-            look.say("  ", look.line(text, width=_SHOWN_CHARS), stderr=stderr)
+            output.say("  ", output.line(text, width=_SHOWN_CHARS), stderr=stderr)
 
 
 def _details(action: Json) -> list[str]:

@@ -6,9 +6,9 @@ from rich.text import Text
 
 from ..base.json import Json
 from ..events.values import FINAL_STATES
-from . import clocks, look
-from .inert import as_json, inert
+from . import clocks, output
 from .invocation import Invocation
+from .sanitize import as_json, inert
 
 CHOICES = {
     "outcome_unknown": ("done", "not done", "run again"),
@@ -47,17 +47,17 @@ def deciders(item: Json, owner: str) -> str:
 
 def panel(item: Json) -> Panel:
     """Everything the person decides on, wrapped and never cut."""
-    who, kind = look.line(" → ".join(item.get("chain") or [item["agent"]]), "bold"), kind_of(item)
+    who, kind = output.line(" → ".join(item.get("chain") or [item["agent"]]), "bold"), kind_of(item)
     if kind == "proposal":
-        parts = [Text.assemble(who, " wants to call ", look.line(item["tool"], "bold"))]
+        parts = [Text.assemble(who, " wants to call ", output.line(item["tool"], "bold"))]
         if rationale := item.get("rationale"):
-            parts.append(Text.assemble("Its reason: ", look.line(rationale), style="dim"))
+            parts.append(Text.assemble("Its reason: ", output.line(rationale), style="dim"))
         if change := item.get("change"):
             parts += _before_and_after(change)
         else:
             parts.append(Text(as_json(item["arguments"], indent=2), "cyan", overflow="fold"))
         if reason := item.get("reason"):
-            parts.append(Text.assemble("Needs approval: ", look.line(reason), style="yellow"))
+            parts.append(Text.assemble("Needs approval: ", output.line(reason), style="yellow"))
         if item.get("expires"):
             parts.append(Text(f"Expires {clocks.phrase(item['expires'])}", "dim"))
     else:
@@ -65,19 +65,19 @@ def panel(item: Json) -> Panel:
         parts = [Text.assemble(who, does), Text(inert(item["text"]), overflow="fold")]
         if held := item.get("held"):
             parts += [Text("The held text:", "dim"), Text(inert(held), "cyan", overflow="fold")]
-    heading = Text.assemble((_TITLES.get(kind, "Question"), "bold"), " ", look.line(item["id"]))
+    heading = Text.assemble((_TITLES.get(kind, "Question"), "bold"), " ", output.line(item["id"]))
     return Panel(Group(*parts), title=heading, title_align="left", border_style="yellow", expand=False)
 
 
 def _before_and_after(change: Json) -> list[Text]:
     title = f" ({change['title']})" if change.get("title") else ""
-    lines = [look.line(f"{change['action'].capitalize()} {change['record']}{title}", "cyan")]
+    lines = [output.line(f"{change['action'].capitalize()} {change['record']}{title}", "cyan")]
     for name, field in change["fields"].items():
         before = as_json(field["before"]) if "before" in field else "?"
         earlier = [] if change["action"] == "create" else [(before, "red"), " → "]
         after = (as_json(field["after"]), "green")
-        lines.append(Text.assemble("  ", look.line(name), ": ", *earlier, after, overflow="fold"))
-    return [*lines, look.line(change["note"], "yellow")] if "note" in change else lines
+        lines.append(Text.assemble("  ", output.line(name), ": ", *earlier, after, overflow="fold"))
+    return [*lines, output.line(change["note"], "yellow")] if "note" in change else lines
 
 
 def command(invocation: Invocation, owner: str, *words: str) -> str:

@@ -15,20 +15,20 @@ from ..broker.keys.tokens import Tokens
 from ..config.settings import Settings
 from ..projections.views import Views
 from .a2a.routes import a2a_routes
-from .api import Api
 from .console import console_routes
-from .front import Front
-from .hooks import hook_routes
-from .http_access import add_safe_headers, guard, json_response, public
-from .http_api import api_routes
-from .http_events import event_routes
-from .http_session import session_routes
-from .listening import listening
+from .context import Front
+from .dispatch import Api
+from .http.access import add_safe_headers, guard, json_response, public
+from .http.api import api_routes
+from .http.events import event_routes
+from .http.health import operation_routes
+from .http.listening import listening
+from .http.openapi import document
+from .http.session import session_routes
+from .http.triggers import hook_routes
 from .mcp.routes import mcp_routes
-from .micro import MicroService
-from .openapi import document
-from .operations import operation_routes
-from .webhook import announcing
+from .nats_service import MicroService
+from .notifications import announcing
 
 if TYPE_CHECKING:
     from ..actors.runtime import Runtime

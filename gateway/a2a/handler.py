@@ -16,7 +16,7 @@ from ...events.ids import TaskId, is_id
 from ...events.policy.rights import Rights
 from ...events.values import FINAL_STATES
 from ...projections.queries import Search
-from ..front import Front
+from ..context import Front
 from .cards import OUTPUT_MODES, signed_card
 from .key import CardKey
 from .records import Call, conversation_of

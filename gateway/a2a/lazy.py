@@ -3,7 +3,7 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from ..front import Front
+from ..context import Front
 from .key import CardKey
 
 if TYPE_CHECKING:

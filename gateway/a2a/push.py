@@ -20,7 +20,7 @@ from ...broker.jetstream.mailbox import Delivery, Mailbox
 from ...events.ids import TaskId
 from ...events.values import FINAL_STATES, Value
 from ...tools.guarded_http import guarded_session, refusal_in
-from ..front import Front
+from ..context import Front
 from .lazy import LazyServer
 from .records import Pushed, Webhook, digest
 from .status import status_of

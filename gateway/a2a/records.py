@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...events.definition import Card
 from ...events.ids import TaskId, is_id
 from ...events.values import Value
-from ..access import Caller
+from ..verbs.caller import Caller
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from ...base.text import quoted
 from ...broker.keys.tokens import Tokens
 from ...events.definition import Card
 from ...events.ids import is_id
-from ..api import MAX_OPEN_FOR_USER
-from ..asgi import bridge
-from ..front import Front
-from ..http_access import USER, json_response, public
-from ..http_api import read_body
+from ..context import Front
+from ..dispatch import MAX_OPEN_FOR_USER
+from ..http.access import USER, json_response, public
+from ..http.api import read_body
+from ..http.asgi import bridge
 from .key import CardKey
 from .lazy import LazyServer
 from .push import pushing

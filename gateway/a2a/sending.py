@@ -11,7 +11,7 @@ from msgspec import json
 from ...actors.intake.body import read_fields
 from ...base.json import Json
 from ...events.ids import is_id
-from ..front import Front
+from ..context import Front
 from . import parts
 from .records import Call, Opening, Reply, Webhook, conversation_of, digest
 from .status import awaited

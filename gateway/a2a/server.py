@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 
 from ...base.json import Json
 from ...events.definition import Card
-from ..front import Front
+from ..context import Front
 from .cards import signed_card
 from .handler import Handler
 from .key import CardKey

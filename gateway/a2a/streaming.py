@@ -15,7 +15,7 @@ from ...base.json import Json
 from ...broker import subjects
 from ...events.ids import ROOT, TaskId
 from ...events.values import FINAL_STATES
-from ..front import Front
+from ..context import Front
 from .records import Call
 from .status import AT_REST, status_of
 from .tasks import RESULT, Tasks

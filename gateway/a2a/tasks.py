@@ -9,7 +9,7 @@ from msgspec import json
 from ...actors.remote.numbers import outgoing
 from ...base.json import Json
 from ...events.ids import TaskId
-from ..front import Front
+from ..context import Front
 from .records import Opening
 from .status import awaited
 

@@ -6,7 +6,7 @@ from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedError, TaskNotFoundError
 
 from ...events.ids import TaskId
-from ..front import Front
+from ..context import Front
 from .outbound import check_webhook_address
 from .push import delete_webhook, set_webhook
 from .records import Webhook, digest

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from ..http_access import public
+from ..http.access import public
 
 _FOLDER = Path(__file__).with_name("static")
 _MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}

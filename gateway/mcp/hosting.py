@@ -11,8 +11,8 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from ...base.json import Json
 from ...broker.keys.tokens import Tokens
-from ..asgi import bridge
-from ..front import Front
+from ..context import Front
+from ..http.asgi import bridge
 from .server import RemitServer
 
 MAX_SESSIONS = 100

@@ -12,9 +12,9 @@ from aiohttp import web
 
 from ...base.errors import RemitError
 from ...base.text import quoted
-from ..front import Front
-from ..http_access import USER
-from ..http_api import read_body
+from ..context import Front
+from ..http.access import USER
+from ..http.api import read_body
 
 if TYPE_CHECKING:
     from .hosting import Host

@@ -11,7 +11,7 @@ from mcp.server.subscriptions import ListenHandler
 
 from ...base.errors import RemitError
 from ...config.mcp import RESULT_TOOL, McpSettings
-from ..api import status_of
+from ..dispatch import status_of
 from .backend import Backend
 from .calls import Calls
 from .catalog import Catalog

@@ -181,7 +181,7 @@ async def test_cards_are_public_and_all_else_is_refused_with_its_code(team, offi
 
 
 async def test_a_revoked_token_ends_a_stream_and_a_wait_but_not_their_tasks(team, office, monkeypatch):
-    monkeypatch.setattr("remit.gateway.asgi._TOKEN_SECONDS", 0.05)
+    monkeypatch.setattr("remit.gateway.http.asgi._TOKEN_SECONDS", 0.05)
     await office.open()
     url, body = f"{team.url}/a2a/slow/message:send?A2A-Version=1.0", MessageToDict(office.request("Report."))
     waiting = asyncio.create_task(office.http.post(url, json=body))

@@ -19,14 +19,14 @@ import pytest
 import yaml
 
 from remit.broker.server.logins import jetstream_setting
-from remit.gateway import operations
+from remit.gateway.http import health
 from remit.telemetry import metrics
 
 pytestmark = pytest.mark.deploy
 
 ROOT = Path(__file__).parents[2]
 REMIT = Path(sys.executable).with_name("remit")
-DECLARED = {it.name for module in (metrics, operations) for it in vars(module).values() if type(it) is metrics.Metric}
+DECLARED = {it.name for module in (metrics, health) for it in vars(module).values() if type(it) is metrics.Metric}
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from remit.cli.main import remit as root_command
 from remit.config.agents import AgentSettings
 from remit.config.settings import Document
 from remit.events.types import EVENT_TYPES
-from remit.gateway.api import VERBS
+from remit.gateway.dispatch import VERBS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from remit.base.errors import RemitError
-from remit.gateway.fitting import Document, fitted, page, size_of
+from remit.gateway.verbs.paging import Document, fitted, page, size_of
 
 
 def test_pages_fit_and_lose_nothing():

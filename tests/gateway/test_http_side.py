@@ -10,8 +10,8 @@ from remit import Client, RemitError
 from remit.broker.home import Home
 from remit.broker.keys.tokens import Tokens
 from remit.cli.credentials import sign_in_link
-from remit.gateway.api import VERBS
-from remit.gateway.operations import worker_port
+from remit.gateway.dispatch import VERBS
+from remit.gateway.http.health import worker_port
 from remit.gateway.serve import serving
 from remit.telemetry import metrics
 
@@ -113,7 +113,7 @@ async def test_stray_bytes_in_a_cursor_and_a_silent_broker_get_the_apis_own_erro
     assert b" 400 " in await reader.readline()
     writer.close()
 
-    monkeypatch.setattr("remit.gateway.http_access._BROKER_SECONDS", 0.2)
+    monkeypatch.setattr("remit.gateway.http.access._BROKER_SECONDS", 0.2)
     team.server.freeze()
     try:
         async with aiohttp.ClientSession(team.url, timeout=aiohttp.ClientTimeout(20)) as http:

@@ -18,8 +18,8 @@ from remit.broker.stores.records import Author
 from remit.events.command_keys import KEYED_VERBS
 from remit.events.crypto.identity import Person, key_of_code, new_code
 from remit.events.ids import SYSTEM
-from remit.gateway.api import VERBS
-from remit.gateway.verbs import HANDLERS
+from remit.gateway.dispatch import VERBS
+from remit.gateway.verbs.registry import HANDLERS
 from remit.tools.memory.names import MEMORIES
 from remit.tools.memory.store import Memory, keep
 

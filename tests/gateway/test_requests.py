@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pytest
 
 from remit.base.errors import RemitError
-from remit.gateway.requests import Answer, Approve, Get, List, read_request
-from remit.gateway.when import read_past
+from remit.gateway.verbs.parse_time import read_past
+from remit.gateway.verbs.requests import Answer, Approve, Get, List, read_request
 
 NOW = datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 

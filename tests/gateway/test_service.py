@@ -10,7 +10,7 @@ from support.team import eventually
 
 from remit.base.errors import RemitError
 from remit.broker.home import Home
-from remit.gateway.api import VERBS
+from remit.gateway.dispatch import VERBS
 from remit.gateway.serve import serving
 
 
@@ -77,7 +77,7 @@ async def test_replies_go_only_to_the_callers_inbox_and_only_once(team, serve):
 async def test_a_caller_with_too_many_open_requests_is_refused_alone_and_a_stop_answers_the_rest(
     team, serve, monkeypatch
 ):
-    monkeypatch.setattr("remit.gateway.api.MAX_OPEN_FOR_USER", 2)
+    monkeypatch.setattr("remit.gateway.dispatch.MAX_OPEN_FOR_USER", 2)
     async with serve():
         waiting = [asyncio.create_task(team.request("get", id="m", wait=60)) for _ in range(3)]
         (refused,), waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)

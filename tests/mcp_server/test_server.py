@@ -258,7 +258,7 @@ async def test_a_session_that_ends_leaves_its_mission_running(team):
 
 
 async def test_a_serve_that_stops_or_a_revoked_token_ends_the_call_and_cancels_nothing(team, monkeypatch):
-    monkeypatch.setattr("remit.gateway.asgi._TOKEN_SECONDS", 0.05)
+    monkeypatch.setattr("remit.gateway.http.asgi._TOKEN_SECONDS", 0.05)
     settings = load_settings(configure(team))
     runtime = await team.here()
     meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
@@ -431,6 +431,6 @@ async def test_a_caller_who_was_shown_untrusted_content_writes_nothing_unasked(t
             assert await state(client, user, "pay", amount=5) == "input_required"
     assert team.ledger == [["pay", 1]] * 4
 
-    monkeypatch.setattr("remit.gateway.exposure.LASTS_SECONDS", 0)
+    monkeypatch.setattr("remit.gateway.verbs.exposure.LASTS_SECONDS", 0)
     async with connected(team, runtime) as client:
         assert await state(client, "me", "pay", amount=6) == "completed"

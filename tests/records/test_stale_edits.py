@@ -5,7 +5,7 @@ import asyncio
 from support.devices import Fleet, edit
 from support.model_server import call, say
 
-from remit.gateway import memory
+from remit.gateway.verbs import memory
 
 
 def code(reply):

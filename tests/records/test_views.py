@@ -7,7 +7,7 @@ from support.team import eventually
 from remit.broker.stores.records import Author
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
-from remit.gateway import records as verbs
+from remit.gateway.verbs import records as verbs
 from remit.projections.records import cache as views
 from remit.projections.records import table as records_table
 from remit.projections.records.table import Query, Row, Table

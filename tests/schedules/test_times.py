@@ -9,7 +9,7 @@ from remit.actors.schedules import decisions
 from remit.actors.schedules.records import Cron, Definition, Every
 from remit.actors.schedules.slots import times_from
 from remit.base.errors import RemitError
-from remit.gateway import when
+from remit.gateway.verbs import parse_time
 
 BERLIN = ZoneInfo("Europe/Berlin")
 NOW = datetime(2027, 3, 10, 12, tzinfo=BERLIN).timestamp()  # A Wednesday.
@@ -20,13 +20,13 @@ def defined(trigger, created=0, overlap="queue", missed="once"):
 
 
 def moment(text):
-    return datetime.fromtimestamp(when.read_moment(text, BERLIN, NOW), BERLIN).isoformat()[:16]
+    return datetime.fromtimestamp(parse_time.read_moment(text, BERLIN, NOW), BERLIN).isoformat()[:16]
 
 
 @pytest.mark.parametrize(("day", "expected"), [("2027-03-28", "03:00:00+02:00"), ("2027-10-31", "02:30:00+02:00")])
 def test_a_daily_half_past_two_runs_once_when_the_clocks_change(day, expected):
     midnight = int(datetime.fromisoformat(day).replace(tzinfo=BERLIN).timestamp())
-    definition = defined(Cron(when.read_daily("02:30")), midnight)
+    definition = defined(Cron(parse_time.read_daily("02:30")), midnight)
     state = decisions.initial(definition)
     for now in range(midnight, midnight + 24 * 3600, 60):
         state = decisions.tick(definition, state, now)
@@ -62,10 +62,14 @@ def test_times_as_people_type_them():
     assert moment(" Tomorrow  9AM") == moment("9:00") == moment("thu at 9 a.m.") == "2027-03-11T09:00"
     assert moment("in 2 hours") == moment("2027-03-10 14:00") == moment("2027-03-10T13:00Z") == "2027-03-10T14:00"
     assert moment("wed noon") == moment("17 March 2027 12:00") == moment("17 Mar 12pm") == "2027-03-17T12:00"
-    assert [when.read_interval(each) for each in ("1h30m", "90 minutes", "1.5 Hours", "hour")] == [5400] * 3 + [3600]
-    assert when.read_weekly("Mon, Thursday 6:30pm") == when.read_weekly("mon,thu 18:30") == "30 18 * * mon,thu"
-    assert when.read_weekly("fri-mon at 12am") == "0 0 * * mon,fri,sat,sun"
-    assert when.read_zone(" america/new york") == "America/New_York"
+    assert [parse_time.read_interval(each) for each in ("1h30m", "90 minutes", "1.5 Hours", "hour")] == [5400] * 3 + [
+        3600
+    ]
+    assert (
+        parse_time.read_weekly("Mon, Thursday 6:30pm") == parse_time.read_weekly("mon,thu 18:30") == "30 18 * * mon,thu"
+    )
+    assert parse_time.read_weekly("fri-mon at 12am") == "0 0 * * mon,fri,sat,sun"
+    assert parse_time.read_zone(" america/new york") == "America/New_York"
 
 
 @pytest.mark.parametrize(
@@ -80,13 +84,13 @@ def test_times_as_people_type_them():
         (moment, "tomorrow", "needs a time of day"),
         (moment, "today 9am", "in the past"),
         (moment, "tomorrow 9", "morning or evening"),
-        (when.read_daily, "25:00", "not a time of day"),
-        (when.read_weekly, "mon,xyz 9am", "no day of the week"),
-        (when.read_cron, "61 * * * *", "bad minute"),
-        (when.read_cron, "* * * * * *", "five fields"),
-        (when.read_interval, "0.5s", "between 1 second"),
-        (when.read_interval, "3 months", "not a length"),
-        (when.read_zone, "Berlin", "Europe/Berlin'\\?"),
+        (parse_time.read_daily, "25:00", "not a time of day"),
+        (parse_time.read_weekly, "mon,xyz 9am", "no day of the week"),
+        (parse_time.read_cron, "61 * * * *", "bad minute"),
+        (parse_time.read_cron, "* * * * * *", "five fields"),
+        (parse_time.read_interval, "0.5s", "between 1 second"),
+        (parse_time.read_interval, "3 months", "not a length"),
+        (parse_time.read_zone, "Berlin", "Europe/Berlin'\\?"),
     ],
 )
 def test_what_is_unclear_is_refused_with_an_example(read, text, cause):

@@ -11,8 +11,8 @@ from support.team import eventually
 
 from remit.broker import subjects
 from remit.broker.keys.tokens import Tokens
-from remit.gateway.api import VERBS
-from remit.gateway.http_access import USER, guard, public
+from remit.gateway.dispatch import VERBS
+from remit.gateway.http.access import USER, guard, public
 
 
 async def token_for(team, user, *options):

@@ -14,7 +14,7 @@ from remit.broker.home import Home
 from remit.broker.server.binary import find_binary
 from remit.broker.server.logins import jetstream_setting
 from remit.broker.server.shared_server import ACCOUNTS, SERVICE_CONTEXT, write_server_files
-from remit.gateway.api import VERBS
+from remit.gateway.dispatch import VERBS
 
 pytestmark = pytest.mark.every_server
 

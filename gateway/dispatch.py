@@ -1,0 +1,147 @@
+"""The API for any transport: a caller, a verb and a JSON body in, and JSON of a bounded size out."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import structlog
+from cachetools import TTLCache
+from msgspec import json, structs
+
+from ..base.errors import RemitError, suggestion
+from ..base.json import Json
+from ..base.text import quoted
+from ..broker import subjects
+from ..events.ids import is_user
+from ..projections.views import Views
+from .verbs import mission_writes, requests
+from .verbs.caller import Caller
+from .verbs.paging import Document, Listing, cut_text, fitted, page
+from .verbs.registry import HANDLERS
+
+if TYPE_CHECKING:
+    from ..actors.runtime import Runtime
+
+log = structlog.get_logger()
+
+ANSWER_SECONDS = 30
+MAX_OPEN_FOR_USER = 1000
+MAX_OPEN = 10_000
+_CACHED_BYTES = 128 * 2**20
+_MESSAGE_CHARS = 600
+
+VERBS = ("submit", *HANDLERS)
+
+_STATUS = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "too_large": 413,
+    "busy": 429,
+    "unavailable": 503,
+    "unreachable": 503,
+    **dict.fromkeys(("internal", "broker", "damaged", "newer_format", "unsealable", "views", "wrong_key"), 500),
+}
+
+
+def status_of(error: RemitError) -> int:
+    return _STATUS.get(error.code, 400)
+
+
+def error_reply(error: RemitError) -> Json:
+    return {"error": {"code": error.code, "message": cut_text(error.message, _MESSAGE_CHARS)}}
+
+
+def rejection_in(verb: str, reply: Json) -> RemitError | None:
+    """Why a submitted mission was rejected. The reply is that mission, and goes out with this error's status."""
+    is_rejected = verb == "submit" and reply["state"] == "rejected"
+    return RemitError(reply["error"]["code"], reply["error"]["message"]) if is_rejected else None
+
+
+class _Reading(NamedTuple):
+    caller: str
+    verb: str
+    request: bytes
+    is_own: bool
+    """Whether the reply can hold only the caller's data."""
+    reconnects: int
+    """An erasure that is announced while the connection is down goes unheard."""
+
+
+class Api:
+    def __init__(self, runtime: "Runtime", views: Views) -> None:
+        self._runtime, self._views = runtime, views
+        self._open: Counter[str] = Counter()
+        # Without it, each chunk would cost as much as the whole.
+        self._being_read: TTLCache[_Reading, Document] = TTLCache(
+            _CACHED_BYTES, ttl=10, getsizeof=lambda document: len(document.content)
+        )
+        self._is_listening, self._erasures = False, 0
+
+    async def call(self, caller: str, verb: str, body: bytes, headers: Mapping[str, str], room: int) -> Json:
+        """A reply of at most `room` bytes of JSON. Raises nothing but RemitError."""
+        if not is_user(caller):
+            raise RemitError("bad_request", f"{quoted(caller)} cannot be a user's name")
+        if verb not in VERBS:
+            raise RemitError("not_found", f"there is no verb {quoted(verb)}; {suggestion(verb, VERBS)}")
+        if self._open[caller] >= MAX_OPEN_FOR_USER or self._open.total() >= MAX_OPEN:
+            raise RemitError("busy", "too many requests are waiting for their answers; try again shortly")
+        self._open[caller] += 1
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS) as limit:
+                runtime = self._runtime
+                admitted = await Caller.admit(caller, runtime.desk, runtime.tasks, self._views, runtime.deployment)
+                if verb == "submit":
+                    return fitted(await mission_writes.submit(admitted, body, headers), room)
+                request = requests.read_request(body, HANDLERS[verb][0])
+                if isinstance(request, requests.Get):
+                    limit.reschedule(asyncio.get_running_loop().time() + request.wait + ANSWER_SECONDS)
+                admitted = admitted.typing_in(headers)
+                if admitted.client_zone and (zone := admitted.user.time_zone):
+                    return await self._reply(admitted, verb, request, room - len(zone) - 16) | {"time_zone": zone}
+                return await self._reply(admitted, verb, request, room)
+        except RemitError:
+            raise
+        except TimeoutError:
+            raise RemitError("unavailable", f"the broker did not answer within {ANSWER_SECONDS} seconds") from None
+        except Exception:
+            log.exception("a request failed", verb=verb)
+            raise RemitError("internal", f"{verb} failed inside Remit; the log of `remit serve` says where") from None
+        finally:
+            self._open[caller] -= 1
+            if not self._open[caller]:
+                del self._open[caller]
+
+    async def _reply(self, caller: Caller, verb: str, request: requests.Request, room: int) -> Json:
+        async def run() -> Json | Document:
+            result = await HANDLERS[verb][1](caller, request)
+            return page(result.key, result.items, result.next, room) if isinstance(result, Listing) else result
+
+        if (offset := getattr(request, "offset", None)) is None:
+            reply = await run()
+            assert isinstance(reply, dict), "verbs that give a document have an offset"
+            return fitted(reply, room)
+        connection = self._runtime.connection
+        if not self._is_listening:
+            self._is_listening = True
+            await connection.listen(subjects.KEY_CHANGED, self._drop_erased)
+        is_own = request.owner in (None, caller.id) and hasattr(request, "id")
+        whole, erasures = json.encode(structs.replace(request, offset=0)), self._erasures
+        key = _Reading(caller.id, verb, whole, is_own, connection.stats["reconnects"])
+        document = self._being_read.pop(key, None)
+        if document is None or offset == 0:
+            reply = await run()
+            document = reply if isinstance(reply, Document) else Document.of(json.encode(reply))
+        chunk = document.chunk(offset, room)
+        if chunk["next"] is not None and len(document.content) <= _CACHED_BYTES and erasures == self._erasures:
+            self._being_read[key] = document
+        return chunk
+
+    def _drop_erased(self, _subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
+        """`data` is the subject of what was erased, which names its user."""
+        self._erasures += 1
+        names = data.decode(errors="replace").split(".")
+        for key in [key for key in self._being_read if key.caller in names or not key.is_own]:
+            self._being_read.pop(key, None)

@@ -1,0 +1,1 @@
+"""The HTTP port: routes, sign-in and server-sent events."""

@@ -1,0 +1,94 @@
+"""Who is calling over HTTP. Every route on the port needs a bearer token, unless its handler is marked `public`."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
+from msgspec import json
+
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...broker.keys.tokens import Tokens
+from ..dispatch import error_reply, status_of
+
+H = TypeVar("H", bound=Handler)
+T = TypeVar("T")
+
+USER = web.RequestKey("user", str)
+"""`request[USER]` is the token's user, in every handler that is not public."""
+
+_BROKER_SECONDS = 5
+_STATUS = {"bad_method": 405, "timeout": 408}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+_HEADERS_FOR = {401: {"WWW-Authenticate": 'Bearer realm="remit"'}, 405: {"Allow": "POST"}}
+
+
+def public(handler: H) -> H:
+    handler.__dict__["is_public"] = True
+    return handler
+
+
+def guard(tokens: Tokens) -> Middleware:
+    """Authenticates before a body is read, and turns a handler's RemitError into the API's error reply."""
+
+    @web.middleware
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
+        route = request.match_info
+        try:
+            _refuse_other_sites(request)
+            if not (route.http_exception or getattr(route.handler, "is_public", False)):
+                request[USER] = await bearer(request, tokens)
+            return await handler(request)
+        except RemitError as error:
+            response = json_response(error_reply(error), _STATUS.get(error.code) or status_of(error))
+            if request.content.exception():  # aiohttp hangs up after a broken body, so the client must not reuse this.
+                response.force_close()
+            return response
+
+    return guarded
+
+
+async def add_safe_headers(_: web.Request, response: web.StreamResponse) -> None:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    """A browser says where a request comes from, and a page cannot change that."""
+    if request.path.startswith("/api/") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise RemitError("forbidden", "the API does not answer the pages of other sites")
+
+
+def json_response(reply: Json, status: int = 200) -> web.Response:
+    headers = _HEADERS_FOR.get(status)
+    return web.Response(body=json.encode(reply), status=status, headers=headers, content_type="application/json")
+
+
+def token_in(request: web.Request) -> str:
+    scheme, _, text = request.headers.get("Authorization", "").strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise RemitError("unauthorized", "send the header `Authorization: Bearer TOKEN`; `remit token USER` prints one")
+    return text.strip()
+
+
+async def bearer(request: web.Request, tokens: Tokens) -> str:
+    return await from_broker(tokens.user_of(token_in(request)), "the token cannot be checked")
+
+
+async def from_broker(work: Awaitable[T], otherwise: str) -> T:
+    """Reads and writes wait out an outage, which someone who is signing in should hear of instead."""
+    try:
+        async with asyncio.timeout(_BROKER_SECONDS):
+            return await work
+    except TimeoutError:
+        raise RemitError("unavailable", f"the broker does not answer, so {otherwise}") from None

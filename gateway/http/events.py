@@ -1,0 +1,120 @@
+"""`GET /api/events`: one mission as server-sent events.
+
+What has an id comes from the journal, so a client that lost its connection goes on at any `serve`.
+"""
+
+import asyncio
+from collections import Counter, deque
+from contextlib import suppress
+
+from aiohttp import web
+from msgspec import json
+from nats import errors
+
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...broker import subjects
+from ...broker.keys.tokens import Tokens
+from ...events.values import FINAL_STATES
+from ..context import Front
+from ..dispatch import error_reply
+from .access import USER, bearer
+
+MAX_STREAMS_FOR_USER = 100
+_QUIET_SECONDS = 2
+"""Live messages can be lost, and rights and tokens revoked, so it looks this often in any case."""
+_LOOK_SECONDS = 0.05
+_TEXTS_KEPT = 256
+
+
+def event_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
+    open_streams = Counter[str]()
+
+    async def events(request: web.Request) -> web.StreamResponse:
+        if open_streams[user := request[USER]] >= MAX_STREAMS_FOR_USER:
+            raise RemitError("busy", f"{user} already has {MAX_STREAMS_FOR_USER} streams open")
+        open_streams[user] += 1
+        try:
+            return await _Stream(front, tokens, request).run()
+        finally:
+            open_streams[user] -= 1
+
+    return [web.get("/api/events", events, allow_head=False)]
+
+
+class _Stream:
+    def __init__(self, front: Front, tokens: Tokens, request: web.Request) -> None:
+        self._front, self._tokens, self._request = front, tokens, request
+        self._target = {key: request.query[key] for key in ("id", "owner") if key in request.query}
+        # aiohttp gives a header's stray bytes as lone surrogates, which JSON cannot hold.
+        last_seen = request.headers.get("Last-Event-ID", "").encode(errors="replace").decode()
+        self._after = last_seen or request.query.get("after")
+        self._response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+        self._texts: deque[bytes] = deque(maxlen=_TEXTS_KEPT)
+        self._stirred, self._has_commits = asyncio.Event(), False
+
+    async def run(self) -> web.StreamResponse:
+        # `log` is asked first, since whoever may only decide something gets a part of `get`.
+        await self._call("log", limit=1, after=self._after)
+        mission, connection = await self._call("get"), self._front.runtime.connection
+        live = await connection.listen(subjects.live(mission["user"], mission["id"], "*"), self._on_live)
+        try:
+            await self._response.prepare(self._request)
+            with suppress(ConnectionError):
+                try:
+                    await self._follow()
+                except RemitError as error:
+                    await self._send("error", json.encode(error_reply(error)))
+        finally:
+            with suppress(errors.Error):
+                await connection.stop_listening(live)
+        return self._response
+
+    async def _follow(self) -> None:
+        shown: Json | None = None
+        while True:
+            self._has_commits = False
+            await bearer(self._request, self._tokens)
+            mission = await self._call("get")
+            await self._send_events()
+            if mission != shown:
+                await self._send("mission", json.encode(shown := mission))
+            if mission["state"] in FINAL_STATES:
+                await self._send("end", b"{}")
+                return
+            await self._response.write(b":\n\n")
+            await self._pass_on_text()
+
+    async def _send_events(self) -> None:
+        has_more = True
+        while has_more:
+            page = await self._call("log", limit=500, after=self._after)
+            for event in page["events"]:
+                self._after = event["cursor"]
+                await self._send("event", json.encode(event), f"id: {self._after}\n")
+            has_more = bool(page["next"])
+
+    async def _pass_on_text(self) -> None:
+        """Until something is committed. A short wait then lets a burst of commits share one look."""
+        until = asyncio.get_running_loop().time() + _QUIET_SECONDS
+        while not self._has_commits and (left := until - asyncio.get_running_loop().time()) > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stirred.wait(), left)
+            self._stirred.clear()
+            while self._texts:
+                await self._send("text", self._texts.popleft())
+        await asyncio.sleep(_LOOK_SECONDS)
+
+    def _on_live(self, subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
+        if subject.endswith(b".text"):
+            self._texts.append(data)
+        else:
+            self._has_commits = True
+        self._stirred.set()
+
+    async def _call(self, verb: str, **fields: object) -> Json:
+        return await self._front.call(self._request[USER], verb, **self._target, **fields)
+
+    async def _send(self, kind: str, data: bytes, id_line: str = "") -> None:
+        """`data` is JSON, and so one line."""
+        await self._response.write(f"{id_line}event: {kind}\n".encode() + b"data: %b\n\n" % data)

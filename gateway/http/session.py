@@ -1,0 +1,58 @@
+"""Signing in to the console. It keeps a bearer token and no cookie, so another site has nothing to ride on."""
+
+from aiohttp import web
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from ...base.json import Json
+from ...broker.keys.tokens import Tokens, id_in
+from ..context import Front
+from ..verbs.requests import Name, Request, read_request
+from .access import USER, from_broker, json_response, public, token_in
+from .api import read_body
+
+SESSION_SECONDS = 7 * 86_400
+
+
+class SignIn(Request, frozen=True, kw_only=True):
+    code: Name
+
+
+class Session(Struct):
+    user: str
+    name: str
+    zero_knowledge: bool
+    """Then this is their server, which cannot read their data."""
+    trace_url: str
+    """With `{trace_id}` in it, or empty."""
+    audits: bool
+    read_only: bool
+    time_zone: str
+    """Empty if they have none, and then the browser's counts."""
+
+
+def session_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
+    @public
+    async def sign_in(request: web.Request) -> web.Response:
+        code = read_request(await read_body(request), SignIn).code
+        token = await from_broker(tokens.redeem(code, SESSION_SECONDS), "the link cannot be checked")
+        return json_response({"token": token})
+
+    async def session(request: web.Request) -> web.Response:
+        return json_response(await from_broker(_session(front, request[USER]), "the user cannot be looked up"))
+
+    async def sign_out(request: web.Request) -> web.Response:
+        id = id_in(token_in(request))
+        await from_broker(tokens.revoke(lambda token: token.is_session and token.id == id), "the token may still work")
+        return json_response({})
+
+    path = "/api/session"
+    return [web.post(path, sign_in), web.get(path, session, allow_head=False), web.delete(path, sign_out)]
+
+
+async def _session(front: Front, id: str) -> Json:
+    caller, trace_url = await front.caller(id), front.settings.console.trace_url
+    user, is_sealed = caller.user, await caller.deployment.keys.is_zero_knowledge(caller.id)
+    return asdict(
+        Session(caller.id, user.name, is_sealed, trace_url, bool(user.audits), user.scope.read_only, user.time_zone)
+    )

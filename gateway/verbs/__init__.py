@@ -1,0 +1,1 @@
+"""What each verb does: one module for each group of verbs."""

@@ -1,0 +1,113 @@
+"""The verbs `erase`, and `takeout` for what no other verb gives of a user's data."""
+
+import asyncio
+from typing import Annotated
+
+from msgspec import Meta, json
+
+from ...actors.admin.erasure import erase_mission, erase_record, erase_user
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...broker import subjects
+from ...broker.stores.missions import read_mission
+from ...broker.stores.records import Record
+from ...events.edits import RecordId
+from ...events.ids import TaskId, checked_id
+from ...events.values import FileRef
+from ...projections.audit.verify import files_in
+from ...projections.replies import plain, timestamp
+from .caller import Caller, Verbs
+from .paging import Document
+from .requests import Name, Offset, Request
+
+_ANSWER_SECONDS = 25
+_PAGE_RECORDS = 200
+_PAGE_BYTES = 4 << 20
+
+_erasing: dict[tuple[str, str], asyncio.Task[Json]] = {}
+"""By deployment and user. Erasing a user can outlast a request, and the next one then joins it."""
+
+
+class Erase(Request, frozen=True, kw_only=True):
+    id: Name | None = None
+    """A mission's, or MODULE/ID."""
+    everything: bool = False
+
+
+class Takeout(Request, frozen=True, kw_only=True):
+    after: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
+    id: Name | None = None
+    blob: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")] | None = None
+    offset: Offset = 0
+
+
+async def erase(caller: Caller, request: Erase) -> Json:
+    _require_owner(caller, request, "erase")
+    deployment, actor = caller.deployment, caller.roster.actor(caller.id)
+    if request.everything == (request.id is not None):
+        raise RemitError("bad_request", "give either 'id' or 'everything'")
+    if request.id is None:
+        if (running := _erasing.get(name := (deployment.id, caller.id))) is None:
+            running = _erasing[name] = asyncio.create_task(erase_user(deployment, caller.id, actor))
+            running.add_done_callback(lambda _: _erasing.pop(name))
+        done, _ = await asyncio.wait([running], timeout=_ANSWER_SECONDS)
+        return {"user": caller.id, "done": bool(done)} | (running.result() if done else {})
+    module, slash, rest = request.id.partition("/")
+    if not slash:
+        forks = await erase_mission(deployment, id := TaskId(caller.id, checked_id(request.id)), actor)
+        return {"mission": id.mission, "done": True} | ({"forks": forks} if forks else {})
+    record = RecordId(caller.id, checked_id(module, "module").lower(), checked_id(rest))
+    if await deployment.streams.next(subjects.RECORDS, subjects.record(record, ">"), 0) is None:
+        raise RemitError("not_found", f"there is no record {record}")
+    await erase_record(deployment, record, actor)
+    return {"record": str(record), "done": True}
+
+
+async def takeout(caller: Caller, request: Takeout) -> Document:
+    """A page of records with their history; with `id`, that mission's files; with `blob` too, one file's bytes."""
+    _require_owner(caller, request, "take out")
+    if request.id is None:
+        return Document.of(await _records(caller, request.after))
+    deployment, root = caller.deployment, TaskId(caller.id, checked_id(request.id))
+    key = await deployment.keys.for_mission(root.user, root.mission)
+    if key and request.blob:
+        return Document.of(await deployment.blobs.get_file(root, key, FileRef("", "", 0, request.blob, "")))
+    if request.blob:
+        raise RemitError("not_found", f"mission {root.mission} has no such file")
+    chains = await read_mission(deployment.journal, root, key) if key else {}
+    files = files_in(tuple(entry.events for entries in chains.values() for entry in entries))
+    return Document.of(json.encode({"files": list({file.blob: plain(file) for file in files}.values())}))
+
+
+def _require_owner(caller: Caller, request: Request, verb: str) -> None:
+    if request.owner not in (None, caller.id):
+        raise RemitError("forbidden", f"only its owner may {verb} a user's data")
+
+
+async def _records(caller: Caller, after: int) -> bytes:
+    """In the order of their first keys."""
+    deployment, keys = caller.deployment, subjects.record(RecordId(caller.id, "*", "*"), "key.*")
+    page, size, next = list[Json](), 0, None
+    while stored := await deployment.streams.next(subjects.RECORDS, keys, after):
+        after, (*name, _, key) = stored.seq, stored.subject.split(".")[2:]
+        record = await deployment.records.load(RecordId(*name))
+        if record.entries and [*record.keys][:1] == [key]:
+            page.append(_with_history(record))
+            size += len(json.encode(page[-1]))
+        if len(page) == _PAGE_RECORDS or size > _PAGE_BYTES:
+            next = after
+            break
+    return json.encode({"records": page, "next": next})
+
+
+def _with_history(record: Record) -> Json:
+    history = [
+        {name: plain(getattr(each.edit, name)) for name in ("id", "device", "mission", "task", "call", "undoes")}
+        | {"time": timestamp(each.edit.clock), "values": each.content.values}
+        | {"actor": plain(each.edit.actor) | {"name": each.content.name}}
+        for each in record.history
+    ]
+    return {"module": record.id.module, "id": record.id.record, "values": record.values, "history": history}
+
+
+VERBS: Verbs = {"erase": (Erase, erase), "takeout": (Takeout, takeout)}

@@ -1,0 +1,161 @@
+"""The verbs by which people see and change what agents remember of them."""
+
+import asyncio
+import heapq
+import itertools
+import secrets
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ...actors.admin.erasure import erase_record
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.text import quoted
+from ...broker import subjects
+from ...broker.stores.command_keys import KeyedCommand
+from ...broker.stores.records import Author
+from ...events.definition import Card
+from ...events.edits import RecordId, id_from
+from ...events.ids import checked_id
+from ...events.policy.rights import Rights
+from ...projections.replies import timestamp
+from ...tools.memory.names import GROUP, MEMORIES, NOTES, READ_NOTES
+from ...tools.memory.store import Memory, keep
+from ...tools.memory.view import current_view, notes_for
+from .caller import Caller, Verbs
+from .paging import Listing
+from .requests import CommandKey, Name, Paged, Request
+
+_OPENING_SECONDS = 25
+_OVERTAKEN = "overtaken: the notes changed in the meantime, so nothing was written; read them again"
+
+
+class List(Paged, frozen=True, kw_only=True):
+    agent: Name | None = None
+
+
+class Forget(Request, frozen=True, kw_only=True):
+    id: Name
+
+
+class SeenNotes(Struct, frozen=True):
+    text: str
+
+
+class Notes(Request, frozen=True, kw_only=True):
+    agent: Name
+    text: Annotated[str, Meta(max_length=4000)] | None = None
+    before: SeenNotes | None = None
+    """What the caller saw. Other notes are not replaced."""
+    key: CommandKey | None = None
+
+
+async def list_(caller: Caller, request: List) -> Listing:
+    """The latest first."""
+    _require_owner(caller, request)
+    try:
+        async with asyncio.timeout(_OPENING_SECONDS):
+            view = await current_view(caller.deployment, caller.id, MEMORIES)
+    except TimeoutError:
+        raise RemitError("busy", "your memories are not open yet; ask again") from None
+    clock, _, id = (request.after or f"{2**63}-").partition("-")
+    if not (clock.isdecimal() and len(clock) < 20):
+        raise RemitError("bad_request", "after: this is not the `next` of an earlier page")
+    agent = None if request.agent is None else checked_id(request.agent, "agent")
+    after, wanted = (int(clock), id), (each for each in view.memories.values() if agent in (None, each.agent))
+    places = heapq.nlargest(request.limit + 1, (place for each in wanted if (place := (each.clock, each.id)) < after))
+    if agent and not (places or request.after):
+        await _card(caller, agent)
+    items = [_shape(view.memories[id]) | {"cursor": f"{clock}-{id}"} for clock, id in places[: request.limit]]
+    return Listing("memories", items, items[-1]["cursor"] if len(places) > request.limit else None)
+
+
+async def forget(caller: Caller, request: Forget) -> Json:
+    _require_owner(caller, request)
+    id = RecordId(caller.id, MEMORIES, checked_id(request.id).lower())
+    if await caller.deployment.streams.next(subjects.RECORDS, subjects.record(id, ">"), 0) is None:
+        raise RemitError("not_found", f"there is no memory {quoted(request.id)}")
+    await erase_record(caller.deployment, id, caller.roster.actor(caller.id), wait=False)
+    return {"forgotten": id.record}
+
+
+async def notes(caller: Caller, request: Notes) -> Json:
+    """With `text`, it takes the place of the notes, whose earlier wording is erased."""
+    _require_owner(caller, request)
+    agent, text = checked_id(request.agent, "agent"), _tidied(request.text or "")
+    earlier = await notes_for(caller.deployment, caller.id, agent)
+    if text or not earlier:
+        card = await _card(caller, agent)
+        if text and card.version and not await _reads_notes(caller, card):
+            raise RemitError("bad_request", f"the agent {quoted(agent)} reads no notes; it needs memory = true")
+    if request.text is None:
+        return {"agent": agent, "text": earlier[-1].text if earlier else ""}
+    before = request.before and _tidied(request.before.text)
+    asked = {"agent": agent, "text": text, "before": before}
+    command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asked) if request.key else None
+    if not (command and await command.is_done()):
+        await _replace_notes(caller, agent, text, before, command)
+    await _erase_replaced_notes(caller, agent)
+    return {"agent": agent, "text": text}
+
+
+async def _replace_notes(
+    caller: Caller, agent: str, text: str, before: str | None, command: KeyedCommand | None
+) -> None:
+    """Each wording takes the first unused id of a series, so of two that replace the same one, only one is stored."""
+    deployment, view = caller.deployment, await current_view(caller.deployment, caller.id, NOTES)
+    series = (id_from(f"notes {deployment.id} {agent} {n}") for n in itertools.count())
+    id, earlier = next(id for id in series if not view.has_had(id)), view.of_agent(agent)
+    now = earlier[-1].text if earlier else ""
+    if before is not None and now not in (before, text):
+        raise RemitError("conflict", _OVERTAKEN)
+    id, edit = (await command.bind(id), command.id) if command else (id, secrets.token_hex(8))
+    memory = Memory(id, agent, text, clock=earlier[-1].clock if earlier else 0)
+    try:
+        is_kept = await keep(deployment, caller.id, NOTES, memory, Author(caller.roster.actor(caller.id)), edit)
+    except RemitError as error:
+        if error.code != "conflict":
+            raise
+        is_kept = False
+    # Without `before`, it counts as having come just before the one that took its id.
+    if not is_kept and before is not None:
+        raise RemitError("conflict", _OVERTAKEN)
+    if command:
+        await command.mark_done()
+
+
+async def _erase_replaced_notes(caller: Caller, agent: str) -> None:
+    found, actor = await notes_for(caller.deployment, caller.id, agent), caller.roster.actor(caller.id)
+    for each in found[:-1] if found and found[-1].text else found:
+        await erase_record(caller.deployment, RecordId(caller.id, NOTES, each.id), actor, wait=False)
+
+
+def _tidied(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+
+
+async def _card(caller: Caller, agent: str) -> Card:
+    rights = Rights(caller.id, caller.user, ())
+    known = {card.name: card for card in await caller.deployment.directory.cards() if rights.has_agent(card.name)}
+    if agent not in known:
+        raise RemitError("not_found", f"there is no agent {quoted(agent)}; {suggestion(agent, known)}")
+    return known[agent]
+
+
+async def _reads_notes(caller: Caller, card: Card) -> bool:
+    definition = await caller.deployment.directory.definition(card.version)
+    return any((tool.group, tool.spec.name) == (GROUP, READ_NOTES) for tool in definition.tools)
+
+
+def _require_owner(caller: Caller, request: Request) -> None:
+    if request.owner not in (None, caller.id):
+        raise RemitError("forbidden", "memories and notes are read and changed by their owner alone")
+
+
+def _shape(memory: Memory) -> Json:
+    shown = {name: getattr(memory, name) for name in ("id", "agent", "text", "untrusted", "mission")}
+    return shown | {"about": list(memory.about), "created": timestamp(memory.clock)}
+
+
+VERBS: Verbs = {"memory_list": (List, list_), "memory_forget": (Forget, forget), "memory_notes": (Notes, notes)}

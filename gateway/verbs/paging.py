@@ -1,0 +1,97 @@
+"""Replies that fit a number of bytes, without making anything unreachable."""
+
+import base64
+import hashlib
+from typing import Any
+
+from msgspec import Struct, json
+
+from ...base.errors import RemitError
+from ...base.json import Json
+
+_SHORTEST_CUT = 200
+"""Longer than any id or cursor."""
+_FREE_FORM = ("data", "arguments", "inputs", "extra", "input_schema", "output_schema")
+"""Values of any shape, which can be large without holding one long text or list."""
+
+
+class Listing(Struct, frozen=True):
+    """A page, before it is fitted to a reply. Each item has a `cursor`."""
+
+    key: str
+    items: list[Json] = []
+    next: str | None = None
+
+
+class Document(Struct, frozen=True):
+    """Bytes that are sent in chunks."""
+
+    content: bytes
+    about: Json
+
+    @classmethod
+    def of(cls, content: bytes, **about: str) -> "Document":
+        return cls(content, {**about, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()})
+
+    def chunk(self, offset: int, room: int) -> Json:
+        size = len(self.content)
+        if offset > size:
+            raise RemitError("bad_request", f"offset: {offset} is past the end, which is at {size}")
+        spare = room - size_of(self.about | {"data": "", "offset": size, "next": [size, None]})
+        if spare < 4:
+            raise _too_large(room)
+        end = offset + spare // 4 * 3
+        data = base64.b64encode(self.content[offset:end]).decode()
+        return self.about | {"data": data, "offset": offset, "next": end if end < size else None}
+
+
+def size_of(value: Any) -> int:
+    return len(json.encode(value))
+
+
+def page(key: str, items: list[Json], next: str | None, room: int) -> Json:
+    """As many items as fit, and at least one."""
+    used = size_of({key: [], "next": next})
+    for count, item in enumerate(items):
+        used += size_of(item) + 1
+        if count and used + size_of(item["cursor"]) > room:
+            return {key: items[:count], "next": items[count - 1]["cursor"]}
+    return {key: items, "next": next}
+
+
+def fitted(reply: Json, room: int) -> Json:
+    """The reply itself, or else one marked as cut, with its longest texts and lists shortened."""
+    shorter, keep = reply, room
+    while size_of(shorter) > room:
+        if (keep := keep // 2) == 0:
+            raise _too_large(room)
+        shorter = _shortened(reply, keep) | {"cut": True}
+    return shorter
+
+
+def cut_text(text: str, keep: int) -> str:
+    return text if len(text) <= keep else f"{text[:keep]}[cut: {len(text)} characters in all]"
+
+
+def _shortened(value: Any, keep: int) -> Any:
+    match value:
+        case str():
+            return cut_text(value, max(keep, _SHORTEST_CUT))
+        case list() | tuple():
+            return [_shortened(item, keep) for item in value[:keep]]
+        case dict():
+            return {key: (_free_form if key in _FREE_FORM else _shortened)(item, keep) for key, item in value.items()}
+        case _:
+            return value
+
+
+def _free_form(value: Any, keep: int) -> Any:
+    """Whole or visibly not: a part of a proposal's arguments must never pass for all of them."""
+    if isinstance(value, str):
+        return _shortened(value, keep)
+    text, keep = json.encode(value).decode(), max(keep, _SHORTEST_CUT)
+    return value if len(text) <= keep else {"cut": cut_text(text, keep)}
+
+
+def _too_large(room: int) -> RemitError:
+    return RemitError("too_large", f"the reply cannot be shortened to {room} bytes; raise the broker's max_payload")

@@ -1,0 +1,180 @@
+"""The verbs by which people read and edit their own records."""
+
+import asyncio
+import secrets
+from dataclasses import replace
+from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import asdict
+
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.text import quoted
+from ...base.times import rewritten
+from ...broker.stores.command_keys import KeyedCommand
+from ...broker.stores.records import Author
+from ...events.edits import DELETED, id_from
+from ...events.policy.rights import EVERYTHING, Rights
+from ...projections.records.history import history_of
+from ...projections.records.table import Row
+from ...projections.replies import plain, timestamp
+from ...tools.records.schema import Module
+from ...tools.records.service import Shelf
+from ...tools.records.shipped import SHIPPED
+from .caller import Caller, Verbs
+from .paging import Listing, page
+from .requests import CommandKey, Name, Offset, Paged, Request
+
+_OPENING_SECONDS = 25
+
+
+class Modules(Request, frozen=True, kw_only=True):
+    offset: Offset | None = None
+
+
+class Find(Paged, frozen=True, kw_only=True):
+    module: Name
+    where: Json | None = None
+    since: Json | None = None
+    until: Json | None = None
+    sort: Name | None = None
+
+
+class Search(Find, frozen=True, kw_only=True):
+    query: Name
+
+
+class Create(Request, frozen=True, kw_only=True):
+    module: Name
+    values: Json
+    id: Name | None = None
+    key: CommandKey | None = None
+
+
+class OnRecord(Request, frozen=True, kw_only=True):
+    record: Name
+
+
+class Read(OnRecord, frozen=True, kw_only=True):
+    offset: Offset | None = None
+
+
+class Delete(OnRecord, frozen=True, kw_only=True):
+    before: Json | None = None
+    """The values that the caller saw. Nothing is written over others."""
+    key: CommandKey | None = None
+
+
+class Update(Delete, frozen=True, kw_only=True):
+    values: Json
+
+
+async def known_modules(caller: Caller) -> dict[str, Module]:
+    return SHIPPED | {module.name: module for module in await caller.deployment.directory.modules(Module)}
+
+
+def may_see(caller: Caller, module: str) -> bool:
+    return not {EVERYTHING, module}.isdisjoint(Rights(caller.id, caller.user, ()).data_scopes(None))
+
+
+async def modules(caller: Caller, _: Modules) -> Json:
+    def shape(module: Module) -> Json:
+        fields = {name: plain(field) for name, field in module.fields.items()}
+        return to_builtins(module) | {"fields": fields}
+
+    known = sorted((await known_modules(caller)).items())
+    return {"modules": [shape(module) for name, module in known if may_see(caller, name)]}
+
+
+async def find(caller: Caller, request: Find) -> Listing | Json:
+    shelf = await _shelf(caller, request, request.module)
+    asked: dict[str, Any] = {
+        key: getattr(request, key) for key in ("where", "since", "until", "sort", "limit", "after")
+    }
+    try:
+        async with asyncio.timeout(_OPENING_SECONDS):
+            found = await shelf.find(query=request.query if isinstance(request, Search) else "", **asked)
+    except TimeoutError:
+        raise RemitError("busy", f"your records of {shelf.module.name} are not open yet; ask again") from None
+    items = [_shape(shelf, row) | {"cursor": cursor} for row, cursor in found.rows]
+    if not found.damaged:
+        return Listing("records", items, found.next)
+    room = caller.deployment.streams.connection.max_payload // 2
+    return page("records", items, found.next, room) | {"damaged": [f"{shelf.module.name}/{id}" for id in found.damaged]}
+
+
+async def get(caller: Caller, request: Read) -> Json:
+    shelf, id = await _named(caller, request)
+    return _shape(shelf, await shelf.get(id))
+
+
+async def history(caller: Caller, request: Read) -> Json:
+    shelf, id = await _named(caller, request)
+    record = await shelf.load(id)
+    fields = await history_of(caller.deployment, record)
+    for name in fields.keys() & shelf.module.timed:
+        fields[name] = [each | {"value": rewritten(each["value"], shelf.zone, shelf.zone)} for each in fields[name]]
+    return {"record": str(record.id), "deleted": bool(record.values.get(DELETED)), "fields": fields}
+
+
+async def create(caller: Caller, request: Create) -> Json:
+    shelf, edit, author = await _editing(caller, request, await _shelf(caller, request, request.module))
+    return {"record": str(await shelf.create(request.id or id_from(f"record {edit}"), request.values, edit, author))}
+
+
+async def update(caller: Caller, request: Update) -> Json:
+    shelf, id = await _named(caller, request)
+    shelf, edit, author = await _editing(caller, request, shelf)
+    return {"record": str(await shelf.update(id, request.values, edit, author, shelf.basis(request.before)))}
+
+
+async def delete(caller: Caller, request: Delete) -> Json:
+    shelf, id = await _named(caller, request)
+    shelf, edit, author = await _editing(caller, request, shelf)
+    return {"record": str(await shelf.delete(id, edit, author, shelf.basis(request.before)))}
+
+
+async def _editing(caller: Caller, request: Create | Update | Delete, shelf: Shelf) -> tuple[Shelf, str, Author]:
+    """The shelf to write to, the edit's id and its author."""
+    Rights(caller.id, caller.user, ()).check_write("editing a record")
+    author = Author(caller.roster.actor(caller.id))
+    if request.key is None:
+        return shelf, secrets.token_hex(8), author
+    command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asdict(request) | {"owner": None})
+    return replace(shelf, gate=command.bind), command.id, author
+
+
+async def _named(caller: Caller, request: OnRecord) -> tuple[Shelf, str]:
+    module, slash, id = request.record.partition("/")
+    if not slash:
+        raise RemitError("bad_request", f"record: {quoted(request.record)} is not MODULE/ID, such as todo/3f2a")
+    return await _shelf(caller, request, module), id.strip()
+
+
+async def _shelf(caller: Caller, request: Request, name: str) -> Shelf:
+    if request.owner not in (None, caller.id):
+        raise RemitError("forbidden", "records are read and edited by their owner alone")
+    known = await known_modules(caller)
+    if (module := known.get(name.strip().lower())) is None:
+        raise RemitError("not_found", f"there is no module {quoted(name)}; {suggestion(name, known)}")
+    if not may_see(caller, module.name):
+        raise RemitError("forbidden", f"the user {caller.id} does not have the data scope {module.name}")
+    return Shelf(caller.deployment, caller.id, module, caller.zone)
+
+
+def _shape(shelf: Shelf, row: Row) -> Json:
+    times = {"created": timestamp(row.created), "updated": timestamp(row.updated)}
+    return {"record": f"{shelf.module.name}/{row.id}", "values": shelf.module.shown(row.values, shelf.zone)} | times
+
+
+VERBS: Verbs = {
+    "modules": (Modules, modules),
+    "record_list": (Find, find),
+    "record_search": (Search, find),
+    "record_get": (Read, get),
+    "record_create": (Create, create),
+    "record_update": (Update, update),
+    "record_delete": (Delete, delete),
+    "record_history": (Read, history),
+}

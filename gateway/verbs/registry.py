@@ -1,0 +1,51 @@
+"""Each verb's request and what it does. Nothing behind this table knows how a request arrived."""
+
+from . import (
+    devices,
+    directory,
+    erasure,
+    exposure,
+    grants,
+    memory,
+    mission_reads,
+    mission_writes,
+    providers,
+    records,
+    reports,
+    requests,
+    schedules,
+    time_travel,
+    undo,
+)
+from .caller import Verbs
+
+HANDLERS: Verbs = {
+    "get": (requests.Get, mission_reads.get),
+    "list": (requests.List, mission_reads.missions),
+    "cancel": (requests.Cancel, mission_writes.cancel),
+    "approve": (requests.Approve, mission_writes.approve),
+    "reject": (requests.Reject, mission_writes.reject),
+    "answer": (requests.Answer, mission_writes.answer),
+    "top_up": (requests.Fund, mission_writes.top_up),
+    "retry": (requests.Fund, mission_writes.retry),
+    "inbox": (requests.Paged, mission_reads.inbox),
+    "log": (requests.Log, mission_reads.log),
+    "audit": (requests.Audit, reports.audit),
+    "usage": (requests.Usage, reports.usage),
+    "provenance": (requests.Provenance, reports.provenance),
+    "agents": (requests.Agents, directory.agents),
+    "step": (requests.Step, mission_reads.step),
+    "file": (requests.File, mission_reads.file),
+    "export": (requests.Export, mission_reads.export),
+    **time_travel.VERBS,
+    **exposure.VERBS,
+    **schedules.VERBS,
+    **providers.VERBS,
+    **memory.VERBS,
+    **records.VERBS,
+    **undo.VERBS,
+    **erasure.VERBS,
+    **devices.VERBS,
+    **grants.VERBS,
+}
+"""All but `submit`, whose body is a mission's and is read at intake."""

@@ -1,0 +1,150 @@
+"""What the verbs for schedules take, and how a request becomes a definition."""
+
+import hashlib
+import time
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+from msgspec import Meta, json, structs
+
+from ...actors.decisions.builtin_tools import AskedLimits
+from ...actors.decisions.inputs import check_inputs, extract_files
+from ...actors.intake.body import check_fields
+from ...actors.schedules import records as r
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json
+from ...base.text import is_blank, quoted
+from ...base.zones import name_of
+from ...broker import subjects
+from ...events.definition import Card
+from ...events.ids import checked_id
+from ...events.policy.rights import Rights
+from . import parse_time
+from .caller import Caller
+from .requests import CommandKey, Name, Request
+
+MAX_DEFINITION_BYTES = 64 * 1024
+_TRIGGERS = (
+    "at",
+    "every",
+    "daily",
+    "weekly",
+    "cron",
+    "subject",
+    "webhook",
+    "after_mission",
+    "after_agent",
+    "after_schedule",
+)
+
+Id = Annotated[str, Meta(max_length=64)]
+Words = Annotated[str, Meta(max_length=200)]
+
+
+class OnSchedule(Request, frozen=True, kw_only=True):
+    id: Id
+
+
+class RunNow(OnSchedule, frozen=True, kw_only=True):
+    key: CommandKey | None = None
+
+
+class Add(OnSchedule, frozen=True, kw_only=True):
+    agent: Name
+    objective: str
+    title: Name | None = None
+    inputs: Json | None = None
+    limits: AskedLimits | None = None
+    at: Words | None = None
+    every: Words | None = None
+    daily: Words | None = None
+    weekly: Words | None = None
+    cron: Words | None = None
+    zone: Words | None = None
+    subject: Name | None = None
+    webhook: bool = False
+    after_mission: Name | None = None
+    after_agent: Name | None = None
+    after_schedule: Id | None = None
+    states: Annotated[tuple[r.End, ...], Meta(min_length=1)] | None = None
+    overlap: r.Overlap | None = None
+    missed: r.Missed = "once"
+    key: CommandKey | None = None
+
+
+def digest_of(request: Add) -> str:
+    """The same for a request that is sent again, though `in 2 hours` then means another time."""
+    return hashlib.sha256(json.encode(structs.replace(request, owner=None), order="sorted")).hexdigest()
+
+
+async def definition_of(caller: Caller, request: Add) -> r.Definition:
+    if len(json.encode(request)) > MAX_DEFINITION_BYTES:
+        raise RemitError("too_large", f"a schedule is at most {MAX_DEFINITION_BYTES:,} bytes, inputs included")
+    if is_blank(request.objective):
+        raise RemitError("bad_request", "the objective is blank")
+    if request.title and is_blank(request.title):
+        raise RemitError("bad_request", "the title is blank; write one, or leave it out")
+    if not (zone := parse_time.read_zone(request.zone) if request.zone else name_of(caller.zone)):
+        raise RemitError("bad_request", "this machine's time zone has no name; give a zone such as Europe/Berlin")
+    now, card = time.time(), await _card(caller, request.agent)
+    trigger = await _trigger(caller, request, ZoneInfo(zone), now)
+    is_timed = isinstance(trigger, r.Once | r.Every | r.Cron)
+    takes_payload = not is_timed and "trigger" in (card.input_schema or {}).get("properties", {})
+    try:
+        inputs = extract_files(request.inputs)[0]
+        check_inputs(card, "", (inputs or {}) | {"trigger": ""} if takes_payload else inputs)
+    except RemitError as error:
+        raise RemitError("bad_request", error.message) from None
+    return r.Definition(
+        agent=card.name,
+        objective=check_fields({"objective": request.objective}).objective,
+        trigger=trigger,
+        zone=zone,
+        overlap=request.overlap or ("skip" if is_timed else "queue"),
+        missed=request.missed,
+        created=now,
+        clock=int(now * 1e6),
+        device=caller.deployment.writer.device,
+        title=(request.title or "").strip(),
+        inputs=request.inputs,
+        limits=request.limits,
+        request=digest_of(request) if request.key else "",
+    )
+
+
+async def _trigger(caller: Caller, request: Add, zone: ZoneInfo, now: float) -> r.Trigger:
+    if len(given := [name for name in _TRIGGERS if getattr(request, name)]) != 1:
+        raise RemitError("bad_request", f"give exactly one of {', '.join(_TRIGGERS)}")
+    kind, text, states = given[0], getattr(request, given[0]), request.states or ("completed",)
+    if request.states and not kind.startswith("after_"):
+        raise RemitError("bad_request", "'states' go with after_mission, after_agent or after_schedule")
+    match kind:
+        case "at":
+            return r.Once(parse_time.read_moment(text, zone, now))
+        case "every":
+            return r.Every(seconds := parse_time.read_interval(text), int(now) + seconds)
+        case "daily" | "weekly" | "cron":
+            return r.Cron(
+                {"daily": parse_time.read_daily, "weekly": parse_time.read_weekly, "cron": parse_time.read_cron}[kind](
+                    text
+                )
+            )
+        case "subject":
+            prefix = subjects.trigger(caller.id, "")
+            return r.OnSubject(checked_id(text.removeprefix(prefix), f"subject: it is {prefix}NAME, and the name"))
+        case "webhook":
+            return r.OnWebhook()
+        case "after_mission":
+            return r.OnEnd(states, mission=checked_id(text, kind))
+        case "after_agent":
+            return r.OnEnd(states, agent=(await _card(caller, text)).name)
+        case _:
+            return r.OnEnd(states, schedule=checked_id(text, kind))
+
+
+async def _card(caller: Caller, name: str) -> Card:
+    rights = Rights(caller.id, caller.user, ())
+    cards = {card.name: card for card in await caller.deployment.directory.cards() if rights.has_agent(card.name)}
+    if card := cards.get(name) or next((c for c in cards.values() if c.name.casefold() == name.casefold()), None):
+        return card
+    raise RemitError("not_found", f"there is no agent {quoted(name)}; {suggestion(name, cards)}")

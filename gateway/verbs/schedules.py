@@ -1,0 +1,208 @@
+"""The verbs for schedules. Only its owner changes one; whoever audits them may read it."""
+
+import asyncio
+import base64
+import secrets
+import time
+from datetime import datetime
+from itertools import islice
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from ...actors.schedules import decisions
+from ...actors.schedules import records as r
+from ...actors.schedules.repository import Book, Schedule, no_schedule
+from ...actors.schedules.slots import times_from
+from ...actors.schedules.triggers import slot_for
+from ...base.errors import DamagedError, RemitError, RemovedError
+from ...base.json import Json
+from ...base.text import quoted
+from ...broker import subjects
+from ...events.ids import TaskId, checked_id, is_user
+from .caller import Caller, Verbs
+from .paging import Listing
+from .requests import Paged
+from .schedule_requests import Add, OnSchedule, RunNow, definition_of, digest_of
+
+
+async def add(caller: Caller, request: Add) -> Json:
+    book, id = Book(caller.deployment), _own(caller, request)
+    serial = slot_for(f"add {request.key}")[:12] if request.key else ""
+    if serial and (earlier := await _added_before(book, caller.id, request, serial)):
+        return _with_secret(earlier)
+    definition = await definition_of(caller, request)
+    if isinstance(on := definition.trigger, r.OnEnd) and on.schedule and not await book.load(caller.id, on.schedule):
+        raise no_schedule(on.schedule)
+    try:
+        added = await book.add(caller.id, id, definition, serial)
+    except RemitError as error:
+        if serial and error.code == "conflict":
+            raise RemitError("conflict", f"schedule {id} was removed; to add it again, choose a new key") from None
+        raise
+    if schedule := await _added_before(book, caller.id, request, serial) if serial else added:
+        return _with_secret(schedule)
+    if (first := await book.load(caller.id, id)) and _as_written(first.definition) == _as_written(definition):
+        return _whole(first)
+    raise RemitError("conflict", f"there is another schedule {id}; remove it, or choose another id")
+
+
+async def _added_before(book: Book, user: str, request: Add, serial: str) -> Schedule | None:
+    """The schedule that the request's key has made. The key decides its serial, so any `serve` finds it."""
+    found = await book.load(user, request.id)
+    if found and found.handle.serial == serial:
+        if found.definition.request == digest_of(request):
+            await book.store.wake(user, request.id)  # The first try may have stopped short of this.
+            return found
+    elif not set(await book.store.ids_with(user, serial)) - {request.id}:
+        return None
+    raise RemitError("conflict", f"the key {quoted(request.key)} was used for another request; choose a new one")
+
+
+def _with_secret(schedule: Schedule) -> Json:
+    secret = f"whsec_{base64.b64encode(schedule.handle.webhook_secret).decode()}"
+    return _whole(schedule) | ({"secret": secret} if isinstance(schedule.definition.trigger, r.OnWebhook) else {})
+
+
+async def listing(caller: Caller, request: Paged) -> Listing:
+    if not caller.may_read(owner := request.owner or caller.id):
+        return Listing("schedules")
+    book = Book(caller.deployment)
+    ids = [id for id in await book.store.ids(_checked_owner(owner)) if id > (request.after or "")]
+    found = await asyncio.gather(*(book.load(owner, id) for id in ids[: request.limit]))
+    items = [_brief(each) | {"cursor": each.handle.id} for each in found if each]
+    return Listing("schedules", items, ids[request.limit - 1] if len(ids) > request.limit else None)
+
+
+async def get(caller: Caller, request: OnSchedule) -> Json:
+    owner, id = _checked_owner(request.owner or caller.id), checked_id(request.id)
+    if caller.may_read(owner) and (schedule := await Book(caller.deployment).load(owner, id)):
+        return _whole(schedule)
+    raise no_schedule(id)
+
+
+async def pause(caller: Caller, request: OnSchedule) -> Json:
+    async def decide(schedule: Schedule) -> r.State:
+        return decisions.pause(schedule.state)
+
+    return _whole(await Book(caller.deployment).command(caller.id, _own(caller, request), decide))
+
+
+async def resume(caller: Caller, request: OnSchedule) -> Json:
+    async def decide(schedule: Schedule) -> r.State:
+        return decisions.resume(schedule.state, time.time())
+
+    return _whole(await Book(caller.deployment).command(caller.id, _own(caller, request), decide))
+
+
+async def run_now(caller: Caller, request: RunNow) -> Json:
+    run = r.Run(slot_for(f"now {request.key or secrets.token_hex(8)}"), time.time())
+
+    async def decide(schedule: Schedule) -> r.State:
+        # The history forgets, and the run's mission does not.
+        if request.key and await _has_started(caller, schedule.mission(run.slot)):
+            return schedule.state
+        return decisions.enqueue(schedule.state, run)
+
+    schedule = await Book(caller.deployment).command(caller.id, _own(caller, request), decide)
+    return _whole(schedule) | {"mission": schedule.mission(run.slot).mission}
+
+
+async def _has_started(caller: Caller, mission: TaskId) -> bool:
+    try:
+        return await caller.tasks.load(mission) is not None
+    except (DamagedError, RemovedError):
+        return True
+
+
+async def remove(caller: Caller, request: OnSchedule) -> Json:
+    if not await Book(caller.deployment).store.remove(caller.id, id := _own(caller, request)):
+        raise no_schedule(id)
+    return {"schedule": id, "owner": caller.id, "state": "removed"}
+
+
+def _checked_owner(owner: str) -> str:
+    if not is_user(owner):
+        raise RemitError("bad_request", "'owner' cannot be a user's name")
+    return owner
+
+
+def _own(caller: Caller, request: OnSchedule) -> str:
+    if request.owner not in (None, caller.id):
+        raise RemitError("forbidden", "only its owner may add or change a schedule")
+    return checked_id(request.id)
+
+
+def _as_written(definition: r.Definition) -> r.Definition:
+    trigger = replace(definition.trigger, first=0) if isinstance(definition.trigger, r.Every) else definition.trigger
+    return replace(definition, trigger=trigger, created=0, clock=0, device="", runner="", request="")
+
+
+def _brief(schedule: Schedule) -> Json:
+    definition, state = schedule.definition, schedule.state
+    is_over = isinstance(definition.trigger, r.Once) and state.due is None and not (state.queue or state.active)
+    ahead = () if state.paused or state.due is None else times_from(definition, max(state.due, int(state.resumed)))
+    return {
+        "schedule": schedule.handle.id,
+        "owner": schedule.handle.user,
+        "agent": definition.agent,
+        "title": definition.title,
+        "trigger": _trigger(schedule),
+        "zone": definition.zone,
+        "state": "paused" if state.paused else "finished" if is_over else "active",
+        "paused_by": state.paused or None,
+        "failures": state.failures,
+        "next": [_local(schedule, each) for each in islice(ahead, 3)],
+        "last": next((each.outcome for each in state.history if each.slot == state.previous), None),
+    }
+
+
+def _whole(schedule: Schedule) -> Json:
+    definition, state = schedule.definition, schedule.state
+    entries = [*state.history, *(r.Entry(run.slot, run.at, "running") for run in state.active if run.started)]
+    entries += [r.Entry(run.slot, run.at, "queued") for run in (*state.active, *state.queue) if not run.started]
+    history = [
+        {
+            "slot": each.slot,
+            "at": _local(schedule, each.at),
+            "outcome": each.outcome,
+            "reason": each.reason or None,
+            "count": each.count,
+            "mission": None if each.outcome == "skipped" else schedule.mission(each.slot).mission,
+        }
+        for each in sorted(entries, key=lambda each: -each.at)
+    ]
+    written = ("objective", "inputs", "limits", "overlap", "missed", "runner")
+    return _brief(schedule) | {key: to_builtins(getattr(definition, key)) for key in written} | {"history": history}
+
+
+def _trigger(schedule: Schedule) -> Json:
+    user, id = schedule.handle.user, schedule.handle.id
+    match schedule.definition.trigger:
+        case r.Once(at):
+            return {"type": "once", "at": _local(schedule, at)}
+        case r.Every(seconds):
+            return {"type": "every", "seconds": seconds}
+        case r.OnSubject(name):
+            return {"type": "subject", "subject": subjects.trigger(user, name)}
+        case r.OnWebhook():
+            return {"type": "webhook", "path": f"/hooks/{quote(user, safe='')}/{id}"}
+        case other:
+            return to_builtins(other)
+
+
+def _local(schedule: Schedule, moment: float) -> str:
+    return datetime.fromtimestamp(int(moment), ZoneInfo(schedule.definition.zone)).isoformat()
+
+
+VERBS: Verbs = {
+    "schedule_add": (Add, add),
+    "schedule_list": (Paged, listing),
+    "schedule_get": (OnSchedule, get),
+    "schedule_pause": (OnSchedule, pause),
+    "schedule_resume": (OnSchedule, resume),
+    "schedule_run": (RunNow, run_now),
+    "schedule_remove": (OnSchedule, remove),
+}
