@@ -11,14 +11,14 @@ from msgspec import MsgspecError, Struct, ValidationError, json
 from ..base.errors import DamagedError, RemitError
 from ..broker.deployment import Deployment
 from ..broker.jetstream.mailbox import Delivery
-from ..broker.stores.journal import Head, Origin
+from ..broker.stores.journal import CommitOrigin, Head
 from ..events.ids import NOTICES, ROOT, SYSTEM, TaskId
 from ..events.types import DamageFound
-from .messaging.bus import Parcel, Post
-from .messaging.commands import Answer, ChildEnded, Decide, Fund, Letter, Retry, Start, Stop, Tick, ToolReported
-from .messaging.live import Live
-from .messaging.outbox import Mail
-from .task_repository import Tasks
+from .messaging.bus import CommandBus, SealedCommand
+from .messaging.commands import Answer, ChildEnded, Command, Decide, Fund, Retry, Start, Stop, Tick, ToolReported
+from .messaging.live import LivePublisher
+from .messaging.outbox import OutgoingCommand
+from .task_repository import TaskRepository
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -46,12 +46,12 @@ async def decode_message(delivery: Delivery, kind: type[T]) -> T | None:
     raise RemitError("newer_format", "a message was written by a newer Remit: upgrade this one")
 
 
-class Control:
-    def __init__(self, deployment: Deployment, tasks: Tasks, post: Post, live: Live) -> None:
+class CommandHandler:
+    def __init__(self, deployment: Deployment, tasks: TaskRepository, post: CommandBus, live: LivePublisher) -> None:
         self._deployment, self._tasks, self._post, self._live = deployment, tasks, post, live
 
     async def handle(self, delivery: Delivery) -> None:
-        if (parcel := await decode_message(delivery, Parcel)) is None:
+        if (parcel := await decode_message(delivery, SealedCommand)) is None:
             return
         if (wait := parcel.due / 1e6 - time.time()) > 0:
             await delivery.again_in(wait + 0.001)
@@ -76,7 +76,7 @@ class Control:
             matched = error.code != "not_found"
         await (delivery.ack() if matched else delivery.drop())
 
-    async def apply(self, to: TaskId, letter: Letter, cause: str, *, again: bool = False) -> bool:
+    async def apply(self, to: TaskId, letter: Command, cause: str, *, again: bool = False) -> bool:
         """Only for a command that rests in a mailbox, unacknowledged, until this returns.
 
         False if the journal may not yet have shown what it is about.
@@ -102,7 +102,7 @@ class Control:
             await self._stop_children(id)
             return True
         if task and not task.end:
-            await self._post.send(Mail(f"damaged {id}", id, task.agent, stop))
+            await self._post.send(OutgoingCommand(f"damaged {id}", id, task.agent, stop))
         return task is not None
 
     async def _stop_children(self, damaged: TaskId) -> None:
@@ -117,7 +117,7 @@ class Control:
         journal = self._deployment.journal
         if (key := await self._deployment.keys.for_mission(notices.user, notices.mission)) is None:
             return
-        origin = Origin(SYSTEM, f"damaged {found.task}", "", 0, "")
+        origin = CommitOrigin(SYSTEM, f"damaged {found.task}", "", 0, "")
         while True:
             entries = await journal.read(notices, key)
             head = entries[-1].head if entries else Head()

@@ -9,7 +9,7 @@ from ..base.json_schema import violation
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import TaskResult
-from .decisions.context import Situation
+from .decisions.context import DecisionContext
 from .decisions.outcomes import end_task
 from .decisions.planning import Planner, plan_calls
 
@@ -17,7 +17,7 @@ from .decisions.planning import Planner, plan_calls
 class DirectPlanner(Planner):
     identity = {"kind": "direct"}
 
-    def go_on(self, change: Change, situation: Situation) -> None:
+    def go_on(self, change: Change, situation: DecisionContext) -> None:
         task, agent = change.task, situation.agent
         if not task.calls:
             try:

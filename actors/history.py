@@ -34,7 +34,7 @@ class _Read(Struct, frozen=True):
     position: int
 
 
-class Recollection:
+class HistoryLoader:
     """For one hold on one task."""
 
     def __init__(self, deployment: Deployment) -> None:

@@ -19,25 +19,31 @@ from ..events.ids import ROOT, Actor, TaskId, is_id, is_task, is_user, task_of
 from ..events.policy.rights import Approvers, Roster
 from ..events.task import Task
 from ..events.values import FileRef, TopUp
-from .command_handler import Control
+from .command_handler import CommandHandler
 from .intake.admission import Admission
 from .intake.body import field_in
 from .intake.intake import Intake
-from .messaging.bus import Post
-from .messaging.commands import Answer, Decide, Fund, Letter, Retry, Start, Stop
-from .messaging.outbox import Mail, child_start
+from .messaging.bus import CommandBus
+from .messaging.commands import Answer, Command, Decide, Fund, Retry, Start, Stop
+from .messaging.outbox import OutgoingCommand, child_start
 from .messaging.receipts import Receipts
 from .step_reader import find_file, rebuild_step
-from .task_repository import Tasks
-from .time_travel.forking import Wish, prepare_fork
+from .task_repository import TaskRepository
+from .time_travel.forking import ForkOptions, prepare_fork
 from .time_travel.record import read_record
 
 _PATIENCE_SECONDS = 4
 
 
-class Desk:
+class MissionService:
     def __init__(
-        self, deployment: Deployment, tasks: Tasks, post: Post, control: Control, intake: Intake, admission: Admission
+        self,
+        deployment: Deployment,
+        tasks: TaskRepository,
+        post: CommandBus,
+        control: CommandHandler,
+        intake: Intake,
+        admission: Admission,
     ) -> None:
         self._deployment, self._tasks, self._post = deployment, tasks, post
         self._control, self._intake, self._admission = control, intake, admission
@@ -55,7 +61,7 @@ class Desk:
             await self._command(id, start.start.agent, start)
         return id.mission
 
-    async def fork(self, caller: str, origin: TaskId, wish: Wish, mission: str, key: str | None) -> None:
+    async def fork(self, caller: str, origin: TaskId, wish: ForkOptions, mission: str, key: str | None) -> None:
         actor, id = await self._owner(caller, origin, "fork"), TaskId(caller, mission)
         receipts = key and Receipts(self._deployment.annex, caller, origin, key, ("fork", origin.task, wish, mission))
         if receipts:
@@ -95,7 +101,7 @@ class Desk:
         arguments: Json | None = None,
     ) -> None:
         """If one of them would be refused, none is decided."""
-        acts: list[tuple[Task, Letter]] = []
+        acts: list[tuple[Task, Command]] = []
         async with self._in_time():
             roster = await self._roster()
             for name in dict.fromkeys(proposal.strip().lower() for proposal in proposals):
@@ -197,7 +203,7 @@ class Desk:
             receipt = await receipts.bind(letters)
         await self._act([(await self._task(id.relative(task)), letter) for task, letter in receipt.letters.items()])
 
-    async def _act(self, acts: list[tuple[Task, Letter]]) -> None:
+    async def _act(self, acts: list[tuple[Task, Command]]) -> None:
         """A command that would be refused is never stored."""
         acts = [(task, letter) for task, letter in acts if await self._has_effect(task, letter)]
         outcomes = await asyncio.gather(
@@ -206,7 +212,7 @@ class Desk:
         if failure := next(filter(None, outcomes), None):
             raise failure
 
-    async def _has_effect(self, task: Task, letter: Letter) -> bool:
+    async def _has_effect(self, task: Task, letter: Command) -> bool:
         rehearsal = Change(task.id, task, time.time_ns() // 1000)
         letter.decide(rehearsal)
         above = task.id
@@ -217,8 +223,8 @@ class Desk:
                 raise RemitError("conflict", f"too late: task {above.task} has ended as {end.state}")
         return bool(rehearsal.events)
 
-    async def _command(self, to: TaskId, agent: str, letter: Letter) -> None:
-        mail = Mail(f"request {secrets.token_hex(8)}", to, agent, letter)
+    async def _command(self, to: TaskId, agent: str, letter: Command) -> None:
+        mail = OutgoingCommand(f"request {secrets.token_hex(8)}", to, agent, letter)
         if not isinstance(letter, Start):
             if (root := await self._tasks.load(to.relative(ROOT))) and root.grant:
                 await self._post.forward(mail, root.grant)

@@ -6,7 +6,7 @@ from ..config.agents import AgentSettings
 from ..config.mcp import DIRECT_AGENT
 from ..config.settings import Settings
 from ..tools.base import Tool
-from .decisions.planning import Part, Planner
+from .decisions.planning import AgentPart, Planner
 from .undo.inverse import inverse_parts
 
 
@@ -27,5 +27,5 @@ def planner_for(name: str, settings: Settings) -> Planner | None:
     return None
 
 
-def parts_for(planner: Planner | None, table: AgentSettings, tools: Mapping[str, Tool]) -> Mapping[str, Part]:
+def parts_for(planner: Planner | None, table: AgentSettings, tools: Mapping[str, Tool]) -> Mapping[str, AgentPart]:
     return {**(planner.parts if planner else {}), **inverse_parts(table, tools)}

@@ -14,16 +14,16 @@ from ..broker.home import Home
 from ..broker.jetstream.mailbox import Mailbox
 from ..config.settings import Settings
 from ..telemetry.spans import Tracer
-from .command_handler import Control
+from .command_handler import CommandHandler
 from .decisions.agent import describe
 from .intake.admission import Admission
 from .intake.intake import Intake
-from .messaging.bus import Post
-from .messaging.live import Live
-from .mission_service import Desk
+from .messaging.bus import CommandBus
+from .messaging.live import LivePublisher
+from .mission_service import MissionService
 from .roster import adopt_users, difference
-from .task_repository import Tasks
-from .user_queue import Turns
+from .task_repository import TaskRepository
+from .user_queue import UserQueue
 
 log = structlog.get_logger()
 
@@ -33,13 +33,13 @@ class Runtime:
         self.connection, self.deployment, self.settings = connection, deployment, settings
         self._tracer = tracer
         self.lease_seconds = settings.worker.lease_seconds
-        self.post, self.live = Post(deployment), Live(deployment)
-        self.tasks = Tasks(deployment, self.post, self.live, tracer)
-        self.control = Control(deployment, self.tasks, self.post, self.live)
-        self.turns = Turns(deployment, self.tasks)
+        self.post, self.live = CommandBus(deployment), LivePublisher(deployment)
+        self.tasks = TaskRepository(deployment, self.post, self.live, tracer)
+        self.control = CommandHandler(deployment, self.tasks, self.post, self.live)
+        self.turns = UserQueue(deployment, self.tasks)
         self.admission = Admission(deployment)
         self.intake = Intake(deployment, self.control, self.admission)
-        self.desk = Desk(deployment, self.tasks, self.post, self.control, self.intake, self.admission)
+        self.desk = MissionService(deployment, self.tasks, self.post, self.control, self.intake, self.admission)
         self.writes: set[asyncio.Task[None]] = set()
         """Write tools that are running. They outlive the hold on their task, so that their result is recorded."""
         self.on_reconnect: list[Callable[[], None]] = []
@@ -52,7 +52,7 @@ class Runtime:
 
 
 @contextlib.asynccontextmanager
-async def passing_runtime(deployment: Deployment) -> AsyncIterator[Runtime]:
+async def temporary_runtime(deployment: Deployment) -> AsyncIterator[Runtime]:
     """For a command that changes tasks, and takes no messages."""
     tracer = Tracer.from_environment()
     try:

@@ -13,7 +13,7 @@ from ..events.task import Task
 from ..events.values import FileRef
 from ..projections.audit.verify import files_in
 from .decisions.prompt import build_prompt
-from .history import Recollection
+from .history import HistoryLoader
 
 
 async def rebuild_step(deployment: Deployment, id: TaskId, step: int) -> Json:
@@ -32,7 +32,7 @@ async def rebuild_step(deployment: Deployment, id: TaskId, step: int) -> Json:
                 outcome = {"error": {"code": event.error, "message": event.content.text}}
     if asked is None:
         raise RemitError("not_found", f"task {id.task} has no step {step}; it has made {task.steps if task else 0}")
-    earlier = await Recollection(deployment).messages(id, asked.recalled) if asked.recalled else []
+    earlier = await HistoryLoader(deployment).messages(id, asked.recalled) if asked.recalled else []
     prompt = build_prompt(asked, await deployment.directory.definition(asked.version), earlier)
     about = {"task": id.task, "step": step, "agent": asked.agent, "version": asked.version, "prompt": prompt}
     return to_builtins(about | {"reply": None, "usage": None} | outcome)

@@ -8,7 +8,7 @@ from cachetools import TTLCache
 
 from ..base.errors import DamagedError, RemitError, RemovedError
 from ..broker.deployment import Deployment
-from ..broker.stores.journal import Head, Origin, replay
+from ..broker.stores.journal import CommitOrigin, Head, replay
 from ..events import types as e
 from ..events.change import Change
 from ..events.crypto.sealing import Key
@@ -17,8 +17,8 @@ from ..events.ids import Actor, TaskId
 from ..events.task import Task
 from ..telemetry.metrics import count_commit
 from ..telemetry.spans import Tracer
-from .messaging.bus import Post
-from .messaging.live import Live
+from .messaging.bus import CommandBus
+from .messaging.live import LivePublisher
 
 _OWES_NOTHING = frozenset(
     {e.TaskClaimed, e.ModelRequested, e.ModelReplied, e.CallsPlanned, e.CallStarted, e.CallFinished}
@@ -41,8 +41,8 @@ class _Known:
         """Where it runs, if not here. The task is then a copy, which nothing here changes."""
 
 
-class Tasks:
-    def __init__(self, deployment: Deployment, post: Post, live: Live, tracer: Tracer) -> None:
+class TaskRepository:
+    def __init__(self, deployment: Deployment, post: CommandBus, live: LivePublisher, tracer: Tracer) -> None:
         self._journal, self._keys = deployment.journal, deployment.keys
         self._post, self._live, self._tracer = post, live, tracer
         self._in_use: dict[TaskId, _Known] = {}
@@ -145,7 +145,7 @@ class Tasks:
             raise RemitError("not_found", f"there is no mission {change.id.mission}")
         _refuse_copy(change.id, known)
         task = change.task
-        origin = Origin(actor, cause, task.agent, task.hop, task.start.trace)
+        origin = CommitOrigin(actor, cause, task.agent, task.hop, task.start.trace)
         head = await self._journal.append(change.id, known.head, known.key, origin, change.now, change.events)
         if head:
             known.head, known.task = head, task

@@ -20,14 +20,14 @@ from ..broker.jetstream.mailbox import Delivery
 from ..broker.jetstream.user_queues import subscribe_to_turns
 from ..events.task import Task
 from .command_handler import decode_message
-from .messaging.outbox import Wake
-from .task_repository import Tasks
+from .messaging.outbox import WorkMessage
+from .task_repository import TaskRepository
 
 log = structlog.get_logger()
 
 
-class Turns:
-    def __init__(self, deployment: Deployment, tasks: Tasks) -> None:
+class UserQueue:
+    def __init__(self, deployment: Deployment, tasks: TaskRepository) -> None:
         self._streams, self._tasks = deployment.streams, tasks
         self._passing: set[asyncio.Task[None]] = set()
 
@@ -44,7 +44,7 @@ class Turns:
             for passing in self._passing:
                 passing.cancel()
 
-    async def end_if_over(self, wake: Wake) -> None:
+    async def end_if_over(self, wake: WorkMessage) -> None:
         if wake.turn and await self._in_round(wake) is None:
             await self._streams.announce(wake.turn, b"+ACK")
 
@@ -54,7 +54,7 @@ class Turns:
 
     async def _pass_on(self, delivery: Delivery) -> None:
         try:
-            if (wake := await decode_message(delivery, Wake)) is None:
+            if (wake := await decode_message(delivery, WorkMessage)) is None:
                 return
             if delivery.count > 1:
                 if (task := await self._in_round(wake)) is None:
@@ -68,7 +68,7 @@ class Turns:
         except RemitError as error:
             log.error("a turn was not passed on and will come again", code=error.code)
 
-    async def _in_round(self, wake: Wake) -> Task | None:
+    async def _in_round(self, wake: WorkMessage) -> Task | None:
         try:
             task = await self._tasks.load(wake.to)
         except DamagedError:

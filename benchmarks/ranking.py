@@ -8,7 +8,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from remit.tools.research.found import Query
+from remit.tools.research.found import SearchQuery
 from remit.tools.research.ranking.ranker import Ranker
 from remit.tools.research.ranking.settings import EmbeddingSettings
 
@@ -30,7 +30,10 @@ async def measure(ranker, folder, step=1):
         grades.setdefault(query, {})[document] = int(grade)
     texts = [f"{each['title']}\n{each['text']}" for each in documents]
     for query in lines(folder / "queries.jsonl")[::step]:
-        order, judged = await ranker.rank([Query(query["text"])], texts, [None] * len(texts)), grades[query["_id"]]
+        order, judged = (
+            await ranker.rank([SearchQuery(query["text"])], texts, [None] * len(texts)),
+            grades[query["_id"]],
+        )
         found = [judged.get(documents[n]["_id"], 0) for n in order[:10]]
         results.append(gain(found) / gain(sorted(judged.values(), reverse=True)))
     return results

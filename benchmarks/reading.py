@@ -13,7 +13,7 @@ from stack import stack
 from support.model_server import call, say
 from support.web import Site, article
 
-from remit.tools.base import Run
+from remit.tools.base import ToolInvocation
 from remit.tools.context import ToolContext
 from remit.tools.research.found import Page
 from remit.tools.research.reading.reader import Reader
@@ -35,7 +35,7 @@ async def extraction():
     settings = ResearchSettings(allow_private=("127.0.0.1",), reading=ReadingSettings(browser=False))
     async with Site(files) as site:
         reader = Reader(settings)
-        pages = await reader.read_all([site.url + path for path in files], Run(ToolContext(), None))
+        pages = await reader.read_all([site.url + path for path in files], ToolInvocation(ToolContext(), None))
         await reader.close()
     found = missed = wrong = 0
     for each, page in zip(expected, pages, strict=True):

@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from stack import stack
 from support.devices import ME, Fleet, edit, todo
 
-from remit.actors.sync.device import Progress
+from remit.actors.sync.device import SyncProgress
 from remit.broker import subjects
 from remit.broker.keys.wrapping import Wrapping
-from remit.broker.sync.sync_state import PROGRESS, Shelf
+from remit.broker.sync.sync_state import PROGRESS, SyncStore
 from remit.events import edits
 from remit.events.crypto.sealing import Key
 
@@ -39,8 +39,11 @@ async def fill(fleet, numbers):
         await asyncio.gather(*(each.streams.connection.ask(*message) for each in deployments for message in messages))
     received = {subjects.RECORDS: await fleet.server.streams.last_sequence(subjects.RECORDS)}
     for each in deployments[1:]:
-        shelf, sent = Shelf(each.streams, "me"), {subjects.RECORDS: await each.streams.last_sequence(subjects.RECORDS)}
-        was = await shelf.get(PROGRESS, Progress)
+        shelf, sent = (
+            SyncStore(each.streams, "me"),
+            {subjects.RECORDS: await each.streams.last_sequence(subjects.RECORDS)},
+        )
+        was = await shelf.get(PROGRESS, SyncProgress)
         await shelf.put(PROGRESS, replace(was, sent=was.sent | sent, received=was.received | received))
 
 

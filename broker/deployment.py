@@ -22,8 +22,8 @@ from .keys.keyring import Keyring
 from .stores.blobs import Blobs
 from .stores.directory import Directory
 from .stores.journal import Journal
-from .stores.mission_metadata import Annex
-from .stores.quotas import Ledger
+from .stores.mission_metadata import MissionMetadata
+from .stores.quotas import QuotaStore
 from .stores.records import Records
 from .stores.restore_marker import require_no_restore
 
@@ -35,7 +35,7 @@ _SECOND = 10**9
 _DAY = 86_400 * _SECOND
 
 
-class Record(Value):
+class DeploymentManifest(Value):
     """What is fixed at the first start, and the roots, which only a rotation changes."""
 
     v: int
@@ -54,17 +54,17 @@ class Deployment:
     """One process's access to everything stored."""
 
     streams: Streams
-    record: Record
+    record: DeploymentManifest
     keys: Keyring
     blobs: Blobs
     journal: Journal
     directory: Directory
-    ledger: Ledger
+    ledger: QuotaStore
     writer: Writer
 
     @property
-    def annex(self) -> Annex:
-        return Annex(self.streams, self.keys)
+    def annex(self) -> MissionMetadata:
+        return MissionMetadata(self.streams, self.keys)
 
     @property
     def records(self) -> Records:
@@ -85,7 +85,7 @@ async def open_deployment(
     await connection.open_express()
     if not restoring:
         await require_no_restore(streams)
-    record = await read_record(streams)
+    record = await read_manifest(streams)
     secret = secret or home.deployment_key(create=record is None)
     if secret is None:
         raise RemitError(
@@ -94,7 +94,7 @@ async def open_deployment(
             f"set REMIT_KEY, or copy deployment.key into {home.path}",
         )
     roots = Roots(secret)
-    record = record or await _create_record(streams, roots)
+    record = record or await _create_manifest(streams, roots)
     check_key(record, roots, home)
     await require_fit(connection, record.replicas)
     await _ensure_all(streams, record.shards, record.replicas)
@@ -105,7 +105,7 @@ async def open_deployment(
     blobs = Blobs(streams)
     journal = Journal(streams, keys, blobs, writer, record.shards)
     directory = Directory(streams, await keys.for_directory())
-    return Deployment(streams, record, keys, blobs, journal, directory, Ledger(streams, writer.id), writer)
+    return Deployment(streams, record, keys, blobs, journal, directory, QuotaStore(streams, writer.id), writer)
 
 
 async def create_streams(streams: Streams, shards: int) -> int:
@@ -164,33 +164,33 @@ async def require_jetstream(connection: Connection) -> None:
         raise RemitError("broker", "this NATS server or account has no JetStream: start the server with -js")
 
 
-async def read_record(streams: Streams) -> Record | None:
+async def read_manifest(streams: Streams) -> DeploymentManifest | None:
     if (await streams.manage(f"STREAM.INFO.{subjects.KEYS}", tolerate=(NO_STREAM,))).error:
         return None
     stored = await streams.last(subjects.KEYS, subjects.DEPLOYMENT)
-    return decode_record(stored.data) if stored else None
+    return decode_manifest(stored.data) if stored else None
 
 
-async def _create_record(streams: Streams, roots: Roots) -> Record:
+async def _create_manifest(streams: Streams, roots: Roots) -> DeploymentManifest:
     replicas = wanted_replicas(streams.connection)
     await require_fit(streams.connection, replicas)
     await _ensure(streams, _KEYS, replicas)
     public = (roots.signing.public_key,)
-    record = Record(FORMAT, SHARDS, replicas, public, roots.signing.sign(roots_claim(public)))
-    return decode_record(await streams.store_once(subjects.KEYS, subjects.DEPLOYMENT, json.encode(record)))
+    record = DeploymentManifest(FORMAT, SHARDS, replicas, public, roots.signing.sign(roots_claim(public)))
+    return decode_manifest(await streams.store_once(subjects.KEYS, subjects.DEPLOYMENT, json.encode(record)))
 
 
-def decode_record(data: bytes) -> Record:
+def decode_manifest(data: bytes) -> DeploymentManifest:
     if (found := json.decode(data)["v"]) != FORMAT:
         raise RemitError("newer_format", f"this journal has format {found}, which needs a newer Remit")
-    return json.decode(data, type=Record)
+    return json.decode(data, type=DeploymentManifest)
 
 
 def roots_claim(roots: tuple[bytes, ...]) -> bytes:
     return b"remit roots 1\n" + b"".join(roots)
 
 
-def check_key(record: Record, roots: Roots, home: Home) -> None:
+def check_key(record: DeploymentManifest, roots: Roots, home: Home) -> None:
     if verifies(roots.signing.public_key, record.signature, roots_claim(record.roots)):
         return
     source = "REMIT_KEY" if os.environ.get("REMIT_KEY") else home.path / KEY_FILE
@@ -203,7 +203,7 @@ def check_key(record: Record, roots: Roots, home: Home) -> None:
     raise RemitError("wrong_key", f"wrong deployment key: {source} {cause}")
 
 
-def former_roots(record: Record, roots: Roots) -> list[Key]:
+def former_roots(record: DeploymentManifest, roots: Roots) -> list[Key]:
     return [roots.wrapping.unwrap(sealed, FORMER_ROOT) for sealed in record.former]
 
 

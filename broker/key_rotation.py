@@ -17,10 +17,10 @@ from .connection.client_patches import Connection
 from .deployment import (
     FORMER_ROOT,
     check_key,
-    decode_record,
+    decode_manifest,
     former_roots,
     open_deployment,
-    read_record,
+    read_manifest,
     require_jetstream,
     roots_claim,
 )
@@ -35,7 +35,7 @@ async def rotate_key(connection: Connection, home: Home) -> Json:
     await require_jetstream(connection)
     await connection.open_express()
     await require_no_restore(streams)
-    if (record := await read_record(streams)) is None:
+    if (record := await read_manifest(streams)) is None:
         raise RemitError("not_found", "this broker holds no Remit journal, so there is no key to rotate")
     if (old := home.deployment_key(create=False)) is None:
         raise RemitError("no_key", f"there is no deployment key: set REMIT_KEY, or copy {KEY_FILE} into {home.path}")
@@ -68,7 +68,7 @@ async def rotate_key(connection: Connection, home: Home) -> Json:
 
 async def _switch(streams: Streams, old: Roots, new: Roots, home: Home) -> None:
     while stored := await streams.last(subjects.KEYS, subjects.DEPLOYMENT):
-        record = decode_record(stored.data)
+        record = decode_manifest(stored.data)
         if record.roots[-1] == new.signing.public_key:
             await streams.announce(subjects.KEY_CHANGED, subjects.DEPLOYMENT.encode())
             await streams.delete_before(subjects.KEYS, subjects.DEPLOYMENT, stored.seq, erase=True)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from ..actors.admin.retention import Plan, Retention
+from ..actors.admin.retention import RemovalPlan, Retention
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import key_rotation
@@ -31,7 +31,7 @@ def prune(invocation: Invocation, older_than: str | None, *, dry_run: bool, yes:
     if not (dry_run or yes or sys.stdin.isatty()):
         raise click.UsageError("there is no terminal to ask at: give --yes, or --dry-run")
 
-    async def make_plan(deployment: Deployment) -> Plan:
+    async def make_plan(deployment: Deployment) -> RemovalPlan:
         async with Views(deployment, Home.from_environment()) as views:
             return await Retention(deployment, before).plan(views)
 

@@ -16,7 +16,7 @@ from ..events.ids import is_id
 from ..events.values import FINAL_STATES
 from . import output, prompts, running
 from .client import Client
-from .following import Follower, is_interactive
+from .following import MissionFollower, is_interactive
 from .invocation import INTERRUPTED, Invocation
 from .sanitize import as_json
 from .session import with_client
@@ -94,7 +94,7 @@ class Chat:
     async def _turn(self, client: Client, id: str, request: Json | None) -> Json:
         asks = self._is_typed and not self._invocation.json
         display = running.display_for(self._invocation, is_brief=True)
-        follower = Follower(client, id, display, on_ctrl_c="cancels")
+        follower = MissionFollower(client, id, display, on_ctrl_c="cancels")
         try:
             mission = await follower.open(request)
             try:

@@ -9,13 +9,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from ..actors.planners import planner_for
-from ..actors.worker.registry import Staff
+from ..actors.worker.registry import AgentRegistry
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.connection.address import find_server
 from ..broker.connection.connect import connect
 from ..broker.connection.server_fitness import require_fit
-from ..broker.deployment import check_key, read_record, require_jetstream, wanted_replicas
+from ..broker.deployment import check_key, read_manifest, require_jetstream, wanted_replicas
 from ..broker.home import Home
 from ..broker.jetstream.streams import Streams
 from ..broker.server.binary import find_binary
@@ -27,7 +27,7 @@ from ..events.crypto.signing import Roots
 from ..events.values import Message, Prompt
 from ..llm.build import build_model
 from ..llm.settings import ModelSettings
-from ..tools.registry import Source
+from ..tools.registry import ToolSource
 from . import output, stopping
 from .invocation import Invocation
 from .sanitize import as_json
@@ -95,7 +95,7 @@ async def _tool_files(settings: Settings) -> str:
     return f"{_count(len(load_function_tools(settings)), 'tool')} in {_count(len(settings.tools), 'file')}"
 
 
-async def _source(source: Source) -> str:
+async def _source(source: ToolSource) -> str:
     try:
         await source.open(lambda: None)
         if source.problem:
@@ -111,7 +111,7 @@ async def _agents(settings: Settings) -> str:
     if not settings.agents:
         raise RemitError("config", f"{settings.path} defines no agent; add a table such as [agents.assistant]")
     local = [name for name, agent in settings.agents.items() if agent.remote is None]
-    async with Staff(settings, local, all_sources=True):
+    async with AgentRegistry(settings, local, all_sources=True):
         return ", ".join(settings.agents)
 
 
@@ -126,7 +126,7 @@ async def _broker() -> str:
             return f"{address} takes the login of {user}"
         await require_jetstream(connection)
         await connection.open_express()
-        record = await read_record(Streams(connection))
+        record = await read_manifest(Streams(connection))
         notes = await require_fit(connection, record.replicas if record else wanted_replicas(connection))
         if record is None:
             return "; ".join([f"{address} has JetStream, and no journal yet", *notes])

@@ -19,8 +19,8 @@ from ..broker import embedded_files
 from ..broker.connection.address import ServerAddress, embedded_address, named_server
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
-from ..broker.sync.device_config import LINK_FILE, Link, read_link, write_link
-from ..broker.sync.sync_state import Shelf
+from ..broker.sync.device_config import LINK_FILE, DeviceConfig, read_device_config, write_link
+from ..broker.sync.sync_state import SyncStore
 from ..events.ids import checked_id
 from ..telemetry.logs import configure_logs
 from . import clocks, output, services, stopping
@@ -39,9 +39,9 @@ def set_up(
     """Without a code, as the first device. With one, a device of the same user only learns its server anew."""
     home, address = Home.from_environment(), _from_anywhere(named_server(server))
     user = address.remit_user if address.remit_user and invocation.user is None else invocation.acting_user
-    if (known := read_link(home)) and (code is None or known.user != user):
+    if (known := read_device_config(home)) and (code is None or known.user != user):
         raise RemitError("conflict", f"this home is already a device of {known.user}")
-    link = Link(1, user, checked_id(name or "device", "the name"), address)
+    link = DeviceConfig(1, user, checked_id(name or "device", "the name"), address)
 
     async def work(deployment: Deployment, client: Client) -> None:
         if code is None:
@@ -104,7 +104,7 @@ def sync(invocation: Invocation) -> bool:
 
 def show(invocation: Invocation) -> None:
     async def work(deployment: Deployment, client: Client) -> Json:
-        reply, here = await client.request("device_list"), await Shelf(deployment.streams, client.user).refusals()
+        reply, here = await client.request("device_list"), await SyncStore(deployment.streams, client.user).refusals()
         return reply | {"this": deployment.id, "refused": [*reply["refused"], *to_builtins(here)]}
 
     found = _on_both(invocation, own_link(invocation), work)
@@ -136,8 +136,8 @@ def _from_anywhere(address: ServerAddress) -> ServerAddress:
     return dataclasses.replace(address, **{key: path and str(Path(path).absolute()) for key, path in files.items()})
 
 
-def own_link(invocation: Invocation) -> Link:
-    if (link := read_link(home := Home.from_environment())) is None:
+def own_link(invocation: Invocation) -> DeviceConfig:
+    if (link := read_device_config(home := Home.from_environment())) is None:
         raise RemitError("not_found", f"{home.path} is not a device: see `remit device --help`")
     if invocation.acting_user != link.user:
         raise RemitError("forbidden", f"this is a device of {link.user}, not of {invocation.acting_user}")
@@ -153,7 +153,7 @@ def on_device(invocation: Invocation, act: Callable[[Device], Awaitable[T]]) -> 
     return _on_both(invocation, link, work)
 
 
-def _on_both(invocation: Invocation, link: Link, work: Callable[[Deployment, Client], Awaitable[T]]) -> T:
+def _on_both(invocation: Invocation, link: DeviceConfig, work: Callable[[Deployment, Client], Awaitable[T]]) -> T:
     async def with_server(deployment: Deployment) -> T:
         if set(embedded_address(Home.from_environment()).urls) & set(link.server.urls):
             raise RemitError("conflict", "this home is the server's own: set REMIT_HOME to a folder for the device")

@@ -9,7 +9,7 @@ from rich.segment import SegmentLines
 
 from ..base.json import Json
 from . import output
-from .progress import Progress
+from .progress import MissionProgress
 from .task_tree import task_tree
 
 
@@ -17,7 +17,7 @@ class Display:
     """Shows nothing, as --json wants."""
 
     def __init__(self) -> None:
-        self.progress = Progress()
+        self.progress = MissionProgress()
         self.mission: Json | None = None
 
     def update(self, mission: Json) -> None:

@@ -29,7 +29,7 @@ def is_interactive() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-class Follower:
+class MissionFollower:
     def __init__(self, client: Client, id: str, display: Display, *, on_ctrl_c: str = "decides later") -> None:
         self._client, self._id, self._display, self._on_ctrl_c = client, id, display, on_ctrl_c
         self._changed = asyncio.Event()

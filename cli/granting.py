@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Sequence
 
 from ..actors.decisions.agent import describe
-from ..actors.grants.issue import DAYS, Giver
-from ..actors.runtime import passing_runtime
-from ..actors.sync.device import Device, Outcome
+from ..actors.grants.issue import DAYS, GrantIssuer
+from ..actors.runtime import temporary_runtime
+from ..actors.sync.device import Device, SyncOutcome
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..events.crypto.grants import Grant
@@ -32,13 +32,13 @@ def add(
 ) -> int:
     """With `body`, the mission is new."""
 
-    async def act(device: Device) -> tuple[Grant, Outcome]:
+    async def act(device: Device) -> tuple[Grant, SyncOutcome]:
         await device.sync()
         settings = invocation.settings(required=False)
         for agent in settings.agents:
             await device.deployment.directory.expect(describe(agent, settings))
-        async with passing_runtime(device.deployment) as runtime:
-            giver = Giver(device, runtime)
+        async with temporary_runtime(device.deployment) as runtime:
+            giver = GrantIssuer(device, runtime)
             draft = await giver.draft(worker, fingerprint, records, days)
             if schedule is not None:
                 grant = await giver.for_schedule(draft, schedule.strip().lower())

@@ -58,11 +58,11 @@ class Invocation:
 def _context_user() -> str | None:
     from ..broker.connection.address import find_server
     from ..broker.home import Home
-    from ..broker.sync.device_config import read_link
+    from ..broker.sync.device_config import read_device_config
 
     home = Home.from_environment()
     address = find_server(home)
-    return (address and address.remit_user) or ((link := read_link(home)) and link.user)
+    return (address and address.remit_user) or ((link := read_device_config(home)) and link.user)
 
 
 def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..base.errors import RemitError
 from ..base.json import Json
-from ..config.origin import Origin, origin_of
+from ..config.origin import ConfigOrigin, origin_of
 from . import output
 from .client import OUTAGES, Client
 from .invocation import DEFAULT_CONFIG, Invocation
@@ -41,7 +41,7 @@ async def compare_with_workers(invocation: Invocation, client: Client, agents: S
 
 
 def _run_from_elsewhere(
-    origin: Origin, entries: list[Json], agents: Sequence[str], *, is_named: bool, takes_copies: bool
+    origin: ConfigOrigin, entries: list[Json], agents: Sequence[str], *, is_named: bool, takes_copies: bool
 ) -> list[str]:
     def is_ours(worker: Json) -> bool:
         return worker["file"] == origin.file or (takes_copies and _is_current(worker, origin))
@@ -62,7 +62,7 @@ def _workers(entries: list[Json]) -> list[Json]:
     return [worker for entry in entries for worker in entry["workers"] if worker.get("file")]
 
 
-def _is_current(worker: Json, origin: Origin) -> bool:
+def _is_current(worker: Json, origin: ConfigOrigin) -> bool:
     return worker["file_version"] == origin.version
 
 

@@ -7,12 +7,12 @@ from rich.text import Text
 from ..base.json import Json
 from . import output, waiting
 from .invocation import Invocation
-from .progress import Progress
+from .progress import MissionProgress
 from .sanitize import as_json, inert
 from .task_tree import task_tree
 
 
-def print_mission(invocation: Invocation, mission: Json, progress: Progress) -> None:
+def print_mission(invocation: Invocation, mission: Json, progress: MissionProgress) -> None:
     if mission.get("restricted"):
         output.facts({"mission": mission["id"], "state": output.state_word(mission["state"]), "user": mission["user"]})
         output.say(("You see only what is yours to decide.\n", "dim"))

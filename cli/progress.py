@@ -23,7 +23,7 @@ class Speech:
 
 
 @dataclass
-class Call:
+class ShownCall:
     tool: str
     mood: Mood = "busy"
     note: str = ""
@@ -36,11 +36,11 @@ class Delegation:
     """How the child came by its work, if not as a plain delegate."""
 
 
-Item = Speech | Call | Delegation
+Item = Speech | ShownCall | Delegation
 
 
 @dataclass
-class Progress:
+class MissionProgress:
     items: dict[str, dict[str, Item]] = field(default_factory=dict)
     """For each task, what it has done, in order."""
     behind: str = ""
@@ -90,15 +90,15 @@ class Progress:
             case {"type": "budget_exhausted" | "task_parked" as hold}:
                 return "is parked" if hold == "task_parked" else "waits for a top-up"
             case {"type": "call_started", "call": call, "tool": tool}:
-                items[call] = Call(tool)
+                items[call] = ShownCall(tool)
                 return f"calls {tool}"
             case {"type": "call_proposed", "call": call, "tool": tool}:
-                items[call] = Call(tool, "waiting", "proposed")
+                items[call] = ShownCall(tool, "waiting", "proposed")
                 return f"proposes {tool}"
             case {"type": "proposal_decided", "tool": tool, "state": state}:
                 return f"{tool} was {state}"
             case {"type": "question_asked", "call": call}:
-                items[call] = Call("ask", "waiting")
+                items[call] = ShownCall("ask", "waiting")
                 return "asks a question"
             case {"type": "outcome_unknown" | "result_arrived_late"} as doubt:
                 return _on_doubtful_write(items, doubt)
@@ -111,7 +111,7 @@ class Progress:
                     note = reason_in(event).removeprefix(f"{event.get('tool')} ") or _OUTCOMES.get(
                         outcome, str(outcome)
                     )
-                    items[call] = Call(tool, "good" if outcome in ("ok", "settled") else "bad", note)
+                    items[call] = ShownCall(tool, "good" if outcome in ("ok", "settled") else "bad", note)
                     return f"{tool}: {note}" if note else ""
             case {"type": "task_ended", "state": state}:
                 return state
@@ -135,12 +135,12 @@ class Progress:
 def _on_doubtful_write(items: dict[str, Item], event: Json) -> str:
     call, tool = event["call"], event["tool"]
     if event["type"] == "outcome_unknown":
-        items[call] = Call(tool, "waiting", "outcome unknown")
+        items[call] = ShownCall(tool, "waiting", "outcome unknown")
         return f"the outcome of {tool} is unknown"
     if not event.get("despite"):
         return ""
     note = "double write" if event["despite"] == "run_again" else "possible double write"
-    items[f"{call} late"] = Call(tool, "bad", note)
+    items[f"{call} late"] = ShownCall(tool, "bad", note)
     return f"{tool}: {note}"
 
 

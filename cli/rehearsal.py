@@ -33,7 +33,7 @@ _PATIENCE_SECONDS = 120
 
 
 @dataclass
-class Call:
+class RehearsedCall:
     agent: str
     tool: str
     arguments: Json
@@ -156,13 +156,15 @@ async def _settled(client: Client) -> tuple[Json, list[Json]]:
     return mission, [event async for page in pages for event in page["events"]]
 
 
-def _calls_in(events: list[Json]) -> list[Call]:
-    calls: dict[tuple[str, str], Call] = {}
+def _calls_in(events: list[Json]) -> list[RehearsedCall]:
+    calls: dict[tuple[str, str], RehearsedCall] = {}
     for event in events:
         if event["type"] == "model_replied":
             for number, asked in enumerate(event["content"].get("calls", ()), 1):
                 arguments = parse_json(asked["arguments"], "a scripted call")
-                calls[event["task"], f"{event['step']}.{number}"] = Call(event["agent"], asked["name"], arguments)
+                calls[event["task"], f"{event['step']}.{number}"] = RehearsedCall(
+                    event["agent"], asked["name"], arguments
+                )
         elif event["type"] == "call_finished" and (call := calls.get((event["task"], event["call"]))):
             call.outcome, call.result = event["outcome"], event["content"].get("text", "")
     return list(calls.values())

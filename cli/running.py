@@ -10,7 +10,7 @@ from ..events.values import FINAL_STATES
 from . import inputs, mission_view, output
 from .client import Client
 from .displays import Display, LiveDisplay, PlainDisplay
-from .following import Follower, is_interactive
+from .following import MissionFollower, is_interactive
 from .invocation import INTERRUPTED, Invocation
 from .sanitize import as_json
 from .session import with_client
@@ -32,7 +32,7 @@ def run(invocation: Invocation, id: str | None, request: Json | None, *, waits: 
             display.notice(f"Mission {id} already existed, so nothing new was started. Another --id starts a new one.")
             request = None
         may_exist = False
-        follower, interrupted = Follower(client, id, display), False
+        follower, interrupted = MissionFollower(client, id, display), False
         try:
             await follower.follow(await follower.open(request), asks=asks, waits=waits)
         except asyncio.CancelledError:

@@ -16,7 +16,7 @@ from ..broker import embedded_files
 from ..broker.connection.address import ServerAddress, embedded_address, find_server
 from ..broker.home import Home
 from ..broker.server import logins
-from ..broker.sync.device_config import read_link
+from ..broker.sync.device_config import read_device_config
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
 from .invocation import DEFAULT_CONFIG
@@ -71,7 +71,7 @@ async def up(settings: Settings, http: Endpoint | None, *, reload: bool = False)
             runtime = await start_runtime(stack, address, home, settings, "up")
             url = await start_serve(stack, runtime, home, http or default_endpoint(), settings)
             await start_worker(stack, runtime, settings, ())
-        if link := read_link(home):
+        if link := read_device_config(home):
             from .syncing import continuously
 
             await stack.enter_async_context(continuously(address, home, link))

@@ -13,7 +13,7 @@ from ..broker import embedded_files, subjects
 from ..broker.connection.address import ServerAddress, embedded_address, find_server
 from ..broker.connection.connect import Connection, connect
 from ..broker.home import Home
-from ..broker.sync.device_config import read_link
+from ..broker.sync.device_config import read_device_config
 from ..telemetry.logs import configure_logs
 from . import stopping
 from .client import OUTAGES, Broker, Client
@@ -128,7 +128,9 @@ async def _reach_broker(
 
     if runs is not None:
         services.check_agents(invocation.settings(required=True), runs)
-    elif not (embedded_files.has_ever_run(home) or read_link(home) or invocation.settings(required=False).users):
+    elif not (
+        embedded_files.has_ever_run(home) or read_device_config(home) or invocation.settings(required=False).users
+    ):
         raise services.nothing_up()
     address, _ = await services.start_broker(stack, home, invocation.settings(required=False))
     return address, "own"

@@ -9,7 +9,7 @@ from ..base.json import Json
 from . import mission_view, output, provenance_view
 from .client import Client
 from .invocation import Invocation
-from .progress import Progress
+from .progress import MissionProgress
 from .sanitize import as_json
 from .session import with_client
 
@@ -17,7 +17,7 @@ _EVENTS_READ = 2000
 
 
 def mission(invocation: Invocation, target: Json) -> None:
-    progress = Progress()
+    progress = MissionProgress()
 
     async def read(client: Client) -> Json:
         found = await client.request("get", **target)

@@ -15,7 +15,7 @@ from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
 from ..broker.jetstream.reader import stop
-from ..broker.sync.device_config import LINK_FILE, Link
+from ..broker.sync.device_config import LINK_FILE, DeviceConfig
 from .client import Client
 from .session import connect_as_service
 
@@ -24,7 +24,7 @@ log = structlog.get_logger()
 _PAUSE_SECONDS, _OFFLINE_SECONDS = 2, 10
 
 
-async def reach_server(stack: AsyncExitStack, link: Link) -> Client:
+async def reach_server(stack: AsyncExitStack, link: DeviceConfig) -> Client:
     address = dataclasses.replace(link.server, inbox_prefix=link.server.inbox_prefix or subjects.inbox(link.user))
     connection = await connect(address, name="remit device", forever=False)
     stack.push_async_callback(connection.close)
@@ -32,14 +32,14 @@ async def reach_server(stack: AsyncExitStack, link: Link) -> Client:
 
 
 @asynccontextmanager
-async def continuously(address: ServerAddress, home: Home, link: Link) -> AsyncIterator[None]:
+async def continuously(address: ServerAddress, home: Home, link: DeviceConfig) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         deployment = await open_deployment(await connect_as_service(stack, address), home)
         stack.push_async_callback(stop, asyncio.create_task(_keep_in_step(deployment, home, link)))
         yield
 
 
-async def _keep_in_step(deployment: Deployment, home: Home, link: Link) -> None:
+async def _keep_in_step(deployment: Deployment, home: Home, link: DeviceConfig) -> None:
     trouble = ""
     while True:
         try:

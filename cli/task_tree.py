@@ -10,7 +10,7 @@ from rich.tree import Tree
 from ..base.json import Json
 from ..events.values import FINAL_STATES
 from . import output
-from .progress import HANDED, Call, Delegation, Progress, Speech
+from .progress import HANDED, Delegation, MissionProgress, ShownCall, Speech
 from .sanitize import one_line
 
 _STREAMING_CHARS = 600
@@ -18,7 +18,7 @@ _SPOKEN_CHARS = 300
 _AS_STATE = {"busy": "working", "waiting": "input_required", "good": "completed", "bad": "failed"}
 
 
-def task_tree(mission: Json, progress: Progress, *, is_live: bool = False) -> RenderableType:
+def task_tree(mission: Json, progress: MissionProgress, *, is_live: bool = False) -> RenderableType:
     children: dict[str | None, dict[str, Json]] = defaultdict(dict)
     for task in mission["tasks"]:
         children[task.get("parent")][task["id"]] = task
@@ -33,7 +33,7 @@ def task_tree(mission: Json, progress: Progress, *, is_live: bool = False) -> Re
                 case Delegation(child, how) if child in unplaced:
                     answering.update([child] if task["id"] in answering and how.startswith(HANDED) else [])
                     node.children.append(branch(unplaced.pop(child), how))
-                case Call(tool, mood, note):
+                case ShownCall(tool, mood, note):
                     is_abandoned = mood in ("busy", "waiting") and task["state"] in FINAL_STATES
                     mark = output.state_mark("canceled" if is_abandoned else _AS_STATE[mood])
                     node.add(Text.assemble(mark, " ", output.line(tool), "  ", output.line(note, "dim")))

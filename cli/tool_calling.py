@@ -16,10 +16,10 @@ from ..base.text import quoted
 from ..config.loading import load_function_tools
 from ..config.settings import Settings
 from ..config.sources import sources_for
-from ..tools.base import Run, Tool, ToolFailedError, UnknownOutcomeError
+from ..tools.base import Tool, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ..tools.context import ToolContext
 from ..tools.output import ToolOutput
-from ..tools.registry import Registry
+from ..tools.registry import ToolRegistry
 from . import output as look
 from . import stopping
 from .invocation import Invocation
@@ -40,7 +40,7 @@ def call_tool(invocation: Invocation, name: str, words: Sequence[str], *, yes: b
 
 async def _call(settings: Settings, name: str, words: Sequence[str], context: ToolContext, yes: bool) -> ToolOutput:
     functions = load_function_tools(settings)
-    async with Registry(functions, [] if name in functions else sources_for(settings, None, functions)) as registry:
+    async with ToolRegistry(functions, [] if name in functions else sources_for(settings, None, functions)) as registry:
         if (tool := registry.tools.get(name)) is None:
             away = [
                 f"; {each.name} cannot be used: {each.problem}" for each in registry.sources.values() if each.problem
@@ -73,7 +73,7 @@ async def run_tool(tool: Tool, arguments: Json, context: ToolContext) -> ToolOut
     try:
         async with limit:
             start_limit()
-            return await tool.run(arguments, Run(context, ask))
+            return await tool.run(arguments, ToolInvocation(context, ask))
     except (ToolFailedError, RemitError) as error:
         is_unknown = isinstance(error, UnknownOutcomeError) and tool.effect != "read"
         problem = f"{'may or may not have taken effect' if is_unknown else 'failed'}: {error}"

@@ -18,14 +18,14 @@ from .a2a import check_a2a
 from .agents import AgentSettings, RuleSettings, SkillSettings
 from .remote import check_remote
 from .rules import check_arguments_named, rule_of
-from .settings import Document
+from .settings import ConfigFile
 from .users import check_people, check_users, cleaned
 from .webhook import check_webhook
 
 SCHEMA_KEYS = ("input_schema", "output_schema")
 
 
-def check_document(document: Document) -> None:
+def check_document(document: ConfigFile) -> None:
     _check_models(document.models)
     check_users(document.users, document.roles)
     check_webhook(document.webhook)
@@ -36,14 +36,14 @@ def check_document(document: Document) -> None:
     _check_agents(document)
 
 
-def _check_providers(document: Document) -> None:
+def _check_providers(document: ConfigFile) -> None:
     providers = document.research.providers if document.research else {}
     check_providers(providers)
     for name, provider in providers.items():
         check_people(provider.who, document.users, document.roles, ("research", "providers", name, "who"))
 
 
-def _check_groups(document: Document) -> None:
+def _check_groups(document: ConfigFile) -> None:
     """Rules and rights name a group, so it must be one thing."""
     taken = {Path(source.strip()).name.removesuffix(".py").rpartition(".")[2] for source in document.tools}
     for table, names in (("mcp_servers", document.mcp_servers), ("apis", document.apis)):
@@ -71,7 +71,7 @@ def _check_model_name(name: str, models: Collection[str], location: Location) ->
         raise MismatchError(location, f"there is no model {quoted(name)}; {hint}")
 
 
-def _check_agents(document: Document) -> None:
+def _check_agents(document: ConfigFile) -> None:
     for name, agent in document.agents.items():
         location = ("agents", name)
         _check_agent_name(name, location)
@@ -96,7 +96,7 @@ def _check_agents(document: Document) -> None:
         _check_rules(document, agent, location)
 
 
-def _check_mind(document: Document, agent: AgentSettings, location: Location) -> None:
+def _check_mind(document: ConfigFile, agent: AgentSettings, location: Location) -> None:
     _check_model_name(agent.model, document.models, (*location, "model"))
     for model in (agent.model, *document.models[agent.model].fallbacks):
         if document.limits.cost is not None and document.models[model].input_price is None:
@@ -106,7 +106,7 @@ def _check_mind(document: Document, agent: AgentSettings, location: Location) ->
         raise MismatchError((*location, "prompt", "server"), f"there is no MCP server {quoted(server)}; {hint}")
 
 
-def _check_research_first(document: Document, agent: AgentSettings, location: Location) -> None:
+def _check_research_first(document: ConfigFile, agent: AgentSettings, location: Location) -> None:
     is_allowed = "research" in agent.tools or "research" in agent.groups or agent.default_policy != "deny"
     if agent.research_first and not (document.research and is_allowed):
         raise MismatchError(location, 'it needs a [research] table, and research = "auto" among its tools')
@@ -125,7 +125,7 @@ def _check_schemas(table: AgentSettings | SkillSettings, location: Location) -> 
                 raise MismatchError((*location, key), error.message) from None
 
 
-def _check_rules(document: Document, agent: AgentSettings, location: Location) -> None:
+def _check_rules(document: ConfigFile, agent: AgentSettings, location: Location) -> None:
     rules: dict[Location, Policy | RuleSettings] = {location: agent.default_policy}
     rules |= {
         (*location, table, name): given

@@ -18,11 +18,11 @@ from ..tools.guardrail import Guard
 from ..tools.guards import PREPARATIONS
 from ..tools.loading import MissingSourceError, load_guardrails, load_tools, unmarked_functions
 from ..tools.mcp.settings import read_servers
-from ..tools.registry import Registry
+from ..tools.registry import ToolRegistry
 from .checks import SCHEMA_KEYS, check_document, check_tools_named
 from .mcp import DIRECT_AGENT, with_direct_agent
 from .modules import shipped_tools
-from .settings import Document, Settings
+from .settings import ConfigFile, Settings
 from .sources import memory_tools
 
 log = structlog.get_logger()
@@ -38,7 +38,7 @@ def load_settings(path: Path) -> Settings:
         data = tomllib.loads(text := _read_text(path))
         _read_schema_files(data, path.parent)
         _refuse_lists_of_names(data)
-        document = build(conform(data, Document), Document)
+        document = build(conform(data, ConfigFile), ConfigFile)
         document = msgspec.structs.replace(
             document,
             agents=with_direct_agent(document.agents, document.mcp),
@@ -74,7 +74,7 @@ def load_function_tools(settings: Settings) -> dict[str, Tool]:
     return tools
 
 
-def check_agent_tools(settings: Settings, agents: Iterable[str], registry: Registry) -> None:
+def check_agent_tools(settings: Settings, agents: Iterable[str], registry: ToolRegistry) -> None:
     try:
         _check_names(settings, agents, registry.tools)
     except MismatchError as error:

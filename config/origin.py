@@ -14,7 +14,7 @@ _SCHEMAS = ("input_schema", "output_schema")
 
 
 @dataclass(frozen=True)
-class Origin:
+class ConfigOrigin:
     """Both digests are shown to users, so neither gives away a path or a setting."""
 
     file: str
@@ -24,7 +24,7 @@ class Origin:
     agents: tuple[str, ...]
 
 
-def origin_of(path: Path) -> Origin:
+def origin_of(path: Path) -> ConfigOrigin:
     """Runs and checks nothing. A file that cannot be read has a version that no worker runs."""
     file, version = _digest(f"{socket.gethostname()} {path.resolve()}"), ""
     agents: dict[str, Any] = {}
@@ -38,7 +38,7 @@ def origin_of(path: Path) -> Origin:
         named = {name: _text(path.parent, name) for name in (*code, *schemas)}
         settings = {key: value for key, value in data.items() if key not in _NOT_THE_WORKERS}
         version = _digest(json.dumps([settings, named], sort_keys=True, default=str))
-    return Origin(file, version, tuple(agents))
+    return ConfigOrigin(file, version, tuple(agents))
 
 
 def _text(folder: Path, name: str) -> str:

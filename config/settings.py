@@ -41,7 +41,7 @@ class ConsoleSettings(Section, frozen=True):
     trace_url: Annotated[str, Meta(pattern=r"^(https?://\S*\{trace_id\}\S*)?$")] = ""
 
 
-class Document(Section, frozen=True):
+class ConfigFile(Section, frozen=True):
     """The top level of the file. A field added here is read and checked with no further code."""
 
     tools: tuple[str, ...] = ()
@@ -65,7 +65,7 @@ class Document(Section, frozen=True):
         return agent != DIRECT_AGENT and not (self.agents[agent].remote or self.agents[agent].workflow)
 
 
-class Settings(Document, frozen=True):
+class Settings(ConfigFile, frozen=True):
     path: Path | None = None
     """The file these were read from."""
 

@@ -6,20 +6,20 @@ from contextlib import contextmanager
 from ..base.errors import RemitError
 from ..base.validation import MismatchError
 from ..tools.base import Tool
-from ..tools.registry import Source
+from ..tools.registry import ToolSource
 from ..tools.research.ranking.settings import EmbeddingSettings
 from ..tools.research.settings import GROUP
 from .agents import AgentSettings
 from .settings import Settings
 
 
-def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Collection[str]) -> list[Source]:
+def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Collection[str]) -> list[ToolSource]:
     """All of them, without `agents`."""
 
     def is_used(source: str) -> bool:
         return agents is None or any(_may_use(settings.agents[name], source, functions) for name in agents)
 
-    sources: list[Source] = []
+    sources: list[ToolSource] = []
     for name in filter(is_used, settings.mcp_servers):
         from ..tools.mcp.source import McpSource
 

@@ -64,7 +64,7 @@ class Signed(Struct, frozen=True, gc=False):
     signature: bytes
 
 
-class Entry(Struct, frozen=True, gc=False):
+class OpenedEdit(Struct, frozen=True, gc=False):
     edit: Edit
     content: Edited
 
@@ -102,15 +102,15 @@ def from_bytes(data: bytes) -> Signed:
         raise RemitError("damaged", "what is stored for a record is not an edit") from None
 
 
-def in_order(entries: Iterable[Entry]) -> list[Entry]:
+def in_order(entries: Iterable[OpenedEdit]) -> list[OpenedEdit]:
     """Oldest first, and the same on every device, whatever order they arrived in."""
-    once: dict[str, Entry] = {}
+    once: dict[str, OpenedEdit] = {}
     for entry in sorted(entries, key=lambda each: (each.edit.clock, each.edit.device, each.edit.id)):
         once.setdefault(entry.edit.id, entry)
     return list(once.values())
 
 
-def values_of(ordered: Iterable[Entry]) -> Json:
+def values_of(ordered: Iterable[OpenedEdit]) -> Json:
     return {name: value for entry in ordered for name, value in entry.content.values.items()}
 
 

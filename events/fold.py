@@ -12,7 +12,7 @@ from .content import CallResult, PastStep
 from .given_addresses import given_in
 from .ids import TaskId
 from .sources import Source
-from .task import Call, Lease, Proposal, Question, Task, Turn
+from .task import Call, Lease, Proposal, Question, Step, Task
 from .values import FileRef, Reply, ToolCall, TopUp, estimate_tokens
 
 _UNREAD = ToolCall("", "", "")
@@ -72,20 +72,20 @@ def _sources_in(result: CallResult) -> Sequence[Source]:
     return sources.parse(result.text) if result.cites else result.sources
 
 
-def _turn(task: Task) -> Turn:
+def _turn(task: Task) -> Step:
     if task.turn is None:
         raise ValueError("an event about a reply precedes the first reply")
     return task.turn
 
 
-def _with_call(task: Task, id: str, tokens: int = 0, **changes: Any) -> Turn:
+def _with_call(task: Task, id: str, tokens: int = 0, **changes: Any) -> Step:
     turn = _turn(task)
     index = int(id.partition(".")[2]) - 1
     calls = (*turn.calls[:index], replace(turn.calls[index], **changes), *turn.calls[index + 1 :])
     return replace(turn, calls=calls, tokens=turn.tokens + tokens)
 
 
-def _past_turn(past: PastStep) -> Turn:
+def _past_turn(past: PastStep) -> Step:
     calls = tuple(
         Call(
             f"{past.step}.{n}",
@@ -99,7 +99,7 @@ def _past_turn(past: PastStep) -> Turn:
         )
         for n, call in enumerate(past.calls, 1)
     )
-    return Turn(past.step, past.reply, past.finish, calls, past.tokens, past.correction)
+    return Step(past.step, past.reply, past.finish, calls, past.tokens, past.correction)
 
 
 def _forked(task: Task, event: e.TaskForked, _: int) -> Task:
@@ -224,7 +224,7 @@ def _planned(task: Task, event: e.CallsPlanned, _: int) -> Task:
         task = replace(task, given=task.given | given)
     if plan.timings:
         calls = tuple(replace(call, timing=plan.timings.get(n, call.timing)) for n, call in enumerate(calls, 1))
-    turn = Turn(event.step, Reply(plan.rationale), "planned", calls, 0, untrusted=task.untrusted)
+    turn = Step(event.step, Reply(plan.rationale), "planned", calls, 0, untrusted=task.untrusted)
     values = plan.update.applied_to(task.values) if plan.update else task.values
     return replace(task, turn=turn, notes=plan.notes, engages=event.engages, values=values)
 
@@ -239,7 +239,7 @@ def _replied(task: Task, event: e.ModelReplied, _: int) -> Task:
         task,
         request=None,
         takeovers=0,
-        turn=Turn(event.step, reply, event.finish, calls, tokens, untrusted=task.untrusted),
+        turn=Step(event.step, reply, event.finish, calls, tokens, untrusted=task.untrusted),
         history=(*task.history, task.turn) if task.turn else (),
         own_tokens=task.own_tokens + event.usage.tokens,
         cost=task.cost + event.cost,

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from .policy.addresses import addresses_given
-from .task import Task, Turn
+from .task import Step, Task
 from .values import NODE
 
 _SPEAKING = ("ok", "rejected", "settled")
@@ -22,12 +22,12 @@ def given_since(task: Task) -> set[str]:
     approved = [each.content.arguments for each in task.proposals.values() if each.state == "approved"]
     found = addresses_given([approved, [*task.sources]]) | task.given
     for turn, after in pairwise([*filter(None, (task.opened, *task.history, task.turn)), task]):
-        assert isinstance(turn, Turn)
+        assert isinstance(turn, Step)
         found |= given_in(task, turn, is_untrusted_after=after.untrusted)
     return found
 
 
-def given_in(task: Task, turn: Turn, *, is_untrusted_after: bool) -> set[str]:
+def given_in(task: Task, turn: Step, *, is_untrusted_after: bool) -> set[str]:
     """What one step's results give. After untrusted content, that is not what a call was handed and gives back."""
     found: set[str] = set()
     for call in turn.calls:

@@ -43,7 +43,7 @@ class Call(Struct, frozen=True):
     took_effect_in_origin: bool = False
 
 
-class Turn(Struct, frozen=True):
+class Step(Struct, frozen=True):
     """One step: a reply, and what came of it."""
 
     step: int
@@ -117,10 +117,10 @@ class Task(Struct, frozen=True):
     request: ModelRequested | None = None
     """The model call in flight."""
     requested_at: int = 0
-    turn: Turn | None = None
-    history: tuple[Turn, ...] = ()
+    turn: Step | None = None
+    history: tuple[Step, ...] = ()
     """The turns before `turn` that prompts still include."""
-    opened: Turn | None = None
+    opened: Step | None = None
     """Step 0, once it is no longer `turn`. It is never left out of a prompt."""
     notes: Json | None = None
     """A planner's, from its last step."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Front:
+class ServerContext:
     runtime: "Runtime"
     views: Views
     api: Api

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from ..actors.admin.retention import retaining
-from ..actors.schedules.repository import Book
+from ..actors.schedules.repository import ScheduleRepository
 from ..actors.schedules.scheduler import scheduling
 from ..broker.home import Home
 from ..broker.keys.tokens import Tokens
@@ -16,7 +16,7 @@ from ..config.settings import Settings
 from ..projections.views import Views
 from .a2a.routes import a2a_routes
 from .console import console_routes
-from .context import Front
+from .context import ServerContext
 from .dispatch import Api
 from .http.access import add_safe_headers, guard, json_response, public
 from .http.api import api_routes
@@ -47,7 +47,7 @@ async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], setting
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         views = await enter(Views(deployment, home))
-        front = Front(runtime, views, Api(runtime, views), settings)
+        front = ServerContext(runtime, views, Api(runtime, views), settings)
         service = MicroService(runtime.connection, front.api)
         application = web.Application(middlewares=[guard(tokens)])
         application.on_response_prepare.append(add_safe_headers)
@@ -61,7 +61,7 @@ async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], setting
         application.add_routes([*session_routes(front, tokens), *event_routes(front, tokens), *api_routes(front.api)])
         if settings.webhook:
             await enter(announcing(deployment, views, settings.webhook))
-        application.add_routes(hook_routes(Book(deployment), await enter(scheduling(runtime, views))))
+        application.add_routes(hook_routes(ScheduleRepository(deployment), await enter(scheduling(runtime, views))))
         for routes in (mcp_routes, a2a_routes):
             application.add_routes(await enter(routes(front)))
         url = await enter(listening(application, *http))

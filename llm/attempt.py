@@ -11,7 +11,7 @@ from .failures import REQUEST_REFUSED, Failure, bad_reply
 from .history import CallIds
 from .model import Completion, TextSink
 from .providers.anthropic import AnthropicDialect
-from .providers.base import LASTING, Concession, Dialect
+from .providers.base import LASTING, Dialect, Workaround
 from .providers.ollama import OllamaDialect, check_not_cut
 from .providers.openai_request import ChatDialect
 from .providers.openai_responses import ResponsesDialect
@@ -27,12 +27,12 @@ REFUSAL_CHARACTERS = 2000
 log = structlog.get_logger()
 
 
-class Exchange:
+class Attempt:
     def __init__(self, settings: ModelSettings, key: str) -> None:
         self._settings = settings
         make = {"ollama": OllamaDialect, "anthropic": AnthropicDialect}.get(settings.provider, ChatDialect)
         self._dialect: Dialect = make(settings)
-        self._learned: set[Concession] = set()
+        self._learned: set[Workaround] = set()
         # Ollama's copy of this protocol cuts prompts too, and its replies do not say who wrote them.
         self._may_be_ollama = settings.provider == "anthropic" and not settings.is_preset_url
         headers = self._dialect.headers | ({"Authorization": f"Bearer {key}"} if key else {})
@@ -62,22 +62,22 @@ class Exchange:
     async def close(self) -> None:
         await self._transport.close()
 
-    def _dialect_for(self, concessions: set[Concession]) -> Dialect:
+    def _dialect_for(self, concessions: set[Workaround]) -> Dialect:
         return ResponsesDialect(self._settings) if "responses" in concessions else self._dialect
 
-    def _remedy(self, failure: Failure, prompt: Prompt, made: set[Concession]) -> Concession | None:
+    def _remedy(self, failure: Failure, prompt: Prompt, made: set[Workaround]) -> Workaround | None:
         """The first concession that fits the refusal and changes the request."""
         if failure.code != REQUEST_REFUSED:
             return None
         refused = self._dialect_for(made).request(prompt, made)
         for concession, pattern in self._dialect_for(made).remedies.items():
-            more: set[Concession] = {concession, *made}
+            more: set[Workaround] = {concession, *made}
             fits = re.search(pattern, failure.quote[:REFUSAL_CHARACTERS], re.IGNORECASE)
             if fits and self._dialect_for(more).request(prompt, more) != refused:
                 return concession
         return None
 
-    async def _ask(self, prompt: Prompt, concessions: set[Concession], on_text: TextSink) -> Completion | None:
+    async def _ask(self, prompt: Prompt, concessions: set[Workaround], on_text: TextSink) -> Completion | None:
         """None if the server turned out to be Ollama, and must be asked again in its own protocol."""
         dialect = self._dialect_for(concessions)
         draft = dialect.draft(on_text)

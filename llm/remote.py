@@ -15,7 +15,7 @@ from .model import Completion, ContextOverflowError, Gate, ModelError, TextSink
 from .settings import ModelSettings
 
 if TYPE_CHECKING:
-    from .attempt import Exchange
+    from .attempt import Attempt
 
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 8
@@ -32,7 +32,7 @@ class RemoteModel:
         self._name = name
         self._settings = settings
         self._key = ""
-        self._exchange: Exchange | None = None
+        self._exchange: Attempt | None = None
         self._opening = asyncio.Lock()
 
     async def complete(self, prompt: Prompt, step: int, on_text: TextSink, gate: Gate | None = None) -> Completion:
@@ -61,7 +61,7 @@ class RemoteModel:
         if exchange:
             await exchange.close()
 
-    async def _attempt(self, exchange: "Exchange", prompt: Prompt, sink: TextSink) -> Completion:
+    async def _attempt(self, exchange: "Attempt", prompt: Prompt, sink: TextSink) -> Completion:
         seconds = self._settings.timeout_seconds
         try:
             async with asyncio.timeout(seconds):
@@ -70,15 +70,15 @@ class RemoteModel:
             sink("")  # It may have been reasoning all that time.
             raise Failure("model_timeout", f"did not finish in {seconds:g} s ('timeout_seconds')", retry=True) from None
 
-    async def _open(self) -> "Exchange":
+    async def _open(self) -> "Attempt":
         async with self._opening:
             if self._exchange is None:
                 self._key = self._read_key()
                 # Loading the HTTP client and the system's certificates would hold up every other task.
                 await asyncio.to_thread(import_module, ".attempt", __package__)
-                from .attempt import Exchange
+                from .attempt import Attempt
 
-                self._exchange = Exchange(self._settings, self._key)
+                self._exchange = Attempt(self._settings, self._key)
             return self._exchange
 
     def _read_key(self) -> str:

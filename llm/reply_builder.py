@@ -53,18 +53,18 @@ def check_room(parts: list[Any]) -> None:
 
 
 @dataclass
-class DraftCall:
+class PartialCall:
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     extra: Json = field(default_factory=dict)
 
 
-class Draft:
+class ReplyBuilder:
     """Each dialect fills one in from its own documents."""
 
     def __init__(self, on_text: TextSink) -> None:
-        self.calls: list[DraftCall] = []
+        self.calls: list[PartialCall] = []
         self.extra: Json = {}
         self.finish: Finish | None = None
         self.usage = Usage()
@@ -89,10 +89,10 @@ class Draft:
             self._text.write(text)
             self._on_text(text)
 
-    def begin_call(self) -> DraftCall:
+    def begin_call(self) -> PartialCall:
         check_room(self.calls)
         self._on_text("")
-        self.calls.append(DraftCall())
+        self.calls.append(PartialCall())
         return self.calls[-1]
 
     def conclude(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:

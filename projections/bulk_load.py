@@ -24,14 +24,14 @@ from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
 from ..telemetry.logs import configure_logs
 from . import spending
-from .follower import Follower
-from .store import Store
+from .follower import JournalFollower
+from .store import ViewStore
 
 OnRead = Callable[[int], None]
 """Given the stream sequences read so far."""
 
 
-class Part(Struct, frozen=True):
+class LoadPart(Struct, frozen=True):
     """What another process is to read, and where to."""
 
     address: ServerAddress
@@ -41,13 +41,13 @@ class Part(Struct, frozen=True):
     shards: Sequence[int]
 
 
-async def fill(deployment: Deployment, draft: Store, shards: Sequence[int], on_read: OnRead) -> None:
+async def fill(deployment: Deployment, draft: ViewStore, shards: Sequence[int], on_read: OnRead) -> None:
     await draft.run(draft.be_a_draft)
-    async with Follower(deployment, draft, on_read, shards) as follower:
+    async with JournalFollower(deployment, draft, on_read, shards) as follower:
         await follower.catch_up(None)
 
 
-async def fill_elsewhere(part: Part, on_read: OnRead) -> None:
+async def fill_elsewhere(part: LoadPart, on_read: OnRead) -> None:
     # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=PIPE, stdout=PIPE, start_new_session=True
@@ -68,7 +68,7 @@ async def fill_elsewhere(part: Part, on_read: OnRead) -> None:
         await process.wait()
 
 
-def absorb(draft: Store, part: Part) -> None:
+def absorb(draft: ViewStore, part: LoadPart) -> None:
     with draft.beside(Path(part.file)) as positions:
         for table in ("commits", "missions", "trail", "inboxes"):
             draft.rows(f"INSERT INTO {table} SELECT * FROM other.{table}")  # noqa: S608
@@ -79,12 +79,12 @@ def absorb(draft: Store, part: Part) -> None:
     Path(part.file).unlink()
 
 
-async def _fill_here(part: Part) -> None:
+async def _fill_here(part: LoadPart) -> None:
     async with AsyncExitStack() as stack:
         connection = await connect(part.address, name="remit", forever=False)
         stack.push_async_callback(connection.close)
         deployment = await open_deployment(connection, Home(Path(part.home)))
-        draft = Store(Path(part.file), part.identity, deployment.record.shards)
+        draft = ViewStore(Path(part.file), part.identity, deployment.record.shards)
         stack.push_async_callback(draft.close)
         gc.freeze()
         await fill(deployment, draft, part.shards, _tell)
@@ -100,6 +100,6 @@ def _tell(news: int | tuple[str, str]) -> None:
 if __name__ == "__main__":
     configure_logs(default_level="error")
     try:
-        uvloop.run(_fill_here(json.decode(sys.stdin.buffer.read(), type=Part)))
+        uvloop.run(_fill_here(json.decode(sys.stdin.buffer.read(), type=LoadPart)))
     except RemitError as error:
         _tell((error.code, error.message))

@@ -11,9 +11,9 @@ import structlog
 from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
-from ..broker.jetstream.reader import Batch, Delivery, Feed, stop
+from ..broker.jetstream.reader import Batch, StreamMessage, StreamReader, stop
 from .projector import UnknownWritersError, project
-from .store import SEQUENCE_BITS, Progress, Store
+from .store import SEQUENCE_BITS, ViewPositions, ViewStore
 from .summary import ASKING, TURNING_POINTS, MissionKey
 
 log = structlog.get_logger()
@@ -47,11 +47,11 @@ class Watch:
             self._timer = None
 
 
-class Follower:
+class JournalFollower:
     def __init__(
         self,
         deployment: Deployment,
-        store: Store,
+        store: ViewStore,
         on_write: Callable[[int], None] | None = None,
         shards: Sequence[int] = (),
     ) -> None:
@@ -61,7 +61,7 @@ class Follower:
         self._on_write = on_write
         self._writers: dict[str, bytes | None] = {}
         self._watches: dict[MissionKey, set[Watch]] = {}
-        self._asks: dict[asyncio.Future[Progress], MissionKey | None] = {}
+        self._asks: dict[asyncio.Future[ViewPositions], MissionKey | None] = {}
         self._due = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._seeks = 0
@@ -71,7 +71,7 @@ class Follower:
         self._progress = await self._store.run(self._store.prepare)
         await self._check_continuity()
         streams, positions = self._deployment.streams, self._progress.positions
-        self._feeds = {shard: Feed(streams, shard, positions[shard], self._arrived) for shard in self._shards}
+        self._feeds = {shard: StreamReader(streams, shard, positions[shard], self._arrived) for shard in self._shards}
         for feed in self._feeds.values():
             await feed.__aenter__()
         self._task = asyncio.create_task(self._run())
@@ -112,10 +112,10 @@ class Follower:
             if not self._watches[key]:
                 del self._watches[key]
 
-    def _feed_of(self, key: MissionKey) -> Feed:
+    def _feed_of(self, key: MissionKey) -> StreamReader:
         return self._feeds[subjects.shard_of(*key, self._store.shards)]
 
-    def _arrived(self, feed: Feed, message: Delivery) -> None:
+    def _arrived(self, feed: StreamReader, message: StreamMessage) -> None:
         if feed.full:
             self._due.set()
         elif self._timer is None:
@@ -125,7 +125,7 @@ class Follower:
                 watch.notify(urgent=_TURNING_POINT.search(message.data) is not None)
 
     async def _run(self) -> None:
-        asks: dict[asyncio.Future[Progress], MissionKey | None] = {}
+        asks: dict[asyncio.Future[ViewPositions], MissionKey | None] = {}
         try:
             while True:
                 await self._due.wait()
@@ -166,7 +166,7 @@ class Follower:
         if self._on_write:
             self._on_write(sum(self._progress.positions))
 
-    async def _project(self, batches: dict[int, Batch], asked: set[MissionKey] | None) -> Progress:
+    async def _project(self, batches: dict[int, Batch], asked: set[MissionKey] | None) -> ViewPositions:
         keep = len(self._writers) < _MAX_WRITERS
         self._writers = {writer: key for writer, key in self._writers.items() if key and keep}
         while True:
@@ -209,7 +209,7 @@ def _closed() -> RemitError:
     return RemitError("unavailable", "the views are shutting down")
 
 
-def _fail(asks: dict[asyncio.Future[Progress], MissionKey | None], error: Exception) -> None:
+def _fail(asks: dict[asyncio.Future[ViewPositions], MissionKey | None], error: Exception) -> None:
     for written in asks:
         if not written.done():
             written.set_exception(error)

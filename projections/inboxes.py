@@ -6,7 +6,7 @@ A mission is filed as its journal names its deciders, roles included. Who has a 
 from collections.abc import Collection, Iterable
 
 from ..events.policy.rights import EVERYTHING
-from .store import Store
+from .store import ViewStore
 from .summary import Summary
 
 
@@ -16,7 +16,7 @@ def inboxes_of(user: str, names: Iterable[str], funded: Collection[str] | None) 
     return [f"owner {user}", *(f"approver {name}" for name in names), *(f"funder {owner}" for owner in owners)]
 
 
-def file(store: Store, mission: Summary, *, waits: bool) -> None:
+def file(store: ViewStore, mission: Summary, *, waits: bool) -> None:
     """Call it before the mission's own row is written."""
     before, mission.inboxes = mission.inboxes, _due_in(mission) if waits else ()
     if before == mission.inboxes:

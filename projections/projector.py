@@ -11,7 +11,7 @@ from msgspec import json
 
 from ..base.errors import DamagedError
 from ..broker import subjects
-from ..broker.jetstream.reader import Batch, Delivery
+from ..broker.jetstream.reader import Batch, StreamMessage
 from ..events.crypto import commit as commits
 from ..events.crypto.commit import Commit, UnreadableError
 from ..events.crypto.signing import verifies
@@ -21,7 +21,7 @@ from ..events.types import MissionRemoved, name_of
 from . import inboxes
 from .removal import drop_rows
 from .spending import Tally
-from .store import SEQUENCE_BITS, Progress, Store, json_list
+from .store import SEQUENCE_BITS, ViewPositions, ViewStore, json_list
 from .summary import ASKING, TURNING_POINTS, Chain, Fault, MissionKey, Summary, tool_of
 
 Writers = Mapping[str, bytes | None]
@@ -47,13 +47,15 @@ def task_at(subject: str, shard: int, shards: int) -> TaskId | None:
     return id if id and valid and subjects.shard_of(id.user, id.mission, shards) == shard else None
 
 
-def load_summaries(store: Store, keys: Collection[MissionKey]) -> list[Summary]:
+def load_summaries(store: ViewStore, keys: Collection[MissionKey]) -> list[Summary]:
     query = """SELECT summary AS item FROM json_each(?) AS wanted CROSS JOIN missions
         ON user = json_extract(wanted.value, '$[0]') AND missions.id = json_extract(wanted.value, '$[1]')"""
     return decode_summaries(store.json_array(query, [json_list(keys)])) if keys else []
 
 
-def project(store: Store, batches: Mapping[int, Batch], asked: set[MissionKey] | None, writers: Writers) -> Progress:
+def project(
+    store: ViewStore, batches: Mapping[int, Batch], asked: set[MissionKey] | None, writers: Writers
+) -> ViewPositions:
     """Also settles the missions in `asked`, or all for None. A batch that would leave a gap is left out."""
     if not batches:
         with store.transaction(write=False) as progress:
@@ -61,24 +63,24 @@ def project(store: Store, batches: Mapping[int, Batch], asked: set[MissionKey] |
                 return progress
     with store.transaction(write=True) as progress:
         positions = list(progress.positions)
-        arrived: list[tuple[int, Delivery]] = []
+        arrived: list[tuple[int, StreamMessage]] = []
         for shard, batch in batches.items():
             if batch.after <= positions[shard] < batch.through:
                 arrived += [(shard, message) for message in batch.messages if message.seq > positions[shard]]
                 positions[shard] = batch.through
                 store.track(shard, batch.through)
         _Projection(store, writers).run(arrived, [m for m in _asked(store, asked) if not m.is_settled], asked)
-        return Progress(progress.generation, tuple(positions))
+        return ViewPositions(progress.generation, tuple(positions))
 
 
-def _asked(store: Store, asked: set[MissionKey] | None) -> list[Summary]:
+def _asked(store: ViewStore, asked: set[MissionKey] | None) -> list[Summary]:
     if asked is None:
         return decode_summaries(store.json_array("SELECT summary AS item FROM missions WHERE NOT settled"))
     return load_summaries(store, asked)
 
 
 class _Projection:
-    def __init__(self, store: Store, writers: Writers) -> None:
+    def __init__(self, store: ViewStore, writers: Writers) -> None:
         self._store = store
         self._writers = writers
         self._unknown: set[str] = set()
@@ -87,7 +89,9 @@ class _Projection:
         self._trail: list[tuple[object, ...]] = []
         self._tally = Tally()
 
-    def run(self, arrived: list[tuple[int, Delivery]], unsettled: list[Summary], asked: set[MissionKey] | None) -> None:
+    def run(
+        self, arrived: list[tuple[int, StreamMessage]], unsettled: list[Summary], asked: set[MissionKey] | None
+    ) -> None:
         store = self._store
         addresses = {(message.subject, shard) for shard, message in arrived}
         ids = {subject: id for subject, shard in addresses if (id := task_at(subject, shard, store.shards))}
@@ -119,7 +123,7 @@ class _Projection:
         store.put("missions", rows)
 
     def _bury(
-        self, missions: dict[MissionKey, Summary], ids: dict[str, TaskId], suspects: list[Delivery]
+        self, missions: dict[MissionKey, Summary], ids: dict[str, TaskId], suspects: list[StreamMessage]
     ) -> dict[tuple[str, int], str]:
         """Empties the missions that have a tombstone among these. Returns what each tombstone says."""
         found: dict[tuple[str, int], str] = {}
@@ -134,7 +138,7 @@ class _Projection:
                     missions[key] = Summary(*key, removal="begun")
         return found
 
-    def _link(self, mission: Summary, id: TaskId, number: int, message: Delivery) -> bool:
+    def _link(self, mission: Summary, id: TaskId, number: int, message: StreamMessage) -> bool:
         """Adds a message to its task's chain. True if the mission should be settled now."""
         if (chain := mission.chains.get(id.task)) is None:
             chain = mission.chains[id.task] = Chain()

@@ -9,14 +9,14 @@ from msgspec import MsgspecError, Struct, json
 from ..base.errors import RemitError
 from ..events.types import Event, name_of
 from .projector import decode_summaries, load_summaries
-from .store import Store, json_list
+from .store import ViewStore, json_list
 from .summary import MissionKey, Pointer, Summary, tool_of
 
 PAGE_BYTES = 8 << 20
 """A page ends early once its commits hold this much."""
 
 
-class Found(Struct):
+class FoundMission(Struct):
     """A mission, with the commits that its pointers lead to."""
 
     summary: Summary
@@ -74,13 +74,13 @@ def place_in(text: str | None, kind: str, *types: type) -> Any:
     return tuple(found[1:])
 
 
-def one(store: Store, key: MissionKey) -> Found | None:
+def one(store: ViewStore, key: MissionKey) -> FoundMission | None:
     return next((_found(store, summary) for summary in load_summaries(store, [key]) if summary.state), None)
 
 
 def newest(
-    store: Store, user: str, state: str | None, agent: str | None, after: tuple[int, str] | None, limit: int
-) -> tuple[list[Found], bool]:
+    store: ViewStore, user: str, state: str | None, agent: str | None, after: tuple[int, str] | None, limit: int
+) -> tuple[list[FoundMission], bool]:
     """Missions, and whether there are more."""
     where = {"user = ?": [user], "state IS NOT NULL": list[object]()}
     where |= {f"{name} = ?": [value] for name, value in (("state", state), ("agent", agent)) if value is not None}
@@ -91,7 +91,7 @@ def newest(
     return _page(store, sorted(summaries, key=lambda m: (m.created, m.id), reverse=True), limit)
 
 
-class Search(Struct, frozen=True):
+class EventSearch(Struct, frozen=True):
     user: str
     agent: str
     state: str | None = None
@@ -111,8 +111,8 @@ _SEARCHED = {
 
 
 def last_changed(
-    store: Store, wanted: Search, after: tuple[int, str] | None, limit: int
-) -> tuple[list[Found], bool, int]:
+    store: ViewStore, wanted: EventSearch, after: tuple[int, str] | None, limit: int
+) -> tuple[list[FoundMission], bool, int]:
     """Missions, whether there are more, and how many match in all."""
     where = {sql: [value] for name, sql in _SEARCHED.items() if (value := getattr(wanted, name)) is not None}
     where["state IS NOT NULL"] = []
@@ -128,8 +128,8 @@ def place_by_change(mission: Summary) -> tuple[int, str]:
 
 
 def waiting(
-    store: Store, inboxes: Sequence[str], owner: str | None, start: Sequence[object], limit: int
-) -> tuple[list[Found], bool]:
+    store: ViewStore, inboxes: Sequence[str], owner: str | None, start: Sequence[object], limit: int
+) -> tuple[list[FoundMission], bool]:
     """Missions in any of these inboxes, from the one at `start`, and whether there are more."""
     where = {f"inbox IN {_LIST}": [json_list(inboxes)], "(created, user, id) >= (?, ?, ?)": start}
     if owner is not None:
@@ -142,7 +142,7 @@ def waiting(
 
 
 def trail(
-    store: Store, wanted: Filter, start: tuple[int, int], limit: int, *, as_stored: bool
+    store: ViewStore, wanted: Filter, start: tuple[int, int], limit: int, *, as_stored: bool
 ) -> tuple[list[tuple[int, bytes]], bool]:
     """Commits from the (clock, number) `start` on, and whether there are more."""
     where: dict[str, Sequence[object]] = {
@@ -175,12 +175,12 @@ def _select(
     return query, [*(value for values in where.values() for value in values), limit]
 
 
-def _summaries(store: Store, index: str, where: dict[str, Any], order: str, limit: int) -> list[Summary]:
+def _summaries(store: ViewStore, index: str, where: dict[str, Any], order: str, limit: int) -> list[Summary]:
     return decode_summaries(store.json_array(*_select("summary AS item", "missions", index, where, order, limit)))
 
 
-def _page(store: Store, summaries: list[Summary], limit: int) -> tuple[list[Found], bool]:
-    page: list[Found] = []
+def _page(store: ViewStore, summaries: list[Summary], limit: int) -> tuple[list[FoundMission], bool]:
+    page: list[FoundMission] = []
     size = 0
     for summary in summaries[:limit]:
         if size < PAGE_BYTES or len(page) < 2:
@@ -189,10 +189,10 @@ def _page(store: Store, summaries: list[Summary], limit: int) -> tuple[list[Foun
     return page, len(summaries) > len(page)
 
 
-def _found(store: Store, summary: Summary) -> Found:
+def _found(store: ViewStore, summary: Summary) -> FoundMission:
     pointers: list[Pointer | None] = []
     for task in summary.tasks.values():
         pointers += [task.started_at, task.ended_at, *(question.at for question in task.questions.values())]
         pointers += [at for proposal in task.proposals.values() for at in (proposal.at, proposal.decided_at)]
         pointers += task.double_writes
-    return Found(summary, store.commits({pointer[0] for pointer in pointers if pointer}))
+    return FoundMission(summary, store.commits({pointer[0] for pointer in pointers if pointer}))

@@ -15,9 +15,9 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.home import Home
-from .bulk_load import Part, absorb, fill, fill_elsewhere
+from .bulk_load import LoadPart, absorb, fill, fill_elsewhere
 from .projector import decode_summaries
-from .store import FILE, Store, identity_of
+from .store import FILE, ViewStore, identity_of
 
 OnProgress = Callable[[int, int], None]
 """Given the stream sequences read so far, and how many there are."""
@@ -47,7 +47,7 @@ async def rebuild(
     processes = processes or min(os.cpu_count() or 1, _MOST_PROCESSES, 1 + total // _WORTH_A_PROCESS)
     own, *others = (tuple(range(first, shards, processes)) for first in range(processes))
     address = deployment.streams.connection.address
-    parts = [Part(address, str(home.path), str(folder / f"{each[0]}.db"), identity, each) for each in others]
+    parts = [LoadPart(address, str(home.path), str(folder / f"{each[0]}.db"), identity, each) for each in others]
     read = [0] * processes
 
     def report(process: int, done: int) -> None:
@@ -63,7 +63,7 @@ async def rebuild(
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(mode=0o700)
         stack.callback(shutil.rmtree, folder)
-        draft, live = Store(folder / FILE, identity, shards), Store(home.path / FILE, identity, shards)
+        draft, live = ViewStore(folder / FILE, identity, shards), ViewStore(home.path / FILE, identity, shards)
         stack.push_async_callback(draft.close)
         stack.push_async_callback(live.close)
 
@@ -88,14 +88,14 @@ async def _end(task: asyncio.Task[None]) -> None:
 
 async def digest(deployment: Deployment, home: Home) -> str:
     """A hash of every row. All views that have caught up with the same journal have the same one."""
-    store = Store(home.create() / FILE, await identity_of(deployment), deployment.record.shards)
+    store = ViewStore(home.create() / FILE, await identity_of(deployment), deployment.record.shards)
     try:
         return (await store.run(_describe, store))["digest"]
     finally:
         await store.close()
 
 
-def _describe(store: Store) -> Json:
+def _describe(store: ViewStore) -> Json:
     hash, counts = hashlib.sha256(), {}
     with store.transaction(write=False):
         for table, order in _ORDERS.items():

@@ -1,13 +1,13 @@
 """Taking a mission out of the views, so that they equal views that never saw it."""
 
 from .spending import Tally
-from .store import Store, json_list
+from .store import ViewStore, json_list
 from .summary import MissionKey, Summary
 
 _OF_MISSION = "FROM trail INDEXED BY trail_by_mission WHERE mission = ? AND user = ?"
 
 
-def drop_rows(store: Store, mission: Summary) -> None:
+def drop_rows(store: ViewStore, mission: Summary) -> None:
     """All but its row in `missions`, which the caller replaces."""
     key = [mission.id, mission.user]
     shown = [number for (number,) in store.rows(f"SELECT number {_OF_MISSION}", key)]
@@ -21,7 +21,7 @@ def drop_rows(store: Store, mission: Summary) -> None:
     spent.withdraw(store)
 
 
-def removable(store: Store, before: int) -> list[MissionKey]:
+def removable(store: ViewStore, before: int) -> list[MissionKey]:
     """Missions that seem to have ended before that clock, and those whose removal is not known to be complete."""
     query = """SELECT user, id FROM missions WHERE CASE
         WHEN state IS NULL THEN json_extract(CAST(summary AS TEXT), '$.removal') = 'begun'

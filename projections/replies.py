@@ -16,7 +16,7 @@ from ..events.ids import ROOT, Actor, parent_of
 from ..events.types import Event, GuardrailRuled, QuestionAsked, ResultArrivedLate, TaskForked, TaskStarted, name_of
 from ..events.values import FINAL_STATES, MILLIONTHS
 from .audit.provenance import double_write
-from .queries import Found
+from .queries import FoundMission
 from .summary import Fault, Pointer, ProposalSummary, QuestionSummary, Summary, TaskSummary, tool_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -116,7 +116,7 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, tuple) else to_builtins(value)
 
 
-async def mission(opener: Opener, found: Found) -> Json:
+async def mission(opener: Opener, found: FoundMission) -> Json:
     opened = {number: await opener.open(data) for number, data in found.commits.items()}
     return _Mission(found.summary, opened).shape()
 

@@ -13,7 +13,7 @@ from ..events import types as e
 from ..events.crypto import commit as commits
 from ..events.crypto.commit import Envelope
 from ..events.values import MILLIONTHS
-from .store import Store, json_list
+from .store import ViewStore, json_list
 
 QUARTER = 900 * 10**6
 """In the microseconds of a commit's clock."""
@@ -32,7 +32,7 @@ _ROW = "(user, quarter, agent, model) = (?, ?, ?, ?)"
 _OF_QUARTER = "SELECT data FROM trail JOIN commits USING (number) WHERE user = ? AND clock >= ? AND clock < ?"
 
 
-class Selection(Struct, frozen=True):
+class SpendingFilter(Struct, frozen=True):
     by: tuple[str, ...]
     """Some of GROUPS."""
     users: Collection[str] | None = None
@@ -70,7 +70,7 @@ class Tally:
         envelope = commits.from_bytes(data).envelope
         self.add(envelope, commits.join(envelope, None)[1])
 
-    def withdraw(self, store: Store) -> None:
+    def withdraw(self, store: ViewStore) -> None:
         """Undoes `write`, for commits that have left the trail."""
         for key, amounts in self._rows.items():
             (sums,) = store.rows(f"SELECT {', '.join(_SUMS)} FROM spending WHERE {_ROW}", key)  # noqa: S608
@@ -84,7 +84,7 @@ class Tally:
                 rest._rows[key] = [tuple(sums), *(tuple(-amount for amount in each) for each in amounts)]
             rest.write(store)
 
-    def write(self, store: Store) -> None:
+    def write(self, store: ViewStore) -> None:
         rows = [
             (*key, *(min(sum(column), _MOST) for column in zip(*amounts, strict=True)))
             for key, amounts in self._rows.items()
@@ -93,7 +93,7 @@ class Tally:
 
 
 def report(
-    store: Store, wanted: Selection, after: Sequence[object] | None, limit: int
+    store: ViewStore, wanted: SpendingFilter, after: Sequence[object] | None, limit: int
 ) -> list[tuple[Json, list[object]]]:
     """Each group, with its place in the order."""
     groups = ", ".join(name for name in wanted.by if name in GROUPS)

@@ -56,7 +56,7 @@ _ROWS_A_STATEMENT = 256
 _decode_commits = json.Decoder(list[tuple[int, Raw]]).decode
 
 
-class Progress(Struct, frozen=True):
+class ViewPositions(Struct, frozen=True):
     generation: str
     """New whenever the file was emptied or rebuilt."""
     positions: tuple[int, ...]
@@ -75,7 +75,7 @@ async def identity_of(deployment: Deployment) -> str:
     return hashlib.sha256(json.encode([VERSION, FORMAT, events, restoration, journal])).hexdigest()
 
 
-class Store(SQLiteTrackingRecorder):
+class ViewStore(SQLiteTrackingRecorder):
     """Everything but `run` and `close` blocks, and is called through `run`."""
 
     def __init__(self, path: Path, identity: str, shards: int) -> None:
@@ -99,7 +99,7 @@ class Store(SQLiteTrackingRecorder):
         await asyncio.get_running_loop().run_in_executor(self._thread, self.datastore.close)
         self._thread.shutdown(wait=False)
 
-    def prepare(self) -> Progress:
+    def prepare(self) -> ViewPositions:
         """Makes the file, or empties it if it is of another version or journal, or no database at all."""
         with FileLock(f"{self.path}.lock"):
             try:
@@ -113,7 +113,7 @@ class Store(SQLiteTrackingRecorder):
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
             return self._prepare()
 
-    def empty(self) -> Progress:
+    def empty(self) -> ViewPositions:
         with self.datastore.transaction(commit=True) as cursor:
             cursor.execute("PRAGMA user_version = 0")  # A write, so that the lock is taken before anything is read.
             cursor.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'")
@@ -130,7 +130,7 @@ class Store(SQLiteTrackingRecorder):
             return progress
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Progress]:
+    def transaction(self, *, write: bool) -> Iterator[ViewPositions]:
         self._connect()
         with self.datastore.transaction(commit=write) as self._cursor:
             if write:
@@ -143,7 +143,7 @@ class Store(SQLiteTrackingRecorder):
                     "views", f"another version of Remit, or another deployment, took over {self.path}: restart this one"
                 )
             positions = json.decode(tracked)
-            yield Progress(generation, tuple(positions.get(subjects.log_stream(n), 0) for n in range(self.shards)))
+            yield ViewPositions(generation, tuple(positions.get(subjects.log_stream(n), 0) for n in range(self.shards)))
 
     def track(self, shard: int, sequence: int) -> None:
         self._insert_tracking(self._cursor, Tracking(subjects.log_stream(shard), sequence))
@@ -199,7 +199,7 @@ class Store(SQLiteTrackingRecorder):
         with suppress(sqlite3.OperationalError):
             self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
-    def _prepare(self) -> Progress:
+    def _prepare(self) -> ViewPositions:
         self.path.touch(mode=0o600)
         connection = self._connect()
         if connection.execute("PRAGMA user_version").fetchall()[0][0] == VERSION:

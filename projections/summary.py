@@ -44,16 +44,16 @@ _BUILT_IN_TOOLS: dict[type[e.Event], str] = {
 }
 
 
-class Part(Struct, omit_defaults=True, gc=False):
+class SummaryPart(Struct, omit_defaults=True, gc=False):
     """Stored as JSON. A change to any of these needs a new `store.VERSION`."""
 
 
-class Fault(Part):
+class Fault(SummaryPart):
     code: str
     message: str
 
 
-class Chain(Part):
+class Chain(SummaryPart):
     """How far a task's commits are linked, and how far a signature vouches for them."""
 
     position: int = 0
@@ -65,7 +65,7 @@ class Chain(Part):
     """Nothing after it is read."""
 
 
-class ProposalSummary(Part):
+class ProposalSummary(SummaryPart):
     tool: str
     at: Pointer
     expires: int | None
@@ -74,7 +74,7 @@ class ProposalSummary(Part):
     decided_at: Pointer | None = None
 
 
-class QuestionSummary(Part):
+class QuestionSummary(SummaryPart):
     kind: QuestionKind
     call: str
     """The call whose result closes it, if any."""
@@ -82,7 +82,7 @@ class QuestionSummary(Part):
     approvers: Approvers = OWNER
 
 
-class TaskSummary(Part):
+class TaskSummary(SummaryPart):
     agent: str
     above: tuple[str, ...]
     started_at: Pointer
@@ -118,7 +118,7 @@ class TaskSummary(Part):
         return "working" if self.claimed else "submitted"
 
 
-class Summary(Part):
+class Summary(SummaryPart):
     user: str
     id: str
     chains: dict[str, Chain] = {}

@@ -19,12 +19,12 @@ from ..broker.home import Home
 from ..events.ids import TaskId
 from . import queries, replies
 from .audit.provenance import provenance, slimmed
-from .follower import Follower
-from .queries import Filter, Search, cursor, place_in
+from .follower import JournalFollower
+from .queries import EventSearch, Filter, cursor, place_in
 from .removal import removable
 from .replies import Opener
-from .spending import Selection, report
-from .store import FILE, Store, identity_of, json_list
+from .spending import SpendingFilter, report
+from .store import FILE, ViewStore, identity_of, json_list
 from .summary import MissionKey
 
 T = TypeVar("T")
@@ -42,11 +42,11 @@ class Views:
         path, identity = self._home.create() / FILE, await identity_of(self._deployment)
         async with AsyncExitStack() as stack:
             # An audit with a rare filter can scan for long, and must hold up neither `get` nor the follower.
-            stores = [Store(path, identity, self._deployment.record.shards) for _ in range(3)]
+            stores = [ViewStore(path, identity, self._deployment.record.shards) for _ in range(3)]
             for store in stores:
                 stack.push_async_callback(store.close)
             writer, self._reader, self._scanner = stores
-            self._follower = await stack.enter_async_context(Follower(self._deployment, writer))
+            self._follower = await stack.enter_async_context(JournalFollower(self._deployment, writer))
             self._stack = stack.pop_all()
         return self
 
@@ -90,7 +90,7 @@ class Views:
             mission["cursor"] = cursor("list", one.summary.created, one.summary.id)
         return _page(page, limit, more)
 
-    async def search(self, wanted: Search, *, limit: int, after: str | None) -> tuple[list[Json], str | None, int]:
+    async def search(self, wanted: EventSearch, *, limit: int, after: str | None) -> tuple[list[Json], str | None, int]:
         """A page, the last changed first, and how many match in all."""
         read = partial(queries.last_changed, wanted=wanted, after=place_in(after, "search", int, str), limit=limit)
         found, more, total = await self._read(None, read, store=self._scanner)
@@ -129,7 +129,7 @@ class Views:
             events += map(slimmed, page)
         return provenance(events, id.task)
 
-    async def usage(self, wanted: Selection, *, limit: int = MAX_LIMIT, after: str | None = None) -> Page:
+    async def usage(self, wanted: SpendingFilter, *, limit: int = MAX_LIMIT, after: str | None = None) -> Page:
         """A row for each group, in the order of `wanted.by`. Each has a `cursor`."""
         kind, limit = " ".join(["usage", *wanted.by]), _checked(limit)
         place = place_in(after, kind, *(int if group == "day" else str for group in wanted.by))
@@ -183,7 +183,7 @@ class Views:
         found = await self._read(key, lambda store: queries.one(store, key), received_only=received_only)
         return await replies.mission(Opener(self._deployment), found) if found else None
 
-    async def _shaped(self, found: list[queries.Found]) -> list[Json]:
+    async def _shaped(self, found: list[queries.FoundMission]) -> list[Json]:
         return await asyncio.gather(*(replies.mission(Opener(self._deployment), one) for one in found))
 
     async def _events(self, kind: str, wanted: Filter, limit: int, after: str | None) -> Page:
@@ -213,9 +213,9 @@ class Views:
     async def _read(
         self,
         key: MissionKey | None,
-        query: Callable[[Store], T],
+        query: Callable[[ViewStore], T],
         *,
-        store: Store | None = None,
+        store: ViewStore | None = None,
         received_only: bool = False,
     ) -> T:
         reader = store or self._reader

@@ -51,7 +51,7 @@ class Ask(Protocol):
     def __call__(self, text: str, form: Json | None = None, /) -> Awaitable[str]: ...
 
 
-class Run(Struct):
+class ToolInvocation(Struct):
     """One attempt at a call. Users' functions get only its `context`."""
 
     _context: ToolContext | Callable[[], ToolContext]
@@ -116,5 +116,5 @@ class Tool(ABC):
         return valid_unicode("".join(traceback.format_exception_only(error)).strip())
 
     @abstractmethod
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         """Takes validated arguments. Raises only an Exception, unless the caller is canceled."""

@@ -7,12 +7,12 @@ from typing import Any
 from ..base.json import Json
 from ..base.validation import build
 from ..events.values import Effect
-from .base import Run
+from .base import ToolInvocation
 from .definition import FunctionTool, tool
 from .output import ToolOutput, to_output
 
 
-class OwnTool(FunctionTool):
+class BuiltinTool(FunctionTool):
     """Of an async function or method whose first parameter is `run: Run`."""
 
     def __init__(
@@ -30,7 +30,7 @@ class OwnTool(FunctionTool):
         super().__init__(declared, group, f"[{group}]")
         self.cites = cites
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         values = {name: build(value, self._signature.fields[name].annotation) for name, value in arguments.items()}
         result = await self.function(run, **values)
         return result if isinstance(result, ToolOutput) else to_output(result)

@@ -16,7 +16,7 @@ from ..base.json_schema import check_schema, misformatted
 from ..base.text import quoted
 from ..base.validation import MismatchError, build, conform_fields
 from ..events.values import Effect, ToolSpec
-from .base import DEFAULT_TIMEOUT_SECONDS, RESERVED_NAMES, Run, Tool, is_tool_name
+from .base import DEFAULT_TIMEOUT_SECONDS, RESERVED_NAMES, Tool, ToolInvocation, is_tool_name
 from .output import ToolOutput, to_output
 from .signature import SignatureError, read_signature
 from .threads import run_guarded
@@ -189,7 +189,7 @@ class FunctionTool(Tool):
         lines = [line for frame, line in frames if frame.f_code.co_filename == file]
         return super().describe(error) + (f" ({Path(file).name}, line {lines[-1]})" if lines else "")
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         def start() -> Any:
             fields = self._signature.fields
             values = {name: build(value, fields[name].annotation) for name, value in arguments.items()}

@@ -12,7 +12,7 @@ from .base import RESERVED_NAMES, Tool
 log = structlog.get_logger()
 
 
-class Source(Protocol):
+class ToolSource(Protocol):
     """An MCP server or an HTTP API. Its name is the group of its tools."""
 
     name: str
@@ -30,8 +30,8 @@ class Source(Protocol):
         """Also after an `open` that failed."""
 
 
-class Registry:
-    def __init__(self, functions: Mapping[str, Tool], sources: Sequence[Source]) -> None:
+class ToolRegistry:
+    def __init__(self, functions: Mapping[str, Tool], sources: Sequence[ToolSource]) -> None:
         self.sources = {source.name: source for source in sources}
         self.tools: Mapping[str, Tool] = functions
         self.on_change: Callable[[], None] = lambda: None

@@ -29,9 +29,9 @@ from ...events.edits import RecordId
 from ...events.ids import NOTICES, Actor, TaskId
 from ...events.types import CallStarted, TaskForked
 from ...tools.memory.store import made_in
-from ..messaging.bus import Post
+from ..messaging.bus import CommandBus
 from ..messaging.commands import Stop
-from ..messaging.outbox import Mail
+from ..messaging.outbox import OutgoingCommand
 from ..undo.inverse import inverse_mission
 
 CACHE_SECONDS = 3.5
@@ -202,7 +202,7 @@ async def _stop(deployment: Deployment, root: TaskId, actor: Actor) -> None:
             return
         if not (task.end or is_told):
             stop, is_told = Stop(actor, f"canceled by {actor.id}, to be erased"), True
-            await Post(deployment).send(Mail(f"erase {secrets.token_hex(8)}", root, task.agent, stop))
+            await CommandBus(deployment).send(OutgoingCommand(f"erase {secrets.token_hex(8)}", root, task.agent, stop))
         if time.monotonic() > deadline:
             raise RemitError(
                 "unavailable", f"mission {root.mission} has not stopped yet, and is not erased; repeat this"

@@ -15,10 +15,10 @@ from msgspec import json
 from ...base.errors import RemitError, RemovedError
 from ...base.json import Json
 from ...broker import subjects
-from ...broker.backup.archive import Message, Opening, Published, read_archive
+from ...broker.backup.archive import ArchivedMessage, ArchiveHeader, Published, read_archive
 from ...broker.backup.restore import make_room, refill
 from ...broker.connection.client_patches import Connection
-from ...broker.deployment import open_deployment, read_record, require_jetstream, stream_configs
+from ...broker.deployment import open_deployment, read_manifest, require_jetstream, stream_configs
 from ...broker.home import Home
 from ...broker.jetstream.streams import Streams
 from ...broker.keys.tokens import Tokens
@@ -30,12 +30,12 @@ from ...events.crypto.sealing import Key
 from ...events.ids import NOTICES, SYSTEM, TaskId, is_user
 from ...events.policy.rights import Roster
 from ..decisions.lease import abandon, park
-from ..intake.intake import made_up_id
-from ..messaging.bus import Parcel
-from ..messaging.commands import Letter, Start
-from ..messaging.outbox import owed_mail
+from ..intake.intake import generated_id
+from ..messaging.bus import SealedCommand
+from ..messaging.commands import Command, Start
+from ..messaging.outbox import commands_to_send
 from ..roster import apply_users
-from ..runtime import Runtime, passing_runtime
+from ..runtime import Runtime, temporary_runtime
 
 _CAUSE = "restore"
 _MISSIONS_AT_ONCE = 32
@@ -48,7 +48,7 @@ class Backup:
 
     file: BinaryIO
     key: Key
-    opening: Opening = field(init=False)
+    opening: ArchiveHeader = field(init=False)
     messages: int = 0
     largest: int = 0
     unsettled: set[TaskId] = field(default_factory=set[TaskId])
@@ -62,11 +62,11 @@ class Backup:
 def check_backup(file: BinaryIO, key: Key) -> Backup:
     backup, streams = Backup(file, key), set[str]()
     for frame in read_archive(file, key):
-        if isinstance(frame, Opening):
+        if isinstance(frame, ArchiveHeader):
             backup.opening = frame
             continue
         backup.messages += 1
-        if isinstance(frame, Message):
+        if isinstance(frame, ArchivedMessage):
             streams.add(frame.stream)
             backup.largest = max(backup.largest, len(frame.data))
             if frame.subject.startswith("remit.log.") and (id := subjects.task_in(frame.subject)):
@@ -107,13 +107,13 @@ async def restore(connection: Connection, home: Home, backup: Backup, *, replace
     rosters = await _present_roster(connection, home) if replace else {}
     replicas = await make_room(streams, backup.opening.shards, Restoration(1, id), replace=replace)
     await refill(
-        streams, (each for each in read_archive(backup.file, backup.key) if isinstance(each, Message)), replicas
+        streams, (each for each in read_archive(backup.file, backup.key) if isinstance(each, ArchivedMessage)), replicas
     )
 
     deployment = await open_deployment(connection, home, restoring=True)
     await apply_users(deployment, rosters.get(deployment.id) or await deployment.directory.roster())
     await Tokens(deployment).revoke_departed()
-    async with passing_runtime(deployment) as runtime:
+    async with temporary_runtime(deployment) as runtime:
         reviver = _Reviver(runtime, backup, moved)
         await reviver.revive()
     await note_restoration(streams, Restoration(1, id, finished=True))
@@ -124,7 +124,7 @@ async def restore(connection: Connection, home: Home, backup: Backup, *, replace
 async def _present_roster(connection: Connection, home: Home) -> dict[str, Roster]:
     """By its deployment's id. It outlasts the restore, or an older backup would bring removed users back."""
     with suppress(RemitError):  # What is being replaced may be damaged, or under another key.
-        if await read_record(Streams(connection)):
+        if await read_manifest(Streams(connection)):
             deployment = await open_deployment(connection, home)
             if (roster := await deployment.directory.stored_roster()) and roster.users:
                 return {deployment.id: roster}
@@ -152,7 +152,7 @@ class _Reviver:
         for frame in read_archive(self._backup.file, self._backup.key):
             if isinstance(frame, Published):
                 await self._take_in(frame)
-            elif isinstance(frame, Message) and frame.stream == subjects.CONTROL:
+            elif isinstance(frame, ArchivedMessage) and frame.stream == subjects.CONTROL:
                 await self._deliver(frame.data)
         missions = self._by_mission()
         while some := list(islice(missions, _MISSIONS_AT_ONCE)):
@@ -168,21 +168,21 @@ class _Reviver:
         _, _, agent, _, user = published.subject.split(".")
         if is_user(user):
             body, headers = published.open(self._backup.key)
-            made_up = made_up_id(published.sequence, published.stored_at)
+            made_up = generated_id(published.sequence, published.stored_at)
             with _mission_may_refuse():
                 await self._apply(*await self._runtime.intake.prepare(user, agent, body, headers, made_up))
 
     async def _deliver(self, data: bytes) -> None:
         """It stays in its mailbox too, where whoever takes it finds its work done."""
         try:
-            parcel = json.decode(data, type=Parcel)
+            parcel = json.decode(data, type=SealedCommand)
         except ValueError:
             return
         with _mission_may_refuse():
             if letter := await self._runtime.post.open(parcel):
                 await self._apply(parcel.to, letter)
 
-    async def _apply(self, to: TaskId, letter: Letter) -> None:
+    async def _apply(self, to: TaskId, letter: Command) -> None:
         self._unsettled.add(to)
         with _mission_may_refuse():
             await self._runtime.control.apply(to, letter, _CAUSE)
@@ -200,7 +200,7 @@ class _Reviver:
                 continue
             if task and not task.end:
                 self.counts["parked" if task.is_parked else "going_on"] += 1
-                for mail in owed_mail(task, None):
+                for mail in commands_to_send(task, None):
                     if isinstance(mail.letter, Start):
                         await self._apply(mail.to, mail.letter)
 

@@ -17,7 +17,7 @@ from ...base.errors import RemitError, RemovedError
 from ...broker.deployment import Deployment
 from ...broker.jetstream.reader import stop
 from ...broker.stores.conversations import Conversations
-from ...broker.stores.journal import Head, Origin, replay
+from ...broker.stores.journal import CommitOrigin, Head, replay
 from ...broker.stores.missions import read_mission
 from ...events.crypto.sealing import Key
 from ...events.ids import NOTICES, ROOT, SYSTEM, TaskId
@@ -30,7 +30,7 @@ _DAY_SECONDS = 86_400
 _LONGEST_PAUSE_SECONDS = 3600
 
 
-class Plan(Struct):
+class RemovalPlan(Struct):
     due: list[TaskId] = []
     unreadable: list[TaskId] = []
     """Damaged, or from a newer Remit: the journal cannot say that they have ended, so they stay."""
@@ -41,8 +41,8 @@ class Retention:
         """For missions whose last commit has a clock below `before`."""
         self._deployment, self._journal, self._before = deployment, deployment.journal, before
 
-    async def plan(self, views: Views) -> Plan:
-        plan = Plan()
+    async def plan(self, views: Views) -> RemovalPlan:
+        plan = RemovalPlan()
         for user, mission in await views.removable(self._before):
             root = TaskId(user, mission)
             try:
@@ -97,7 +97,7 @@ class Retention:
 
     async def _append(self, root: TaskId, head: Head, *, done: bool) -> Head | None:
         # A tombstone has no content and outlives the mission's key, so it is sealed with a key that nobody keeps.
-        origin, clock = Origin(SYSTEM, "retention", "", 0, ""), self._journal.tick(head)
+        origin, clock = CommitOrigin(SYSTEM, "retention", "", 0, ""), self._journal.tick(head)
         return await self._journal.append(root, head, Key.generate(), origin, clock, [MissionRemoved(done)])
 
 

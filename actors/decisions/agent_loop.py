@@ -12,7 +12,7 @@ from ...events.change import Change
 from ...events.content import TaskResult, Text
 from ...events.fold import shortened
 from ...events.policy.rights import Rights
-from ...events.task import Task, Turn
+from ...events.task import Step, Task
 from ...events.values import Reply
 from ...llm.model import Completion
 from ...tools.base import RESERVED_NAMES
@@ -20,7 +20,7 @@ from .agent import Agent
 from .budget import prompt_tokens, request_within_budget, reservation, run_out
 from .calls import dispatch
 from .citations import review, texts_in
-from .context import Situation
+from .context import DecisionContext
 from .guardrails import check_of, record, rulings_of, screen_prompt
 from .initial_calls import MAX_OPENING_CALLS, opening_calls
 from .outcomes import block_task, end_if_overdue, end_task
@@ -33,7 +33,7 @@ _CORRECTION_TOKENS = 1000
 _SHORTEST_RESULT = 200
 
 
-def advance(change: Change, situation: Situation) -> None:
+def advance(change: Change, situation: DecisionContext) -> None:
     """Starts all that can start now."""
     if change.task.end or change.task.request or end_if_overdue(change):
         return
@@ -70,7 +70,7 @@ def conclude(change: Change, agent: Agent) -> None:
         _take_answer(change, agent, turn)
 
 
-def take_reply(change: Change, situation: Situation, completion: Completion) -> None:
+def take_reply(change: Change, situation: DecisionContext, completion: Completion) -> None:
     agent, step, reply, usage = situation.agent, change.task.steps + 1, completion.reply, completion.usage
     price = agent.definition.prices.get(f"{completion.provider}/{completion.model}")
     cost = price.of(usage) if price else 0
@@ -112,7 +112,7 @@ def _goes_on(change: Change) -> bool:
     return not (change.task.end or change.task.holds)
 
 
-def _request(change: Change, situation: Situation) -> None:
+def _request(change: Change, situation: DecisionContext) -> None:
     agent = situation.agent
     if change.task.steps >= (steps := change.task.limits.steps):
         run_out(change, "step_limit", f"{agent.name} reached the limit of {steps} steps")
@@ -173,7 +173,7 @@ def _shorten_recalled(change: Change, excess: int, least: int) -> bool:
     return shorter != recalled
 
 
-def _take_answer(change: Change, agent: Agent, turn: Turn) -> None:
+def _take_answer(change: Change, agent: Agent, turn: Step) -> None:
     text, data, truncated = turn.reply.text, None, turn.finish == "length"
     if turn.finish == "refusal":
         end_task(change, "failed", "model_refused", "the model refused to answer")

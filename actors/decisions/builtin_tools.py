@@ -38,15 +38,15 @@ class AskedLimits(Value):
         )
 
 
-class Ask(Value):
+class AskArguments(Value):
     question: Words
 
 
-class FindAgents(Value):
+class FindAgentsArguments(Value):
     skill: str = ""
 
 
-class Delegate(Value, kw_only=True):
+class DelegateArguments(Value, kw_only=True):
     agent: str = ""
     skill: str = ""
     objective: str
@@ -60,7 +60,7 @@ class Delegate(Value, kw_only=True):
             raise ValueError("the objective is blank")
 
 
-class Handoff(Value):
+class HandoffArguments(Value):
     agent: Words
     reason: str = ""
 

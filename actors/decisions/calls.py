@@ -17,8 +17,8 @@ from ...events.policy.rules import Rule
 from ...events.task import Call, Task
 from ...tools.base import Tool
 from ...tools.guardrail import Check
-from .builtin_tools import Ask, Delegate, FindAgents, Handoff, read_as
-from .context import NeedsScreeningError, Situation
+from .builtin_tools import AskArguments, DelegateArguments, FindAgentsArguments, HandoffArguments, read_as
+from .context import DecisionContext, NeedsScreeningError
 from .delegation import check_delegation, delegate
 from .distrust import distrust, made_up_in
 from .guardrails import screen_call
@@ -32,9 +32,9 @@ _OUTCOMES |= {"blocked": "blocked"}
 _MOST_FOUND = 10
 
 
-def dispatch(change: Change, situation: Situation) -> None:
+def dispatch(change: Change, situation: DecisionContext) -> None:
     """Takes up each new call. An approved one passes the same checks again, as they are today."""
-    delegations: list[tuple[Call, Delegate]] = []
+    delegations: list[tuple[Call, DelegateArguments]] = []
     unscreened: list[Check] = []
     for call in change.task.calls:
         try:
@@ -50,21 +50,23 @@ def dispatch(change: Change, situation: Situation) -> None:
         delegate(change, situation.agent, call, wanted, sharing - done, made_up_in(change.task, situation, wanted))
 
 
-def take_up(change: Change, situation: Situation, call: Call) -> Delegate | None:
+def take_up(change: Change, situation: DecisionContext, call: Call) -> DelegateArguments | None:
     """Returns a delegation that may go ahead, which waits for the others of its step to be counted."""
     try:
         if call.tool == "ask":
-            asked = read_as(Ask, arguments_of(call), "bad_arguments", "bad arguments for ask")
+            asked = read_as(AskArguments, arguments_of(call), "bad_arguments", "bad arguments for ask")
             choices = planner.choices_for(change.task, call) if (planner := situation.agent.planner) else ()
             change.add(e.QuestionAsked(call.id, next_question(change.task), Asked(asked.question, choices)))
         elif call.tool == "find_agents" and situation.agent.definition.find_agents:
-            query = read_as(FindAgents, arguments_of(call), "bad_arguments", "bad arguments for find_agents").skill
+            query = read_as(
+                FindAgentsArguments, arguments_of(call), "bad_arguments", "bad arguments for find_agents"
+            ).skill
             found = [peer for peer in change.task.peers if matches(peer, query)][:_MOST_FOUND]
             finish_call(change, call, "ok", json.encode(found).decode() if found else "No agent matches.")
         elif call.tool == "delegate":
-            return _permitted(change, situation, call, Delegate, check_delegation)
+            return _permitted(change, situation, call, DelegateArguments, check_delegation)
         elif call.tool == "handoff" and situation.agent.definition.handoff:
-            if wanted := _permitted(change, situation, call, Handoff, check_handoff):
+            if wanted := _permitted(change, situation, call, HandoffArguments, check_handoff):
                 hand_off(change, situation.agent, call, wanted)
         else:
             _take_up_tool(change, situation, call)
@@ -79,7 +81,7 @@ def arguments_of(call: Call) -> Json:
     return parse_json(call.request.arguments, f"the text of the arguments for {call.tool}")
 
 
-def _take_up_tool(change: Change, situation: Situation, call: Call) -> None:
+def _take_up_tool(change: Change, situation: DecisionContext, call: Call) -> None:
     agent = situation.agent
     if (tool := agent.tools.get(call.tool)) is None:
         offered = [*agent.card.tools, "ask", *(["delegate"] if agent.card.delegates else [])]
@@ -101,7 +103,7 @@ def _take_up_tool(change: Change, situation: Situation, call: Call) -> None:
         change.add(e.CallStarted(call.id, tool.name, tool.effect, call.attempt + 1))
 
 
-def _check_rights(change: Change, situation: Situation, tool: Tool) -> None:
+def _check_rights(change: Change, situation: DecisionContext, tool: Tool) -> None:
     rights = situation.rights(change.task)
     if not tool.is_part_of_agent:
         rights.check_tool(tool.name, tool.group)
@@ -116,10 +118,10 @@ def _check_rights(change: Change, situation: Situation, tool: Tool) -> None:
 
 def _permitted(
     change: Change,
-    situation: Situation,
+    situation: DecisionContext,
     call: Call,
     kind: type[T],
-    check: Callable[[Task, Situation, T], tuple[T, Rule]],
+    check: Callable[[Task, DecisionContext, T], tuple[T, Rule]],
 ) -> T | None:
     """A delegation or a handoff, unless it must wait for approval."""
 
@@ -136,7 +138,7 @@ def _permitted(
 
 
 def _may_run(
-    change: Change, situation: Situation, call: Call, rule: Rule, arguments: Json, judged: Json, reason: str
+    change: Change, situation: DecisionContext, call: Call, rule: Rule, arguments: Json, judged: Json, reason: str
 ) -> bool:
     """`judged` is what the rule's conditions look at. A `reason` calls for approval whatever the rule says."""
     task, agent = change.task, situation.agent

@@ -26,7 +26,7 @@ class NeedsEarlierError(Exception):
         self.task = task
 
 
-class Situation(Struct, frozen=True):
+class DecisionContext(Struct, frozen=True):
     agent: Agent
     user: User | None
     """The mission's owner as the roster has them now; None once they are gone from it."""

@@ -12,8 +12,8 @@ from ...events.sources import Source
 from ...events.task import Call, Task
 from .agent import Agent
 from .budget import money, reservation
-from .builtin_tools import AskedLimits, Delegate, narrowed
-from .context import Situation
+from .builtin_tools import AskedLimits, DelegateArguments, narrowed
+from .context import DecisionContext
 from .hops import agents_above
 from .inputs import check_inputs, files_named_in
 from .outcomes import finish_call
@@ -22,7 +22,9 @@ _ANSWER_TOKENS = 256
 """Kept back for reading each child's answer, on top of whatever the child returns unused."""
 
 
-def check_delegation(task: Task, situation: Situation, wanted: Delegate) -> tuple[Delegate, Rule]:
+def check_delegation(
+    task: Task, situation: DecisionContext, wanted: DelegateArguments
+) -> tuple[DelegateArguments, Rule]:
     """Raises unless the delegation is allowed. Returns it with agent and skill as they are configured."""
     if _is_for_part(situation.agent, wanted):
         _check_hop(task)
@@ -37,7 +39,7 @@ def check_delegation(task: Task, situation: Situation, wanted: Delegate) -> tupl
     raise refusals[0]
 
 
-def _is_for_part(agent: Agent, wanted: Delegate) -> bool:
+def _is_for_part(agent: Agent, wanted: DelegateArguments) -> bool:
     return agent.planner is not None and wanted.agent == agent.name and wanted.skill in agent.parts
 
 
@@ -46,7 +48,7 @@ def _check_hop(task: Task) -> None:
         raise RemitError("refused", f"refused: this would be hop {task.hop + 1}, and the hop limit is {hops}")
 
 
-def _candidates(task: Task, agent: Agent, wanted: Delegate) -> list[tuple[Peer, str]]:
+def _candidates(task: Task, agent: Agent, wanted: DelegateArguments) -> list[tuple[Peer, str]]:
     name, skill, peers = wanted.agent.strip(), wanted.skill.strip(), task.peers
     if not (name or skill):
         raise RemitError("bad_arguments", "bad arguments for delegate: it needs 'agent' or 'skill'")
@@ -64,7 +66,7 @@ def _candidates(task: Task, agent: Agent, wanted: Delegate) -> list[tuple[Peer, 
     raise RemitError("denied", f"no agent that {agent.name} may delegate to has the skill {quoted(skill)}; {hint}")
 
 
-def _check(task: Task, situation: Situation, wanted: Delegate, peer: Peer, skill: str) -> Rule:
+def _check(task: Task, situation: DecisionContext, wanted: DelegateArguments, peer: Peer, skill: str) -> Rule:
     agent, name = situation.agent, peer.name
     if (rule := agent.definition.rule_for_delegate(name, skill)).policy == "deny":
         skills = ", ".join(found.name for found in peer.skills)
@@ -75,7 +77,7 @@ def _check(task: Task, situation: Situation, wanted: Delegate, peer: Peer, skill
     return rule
 
 
-def check_way(task: Task, situation: Situation, agent: str) -> None:
+def check_way(task: Task, situation: DecisionContext, agent: str) -> None:
     situation.rights(task).check_agent(agent)
     if agent in (chain := [*agents_above(task), task.agent]):
         raise RemitError("refused", f"refused: {' -> '.join([*chain, agent])} would be a cycle")
@@ -88,7 +90,7 @@ def fork_for_others(task: Task) -> Fork | None:
 
 
 def delegate(
-    change: Change, agent: Agent, call: Call, wanted: Delegate, sharing: int, made_up: tuple[str, ...]
+    change: Change, agent: Agent, call: Call, wanted: DelegateArguments, sharing: int, made_up: tuple[str, ...]
 ) -> None:
     """`sharing` counts this delegation and those of its step that have yet to get their share."""
     task, limits = change.task, change.task.limits
@@ -125,6 +127,6 @@ def delegate(
         change.add(e.TaskDelegated(call.id, child, wanted.agent, agent.actor.id, given, content, task.untrusted, part))
 
 
-def _sources_named(task: Task, wanted: Delegate) -> tuple[Source, ...]:
+def _sources_named(task: Task, wanted: DelegateArguments) -> tuple[Source, ...]:
     told = f"{wanted.objective} {wanted.context} {wanted.inputs}" if task.sources else ""
     return tuple(source for url, source in task.sources.items() if url in told)

@@ -11,17 +11,17 @@ from ...events.given_addresses import given_at_start, given_since
 from ...events.policy.addresses import addresses_given, addresses_used
 from ...events.task import Call, Task
 from ...tools.base import Tool
-from ...tools.builtin import OwnTool
+from ...tools.builtin import BuiltinTool
 from ...tools.research.settings import GROUP as RESEARCH
-from .builtin_tools import Delegate
-from .context import NeedsEarlierError, Situation
+from .builtin_tools import DelegateArguments
+from .context import DecisionContext, NeedsEarlierError
 
 AFTER_UNTRUSTED = "after_untrusted"
 _SEARCHES = ("research", "web_search")
 """Their arguments go to the operator's search servers, and to no address that they name."""
 
 
-def distrust(change: Change, situation: Situation, call: Call, tool: Tool, arguments: Json) -> str:
+def distrust(change: Change, situation: DecisionContext, call: Call, tool: Tool, arguments: Json) -> str:
     """Why the call needs approval, if whoever asked for it had read an outsider's words. Raises if it is refused."""
     task, agent = change.task, situation.agent
     turn, policy = task.turn, agent.definition.after_untrusted
@@ -30,7 +30,7 @@ def distrust(change: Change, situation: Situation, call: Call, tool: Tool, argum
         return ""
     reason, why = "it follows untrusted content", "it changes things, and "
     if tool.effect == "read":
-        is_research = isinstance(tool, OwnTool) and tool.group == RESEARCH
+        is_research = isinstance(tool, BuiltinTool) and tool.group == RESEARCH
         used = set[str]() if is_research and tool.name in _SEARCHES else addresses_used(arguments)
         if not (unknown := _not_given(task, situation, used)):
             return ""
@@ -48,7 +48,7 @@ def distrust(change: Change, situation: Situation, call: Call, tool: Tool, argum
     return reason
 
 
-def made_up_in(task: Task, situation: Situation, wanted: Delegate) -> tuple[str, ...]:
+def made_up_in(task: Task, situation: DecisionContext, wanted: DelegateArguments) -> tuple[str, ...]:
     """The addresses that a delegation names and cannot give, since this task was not given them itself."""
     if not (task.turn and task.turn.untrusted):
         return ()
@@ -56,7 +56,7 @@ def made_up_in(task: Task, situation: Situation, wanted: Delegate) -> tuple[str,
     return tuple(sorted(_not_given(task, situation, named)))
 
 
-def _not_given(task: Task, situation: Situation, addresses: set[str]) -> set[str]:
+def _not_given(task: Task, situation: DecisionContext, addresses: set[str]) -> set[str]:
     if not addresses:
         return addresses
     if task.steps not in situation.given:
@@ -68,7 +68,7 @@ def _not_given(task: Task, situation: Situation, addresses: set[str]) -> set[str
     return unknown - situation.earlier
 
 
-def _given(task: Task, situation: Situation) -> set[str]:
+def _given(task: Task, situation: DecisionContext) -> set[str]:
     agent, inputs = situation.agent, task.start.content.inputs
     definition = agent.definition
     specs = [[tool.spec.description, tool.spec.parameters] for tool in definition.tools]

@@ -15,7 +15,7 @@ from ...events.policy.rights import Approvers
 from ...events.task import Call, Task
 from ...events.values import Phase
 from ...tools.guardrail import Check, Screening
-from .context import Situation
+from .context import DecisionContext
 from .outcomes import block_task, next_question
 from .prompt import opening_of
 
@@ -47,7 +47,7 @@ def record(change: Change, rulings: Iterable[e.GuardrailRuled]) -> None:
             change.add(ruling)
 
 
-def screen_prompt(change: Change, situation: Situation) -> None:
+def screen_prompt(change: Change, situation: DecisionContext) -> None:
     """Guardrails see each text once, when it is about to enter a prompt."""
     task, step = change.task, change.task.steps + 1
     if task.screened >= step or "before_model" not in situation.agent.phases:
@@ -61,7 +61,7 @@ def screen_prompt(change: Change, situation: Situation) -> None:
             return
 
 
-def screen_call(change: Change, situation: Situation, call: Call, arguments: Json) -> tuple[Json, str]:
+def screen_call(change: Change, situation: DecisionContext, call: Call, arguments: Json) -> tuple[Json, str]:
     """The arguments to go on with, and why a person must approve them, if a guardrail says so."""
     task = change.task
     if "before_tool" not in situation.agent.phases:
@@ -75,7 +75,9 @@ def screen_call(change: Change, situation: Situation, call: Call, arguments: Jso
     return json.decode(screening.text), screening.asked
 
 
-def _record_with_text(change: Change, situation: Situation, screening: Screening, check: Check, call: str) -> None:
+def _record_with_text(
+    change: Change, situation: DecisionContext, screening: Screening, check: Check, call: str
+) -> None:
     rulings = rulings_of(screening, check, call, situation.agent.definition.approvers)
     if screening.text != check.text:
         rulings[-1] = replace(rulings[-1], content=replace(rulings[-1].content, text=screening.text))

@@ -9,14 +9,14 @@ from ...events.change import Change
 from ...events.policy.rules import Rule
 from ...events.task import Call, Task
 from .agent import Agent
-from .builtin_tools import Handoff
-from .context import Situation
+from .builtin_tools import HandoffArguments
+from .context import DecisionContext
 from .delegation import check_way, fork_for_others
 from .inputs import check_inputs
 from .outcomes import finish_call
 
 
-def check_handoff(task: Task, situation: Situation, wanted: Handoff) -> tuple[Handoff, Rule]:
+def check_handoff(task: Task, situation: DecisionContext, wanted: HandoffArguments) -> tuple[HandoffArguments, Rule]:
     """Raises unless it is allowed. Returns it with the agent's name as it is configured."""
     rules, name = situation.agent.definition.handoffs, wanted.agent.strip()
     allowed = {peer.name: peer for peer in task.successors if peer.name in rules}
@@ -29,7 +29,7 @@ def check_handoff(task: Task, situation: Situation, wanted: Handoff) -> tuple[Ha
     return replace(wanted, agent=peer.name), rules[peer.name]
 
 
-def hand_off(change: Change, agent: Agent, call: Call, wanted: Handoff) -> None:
+def hand_off(change: Change, agent: Agent, call: Call, wanted: HandoffArguments) -> None:
     task, limits = change.task, change.task.limits
     cost = None if limits.cost is None else max(limits.cost - task.cost_used, 0)
     left = replace(limits, tasks=limits.tasks - task.tasks_used, tokens=limits.tokens - task.tokens_used, cost=cost)

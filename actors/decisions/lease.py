@@ -11,7 +11,7 @@ from ...events.task import Lease, Task
 from ..worker.peers import peers_among, successors_among
 from .agent import Agent
 from .calls import take_up
-from .context import Situation
+from .context import DecisionContext
 from .inputs import check_inputs
 from .outcomes import doubt_call, end_task, lose_request, next_question
 
@@ -27,7 +27,7 @@ def may_claim(task: Task | None, round: int, lease: Lease) -> bool:
     return held is None or (held.sequence == lease.sequence and held.delivery < lease.delivery)
 
 
-def claim(change: Change, situation: Situation, lease: Lease, cards: list[Card]) -> None:
+def claim(change: Change, situation: DecisionContext, lease: Lease, cards: list[Card]) -> None:
     agent = situation.agent
     before, version = change.task, agent.card.version
     change.add(e.TaskClaimed(lease.worker, lease.sequence, lease.delivery, version))

@@ -19,10 +19,10 @@ from ...tools.base import Tool
 
 if TYPE_CHECKING:
     from ...broker.deployment import Deployment
-    from .context import Situation
+    from .context import DecisionContext
 
 
-class Part(NamedTuple):
+class AgentPart(NamedTuple):
     """A way in which a planner's agent works on child tasks of its own."""
 
     table: AgentSettings
@@ -36,11 +36,11 @@ class Planner(ABC):
     """Its own, beside the registry's."""
     written: Sequence[object] = ()
     """The arguments and texts that its author wrote out. An address in them counts as given."""
-    parts: Mapping[str, Part] = {}
+    parts: Mapping[str, AgentPart] = {}
     """A `delegate` call names one as the `skill` of its own agent."""
 
     @abstractmethod
-    def go_on(self, change: Change, situation: "Situation") -> None:
+    def go_on(self, change: Change, situation: "DecisionContext") -> None:
         """A pure decision, taken at the start and whenever all calls have their results.
 
         It plans the next calls, or ends the task, or holds it for a person.

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ...events.content import Peer, Skill
 from ...events.definition import Definition
-from ...events.task import Task, Turn
+from ...events.task import Step, Task
 from ...events.values import FileRef, Message, Prompt, ToolSpec, estimate_tokens
 
 _FINE = ("ok", "settled")
@@ -40,7 +40,7 @@ def build_prompt(task: Task, definition: Definition, earlier: Sequence[Message] 
     return Prompt(system.strip(), tuple(messages), tuple(tools), schema)
 
 
-def turns_of(task: Task) -> tuple[Turn, ...]:
+def turns_of(task: Task) -> tuple[Step, ...]:
     return (*task.history, task.turn) if task.turn and task.turn.step else ()
 
 
@@ -125,7 +125,7 @@ def _describe_file(file: FileRef) -> str:
     return f"{heading}{', which begins' if len(file.excerpt.encode()) + 3 < file.size else ''}:\n{file.excerpt}"
 
 
-def _messages(turn: Turn) -> Iterator[Message]:
+def _messages(turn: Step) -> Iterator[Message]:
     yield Message("assistant", turn.reply.text, turn.reply.calls, turn.reply.extra)
     for call in turn.calls:
         asked = call.request

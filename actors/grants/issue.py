@@ -19,7 +19,7 @@ from ...events.edits import RecordId
 from ...events.ids import Actor, TaskId, checked_id
 from ..runtime import Runtime
 from ..schedules.records import Cron, Every, Once
-from ..schedules.repository import Book, no_schedule
+from ..schedules.repository import ScheduleRepository, no_schedule
 from ..sync.device import Device
 from .receiving import take_order
 
@@ -27,7 +27,7 @@ DAYS, MOST_DAYS = 7, 365
 MOST_NAMES = 500
 
 
-class Giver:
+class GrantIssuer:
     def __init__(self, device: Device, runtime: Runtime) -> None:
         self._device, self._runtime = device, runtime
         self._deployment, self._person, self._user = device.deployment, device.person, device.person.user
@@ -71,7 +71,7 @@ class Giver:
         return await self._ready(grant)
 
     async def for_schedule(self, draft: Grant, id: str) -> Grant:
-        book = Book(self._deployment)
+        book = ScheduleRepository(self._deployment)
         if (schedule := await book.load(self._user, checked_id(id))) is None:
             raise no_schedule(id)
         definition, state = schedule.definition, schedule.state

@@ -7,9 +7,9 @@ from msgspec import json
 from ...base.errors import DamagedError, RemovedError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.stores.journal import NOTHING, Origin, replay
+from ...broker.stores.journal import NOTHING, CommitOrigin, replay
 from ...broker.sync.grants import Held
-from ...broker.sync.sync_state import Shelf
+from ...broker.sync.sync_state import SyncStore
 from ...events import types as e
 from ...events.crypto.grants import Grant
 from ...events.ids import SYSTEM, TaskId
@@ -39,24 +39,24 @@ async def mark_waiting(deployment: Deployment, id: TaskId, grant: Grant) -> None
         while task := replay(id, None, chain := await journal.read(id, None)):
             if task.end or task.grant != grant.id or task.lacks_grant:
                 return
-            origin = Origin(SYSTEM, f"grant {grant.id}", task.agent, task.hop, task.start.trace)
+            origin = CommitOrigin(SYSTEM, f"grant {grant.id}", task.agent, task.hop, task.start.trace)
             key = chain[-1].commit.envelope.sealed.key
             if await journal.append_blank(id, chain[-1].head, key, origin, [e.GrantLacking(grant.id)]):
                 return
 
 
-async def next_run(shelf: Shelf, grant: Grant) -> int | None:
+async def next_run(shelf: SyncStore, grant: Grant) -> int | None:
     noted = await shelf.get(f"grant.{grant.id}.due", Held)
     return json.decode(noted.data, type=int | None) if noted else grant.due
 
 
-async def note_next_run(shelf: Shelf, grant: Grant, due: int | None) -> None:
+async def note_next_run(shelf: SyncStore, grant: Grant, due: int | None) -> None:
     await shelf.put(f"grant.{grant.id}.due", Held(1, json.encode(due)))
 
 
 async def begin_waiting(deployment: Deployment, user: str, grant: Grant, due: int) -> None:
     """The run becomes a mission without content. Its key is one that the device left, and no worker can open."""
-    shelf, streams = Shelf(deployment.streams, user), deployment.streams
+    shelf, streams = SyncStore(deployment.streams, user), deployment.streams
     if (reserve := await shelf.get(name := f"grant.{grant.id}.reserve", Held)) is None:
         return
     id = TaskId(user, f"{grant.schedule}-{grant.serial}-{slot_at(due)}")
@@ -64,6 +64,6 @@ async def begin_waiting(deployment: Deployment, user: str, grant: Grant, due: in
         await streams.store_once(subjects.KEYS, subjects.mission_key(user, id.mission), reserve.data) == reserve.data
     ):
         start = e.TaskStarted(grant.agent, Limits(0, 1, 0, 0), begin_trace("", "")[0])
-        origin = Origin(actor_of(grant.schedule), "schedule", grant.agent, 0, start.trace)
+        origin = CommitOrigin(actor_of(grant.schedule), "schedule", grant.agent, 0, start.trace)
         await deployment.journal.append_blank(id, NOTHING, "reserve", origin, [start, e.GrantLacking(grant.id)])
     await shelf.erase(name)

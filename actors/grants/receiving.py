@@ -26,13 +26,13 @@ async def take_order(deployment: Deployment, identity: Identity, item: GrantItem
     await grants.shelf.erase(f"grant.{grant.id}.reserve")
 
 
-async def take_for_worker(deployment: Deployment, user: str, item: i.OfferItem | i.LentItem | i.LetterItem) -> None:
+async def take_for_worker(deployment: Deployment, user: str, item: i.OfferItem | i.LentItem | i.CommandItem) -> None:
     """On the server."""
     grants = await deployment.keys.grants(user)
     if not grants.is_live(grant := _known(grants, item.grant)):
         if isinstance(item, i.LentItem):  # Its device had not heard yet, and nobody needs it.
             return
-        await grants.note(grant.id, "a command" if isinstance(item, i.LetterItem) else "the grant", "it has ended")
+        await grants.note(grant.id, "a command" if isinstance(item, i.CommandItem) else "the grant", "it has ended")
         raise RemitError("forbidden", f"grant {grant.id} has expired or was revoked")
     match item:
         case i.OfferItem():
@@ -41,7 +41,7 @@ async def take_for_worker(deployment: Deployment, user: str, item: i.OfferItem |
                 await grants.shelf.put_once(f"grant.{grant.id}.reserve", Held(1, item.reserve))
         case i.LentItem():
             await _store_lent(deployment, user, grant, item)
-        case i.LetterItem():
+        case i.CommandItem():
             await deployment.streams.store(subjects.granted(user, grant, "letter"), item.parcel)
             return
     await grants.catch_up()

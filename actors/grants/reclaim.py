@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ...base.errors import DamagedError, RemovedError
-from ...broker.stores.journal import Entry, Origin, replay
+from ...broker.stores.journal import CommitOrigin, JournalEntry, replay
 from ...broker.stores.missions import read_mission
 from ...broker.sync.grants import Held
-from ...broker.sync.sync_state import Shelf
+from ...broker.sync.sync_state import SyncStore
 from ...events import types as e
 from ...events.change import Change
 from ...events.crypto import commit as commits
@@ -20,8 +20,8 @@ from ...events.task import Task
 from ..decisions.lease import abandon
 from ..runtime import Runtime
 from ..schedules import decisions
-from ..schedules.records import Run, State
-from ..schedules.repository import Book, Schedule
+from ..schedules.records import ScheduledRun, ScheduleState
+from ..schedules.repository import Schedule, ScheduleRepository
 from ..schedules.runs import Runs
 from ..schedules.slots import time_of, times_from
 from .missions import missions_of
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
     from ..sync.device import Device
 
 
-class Taker:
+class Reclaimer:
     def __init__(self, device: "Device", runtime: Runtime, grant: Grant) -> None:
         self._device, self._runtime, self._grant = device, runtime, grant
         self._deployment, self._user = device.deployment, device.person.user
-        self._book, self._shelf = Book(self._deployment), Shelf(self._deployment.streams, self._user)
+        self._book, self._shelf = ScheduleRepository(self._deployment), SyncStore(self._deployment.streams, self._user)
 
     async def take_back(self) -> bool:
         """False if the worker has written meanwhile. It is safe to repeat."""
@@ -70,7 +70,7 @@ class Taker:
                 await self._runtime.post.send_owed(now, None)
         return True
 
-    async def _task(self, task: Task, chain: list[Entry], key: Key) -> bool:
+    async def _task(self, task: Task, chain: list[JournalEntry], key: Key) -> bool:
         """The commit waits on the shelf while the server decides, so that a crash repeats the same one."""
         journal, head, id = self._deployment.journal, chain[-1].head, task.id
         name = f"grant.{self._grant.id}.taking.{id.mission}.{id.task}"
@@ -80,7 +80,7 @@ class Taker:
             change.add(*await self._beginning(id) if is_blank else [e.TaskTakenOver()])
             if not change.task.end:
                 abandon(change)
-            origin = Origin(SYSTEM, f"grant {self._grant.id}", task.agent, task.hop, task.start.trace)
+            origin = CommitOrigin(SYSTEM, f"grant {self._grant.id}", task.agent, task.hop, task.start.trace)
             commit = await journal.prepare(id, head, key, origin, change.now, change.events)
             await self._shelf.put(name, held := Held(1, commits.to_bytes(commit)))
         if is_first := await self._device.push_commit(held.data):
@@ -102,11 +102,11 @@ class Taker:
     async def _note_run(self, id: TaskId) -> None:
         slot = id.mission.rpartition("-")[2]
 
-        async def note(schedule: Schedule) -> State:
+        async def note(schedule: Schedule) -> ScheduleState:
             state, at = schedule.state, time_of(slot)
             if schedule.handle.serial != self._grant.serial or decisions.knows(state, slot):
                 return state
-            run, due = Run(slot, at, started=time.time()), next(times_from(schedule.definition, at + 1), None)
+            run, due = ScheduledRun(slot, at, started=time.time()), next(times_from(schedule.definition, at + 1), None)
             return replace(state, active=(*state.active, run), due=due)
 
         await self._book.change(self._user, self._grant.schedule, note)

@@ -19,10 +19,10 @@ from ...events.crypto.signing import Roots, Writer
 from ...events.ids import checked_id
 from ...projections.records.cache import close_views
 from ..command_handler import decode_message
-from ..messaging.outbox import Wake
+from ..messaging.outbox import WorkMessage
 from ..runtime import Runtime
 from ..schedules.alarms import Alarms
-from ..schedules.repository import Book
+from ..schedules.repository import ScheduleRepository
 from ..schedules.runs import Runs
 from ..worker.worker import Worker
 from . import missions
@@ -74,7 +74,7 @@ class _Named:
         self._lanes: dict[tuple[str, str], _Lane] = {}
         self._refused: set[tuple[str, str]] = set()
         self._opening = asyncio.Lock()
-        self._running: dict[int, Wake] = {}
+        self._running: dict[int, WorkMessage] = {}
 
     async def handle(self, delivery: Delivery) -> None:
         _, _, _, user, id, kind = delivery.subject.split(".")
@@ -88,7 +88,7 @@ class _Named:
 
     async def _take_in_turn(self, lane: _Lane, delivery: Delivery) -> None:
         """Work and commands share one mailbox, so work that finds no free slot goes back and holds nothing up."""
-        if (wake := await decode_message(delivery, Wake)) is None:
+        if (wake := await decode_message(delivery, WorkMessage)) is None:
             return
         if wake.calls_off or delivery.sequence in self._running:
             await lane.worker.take(delivery)
@@ -164,7 +164,7 @@ class _Named:
         await grants.shelf.put(f"grant.{grant.id}.closed", Held(1))
 
     async def _run_schedule(self, user: str, grant: Grant, lane: _Lane) -> None:
-        book = Book(lane.runtime.deployment)
+        book = ScheduleRepository(lane.runtime.deployment)
         alarms = Alarms(lane.runtime.deployment.streams, book, Runs(lane.runtime, None, book))
         await alarms.advance(user, grant.schedule)
         if schedule := await book.load(user, grant.schedule):

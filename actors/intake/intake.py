@@ -12,7 +12,7 @@ from ...base.text import quoted
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.mailbox import Delivery
-from ...broker.sync.sync_state import Shelf
+from ...broker.sync.sync_state import SyncStore
 from ...events import types as e
 from ...events.content import Assignment, TaskResult, Terms
 from ...events.definition import Card
@@ -21,7 +21,7 @@ from ...events.policy.rights import Rights, User
 from ...events.trace import begin_trace
 from ...events.values import Limits
 from ...tools.context import File
-from ..command_handler import Control
+from ..command_handler import CommandHandler
 from ..decisions.hops import arriving
 from ..decisions.inputs import check_inputs, extract_files
 from ..decisions.repeats import digest_of
@@ -52,7 +52,7 @@ _FAULTS = (
 
 
 class Intake:
-    def __init__(self, deployment: Deployment, control: Control, admission: Admission) -> None:
+    def __init__(self, deployment: Deployment, control: CommandHandler, admission: Admission) -> None:
         self._deployment, self._control, self._admission = deployment, control, admission
         self._started = time.time()
 
@@ -65,7 +65,7 @@ class Intake:
             return
         else:
             try:
-                await self._take_in(user, agent, made_up_id(delivery.sequence, delivery.stored_at), delivery)
+                await self._take_in(user, agent, generated_id(delivery.sequence, delivery.stored_at), delivery)
             except RemitError as error:
                 if error.code == "forbidden":
                     await self._turn_away(user, delivery, error)
@@ -78,7 +78,7 @@ class Intake:
     async def _turn_away(self, user: str, delivery: Delivery, error: RemitError) -> None:
         """A zero-knowledge user has published in the clear, so the message is overwritten."""
         streams = self._deployment.streams
-        await Shelf(streams, user).note_refusal("", "a published mission", error)
+        await SyncStore(streams, user).note_refusal("", "a published mission", error)
         await streams.delete_before(subjects.MISSIONS, delivery.subject, delivery.sequence + 1, erase=True)
 
     async def _take_in(self, user: str, agent: str, made_up: str, delivery: Delivery) -> None:
@@ -184,7 +184,7 @@ class Intake:
         return is_backlog and is_id(agent) and await self._deployment.directory.card(agent) is None
 
 
-def made_up_id(sequence: int, stored_at: int) -> str:
+def generated_id(sequence: int, stored_at: int) -> str:
     """For a published mission that names no id. It is the same on every delivery."""
     return hashlib.sha256(b"%d %d" % (sequence, stored_at)).hexdigest()[:12]
 

@@ -12,12 +12,12 @@ from ...events.crypto.sealing import Sealed
 from ...events.ids import TaskId
 from ...events.task import Task
 from ...events.values import Value
-from ..sync.items import OUTBOX, Kept, LetterItem
-from .commands import AnyLetter, Letter
-from .outbox import Mail, Wake, owed_mail, owed_notices, owed_wake
+from ..sync.items import OUTBOX, CommandItem, Kept
+from .commands import AnyCommand, Command
+from .outbox import OutgoingCommand, WorkMessage, commands_to_send, notices_to_send, work_to_send
 
 
-class Parcel(Value):
+class SealedCommand(Value):
     """A letter as it is stored."""
 
     v: int
@@ -28,23 +28,25 @@ class Parcel(Value):
 
 
 _FORWARDED_BYTES = 200_000
-_decode_letter = json.Decoder(AnyLetter).decode
+_decode_letter = json.Decoder(AnyCommand).decode
 
 
-class Post:
+class CommandBus:
     def __init__(self, deployment: Deployment) -> None:
         self._streams, self._keys, self._blobs = deployment.streams, deployment.keys, deployment.blobs
         self._directory = deployment.directory
 
-    async def send(self, mail: Mail) -> None:
+    async def send(self, mail: OutgoingCommand) -> None:
         if key := await self._keys.for_mission(mail.to.user, mail.to.mission):
             sealed = await self._blobs.seal(mail.to, key, json.encode(mail.letter), _place(mail.to, mail.id))
             subject = subjects.timer(mail.agent) if mail.due else subjects.control(mail.agent)
             if grant := self._keys.grant:
                 subject = subjects.granted(mail.to.user, grant, "letter")
-            await self._streams.store(subject, json.encode(Parcel(1, mail.id, mail.to, sealed, mail.due)), mail.id)
+            await self._streams.store(
+                subject, json.encode(SealedCommand(1, mail.id, mail.to, sealed, mail.due)), mail.id
+            )
 
-    async def forward(self, mail: Mail, grant: str) -> None:
+    async def forward(self, mail: OutgoingCommand, grant: str) -> None:
         """On a device: the letter waits for the next sync, which takes it to the worker of that grant."""
         to, grants = mail.to, await self._keys.grants(mail.to.user)
         if not (grant in grants.by_id and grants.is_live(grants.by_id[grant])):
@@ -53,10 +55,10 @@ class Post:
         if len(plain := json.encode(mail.letter)) > _FORWARDED_BYTES:
             raise RemitError("too_large", f"a command for a worker's mission is at most {_FORWARDED_BYTES:,} bytes")
         if key := await self._keys.for_mission(to.user, to.mission):
-            parcel = json.encode(Parcel(1, mail.id, to, key.seal(plain, _place(to, mail.id))))
-            await grants.shelf.put(f"{OUTBOX}.{secrets.token_hex(8)}", Kept(1, LetterItem(grant, parcel)))
+            parcel = json.encode(SealedCommand(1, mail.id, to, key.seal(plain, _place(to, mail.id))))
+            await grants.shelf.put(f"{OUTBOX}.{secrets.token_hex(8)}", Kept(1, CommandItem(grant, parcel)))
 
-    async def open(self, parcel: Parcel) -> Letter | None:
+    async def open(self, parcel: SealedCommand) -> Command | None:
         """None if its mission has no key any more."""
         if (key := await self._keys.for_mission(parcel.to.user, parcel.to.mission)) is None:
             return None
@@ -68,10 +70,10 @@ class Post:
             raise RemitError("newer_format", "a command was written by a newer Remit: upgrade this one") from None
 
     async def send_owed(self, task: Task, since: Task | None) -> None:
-        sending = [self.send(mail) for mail in owed_mail(task, since)]
-        if (wake := owed_wake(task)) and wake != owed_wake(since):
+        sending = [self.send(mail) for mail in commands_to_send(task, since)]
+        if (wake := work_to_send(task)) and wake != work_to_send(since):
             sending.append(self._wake(wake))
-        notices = owed_notices(task) - owed_notices(since)
+        notices = notices_to_send(task) - notices_to_send(since)
         sending += [self._streams.store(subjects.NOTICE, json.encode(notice), notice.id) for notice in notices]
         if sending:
             await (sending[0] if len(sending) == 1 else asyncio.gather(*sending))
@@ -81,7 +83,7 @@ class Post:
         if task.lease:
             await self._streams.announce(subjects.holder(task.lease.worker), json.encode(task.id))
 
-    async def _wake(self, wake: Wake) -> None:
+    async def _wake(self, wake: WorkMessage) -> None:
         user = (await self._directory.roster()).get(wake.to.user)
         queues = user and user.concurrency and not wake.calls_off
         subject = subjects.turn(wake.to.user) if queues else subjects.work(wake.agent)

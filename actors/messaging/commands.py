@@ -28,14 +28,14 @@ FILES_NOTE = "[Files: "
 
 
 @dataclass_transform(frozen_default=True)
-class Letter(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="type"):
+class Command(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="type"):
     actor: Actor
 
     def decide(self, change: Change) -> None:
         raise NotImplementedError
 
 
-class Start(Letter, tag="start/1"):
+class Start(Command, tag="start/1"):
     start: e.TaskStarted
     rejection: e.TaskEnded | None = None
     inherited: tuple[e.TaskForked | e.HistoryRecalled | e.TaskHandedOver, ...] = ()
@@ -47,7 +47,7 @@ class Start(Letter, tag="start/1"):
             require_repeat(change.after, self.start)
 
 
-class Stop(Letter, tag="stop/1"):
+class Stop(Command, tag="stop/1"):
     message: str
     state: State = "canceled"
     error: str = "canceled"
@@ -61,7 +61,7 @@ class Stop(Letter, tag="stop/1"):
             end_task(change, self.state, self.error, self.message)
 
 
-class ChildEnded(Letter, tag="child_ended/1"):
+class ChildEnded(Command, tag="child_ended/1"):
     ended: e.DelegationEnded
     error: str
     result: TaskResult
@@ -97,7 +97,7 @@ class ChildEnded(Letter, tag="child_ended/1"):
         return "\n".join(lines)
 
 
-class ToolReported(Letter, tag="tool_reported/1"):
+class ToolReported(Command, tag="tool_reported/1"):
     call: str
     tool: str
     attempt: int
@@ -133,7 +133,7 @@ class ToolReported(Letter, tag="tool_reported/1"):
         return "run_again" if verdicts.get(self.attempt) == "run_again" and not never_ran_again else ""
 
 
-class Decide(Letter, tag="decide/1"):
+class Decide(Command, tag="decide/1"):
     proposal: str
     approve: bool
     decision: Decision = Decision()
@@ -159,7 +159,7 @@ class Decide(Letter, tag="decide/1"):
             finish_call(change, call, "rejected", f"The user rejected this call, so {_not_run(call)}.{feedback}")
 
 
-class Answer(Letter, tag="answer/1"):
+class Answer(Command, tag="answer/1"):
     question: str
     text: str
 
@@ -189,7 +189,7 @@ class Answer(Letter, tag="answer/1"):
                 settle_call(change, call, remark, took_effect=choice == "done")
 
 
-class Fund(Letter, tag="fund/1"):
+class Fund(Command, tag="fund/1"):
     question: str
     by: TopUp
 
@@ -200,7 +200,7 @@ class Fund(Letter, tag="fund/1"):
             change.add(e.BudgetRaised(self.by, question.id))
 
 
-class Retry(Letter, tag="retry/1"):
+class Retry(Command, tag="retry/1"):
     retry: int
     """Counted from 1, so that a redelivery does not retry a later failure."""
     by: TopUp = TopUp()
@@ -218,7 +218,7 @@ class Retry(Letter, tag="retry/1"):
             change.add(e.BudgetRaised(self.by))
 
 
-class Tick(Letter, tag="tick/1"):
+class Tick(Command, tag="tick/1"):
     """Something in this task may be due."""
 
     def decide(self, change: Change) -> None:
@@ -234,7 +234,7 @@ class Tick(Letter, tag="tick/1"):
                 finish_call(change, call, "expired", f"Nobody approved this call in time, so {_not_run(call)}.")
 
 
-class Follow(Letter, tag="follow/1"):
+class Follow(Command, tag="follow/1"):
     """From a later mission of the conversation: tell me when you have ended."""
 
     follower: str
@@ -244,7 +244,7 @@ class Follow(Letter, tag="follow/1"):
             change.add(e.FollowerNoted(self.follower))
 
 
-class Proceed(Letter, tag="proceed/1"):
+class Proceed(Command, tag="proceed/1"):
     ended: str
 
     def decide(self, change: Change) -> None:
@@ -252,7 +252,7 @@ class Proceed(Letter, tag="proceed/1"):
             change.add(e.TaskDequeued())
 
 
-AnyLetter = Start | Stop | ChildEnded | ToolReported | Decide | Answer | Fund | Retry | Tick | Follow | Proceed
+AnyCommand = Start | Stop | ChildEnded | ToolReported | Decide | Answer | Fund | Retry | Tick | Follow | Proceed
 
 _CHOICES = {
     "outcome_unknown": ("done", "not done", "run again"),

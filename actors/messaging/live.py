@@ -38,7 +38,7 @@ class _Step(Struct):
     events: list[Json]
 
 
-class Live:
+class LivePublisher:
     def __init__(self, deployment: Deployment) -> None:
         self._connection, self._journal = deployment.streams.connection, deployment.journal
         self._texts: dict[TaskId, tuple[_Text, list[str]]] = {}

@@ -11,18 +11,18 @@ from ...events.policy.rights import Approvers
 from ...events.task import Task
 from ...events.trace import span_id, traceparent
 from ...events.values import Value
-from .commands import ChildEnded, Follow, Letter, Proceed, Start, Stop, Tick
+from .commands import ChildEnded, Command, Follow, Proceed, Start, Stop, Tick
 
 
-class Mail(Struct, frozen=True):
+class OutgoingCommand(Struct, frozen=True):
     id: str
     to: TaskId
     agent: str
-    letter: Letter
+    letter: Command
     due: int = 0
 
 
-class Wake(Value):
+class WorkMessage(Value):
     """A work message. It holds no content, so it is not sealed."""
 
     v: int
@@ -61,7 +61,7 @@ class Notice(Value):
         return f"notice {self.to} {self.item} {self.retry}"
 
 
-def owed_notices(task: Task | None) -> set[Notice]:
+def notices_to_send(task: Task | None) -> set[Notice]:
     if task is None or not task.waits_for_person:
         return set()
     notice = partial(Notice, 1, task.id, task.agent, retry=task.retries)
@@ -70,48 +70,52 @@ def owed_notices(task: Task | None) -> set[Notice]:
     return notices | {notice(q.id, q.kind, q.approvers) for q in task.questions.values() if q.open}
 
 
-def owed_wake(task: Task | None) -> Wake | None:
+def work_to_send(task: Task | None) -> WorkMessage | None:
     if task and task.engages and task.end and task.end.state != "completed":
-        return Wake(1, task.id, task.round, task.agent, calls_off=True)
+        return WorkMessage(1, task.id, task.round, task.agent, calls_off=True)
     if task and task.lease is None and task.needs_worker:
         varies = bool((fork := task.start.content.fork) and fork.varies_agent)
-        return Wake(1, task.id, task.round, task.agent, part=task.start.part, recalls=task.must_recall, varies=varies)
+        return WorkMessage(
+            1, task.id, task.round, task.agent, part=task.start.part, recalls=task.must_recall, varies=varies
+        )
     return None
 
 
-def owed_mail(task: Task, since: Task | None) -> Iterator[Mail]:
+def commands_to_send(task: Task, since: Task | None) -> Iterator[OutgoingCommand]:
     """All that the task owes, but for what it already owed in the state `since`."""
     for child, delegation in task.delegations.items():
         to = task.id.relative(child)
         if task.end and not (since and since.end):
             stop = Stop(SYSTEM, f"its parent task ended as {task.end.state}", start=child_start(task, delegation))
-            yield Mail(f"stop {to}", to, delegation.agent, stop)
+            yield OutgoingCommand(f"stop {to}", to, delegation.agent, stop)
         elif not task.end and not (since and child in since.delegations):
             actor = Actor("ai", delegation.by, task.agent)
-            yield Mail(f"start {to}", to, delegation.agent, Start(actor, child_start(task, delegation)))
+            yield OutgoingCommand(f"start {to}", to, delegation.agent, Start(actor, child_start(task, delegation)))
     if task.end and task.id.parent and _settled(task) and not (since and _settled(since)):
         used = (task.tokens_used, task.tasks_used, task.cost_used)
         ended = e.DelegationEnded(task.id.task, task.end.state, *used, task.raised)
         actor = task.actor if task.version else SYSTEM
         report = ChildEnded(actor, ended, task.end.error, task.end.content, task.untrusted)
         parent_agent = task.start.chain[-1].partition("@")[0]
-        yield Mail(f"report {task.id}", task.id.relative(task.id.parent), parent_agent, report)
+        yield OutgoingCommand(f"report {task.id}", task.id.relative(task.id.parent), parent_agent, report)
     if task.queued or task.followers:
         yield from _between_missions(task, since)
     for due in _due_times(task) - _due_times(since):
-        yield Mail(f"tick {task.id} {due} {task.retries}", task.id, task.agent, Tick(SYSTEM), due)
+        yield OutgoingCommand(f"tick {task.id} {due} {task.retries}", task.id, task.agent, Tick(SYSTEM), due)
 
 
-def _between_missions(task: Task, since: Task | None) -> Iterator[Mail]:
+def _between_missions(task: Task, since: Task | None) -> Iterator[OutgoingCommand]:
     user, mission = task.id.user, task.id.mission
     if task.queued and not task.end and not (since and since.queued == task.queued):
         # With its round, so that it is told again each time it has looked and still waits.
         follow = Follow(SYSTEM, f"{mission} {task.round}")
-        yield Mail(f"follow {task.id} {task.round}", TaskId(user, task.queued.behind), task.agent, follow)
+        yield OutgoingCommand(f"follow {task.id} {task.round}", TaskId(user, task.queued.behind), task.agent, follow)
     told = since.followers if since and since.end else frozenset()
     for follower in task.followers - told if task.end else ():
         to = TaskId(user, follower.partition(" ")[0])
-        yield Mail(f"proceed {user} {follower} {mission} {task.retries}", to, task.agent, Proceed(SYSTEM, mission))
+        yield OutgoingCommand(
+            f"proceed {user} {follower} {mission} {task.retries}", to, task.agent, Proceed(SYSTEM, mission)
+        )
 
 
 def child_start(parent: Task, delegation: e.TaskDelegated) -> e.TaskStarted:

@@ -12,7 +12,7 @@ from msgspec import json
 
 from ...base.errors import RemitError
 from ...base.text import quoted
-from ...broker.stores.mission_metadata import Annex
+from ...broker.stores.mission_metadata import MissionMetadata
 from ...events.ids import TaskId
 from ...events.values import Value
 from .commands import Fund, Retry
@@ -28,7 +28,7 @@ class Receipt(Value, tag="receipt"):
 class Receipts:
     """One request under one key. Each caller has their own keys for each mission."""
 
-    def __init__(self, annex: Annex, caller: str, mission: TaskId, key: str, request: object) -> None:
+    def __init__(self, annex: MissionMetadata, caller: str, mission: TaskId, key: str, request: object) -> None:
         self._annex, self._mission, self._key, self._name = annex, mission, key, f"{caller} {key}"
         self._request = hashlib.sha256(json.encode(request, order="sorted")).hexdigest()
 

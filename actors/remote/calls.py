@@ -16,11 +16,11 @@ from ...broker.stores.journal import replay
 from ...config.agents import YEAR_SECONDS
 from ...events.task import Task
 from ...events.values import Effect, ToolSpec
-from ...tools.base import Recorded, Run, Tool, ToolFailedError
+from ...tools.base import Recorded, Tool, ToolFailedError, ToolInvocation
 from ...tools.output import ToolOutput
-from .client import BROKE_OFF, Headers, Link
+from .client import BROKE_OFF, Headers, RemoteClient
 from .parts import first_message, output_of, state_of, still_asks, working
-from .records import ANSWER, ENDS, SEND, WAIT, Report, context_of, notes_of, report_of
+from .records import ANSWER, ENDS, SEND, WAIT, RemoteReport, context_of, notes_of, report_of
 
 log = structlog.get_logger()
 
@@ -30,10 +30,10 @@ _TEXT = {"type": "string"}
 
 
 @dataclass(eq=False, kw_only=True)
-class _Errand(Tool):
-    act: Callable[[Json, Run, Recorded], Awaitable[ToolOutput]]
+class _RemoteTool(Tool):
+    act: Callable[[Json, ToolInvocation, Recorded], Awaitable[ToolOutput]]
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         if run.recorded is None:
             raise ToolFailedError("it runs only as part of a mission")
         try:
@@ -42,8 +42,8 @@ class _Errand(Tool):
             raise ToolFailedError(error.message) from None
 
 
-class Errands:
-    def __init__(self, link: Link) -> None:
+class RemoteCalls:
+    def __init__(self, link: RemoteClient) -> None:
         self._link = link
         self._following: set[asyncio.Task[None]] = set()
         assignment = {"objective": _TEXT, "context": _TEXT, "inputs": {}, "files": {"type": "array", "items": _TEXT}}
@@ -57,7 +57,7 @@ class Errands:
         for following in list(self._following):
             await stop(following)
 
-    async def _send(self, arguments: Json, run: Run, recorded: Recorded) -> ToolOutput:
+    async def _send(self, arguments: Json, run: ToolInvocation, recorded: Recorded) -> ToolOutput:
         task, link, given = recorded.task, self._link, run.context.files
         files = [given[name] for name in arguments.get("files", ()) if name in given]
         message, headers = first_message(task, recorded.deployment.id, arguments, files), _headers(task, run)
@@ -70,7 +70,7 @@ class Errands:
         try:
             found = await link.find(message.context_id, headers)
         except RemitError as error:
-            return ToolOutput(Report("unknown").before(error.message))
+            return ToolOutput(RemoteReport("unknown").before(error.message))
         return working(found) if found else await self._deliver(message, headers, recorded)
 
     async def _deliver(self, message: a2a.Message, headers: Headers, recorded: Recorded) -> ToolOutput:
@@ -96,7 +96,7 @@ class Errands:
                 if task and task.end:
                     await self._link.cancel(reply.id, headers)
 
-    async def _wait(self, _: Json, run: Run, recorded: Recorded) -> ToolOutput:
+    async def _wait(self, _: Json, run: ToolInvocation, recorded: Recorded) -> ToolOutput:
         link, notes, headers = self._link, notes_of(recorded.task), _headers(recorded.task, run)
         # A server may go on showing a question for a moment after it has taken the answer.
         pause, stale_until = _FIRST_PAUSE, time.monotonic() + link.settings.timeout_seconds
@@ -108,7 +108,7 @@ class Errands:
             await asyncio.sleep(pause)
             pause = min(pause * 1.3, _LONGEST_PAUSE)
 
-    async def _answer(self, arguments: Json, run: Run, recorded: Recorded) -> ToolOutput:
+    async def _answer(self, arguments: Json, run: ToolInvocation, recorded: Recorded) -> ToolOutput:
         try:
             return await self._answer_unless_heard(arguments["text"], run, recorded.task)
         except RemitError as error:
@@ -116,7 +116,7 @@ class Errands:
                 raise
         return await self._answer_unless_heard(arguments["text"], run, recorded.task)
 
-    async def _answer_unless_heard(self, text: str, run: Run, task: Task) -> ToolOutput:
+    async def _answer_unless_heard(self, text: str, run: ToolInvocation, task: Task) -> ToolOutput:
         link, notes, headers, id = self._link, notes_of(task), _headers(task, run), run.context.idempotency_key
         remote = await link.get(notes.task, headers, history=_RECENT_MESSAGES)
         if still_asks(remote, notes.question) and all(message.message_id != id for message in remote.history):
@@ -158,11 +158,11 @@ def _tool(
     name: str,
     description: str,
     effect: Effect,
-    act: Callable[[Json, Run, Recorded], Awaitable[ToolOutput]],
+    act: Callable[[Json, ToolInvocation, Recorded], Awaitable[ToolOutput]],
     takes: Json,
 ) -> Tool:
     parameters = {"type": "object", "properties": takes, "required": list(takes)[:1], "additionalProperties": False}
-    return _Errand(
+    return _RemoteTool(
         spec=ToolSpec(name, description, parameters),
         effect=effect,
         act=act,
@@ -173,6 +173,6 @@ def _tool(
     )
 
 
-def _headers(task: Task, run: Run | None) -> Headers:
+def _headers(task: Task, run: ToolInvocation | None) -> Headers:
     state = {"tracestate": task.start.trace_state} if task.start.trace_state else {}
     return {"traceparent": run.context.traceparent if run else task.start.trace, **state}

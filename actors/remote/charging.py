@@ -4,11 +4,11 @@ import contextlib
 
 from ...base.errors import RemitError
 from ...broker.deployment import Deployment
-from ...broker.stores.journal import Origin, replay
+from ...broker.stores.journal import CommitOrigin, replay
 from ...events.ids import SYSTEM
 from ...events.task import Task
 from ...events.types import UsageReported
-from .client import Link
+from .client import RemoteClient
 from .parts import tokens_of
 from .records import context_of, notes_of, report_of
 
@@ -19,7 +19,7 @@ def uncharged(task: Task, reported: int) -> int:
     return max(min(reported - charged, task.limits.tokens - task.tokens_used), 0)
 
 
-async def charge_called_off(deployment: Deployment, link: Link, task: Task) -> None:
+async def charge_called_off(deployment: Deployment, link: RemoteClient, task: Task) -> None:
     """For a task that has ended here, and so will read no report."""
     report, _ = report_of(task.calls[0])
     reported, headers = report.tokens if report else 0, {"traceparent": task.start.trace}
@@ -30,7 +30,7 @@ async def charge_called_off(deployment: Deployment, link: Link, task: Task) -> N
             found = await link.find(context_of(task), headers, patient=False)
             reported = reported or (tokens_of(found) if found else 0)
     id, journal = task.id, deployment.journal
-    origin = Origin(SYSTEM, "called off", task.agent, task.hop, task.start.trace)
+    origin = CommitOrigin(SYSTEM, "called off", task.agent, task.hop, task.start.trace)
     while reported and (key := await deployment.keys.for_mission(id.user, id.mission)):
         now = replay(id, None, chain := await journal.read(id, key))
         if not (now and now.end and now.retries == task.retries and (tokens := uncharged(now, reported))):

@@ -39,7 +39,7 @@ T = TypeVar("T")
 Headers = dict[str, str]
 
 
-class Link:
+class RemoteClient:
     """Every failure is a RemitError whose message speaks of the agent as "it", and holds no secret."""
 
     def __init__(self, name: str, settings: RemoteSettings, folder: Path) -> None:

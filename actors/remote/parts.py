@@ -18,9 +18,9 @@ from ...tools.context import File
 from ...tools.output import ToolOutput
 from ..decisions.hops import leaving
 from ..decisions.inputs import MAX_FILES
-from .client import MAX_BYTES, Link
+from .client import MAX_BYTES, RemoteClient
 from .numbers import incoming, outgoing
-from .records import ENDS, RemoteState, Report, context_of
+from .records import ENDS, RemoteReport, RemoteState, context_of
 
 _ID_CHARS = 256
 _NAME_CHARS = 200
@@ -76,16 +76,16 @@ def still_asks(task: a2a.Task, question: str) -> bool:
 def working(task: a2a.Task) -> ToolOutput:
     """Records the task's id before anything else can go wrong."""
     state_of(task)
-    return ToolOutput(Report("working", task.id).before(""))
+    return ToolOutput(RemoteReport("working", task.id).before(""))
 
 
-async def output_of(reply: a2a.Task | a2a.Message, link: Link) -> ToolOutput:
+async def output_of(reply: a2a.Task | a2a.Message, link: RemoteClient) -> ToolOutput:
     """For a direct reply, or a task that has ended or asks something."""
     if isinstance(reply, a2a.Message):
         if not reply.parts:
             raise RemitError("nonsense", "its answer is not valid A2A: it is neither a task nor a message")
         text, data = _words([reply.parts])
-        report, parts = Report("completed", has_data=bool(data)), list(reply.parts)
+        report, parts = RemoteReport("completed", has_data=bool(data)), list(reply.parts)
     else:
         state, said = state_of(reply), reply.status.message.parts
         made = [artifact.parts for artifact in reply.artifacts] if state in ENDS else []
@@ -94,7 +94,9 @@ async def output_of(reply: a2a.Task | a2a.Message, link: Link) -> ToolOutput:
             remark, its_data = _words([said])
             text, data = text or remark, data or its_data
         question = "" if state in ENDS else question_of(reply)
-        report = Report(state, question=question, has_data=bool(data), tokens=tokens_of(reply) if state in ENDS else 0)
+        report = RemoteReport(
+            state, question=question, has_data=bool(data), tokens=tokens_of(reply) if state in ENDS else 0
+        )
         parts = [part for each in (*made, said) for part in each] if state in ENDS else []
     words = text if not data else data if _says_the_same(text, data) else f"{text}\n{data}"
     return link.secrets.scrub_output(ToolOutput(report.before(words), await _files(parts, link)))
@@ -123,7 +125,7 @@ def _says_the_same(text: str, data: str) -> bool:
         return False
 
 
-async def _files(parts: list[a2a.Part], link: Link) -> tuple[File, ...]:
+async def _files(parts: list[a2a.Part], link: RemoteClient) -> tuple[File, ...]:
     if len(parts := [part for part in parts if part.HasField("raw") or part.HasField("url")]) > MAX_FILES:
         raise RemitError("too_large", f"its answer has more than {MAX_FILES} files")
     files: dict[str, File] = {}

@@ -19,14 +19,14 @@ from ...events.content import Plan, TaskResult, Text
 from ...events.definition import Card
 from ...events.task import Call, Task
 from ..decisions.budget import run_out
-from ..decisions.context import Situation
+from ..decisions.context import DecisionContext
 from ..decisions.outcomes import end_task, next_question, remark_on
 from ..decisions.planning import Planner, plan_calls
 from ..worker.tool_question import MAX_QUESTION_CHARS
-from .calls import Errands
+from .calls import RemoteCalls
 from .charging import charge_called_off, uncharged
-from .client import Link
-from .records import ANSWER, SEND, WAIT, Notes, Report, context_of, notes_of, report_of
+from .client import RemoteClient
+from .records import ANSWER, SEND, WAIT, RemoteNotes, RemoteReport, context_of, notes_of, report_of
 from .trust import fingerprint
 
 _AUTHORIZED = "The user says that the authorization has been given. Please go on."
@@ -35,8 +35,8 @@ _REFUSALS = {"denied": "forbidden", "rejected": "not_approved", "expired": "not_
 
 class RemotePlanner(Planner):
     def __init__(self, name: str, settings: RemoteSettings, folder: Path) -> None:
-        self._name, self._link = name, Link(name, settings, folder)
-        self._errands = Errands(self._link)
+        self._name, self._link = name, RemoteClient(name, settings, folder)
+        self._errands = RemoteCalls(self._link)
         self.tools = self._errands.tools
         keys = [fingerprint(key) for key in self._link.keys]
         self.identity = {"card": str(self._link.address), "version": settings.protocol, "keys": keys}
@@ -60,7 +60,7 @@ class RemotePlanner(Planner):
         await self._errands.close()
         await self._link.close()
 
-    def go_on(self, change: Change, situation: Situation) -> None:
+    def go_on(self, change: Change, situation: DecisionContext) -> None:
         task = change.task
         if not task.calls:
             _send_anew(change)
@@ -81,7 +81,9 @@ class RemotePlanner(Planner):
         else:
             _send(change, replace(notes, may_be_sent=notes.may_be_sent or call.attempt > 0))
 
-    def _take_report(self, change: Change, situation: Situation, notes: Notes, report: Report, words: str) -> None:
+    def _take_report(
+        self, change: Change, situation: DecisionContext, notes: RemoteNotes, report: RemoteReport, words: str
+    ) -> None:
         task = change.task
         if (tokens := uncharged(task, report.tokens)) and notes.planned == task.retries:
             change.add(e.UsageReported(tokens))
@@ -99,7 +101,7 @@ class RemotePlanner(Planner):
             reason = words.strip() or "it gave no reason"
             end_task(change, report.state, f"remote_{report.state}", f"{self._name} reported {report.state}: {reason}")
 
-    def _ask(self, change: Change, notes: Notes, words: str) -> None:
+    def _ask(self, change: Change, notes: RemoteNotes, words: str) -> None:
         if change.task.steps >= (steps := change.task.limits.steps):
             run_out(change, "step_limit", f"{self._name} reached the limit of {steps} steps")
             return
@@ -111,7 +113,7 @@ class RemotePlanner(Planner):
             )
         _plan(change, notes, "ask", {"question": question})
 
-    def _doubt(self, change: Change, notes: Notes, reason: str) -> None:
+    def _doubt(self, change: Change, notes: RemoteNotes, reason: str) -> None:
         """The repeat is planned, and starts only on a person's word."""
         _send(change, replace(notes, may_be_sent=False))
         task = change.task
@@ -129,23 +131,23 @@ class RemotePlanner(Planner):
             end_task(change, "failed", "blocked" if call.outcome == "blocked" else "remote_error", message)
 
 
-def _plan(change: Change, notes: Notes, tool: str, arguments: Json) -> None:
+def _plan(change: Change, notes: RemoteNotes, tool: str, arguments: Json) -> None:
     plan = Plan(notes=to_builtins(replace(notes, planned=change.task.retries)))
     plan_calls(change, [(tool, arguments)], plan, engages=True)
 
 
 def _send_anew(change: Change) -> None:
-    _send(change, Notes(1, change.task.retries, spent=change.task.own_tokens))
+    _send(change, RemoteNotes(1, change.task.retries, spent=change.task.own_tokens))
 
 
-def _send(change: Change, notes: Notes) -> None:
+def _send(change: Change, notes: RemoteNotes) -> None:
     """All that leaves is in the arguments, where guardrails and approvers see it."""
     given = change.task.start.content
     more = {"context": given.context or None, "inputs": given.inputs, "files": [f.name for f in given.files] or None}
     _plan(change, notes, SEND, {"objective": given.objective} | {k: v for k, v in more.items() if v is not None})
 
 
-def _take_verdict(change: Change, notes: Notes, call: Call) -> None:
+def _take_verdict(change: Change, notes: RemoteNotes, call: Call) -> None:
     task = change.task
     if id := remark_on(call):
         _plan(change, replace(notes, task=id), WAIT, {})
@@ -155,7 +157,7 @@ def _take_verdict(change: Change, notes: Notes, call: Call) -> None:
         end_task(change, "failed", "remote_error", f"{task.agent}: no remote task is known. {call.result.text}")
 
 
-def _complete(change: Change, situation: Situation, notes: Notes, report: Report, words: str) -> None:
+def _complete(change: Change, situation: DecisionContext, notes: RemoteNotes, report: RemoteReport, words: str) -> None:
     task = change.task
     whole, schema = task.calls[0].result.whole, situation.agent.definition.schema_for(task.start.content.skill)
     try:
@@ -170,7 +172,7 @@ def _complete(change: Change, situation: Situation, notes: Notes, report: Report
     change.add(e.TaskEnded("completed", content=TaskResult(words, data, artifacts)))
 
 
-def _data(report: Report, words: str, schema: Json | None, *, is_cut: bool) -> Any:
+def _data(report: RemoteReport, words: str, schema: Json | None, *, is_cut: bool) -> Any:
     given = words.rpartition("\n")[2] if report.has_data else words
     if schema is None:
         with contextlib.suppress(RemitError):  # A redaction may have left no JSON. The text still holds it all.

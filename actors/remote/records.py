@@ -17,7 +17,7 @@ RemoteState = Literal[
 ]
 
 
-class Report(Value):
+class RemoteReport(Value):
     """The first line of a call's result. The agent's words follow as plain text, for guardrails to read."""
 
     state: RemoteState
@@ -34,7 +34,7 @@ class Report(Value):
         return f"{json.encode(stored).decode()}\n{words}"
 
 
-class Notes(Value):
+class RemoteNotes(Value):
     v: Literal[1]
     begun: int = 0
     """How often the mission had been retried when the remote task was first sent."""
@@ -50,18 +50,18 @@ class Notes(Value):
     """The tokens that earlier remote tasks, before a retry, were charged."""
 
 
-def notes_of(task: Task) -> Notes:
-    return convert(task.notes, Notes) if task.notes else Notes(1)
+def notes_of(task: Task) -> RemoteNotes:
+    return convert(task.notes, RemoteNotes) if task.notes else RemoteNotes(1)
 
 
-def report_of(call: Call) -> tuple[Report | None, str]:
+def report_of(call: Call) -> tuple[RemoteReport | None, str]:
     """No report for a call that failed, or whose first line was cut or redacted."""
     text = call.result.text.removeprefix(call.note)
     if call.tool == "ask" or call.status != "finished" or call.outcome != "ok":
         return None, text
     line, _, words = text.partition("\n")
     try:
-        report = json.decode(line, type=Report)
+        report = json.decode(line, type=RemoteReport)
         return replace(report, task=bytes.fromhex(report.task.removeprefix("id_")).decode()), words
     except (MsgspecError, ValueError):
         return None, "a guardrail or result_chars has spoiled the first line of the call's result"

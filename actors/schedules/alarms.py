@@ -14,8 +14,8 @@ from ...broker.jetstream.streams import STALE_SECONDS, Streams
 from ...events.policy.rights import OWNER
 from ..messaging.outbox import Notice
 from . import decisions
-from .records import State
-from .repository import Book, Schedule
+from .records import ScheduleState
+from .repository import Schedule, ScheduleRepository
 from .runs import Runs, payload_part
 
 PAUSED_NOTICE = "schedule_paused"
@@ -27,7 +27,7 @@ _LONGEST_REST_SECONDS = 86_400
 
 
 class Alarms:
-    def __init__(self, streams: Streams, book: Book, runs: Runs) -> None:
+    def __init__(self, streams: Streams, book: ScheduleRepository, runs: Runs) -> None:
         self._streams, self._book, self._runs = streams, book, runs
 
     async def handle(self, delivery: Delivery) -> None:
@@ -58,7 +58,7 @@ class Alarms:
         if not (begun or told):
             return _times_to_look(schedule.state, time.time())
 
-        async def note(now: Schedule) -> State:
+        async def note(now: Schedule) -> ScheduleState:
             if now.handle.serial != schedule.handle.serial:
                 return now.state
             state = decisions.started(now.state, begun, time.time())
@@ -78,14 +78,14 @@ class Alarms:
             for part in (part for part in parts if handle.subject(part) in stored):
                 await self._book.store.discard(handle, part)
 
-    async def _decide(self, schedule: Schedule) -> State:
+    async def _decide(self, schedule: Schedule) -> ScheduleState:
         if not self._book.runs(definition := schedule.definition):
             return schedule.state
         state = await self._runs.settle(schedule, time.time())
         return decisions.release(definition, decisions.tick(definition, state, time.time()))
 
 
-def _times_to_look(state: State, now: float) -> list[float]:
+def _times_to_look(state: ScheduleState, now: float) -> list[float]:
     times: list[float] = [] if state.paused or state.due is None else [state.due]
     for run in state.active:
         wait = min(0.1 + (now - run.started) / 10, _LONGEST_LOOK_SECONDS) if run.started else _NO_ROOM_SECONDS

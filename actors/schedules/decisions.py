@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from ...base.errors import RemitError
-from .records import Definition, Entry, Run, State
+from .records import PastRun, ScheduleDefinition, ScheduledRun, ScheduleState
 from .slots import slot_at, times_from
 
 MAX_FAILURES = 5
@@ -18,11 +18,11 @@ LATE_SECONDS = 60
 _AT_A_TIME = 2000
 
 
-def initial(definition: Definition) -> State:
-    return State(due=next(times_from(definition, int(definition.created) + 1), None))
+def initial(definition: ScheduleDefinition) -> ScheduleState:
+    return ScheduleState(due=next(times_from(definition, int(definition.created) + 1), None))
 
 
-def tick(definition: Definition, state: State, now: float) -> State:
+def tick(definition: ScheduleDefinition, state: ScheduleState, now: float) -> ScheduleState:
     """Gives a run or a skip to each time that has come, or to the first of very many."""
     if state.paused or state.due is None or state.due > now:
         return state
@@ -45,18 +45,20 @@ def tick(definition: Definition, state: State, now: float) -> State:
     if definition.overlap == "skip" and _is_busy(state):
         return _skip_times(state, come[cut:], "overlap")
     room = cut + max(MAX_QUEUED - len(state.queue), 0)
-    state = replace(state, queue=(*state.queue, *(Run(slot_at(time), time) for time in come[cut:room])))
+    state = replace(state, queue=(*state.queue, *(ScheduledRun(slot_at(time), time) for time in come[cut:room])))
     return _skip_times(state, come[room:], "queue_full")
 
 
-def trigger(definition: Definition, state: State, run: Run, refusal: str = "") -> State:
+def trigger(
+    definition: ScheduleDefinition, state: ScheduleState, run: ScheduledRun, refusal: str = ""
+) -> ScheduleState:
     overlaps = definition.overlap == "skip" and _is_busy(state)
     if not knows(state, run.slot) and (reason := refusal or ("paused" if state.paused else overlaps and "overlap")):
-        return _record(state, Entry(run.slot, run.at, "skipped", reason))
+        return _record(state, PastRun(run.slot, run.at, "skipped", reason))
     return enqueue(state, run)
 
 
-def enqueue(state: State, run: Run) -> State:
+def enqueue(state: ScheduleState, run: ScheduledRun) -> ScheduleState:
     if knows(state, run.slot):
         return state
     if len(state.queue) >= MAX_QUEUED:
@@ -64,49 +66,49 @@ def enqueue(state: State, run: Run) -> State:
     return replace(state, queue=(*state.queue, run))
 
 
-def knows(state: State, slot: str) -> bool:
+def knows(state: ScheduleState, slot: str) -> bool:
     return any(each.slot == slot for each in (*state.queue, *state.active, *state.history))
 
 
-def release(definition: Definition, state: State) -> State:
+def release(definition: ScheduleDefinition, state: ScheduleState) -> ScheduleState:
     room = (MAX_ACTIVE if definition.overlap == "allow" else 1) - len(state.active)
     return replace(state, active=state.active + state.queue[:room], queue=state.queue[room:]) if room > 0 else state
 
 
-def started(state: State, slots: Sequence[str], now: float) -> State:
+def started(state: ScheduleState, slots: Sequence[str], now: float) -> ScheduleState:
     return replace(state, active=tuple(replace(r, started=now) if r.slot in slots else r for r in state.active))
 
 
-def ended(state: State, run: Run, outcome: str, reason: str) -> State:
+def ended(state: ScheduleState, run: ScheduledRun, outcome: str, reason: str) -> ScheduleState:
     failed = outcome in ("failed", "rejected")
     failures = state.failures + 1 if failed else 0 if outcome == "completed" else state.failures
     active = tuple(each for each in state.active if each.slot != run.slot)
-    state = _record(state, Entry(run.slot, run.at, outcome, reason))
+    state = _record(state, PastRun(run.slot, run.at, outcome, reason))
     state = replace(state, active=active, previous=run.slot, failures=failures)
     if failed and failures >= MAX_FAILURES and not state.paused:
         return replace(pause(state), paused="failures", owes_notice=True)
     return state
 
 
-def pause(state: State) -> State:
+def pause(state: ScheduleState) -> ScheduleState:
     if state.paused:
         return state
-    skips = (Entry(run.slot, run.at, "skipped", "paused") for run in state.queue)
+    skips = (PastRun(run.slot, run.at, "skipped", "paused") for run in state.queue)
     return replace(_record(state, *skips), queue=(), paused="owner")
 
 
-def resume(state: State, now: float) -> State:
+def resume(state: ScheduleState, now: float) -> ScheduleState:
     return replace(state, paused="", failures=0, resumed=now) if state.paused else state
 
 
-def _is_busy(state: State) -> bool:
+def _is_busy(state: ScheduleState) -> bool:
     return bool(state.active or state.queue)
 
 
-def _skip_times(state: State, times: Sequence[int], reason: str) -> State:
+def _skip_times(state: ScheduleState, times: Sequence[int], reason: str) -> ScheduleState:
     if not times:
         return state
-    entry = Entry(slot_at(times[0]), times[0], "skipped", reason, len(times), slot_at(times[-1]))
+    entry = PastRun(slot_at(times[0]), times[0], "skipped", reason, len(times), slot_at(times[-1]))
     last = state.history[-1] if state.history else None
     known = (*state.queue, *state.active, *state.history)
     if last and last.last and last.reason == reason and not any(last.at < each.at < entry.at for each in known):
@@ -115,5 +117,5 @@ def _skip_times(state: State, times: Sequence[int], reason: str) -> State:
     return _record(state, entry)
 
 
-def _record(state: State, *entries: Entry) -> State:
+def _record(state: ScheduleState, *entries: PastRun) -> ScheduleState:
     return replace(state, history=(*state.history, *entries)[-MAX_HISTORY:])

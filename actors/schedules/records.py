@@ -47,7 +47,7 @@ class OnEnd(Value, tag="end"):
 Trigger = Once | Every | Cron | OnSubject | OnWebhook | OnEnd
 
 
-class Definition(Value):
+class ScheduleDefinition(Value):
     """What its owner wrote. Running a schedule never changes it."""
 
     agent: str
@@ -74,14 +74,14 @@ class Payload(Value):
     via: tuple[str, ...] = ()
 
 
-class Run(Value):
+class ScheduledRun(Value):
     slot: str
     at: float
     has_payload: bool = False
     started: float = 0
 
 
-class Entry(Value):
+class PastRun(Value):
     """One run that has ended, or consecutive slots that were skipped for one reason."""
 
     slot: str
@@ -92,12 +92,12 @@ class Entry(Value):
     last: str = ""
 
 
-class State(Value):
+class ScheduleState(Value):
     due: int | None = None
     """The first time that has neither a run nor a skip."""
-    queue: tuple[Run, ...] = ()
-    active: tuple[Run, ...] = ()
-    history: tuple[Entry, ...] = ()
+    queue: tuple[ScheduledRun, ...] = ()
+    active: tuple[ScheduledRun, ...] = ()
+    history: tuple[PastRun, ...] = ()
     previous: str = ""
     """The slot of the run that ended last."""
     failures: int = 0

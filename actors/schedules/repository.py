@@ -11,10 +11,10 @@ from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...broker.jetstream.root_commits import RootCommits
 from ...broker.stores.schedules import Handle, ScheduleStore
-from ...broker.sync.sync_state import Shelf
+from ...broker.sync.sync_state import SyncStore
 from ...events.ids import Actor, TaskId
 from . import decisions
-from .records import SERVER, Definition, OnEnd, State, route_of
+from .records import SERVER, OnEnd, ScheduleDefinition, ScheduleState, route_of
 
 MAX_SCHEDULES = 1000
 _WORKER = "worker "
@@ -24,8 +24,8 @@ _STATE = "state"
 @dataclass(frozen=True)
 class Schedule:
     handle: Handle
-    definition: Definition
-    state: State
+    definition: ScheduleDefinition
+    state: ScheduleState
     sequence: int
 
     def mission(self, slot: str) -> TaskId:
@@ -40,16 +40,16 @@ def no_schedule(id: str) -> RemitError:
     return RemitError("not_found", f"there is no schedule {quoted(id)}")
 
 
-class Book:
+class ScheduleRepository:
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         self.store = ScheduleStore(deployment.streams, deployment.keys)
 
-    async def add(self, user: str, id: str, definition: Definition, serial: str = "") -> Schedule | None:
+    async def add(self, user: str, id: str, definition: ScheduleDefinition, serial: str = "") -> Schedule | None:
         """None if the id is taken. Of two that give the same serial, both may get a schedule, and the first counts."""
         if len(set(await self.store.ids(user)) - {id}) >= MAX_SCHEDULES:
             raise RemitError("too_large", f"{user} has {MAX_SCHEDULES} schedules, which is the limit; remove one")
-        if await Shelf(self._deployment.streams, user).is_device():
+        if await SyncStore(self._deployment.streams, user).is_device():
             definition = structs.replace(definition, runner=self._deployment.id)
         if isinstance(definition.trigger, OnEnd):
             shards = range(self._deployment.record.shards)
@@ -59,19 +59,19 @@ class Book:
         await self.store.wake(user, id)
         return handle and Schedule(handle, definition, decisions.initial(definition), 0)
 
-    def runs(self, definition: Definition) -> bool:
+    def runs(self, definition: ScheduleDefinition) -> bool:
         """Otherwise this is a copy of the schedule of another device."""
         return definition.runner in (SERVER, self._deployment.id)
 
     async def load(self, user: str, id: str) -> Schedule | None:
-        if (found := await self.store.open(user, id, Definition)) is None:
+        if (found := await self.store.open(user, id, ScheduleDefinition)) is None:
             return None
         handle, definition = found
         definition = await self._with_runner(handle, definition)
-        state, sequence = await self.store.get(handle, _STATE, State)
+        state, sequence = await self.store.get(handle, _STATE, ScheduleState)
         return Schedule(handle, definition, state or decisions.initial(definition), sequence)
 
-    async def _with_runner(self, handle: Handle, definition: Definition) -> Definition:
+    async def _with_runner(self, handle: Handle, definition: ScheduleDefinition) -> ScheduleDefinition:
         """A granted schedule runs on its worker, until its device has taken it back."""
         if self._deployment.keys.grant:
             return structs.replace(definition, runner=self._deployment.id)
@@ -82,7 +82,9 @@ class Book:
                     return structs.replace(definition, runner=f"{_WORKER}{grant.worker.name}")
         return definition
 
-    async def change(self, user: str, id: str, decide: Callable[[Schedule], Awaitable[State]]) -> Schedule | None:
+    async def change(
+        self, user: str, id: str, decide: Callable[[Schedule], Awaitable[ScheduleState]]
+    ) -> Schedule | None:
         """`decide` runs anew after each conflict, which may be with its own write."""
         while schedule := await self.load(user, id):
             if (state := await decide(schedule)) == schedule.state:
@@ -92,7 +94,7 @@ class Book:
             await asyncio.sleep(0.01)
         return None
 
-    async def command(self, user: str, id: str, decide: Callable[[Schedule], Awaitable[State]]) -> Schedule:
+    async def command(self, user: str, id: str, decide: Callable[[Schedule], Awaitable[ScheduleState]]) -> Schedule:
         """A change that no stored message would repeat. The first alarm covers a crash before the second."""
         if (found := await self.load(user, id)) is None:
             raise no_schedule(id)

@@ -17,8 +17,8 @@ from ...projections.views import Views
 from ..messaging.commands import Start
 from ..runtime import Runtime
 from . import decisions
-from .records import Payload, Run, State
-from .repository import Book, Schedule, actor_of
+from .records import Payload, ScheduledRun, ScheduleState
+from .repository import Schedule, ScheduleRepository, actor_of
 
 _RESULT_CHARS = 4000
 _FEEDBACK_CHARS = 500
@@ -35,11 +35,11 @@ def result_of(task: Task, most: int) -> str:
 
 
 class Runs:
-    def __init__(self, runtime: Runtime, views: Views | None, book: Book) -> None:
+    def __init__(self, runtime: Runtime, views: Views | None, book: ScheduleRepository) -> None:
         """Without views, it asks the journal."""
         self._runtime, self._views, self._store = runtime, views, book.store
 
-    async def settle(self, schedule: Schedule, now: float) -> State:
+    async def settle(self, schedule: Schedule, now: float) -> ScheduleState:
         """Its state, with the runs that have ended moved to the history."""
         state = schedule.state
         for run in (run for run in state.active if run.started):
@@ -57,7 +57,7 @@ class Runs:
         mission = await self._views.mission(id.user, id.mission)
         return mission["state"] if mission else None
 
-    async def start(self, schedule: Schedule, run: Run) -> bool:
+    async def start(self, schedule: Schedule, run: ScheduledRun) -> bool:
         """Safe to repeat. False while its owner's rate or queue has no room."""
         id, runtime = schedule.mission(run.slot), self._runtime
         with suppress(RemovedError, DamagedError):

@@ -16,7 +16,7 @@ from ..grants.watching import delete_ended_keys
 from ..runtime import Runtime
 from .alarms import Alarms
 from .records import END_ROUTE
-from .repository import Book
+from .repository import ScheduleRepository
 from .runs import Runs
 from .triggers import Triggers
 
@@ -28,7 +28,7 @@ _LOOK_SECONDS = 3
 @asynccontextmanager
 async def scheduling(runtime: Runtime, views: Views) -> AsyncGenerator[Triggers]:
     deployment, streams, lease = runtime.deployment, runtime.deployment.streams, runtime.lease_seconds
-    book = Book(deployment)
+    book = ScheduleRepository(deployment)
     runs = Runs(runtime, views, book)
     triggers = Triggers(deployment, book, runs)
     mailboxes = [
@@ -45,7 +45,7 @@ async def scheduling(runtime: Runtime, views: Views) -> AsyncGenerator[Triggers]
             await asyncio.wait(watching)
 
 
-async def _watch_ends(deployment: Deployment, book: Book, triggers: Triggers) -> None:
+async def _watch_ends(deployment: Deployment, book: ScheduleRepository, triggers: Triggers) -> None:
     """Commits are read only while some schedule waits for a mission's end."""
 
     async def until(wanted: bool) -> None:

@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from .records import Cron, Definition, Every, Once
+from .records import Cron, Every, Once, ScheduleDefinition
 
 
-def times_from(definition: Definition, start: int) -> Iterator[int]:
+def times_from(definition: ScheduleDefinition, start: int) -> Iterator[int]:
     """In order, `start` included."""
     match definition.trigger:
         case Once(at) if at >= start:

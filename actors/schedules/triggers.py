@@ -17,8 +17,8 @@ from ...events.task import Task
 from ...events.values import Limits
 from ..decisions.hops import arriving
 from . import decisions
-from .records import END_ROUTE, OnEnd, OnSubject, Payload, Run, State, subject_route
-from .repository import Book, Schedule, actor_of
+from .records import END_ROUTE, OnEnd, OnSubject, Payload, ScheduledRun, ScheduleState, subject_route
+from .repository import Schedule, ScheduleRepository, actor_of
 from .runs import Runs, payload_part, result_of
 
 MAX_PAYLOAD_BYTES = 64 * 1024
@@ -45,19 +45,19 @@ def slot_for(cause: str) -> str:
 
 
 class Triggers:
-    def __init__(self, deployment: Deployment, book: Book, runs: Runs) -> None:
+    def __init__(self, deployment: Deployment, book: ScheduleRepository, runs: Runs) -> None:
         self._deployment, self._book, self._runs = deployment, book, runs
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def fire(self, schedule: Schedule, cause: str, payload: Payload, refusal: str = "") -> None:
         """The same cause twice is one slot. Raises RemitError "busy" while the schedule's queue is full."""
-        handle, run = schedule.handle, Run(slot_for(cause), time.time(), has_payload=True)
+        handle, run = schedule.handle, ScheduledRun(slot_for(cause), time.time(), has_payload=True)
         if not self._book.runs(schedule.definition):
             return
         refusal = refusal or await self._refusal_of(schedule, payload.via)
         is_old = await self._runs.load(schedule.mission(run.slot)) is not None
 
-        async def decide(now: Schedule) -> State:
+        async def decide(now: Schedule) -> ScheduleState:
             if is_old or now.handle.serial != handle.serial or decisions.knows(now.state, run.slot):
                 return now.state
             state = decisions.trigger(now.definition, await self._runs.settle(now, run.at), run, refusal)

@@ -8,7 +8,7 @@ from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.streams import Stored
 from ...broker.keys.wrapping import Wrapping
-from ...broker.sync.sync_state import Shelf
+from ...broker.sync.sync_state import SyncStore
 from ...events import edits
 from ...events.crypto import commit as commits
 from ...events.crypto.commit import Envelope
@@ -21,7 +21,7 @@ from ...events.types import MissionErased, TaskClaimed
 from ...events.values import Value
 from ...projections.audit.verify import files_in
 from ..grants.key_wrapping import lend
-from ..schedules.repository import Book
+from ..schedules.repository import ScheduleRepository
 from . import items as i
 from .remote_erasure import last_envelope
 
@@ -39,7 +39,7 @@ def attached_to(envelope: Envelope) -> str:
     return f"attached.{envelope.mission}.{envelope.task}.{envelope.position}"
 
 
-class Collector:
+class ChangeReader:
     """Makes one batch. `person` is None on a server. Only what the writers of `wanted` roots wrote is taken."""
 
     def __init__(
@@ -52,17 +52,17 @@ class Collector:
         self._bytes = 0
         self._live: list[Grant] = []
 
-    async def batch(self, after: i.Cursor) -> i.Batch:
+    async def batch(self, after: i.Cursor) -> i.SyncBatch:
         grants = await self._deployment.keys.grants(self._user)
         self._live = [each for each in grants.by_id.values() if self._person and grants.is_live(each)]
         known = len(grants.by_id)
         batch = await self._read(dict(after))
         if not self._person and len((await self._deployment.keys.grants(self._user)).by_id) > known:
             # Its worker's first writes may be in the batch, and a device refuses those until it has the grant.
-            return i.Batch(1, [], after, more=True)
+            return i.SyncBatch(1, [], after, more=True)
         return batch
 
-    async def _read(self, cursor: i.Cursor) -> i.Batch:
+    async def _read(self, cursor: i.Cursor) -> i.SyncBatch:
         reads = 0
         for stream, pattern, read in self._sources():
             # Asked first, so that the next search begins behind the messages of other users.
@@ -77,8 +77,8 @@ class Collector:
                     self._add(item)
                 cursor[stream], reads = stored.seq, reads + 1
                 if len(self._items) >= _BATCH_ITEMS or self._bytes >= _BATCH_BYTES or reads == _BATCH_READS:
-                    return i.Batch(1, self._items, cursor, more=True)
-        return i.Batch(1, self._items, cursor, more=False)
+                    return i.SyncBatch(1, self._items, cursor, more=True)
+        return i.SyncBatch(1, self._items, cursor, more=False)
 
     def _sources(self) -> list[tuple[str, str, Callable[[Stored], AsyncIterator[i.Item]]]]:
         user, shards = self._user, range(self._deployment.record.shards)
@@ -118,11 +118,11 @@ class Collector:
             if is_taken:
                 yield i.EditItem(stored.data, key)
 
-    async def alone(self, commit: bytes) -> i.Batch:
+    async def alone(self, commit: bytes) -> i.SyncBatch:
         """Of a commit that is not stored here yet."""
         async for item in self._commit_in(commit):
             self._add(item)
-        return i.Batch(1, self._items, {}, more=False)
+        return i.SyncBatch(1, self._items, {}, more=False)
 
     async def lent_schedule(self, grant: Grant) -> list[i.Item]:
         """As its worker is to find it."""
@@ -171,7 +171,7 @@ class Collector:
         if key := await self._deployment.keys.for_mission(self._user, envelope.mission):
             _, events = await self._deployment.journal.open(envelope, key)
             return [file.blob for file in files_in(events)]
-        attached = await Shelf(self._streams, self._user).get(attached_to(envelope), Attached)
+        attached = await SyncStore(self._streams, self._user).get(attached_to(envelope), Attached)
         return list(attached.blobs) if attached else []
 
     async def _schedule(self, stored: Stored) -> AsyncIterator[i.Item]:
@@ -179,7 +179,7 @@ class Collector:
         if part not in ("definition", "state"):
             return
         if self._person:
-            book = Book(self._deployment)
+            book = ScheduleRepository(self._deployment)
             if not ((schedule := await book.load(self._user, id)) and book.runs(schedule.definition)):
                 return
         subject = subjects.schedule_key(self._user, id, json.decode(stored.data)["serial"])

@@ -12,7 +12,7 @@ from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.sync.grants import Held
-from ...broker.sync.sync_state import PROGRESS, Refusal, Shelf
+from ...broker.sync.sync_state import PROGRESS, Refusal, SyncStore
 from ...events import edits
 from ...events.crypto.grants import Ending, EndingItem, Grant
 from ...events.crypto.identity import Person, key_of_code, new_code
@@ -22,13 +22,13 @@ from ...events.values import Value
 from ..grants.key_wrapping import opening_items
 from ..grants.missions import is_spent
 from ..grants.receiving import take_order
-from ..messaging.bus import Post
+from ..messaging.bus import CommandBus
 from ..messaging.commands import Tick
-from ..messaging.outbox import Mail
+from ..messaging.outbox import OutgoingCommand
 from . import items as i
 from . import remote_erasure
-from .changes import Collector
-from .receiver import Acceptor
+from .changes import ChangeReader
+from .receiver import SyncReceiver
 from .server import Welcome, epoch_of
 
 _KEYS_AT_ONCE = 200
@@ -36,7 +36,7 @@ _TAKEOVER_TRIES = 4
 _BESIDE_CHANGES = (i.WriterItem, i.DefinitionItem, i.ServedDefinitionItem, i.OfferItem, i.LentItem)
 
 
-class Server(Protocol):
+class RemoteServer(Protocol):
     """The API, as the user."""
 
     user: str
@@ -46,7 +46,7 @@ class Server(Protocol):
     async def document(self, verb: str, **fields: Any) -> bytes: ...
 
 
-class Progress(Value):
+class SyncProgress(Value):
     v: int
     epochs: tuple[str, ...] = ()
     sent: i.Cursor = {}
@@ -56,7 +56,7 @@ class Progress(Value):
 
 
 @dataclass
-class Outcome:
+class SyncOutcome:
     sent: int = 0
     received: int = 0
     restamped: int = 0
@@ -65,20 +65,20 @@ class Outcome:
 
 
 class Device:
-    def __init__(self, deployment: Deployment, server: Server, person: Person, name: str) -> None:
+    def __init__(self, deployment: Deployment, server: RemoteServer, person: Person, name: str) -> None:
         self.deployment, self.server, self.person = deployment, server, person
         self._voucher = i.Voucher(name, deployment.record.roots)
-        self._shelf = Shelf(deployment.streams, person.user)
+        self._shelf = SyncStore(deployment.streams, person.user)
         self._stamp = 0
 
     @classmethod
-    async def open(cls, deployment: Deployment, server: Server, name: str) -> Self:
-        if not await Shelf(deployment.streams, server.user).is_device():
+    async def open(cls, deployment: Deployment, server: RemoteServer, name: str) -> Self:
+        if not await SyncStore(deployment.streams, server.user).is_device():
             raise RemitError("not_found", f"this device no longer holds the key of {server.user}")
         return cls(deployment, server, Person(server.user, await deployment.keys.require_user(server.user)), name)
 
     @classmethod
-    async def first(cls, deployment: Deployment, server: Server, name: str) -> tuple[Self, str]:
+    async def first(cls, deployment: Deployment, server: RemoteServer, name: str) -> tuple[Self, str]:
         """With the recovery code."""
         await _require_unused(deployment, server.user)
         person, code = Person(server.user, Key.generate()), new_code()
@@ -87,8 +87,10 @@ class Device:
         return await cls(deployment, server, person, name)._settle(), code
 
     @classmethod
-    async def join(cls, deployment: Deployment, server: Server, name: str, code: str, *, is_recovery: bool) -> Self:
-        if not await Shelf(deployment.streams, server.user).is_device():
+    async def join(
+        cls, deployment: Deployment, server: RemoteServer, name: str, code: str, *, is_recovery: bool
+    ) -> Self:
+        if not await SyncStore(deployment.streams, server.user).is_device():
             await _require_unused(deployment, server.user)
         opener = key_of_code(code)
         sealed = convert(await server.request("device_claim", key=opener.id, recovery=is_recovery), Sealed)
@@ -98,7 +100,7 @@ class Device:
     async def _settle(self) -> Self:
         if not await self.deployment.keys.settle_user(self.person.user, self.person.key):
             raise _in_use(self.person.user)
-        await self._shelf.put_once(PROGRESS, Progress(1))
+        await self._shelf.put_once(PROGRESS, SyncProgress(1))
         return self
 
     async def pair(self) -> str:
@@ -117,15 +119,15 @@ class Device:
             await self._order("device_erase", i.Erasure("user"))
         await remote_erasure.erase_user(self.deployment, self.person.user)
 
-    async def sync(self) -> Outcome:
-        person, outcome, welcome = self.person, Outcome(), await self._greet()
+    async def sync(self) -> SyncOutcome:
+        person, outcome, welcome = self.person, SyncOutcome(), await self._greet()
         if welcome.erasure and welcome.erasure.read(i.Erasure, person.user, person.identity.signing).of == "user":
             await remote_erasure.erase_user(self.deployment, person.user)
-            return Outcome(is_erased=True)
+            return SyncOutcome(is_erased=True)
         epochs = (welcome.epoch, await epoch_of(self.deployment))
-        progress = await self._shelf.get(PROGRESS, Progress)
+        progress = await self._shelf.get(PROGRESS, SyncProgress)
         if progress is None or progress.epochs != epochs:
-            progress = Progress(1, epochs)
+            progress = SyncProgress(1, epochs)
         progress = await self._receive(progress, outcome)
         grants = await self.deployment.keys.grants(person.user)
         own = [each for each in list(grants.by_id.values()) if each.device == self.deployment.id]
@@ -158,7 +160,7 @@ class Device:
         """Whether the server's journal has taken it."""
         return not await self.push(await self._collector().alone(data))
 
-    async def _open_grant(self, grant: Grant, outcome: Outcome) -> None:
+    async def _open_grant(self, grant: Grant, outcome: SyncOutcome) -> None:
         items = await self._collector().lent_schedule(grant) if grant.schedule else []
         async for item in opening_items(self.deployment, self.person, grant):
             items.append(item)
@@ -168,46 +170,48 @@ class Device:
         await self._push_items(items, outcome)
         if grant.mission and (await self.deployment.keys.grants(self.person.user)).is_live(grant):
             # Any letter has the worker send all that the task is owed, its work message included.
-            first = Mail(f"grant {grant.id}", TaskId(self.person.user, grant.mission), "", Tick(SYSTEM))
-            await Post(self.deployment).forward(first, grant.id)
+            first = OutgoingCommand(f"grant {grant.id}", TaskId(self.person.user, grant.mission), "", Tick(SYSTEM))
+            await CommandBus(self.deployment).forward(first, grant.id)
         await self._shelf.erase(f"grant.{grant.id}.unsent")
 
-    async def _take_back(self, grants: list[Grant], progress: Progress, outcome: Outcome) -> Progress:
-        from ..grants.reclaim import Taker
-        from ..runtime import passing_runtime
+    async def _take_back(self, grants: list[Grant], progress: SyncProgress, outcome: SyncOutcome) -> SyncProgress:
+        from ..grants.reclaim import Reclaimer
+        from ..runtime import temporary_runtime
 
-        async with passing_runtime(self.deployment) as runtime:
+        async with temporary_runtime(self.deployment) as runtime:
             for grant in grants:
                 for _ in range(_TAKEOVER_TRIES):
                     progress = await self._receive(progress, outcome)
-                    if await Taker(self, runtime, grant).take_back():
+                    if await Reclaimer(self, runtime, grant).take_back():
                         break
         return progress
 
-    async def _push_items(self, items: list[i.Item], outcome: Outcome) -> None:
-        _count(outcome, "sent", items, await self.push(i.Batch(1, items, {}, more=False)))
+    async def _push_items(self, items: list[i.Item], outcome: SyncOutcome) -> None:
+        _count(outcome, "sent", items, await self.push(i.SyncBatch(1, items, {}, more=False)))
 
-    def _collector(self) -> Collector:
-        return Collector(self.deployment, self.person.user, self.person, self._voucher.roots.__contains__)
+    def _collector(self) -> ChangeReader:
+        return ChangeReader(self.deployment, self.person.user, self.person, self._voucher.roots.__contains__)
 
-    async def _receive(self, progress: Progress, outcome: Outcome) -> Progress:
+    async def _receive(self, progress: SyncProgress, outcome: SyncOutcome) -> SyncProgress:
         person, device = self.person, self._voucher.device
         while True:
             asked = {"device": device, "after": progress.received, "own": not progress.is_whole}
-            batch = json.decode(await self.server.document("sync_pull", **asked), type=i.Batch)
+            batch = json.decode(await self.server.document("sync_pull", **asked), type=i.SyncBatch)
             if batch.items:
                 # Asked after the batch was made, so that it has every device that wrote a part of it.
                 signed = (await self._greet()).vouchers
                 vouchers = [each.read(i.Voucher, person.user, person.identity.signing) for each in signed]
                 roots = {root for voucher in vouchers for root in voucher.roots}
-                refused = await Acceptor(self.deployment, person.identity, person.key, roots).accept(batch.items, "")
+                refused = await SyncReceiver(self.deployment, person.identity, person.key, roots).accept(
+                    batch.items, ""
+                )
                 _count(outcome, "received", batch.items, refused)
             is_whole = progress.is_whole or not batch.more
             progress = await self._keep(progress, replace(progress, received=batch.cursor, is_whole=is_whole))
             if not batch.more:
                 return progress
 
-    async def _send(self, progress: Progress, now: int, outcome: Outcome) -> Progress:
+    async def _send(self, progress: SyncProgress, now: int, outcome: SyncOutcome) -> SyncProgress:
         while True:
             batch = await self._collector().batch(progress.sent)
             refused = await self.push(batch) if batch.items else {}
@@ -221,7 +225,7 @@ class Device:
             if not (batch.more or early):
                 return progress
 
-    async def push(self, batch: i.Batch) -> dict[int, Refusal]:
+    async def push(self, batch: i.SyncBatch) -> dict[int, Refusal]:
         data = json.encode(self.deployment.keys.state(batch, self.person.user))
         starts, reply = range(0, len(data), i.PIECE_BYTES), {}
         if len(starts) > i.MOST_PIECES:
@@ -243,7 +247,7 @@ class Device:
         data = edits.to_bytes(replace(edit, clock=self._stamp, writer=writer.id), writer.sign)
         await deployment.streams.store(subjects.record(edit.of, "edit"), data)
 
-    async def _keep(self, before: Progress, after: Progress) -> Progress:
+    async def _keep(self, before: SyncProgress, after: SyncProgress) -> SyncProgress:
         if after != before:
             await self._shelf.put(PROGRESS, after)
         return after
@@ -256,7 +260,7 @@ class Device:
         await self.server.request(verb, statement=_packed(self.person.state(value)))
 
 
-def _count(outcome: Outcome, way: str, items: list[i.Item], refused: dict[int, Refusal]) -> None:
+def _count(outcome: SyncOutcome, way: str, items: list[i.Item], refused: dict[int, Refusal]) -> None:
     changes = [n for n, item in enumerate(items) if not isinstance(item, _BESIDE_CHANGES)]
     setattr(outcome, way, getattr(outcome, way) + len(set(changes) - set(refused)))
     distinct = {(each.what, each.code): each for each in (*outcome.refused, *refused.values())}

@@ -105,7 +105,7 @@ class LentItem(Value, tag="lent"):
     """A module, a record and its key's id; or nothing, for the key of the grant's mission or schedule."""
 
 
-class LetterItem(Value, tag="letter"):
+class CommandItem(Value, tag="letter"):
     grant: str
     parcel: bytes
 
@@ -123,7 +123,7 @@ Item = (
     | EndingItem
     | OfferItem
     | LentItem
-    | LetterItem
+    | CommandItem
 )
 
 
@@ -134,7 +134,7 @@ class Kept(Value):
     item: Item
 
 
-class Batch(Value, tag="batch"):
+class SyncBatch(Value, tag="batch"):
     v: int
     items: list[Item]
     cursor: Cursor

@@ -13,10 +13,10 @@ from msgspec import MsgspecError, Struct, json
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
 from ...broker.keys.wrapping import Wrapping
-from ...broker.sync.sync_state import Refusal, Shelf
+from ...broker.sync.sync_state import Refusal, SyncStore
 from ...events import edits
 from ...events.crypto import commit as commits
 from ...events.crypto.grants import EndingItem, Grant, GrantItem
@@ -28,7 +28,7 @@ from ...events.definition import Definition, version_of
 from ...events.ids import Actor, TaskId, is_id, is_task
 from ..admin import erasure
 from ..grants.receiving import take_for_worker, take_order
-from ..schedules.repository import Book
+from ..schedules.repository import ScheduleRepository
 from . import items as i
 from . import remote_erasure, sharing
 from .changes import Attached, attached_to
@@ -41,13 +41,13 @@ class _Part(Struct):
     sealed: Sealed
 
 
-class Acceptor:
+class SyncReceiver:
     """For one batch. `key` is None on a server. Writers count only if one of `roots` certified them."""
 
     def __init__(self, deployment: Deployment, identity: Identity, key: Key | None, roots: Collection[bytes]) -> None:
         self._deployment, self._streams, self._identity = deployment, deployment.streams, identity
         self._user, self._key, self._roots = identity.user, key, roots
-        self._shelf = Shelf(self._streams, self._user)
+        self._shelf = SyncStore(self._streams, self._user)
         self._edits: dict[str, tuple[int, set[bytes]]] = {}
         self._what = ""
 
@@ -90,8 +90,8 @@ class Acceptor:
             case GrantItem() | EndingItem():
                 self._what = "a grant"
                 await take_order(self._deployment, self._identity, item)
-            case i.OfferItem() | i.LentItem() | i.LetterItem() if self._key is None:
-                self._what = f"{'a command under' if isinstance(item, i.LetterItem) else 'a key of'} a grant"
+            case i.OfferItem() | i.LentItem() | i.CommandItem() if self._key is None:
+                self._what = f"{'a command under' if isinstance(item, i.CommandItem) else 'a key of'} a grant"
                 await take_for_worker(self._deployment, self._user, item)
             case i.ServedDefinitionItem(definition) if self._key:
                 await self._deployment.directory.define(version_of(definition), definition)
@@ -154,7 +154,9 @@ class Acceptor:
         while data not in known:
             end = last.seq if (last := await streams.last(subjects.RECORDS, subject)) else 0
             if searched < end:
-                found = cast(AsyncGenerator[Delivery, None], read_after(streams, subjects.RECORDS, subject, searched))
+                found = cast(
+                    AsyncGenerator[StreamMessage, None], read_after(streams, subjects.RECORDS, subject, searched)
+                )
                 async with aclosing(found):
                     async for message in found:
                         known.add(message.data)
@@ -192,7 +194,7 @@ class Acceptor:
         await self._deployment.journal.copy(commit)
 
     async def _schedule(self, item: i.ScheduleItem) -> None:
-        part, book = json.decode(item.data, type=_Part), Book(self._deployment)
+        part, book = json.decode(item.data, type=_Part), ScheduleRepository(self._deployment)
         _check_names(item.id, part.serial)
         self._what = f"schedule {item.id}"
         key_subject = subjects.schedule_key(self._user, item.id, part.serial)
@@ -235,7 +237,7 @@ class Acceptor:
                 await deployment.keys.destroy_for_schedule(user, id, serial)
                 head = await self._streams.last(subjects.SCHEDULES, subjects.schedule(user, id, "definition"))
                 if head and json.decode(head.data, type=_Part).serial == serial:
-                    await Book(deployment).store.remove(user, id)
+                    await ScheduleRepository(deployment).store.remove(user, id)
             case _:
                 raise RemitError("bad_request", "it names nothing that can be erased")
         if self._key is None:

@@ -11,15 +11,15 @@ from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.stores.restore_marker import last_restoration
-from ...broker.sync.sync_state import Refusal, Shelf
+from ...broker.sync.sync_state import Refusal, SyncStore
 from ...events.crypto.identity import Identity, Statement
 from ...events.crypto.sealing import Sealed
 from ...events.ids import is_id
 from ...events.values import Value
 from . import items as i
 from . import remote_erasure
-from .changes import Collector
-from .receiver import Acceptor
+from .changes import ChangeReader
+from .receiver import SyncReceiver
 
 _MOST_DEVICES = 100
 
@@ -66,10 +66,10 @@ async def epoch_of(deployment: Deployment) -> str:
     return f"{deployment.id} {restoration.id if restoration else ''}"
 
 
-class Hub:
+class SyncServer:
     def __init__(self, deployment: Deployment, user: str) -> None:
         self._deployment, self._user = deployment, user
-        self.shelf = Shelf(deployment.streams, user)
+        self.shelf = SyncStore(deployment.streams, user)
 
     async def identity(self) -> Identity:
         if stored := await self._deployment.streams.last(subjects.KEYS, subjects.identity(self._user)):
@@ -162,14 +162,14 @@ class Hub:
             await self.shelf.erase(f"piece.{device}.*")
         async with self._recorded(device, "a batch"):
             try:
-                batch = json.decode(data, type=Statement).read(i.Batch, self._user, roots[-1])
+                batch = json.decode(data, type=Statement).read(i.SyncBatch, self._user, roots[-1])
             except (MsgspecError, UnicodeError, RecursionError):
                 raise RemitError("bad_request", "the batch is unreadable; sync again") from None
-        return await Acceptor(self._deployment, await self.identity(), None, roots).accept(batch.items, device)
+        return await SyncReceiver(self._deployment, await self.identity(), None, roots).accept(batch.items, device)
 
-    async def pull(self, device: str, after: i.Cursor, *, with_own: bool) -> i.Batch:
+    async def pull(self, device: str, after: i.Cursor, *, with_own: bool) -> i.SyncBatch:
         own = (await self._member(device)).roots
-        return await Collector(self._deployment, self._user, None, lambda root: with_own or root not in own).batch(
+        return await ChangeReader(self._deployment, self._user, None, lambda root: with_own or root not in own).batch(
             after
         )
 

@@ -7,7 +7,7 @@ from msgspec import json
 
 from ...base.errors import RemitError
 from ...broker.deployment import Deployment
-from ...broker.sync.sync_state import Shelf
+from ...broker.sync.sync_state import SyncStore
 from ...events.crypto.sealing import Key
 from ...events.values import Value
 from . import items as i
@@ -23,7 +23,7 @@ class SharedFile(Value):
 async def share(deployment: Deployment, user: str, file: SharedFile) -> None:
     if len(file.content) > MAX_FILE_BYTES:
         raise RemitError("too_large", f"{file.name} is larger than {MAX_FILE_BYTES:,} bytes")
-    key, shelf = await deployment.keys.require_user(user), Shelf(deployment.streams, user)
+    key, shelf = await deployment.keys.require_user(user), SyncStore(deployment.streams, user)
     id = hmac.digest(key.reveal(), b"remit shared file 1\n" + file.name.encode(), "sha256").hex()[:32]
     clock = max(time.time_ns() // 1000, await _clock(shelf, id) + 1)
     await keep(shelf, i.FileItem(id, clock, key.seal(json.encode(file), _place(id, clock))))
@@ -32,12 +32,12 @@ async def share(deployment: Deployment, user: str, file: SharedFile) -> None:
 async def shared(deployment: Deployment, user: str) -> list[SharedFile]:
     key, kept = (
         await deployment.keys.require_user(user),
-        await Shelf(deployment.streams, user).all("kept.file.*", i.Kept),
+        await SyncStore(deployment.streams, user).all("kept.file.*", i.Kept),
     )
     return [opened(key, each.item) for each in kept if isinstance(each.item, i.FileItem)]
 
 
-async def keep(shelf: Shelf, item: i.FileItem) -> None:
+async def keep(shelf: SyncStore, item: i.FileItem) -> None:
     if item.clock > await _clock(shelf, item.id):
         await shelf.put(f"kept.file.{item.id}", i.Kept(1, item))
 
@@ -46,7 +46,7 @@ def opened(key: Key, item: i.FileItem) -> SharedFile:
     return json.decode(key.open(item.sealed, _place(item.id, item.clock)), type=SharedFile)
 
 
-async def _clock(shelf: Shelf, id: str) -> int:
+async def _clock(shelf: SyncStore, id: str) -> int:
     kept = await shelf.get(f"kept.file.{id}", i.Kept)
     return kept.item.clock if kept and isinstance(kept.item, i.FileItem) else 0
 

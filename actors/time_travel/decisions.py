@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import json
 
-from ...broker.stores.journal import Entry
+from ...broker.stores.journal import JournalEntry
 from ...events import types as e
 from ...events.fold import evolve
 from ...events.task import Task
@@ -16,7 +16,7 @@ _GIVEN = (
 )
 
 
-def first_decided(task: Task, entry: Entry) -> int:
+def first_decided(task: Task, entry: JournalEntry) -> int:
     """A holder's commit has what it was told first, and then what it made of that. Any other is only told."""
     if not entry.commit.envelope.cause.startswith("work "):
         return len(entry.events)

@@ -13,18 +13,18 @@ from ...events import types as e
 from ...events.content import CallResult, Fork, Past, PastCall, PastStep
 from ...events.ids import ROOT, Actor, TaskId
 from ...events.policy.rights import Rights
-from ...events.task import Call, Task, Turn
+from ...events.task import Call, Step, Task
 from ...events.trace import begin_trace
 from ...events.values import MILLIONTHS, NODE, FileRef, Limits, estimate_tokens
 from ...projections.audit.verify import files_in
 from ..decisions.builtin_tools import AskedLimits, narrowed
 from ..messaging.commands import Start
-from .record import Record, nodes_of, read_record
+from .record import MissionHistory, nodes_of, read_record
 
 _STOPPED = ("denied", "blocked", "rejected", "expired")
 
 
-class Wish(Struct, frozen=True):
+class ForkOptions(Struct, frozen=True):
     at: int
     model: str
     instructions: str | None
@@ -32,7 +32,7 @@ class Wish(Struct, frozen=True):
     """By the id, tool or node of a call of step `at`."""
 
 
-async def prepare_fork(deployment: Deployment, origin: TaskId, wish: Wish, id: TaskId, actor: Actor) -> Start:
+async def prepare_fork(deployment: Deployment, origin: TaskId, wish: ForkOptions, id: TaskId, actor: Actor) -> Start:
     """Makes the fork's key, and stores its files under it."""
     record = await read_record(deployment, origin)
     task = record.after_step(origin.task, wish.at)
@@ -61,7 +61,7 @@ async def prepare_fork(deployment: Deployment, origin: TaskId, wish: Wish, id: T
     return _with_blobs(letter, copies)
 
 
-def check_is_as_wished(fork: Record, wish: Wish) -> None:
+def check_options(fork: MissionHistory, wish: ForkOptions) -> None:
     """A request that reuses a fork's id with other changes must not pass that fork off as their outcome."""
     task = next(task for event, task in fork.history(ROOT) if isinstance(event, e.TaskForked))
     has = task.start.content.fork or Fork()
@@ -70,7 +70,7 @@ def check_is_as_wished(fork: Record, wish: Wish) -> None:
         raise RemitError("conflict", f"there is already a fork {quoted(task.id.mission)}, with other changes")
 
 
-def _check_forkable(record: Record, task: Task) -> None:
+def _check_forkable(record: MissionHistory, task: Task) -> None:
     name, earlier = task.id.task, f"fork at step {task.steps - 1}" if task.steps else "start a new mission"
     if not all(record.latest(each).end for each in record.tasks):
         why = "it has not ended, and may yet make the writes that the fork asks for; wait for it, or cancel it"
@@ -127,7 +127,7 @@ def _answered(call: Call, text: str) -> Call:
 
 
 def _past(task: Task) -> Past:
-    def step(turn: Turn) -> PastStep:
+    def step(turn: Step) -> PastStep:
         calls = tuple(PastCall(c.tool, c.request, c.outcome, c.result, task.took_effect(c), c.note) for c in turn.calls)
         return PastStep(turn.step, turn.reply, turn.finish, calls, turn.tokens, turn.correction)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...base.errors import RemitError, RemovedError
 from ...base.text import quoted
 from ...broker.deployment import Deployment
-from ...broker.stores.journal import Entry, replay
+from ...broker.stores.journal import JournalEntry, replay
 from ...broker.stores.missions import read_mission
 from ...events import types as e
 from ...events.fold import fold
@@ -15,9 +15,9 @@ from ...events.task import Task
 
 
 @dataclass(frozen=True)
-class Record:
+class MissionHistory:
     root: TaskId
-    chains: dict[str, list[Entry]]
+    chains: dict[str, list[JournalEntry]]
 
     @property
     def tasks(self) -> list[str]:
@@ -57,7 +57,7 @@ class Record:
         return found
 
 
-async def read_record(deployment: Deployment, id: TaskId) -> Record:
+async def read_record(deployment: Deployment, id: TaskId) -> MissionHistory:
     root = id.relative(ROOT)
     try:
         key = await deployment.keys.for_mission(id.user, id.mission)
@@ -66,7 +66,7 @@ async def read_record(deployment: Deployment, id: TaskId) -> Record:
         chains = {}
     if not chains.get(ROOT):
         raise RemitError("not_found", f"there is no mission {quoted(id.mission)}")
-    return Record(root, chains)
+    return MissionHistory(root, chains)
 
 
 def nodes_of(task: Task) -> list[str]:

@@ -12,22 +12,22 @@ from ...events.definition import Card, Definition
 from ...events.policy.rights import Rights
 from ...events.task import Task
 from ...events.values import ToolSpec
-from ...tools.base import RESERVED_NAMES, Run, Tool
+from ...tools.base import RESERVED_NAMES, Tool, ToolInvocation
 from ...tools.output import ToolOutput
 from ..decisions.agent import Agent
 from ..worker.peers import peers_among, successors_among
-from ..worker.registry import Staff
-from .record import Record
+from ..worker.registry import AgentRegistry
+from .record import MissionHistory
 
 
 class _StandIn(Tool):
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         raise AssertionError("a replay calls no tool")
 
 
-class Cast:
-    def __init__(self, settings: Settings, record: Record, definitions: Mapping[str, Definition]) -> None:
-        self.staff = Staff(settings, list(settings.agents), stand_ins=_stand_ins(settings, record, definitions))
+class ReplayAgents:
+    def __init__(self, settings: Settings, record: MissionHistory, definitions: Mapping[str, Definition]) -> None:
+        self.staff = AgentRegistry(settings, list(settings.agents), stand_ins=_stand_ins(settings, record, definitions))
         self._agents = {name: self.staff.agent(name) for name in settings.agents}
 
     def agent_for(self, task: Task) -> Agent:
@@ -49,7 +49,7 @@ class Cast:
         return replace(task, peers=peers, successors=successors)
 
 
-def _stand_ins(settings: Settings, record: Record, definitions: Mapping[str, Definition]) -> dict[str, Tool]:
+def _stand_ins(settings: Settings, record: MissionHistory, definitions: Mapping[str, Definition]) -> dict[str, Tool]:
     if not (sources := {*settings.mcp_servers, *settings.apis}):
         return {}
     # A definition leaves out the tools that its agent is denied, so only their names are known.

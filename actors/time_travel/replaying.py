@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ...broker.stores.journal import Entry
+from ...broker.stores.journal import JournalEntry
 from ...config.settings import Settings
 from ...config.users import roster_of
 from ...events import types as e
@@ -24,15 +24,15 @@ from ...tools.guards.schema import output_schema
 from ..decisions.agent import Agent
 from ..decisions.agent_loop import advance, conclude
 from ..decisions.calls import arguments_of
-from ..decisions.context import CheckKey, NeedsScreeningError, Situation, key_of
+from ..decisions.context import CheckKey, DecisionContext, NeedsScreeningError, key_of
 from ..decisions.distrust import AFTER_UNTRUSTED
 from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import check_inputs
 from ..decisions.outcomes import end_task
 from ..decisions.prompt import build_prompt
 from .decisions import first_decided, reason_of, worded
-from .record import Record
-from .replay_agents import Cast
+from .record import MissionHistory
+from .replay_agents import ReplayAgents
 
 
 class Difference(Struct, frozen=True):
@@ -48,8 +48,8 @@ async def replay_export(export: Export, settings: Settings, *, strict: bool) -> 
     """With `strict`, a changed prompt is a difference."""
     if export.key is None:
         raise RemitError("bad_file", "this export's content is sealed; make it with `remit export --content`")
-    record = Record(TaskId(export.manifest.user, export.manifest.mission), export.tasks)
-    cast = Cast(settings, record, export.definitions)
+    record = MissionHistory(TaskId(export.manifest.user, export.manifest.mission), export.tasks)
+    cast = ReplayAgents(settings, record, export.definitions)
     replay = _Replay(settings, cast, export.definitions, strict)
     entries = [entry for task in record.tasks for entry in record.chains[task]]
     difference = None
@@ -65,7 +65,9 @@ async def replay_export(export: Export, settings: Settings, *, strict: bool) -> 
 
 
 class _Replay:
-    def __init__(self, settings: Settings, cast: Cast, definitions: Mapping[str, Definition], strict: bool) -> None:
+    def __init__(
+        self, settings: Settings, cast: ReplayAgents, definitions: Mapping[str, Definition], strict: bool
+    ) -> None:
         self.decisions = 0
         self.prompts: dict[str, list[str]] = {}
         self._settings, self._cast, self._definitions, self._strict = settings, cast, definitions, strict
@@ -73,7 +75,7 @@ class _Replay:
         self._tasks: dict[TaskId, Task] = {}
         self._agents: dict[TaskId, Agent] = {}
 
-    async def take(self, entry: Entry) -> Difference | None:
+    async def take(self, entry: JournalEntry) -> Difference | None:
         id, clock = entry.commit.envelope.id, entry.head.clock
         before = self._tasks.get(id)
         after = self._tasks[id] = fold(id, before, entry.events, clock)
@@ -102,7 +104,7 @@ class _Replay:
 
     async def _decide(self, agent: Agent, task: Task, clock: int, earlier: set[str], *, is_first: bool) -> Change:
         screenings: dict[CheckKey, Screening] = {}
-        situation = Situation(agent, self._roster.get(task.id.user), screenings, earlier)
+        situation = DecisionContext(agent, self._roster.get(task.id.user), screenings, earlier)
         task = self._cast.with_peers(task, agent.definition, situation.rights(task))
         while True:
             change = Change(task.id, task, clock)

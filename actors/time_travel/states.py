@@ -10,10 +10,10 @@ from ...events.task import Call, Task
 from ...events.values import MILLIONTHS
 from ...projections.replies import plain
 from ..decisions.calls import arguments_of
-from .record import Record, nodes_of
+from .record import MissionHistory, nodes_of
 
 
-def state_at(record: Record, name: str, step: int) -> Json:
+def state_at(record: MissionHistory, name: str, step: int) -> Json:
     task = record.after_step(name, step)
     pending = [] if task.end else [each for each in task.proposals.values() if each.state == "pending"]
     questions = [] if task.end else [each for each in task.questions.values() if each.open]
@@ -34,7 +34,7 @@ def state_at(record: Record, name: str, step: int) -> Json:
     }
 
 
-def comparison(origin: Record, fork: Record, forked: e.TaskForked) -> Json:
+def comparison(origin: MissionHistory, fork: MissionHistory, forked: e.TaskForked) -> Json:
     """From the step that both share last, whose results the fork may have replaced."""
     old, new = _steps(origin, forked.origin_task), _steps(fork, ROOT)
     numbers = sorted(number for number in old | new if number >= forked.step)
@@ -64,7 +64,7 @@ def _answer(task: Task) -> Json | None:
     return result and {"text": result.text, "data": result.data, "error": result.error or None}
 
 
-def _steps(record: Record, name: str) -> dict[int, Json]:
+def _steps(record: MissionHistory, name: str) -> dict[int, Json]:
     """Each as it was last seen, since a task forgets the steps that its prompts leave out."""
     last: dict[int, Task] = {}
     inherited: dict[int, Json] = {}

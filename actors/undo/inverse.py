@@ -19,14 +19,14 @@ from ...events.edits import id_from
 from ...events.ids import TaskId
 from ...events.policy.rights import OWNER
 from ...events.values import ToolSpec, Value
-from ...tools.base import Run, Tool
+from ...tools.base import Tool, ToolInvocation
 from ...tools.output import ToolOutput, to_output
 from ...tools.threads import run_guarded
 from ..decisions.outcomes import end_task
-from ..decisions.planning import Part, Planner, plan_calls
+from ..decisions.planning import AgentPart, Planner, plan_calls
 
 if TYPE_CHECKING:
-    from ..decisions.context import Situation
+    from ..decisions.context import DecisionContext
 
 
 class Invertible(Value, tag="invertible"):
@@ -41,8 +41,8 @@ def part_for(tool: str) -> str:
     return f"undo:{tool}"
 
 
-def inverse_parts(table: AgentSettings, tools: Mapping[str, Tool]) -> dict[str, Part]:
-    parts: dict[str, Part] = {}
+def inverse_parts(table: AgentSettings, tools: Mapping[str, Tool]) -> dict[str, AgentPart]:
+    parts: dict[str, AgentPart] = {}
     for tool in tools.values():
         if tool.undo and (rule := rule_for_tool(table, tool)).policy != "deny":
             inverse, approvers = _Inverse(tool), rule.approvers
@@ -52,7 +52,7 @@ def inverse_parts(table: AgentSettings, tools: Mapping[str, Tool]) -> dict[str, 
             own = replace(
                 table, tools={inverse.name: asked if needs_others else "auto"}, groups={}, default_policy="deny"
             )
-            parts[part_for(tool.name)] = Part(own, _InversePlanner(inverse))
+            parts[part_for(tool.name)] = AgentPart(own, _InversePlanner(inverse))
     return parts
 
 
@@ -68,7 +68,7 @@ class _Inverse(Tool):
         )
         self._tool = tool
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         tool, undo = self._tool, self._tool.undo
         assert undo is not None
         given = tool.with_defaults(tool.validate(arguments["arguments"]))
@@ -81,7 +81,7 @@ class _InversePlanner(Planner):
     def __init__(self, inverse: Tool) -> None:
         self.tools = (inverse,)
 
-    def go_on(self, change: Change, situation: "Situation") -> None:
+    def go_on(self, change: Change, situation: "DecisionContext") -> None:
         task = change.task
         if not task.calls:
             plan_calls(change, [(self.tools[0].name, task.start.content.inputs)])

@@ -7,7 +7,7 @@ from msgspec import Struct, json
 from msgspec.structs import replace
 
 from ...base.json import Json
-from ...events.edits import DELETED, Edited, Entry, id_from
+from ...events.edits import DELETED, Edited, OpenedEdit, id_from
 
 
 class Reversal(Struct, frozen=True):
@@ -28,16 +28,16 @@ class Reversal(Struct, frozen=True):
 class Standing:
     """For each field, the edits that still count. An undo cancels an edit, with any that it was forced over."""
 
-    def __init__(self, history: Sequence[Entry], defaults: Json) -> None:
+    def __init__(self, history: Sequence[OpenedEdit], defaults: Json) -> None:
         self._unset = defaults | {DELETED: False}
         self._first = history[0].edit.id
-        self._stacks: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._stacks: defaultdict[str, list[OpenedEdit]] = defaultdict(list)
         self._values: Json = {}
         self._undone: set[str] = set()
         for entry in history:
             self._add(entry)
 
-    def reversal(self, entry: Entry, *, force: bool) -> Reversal:
+    def reversal(self, entry: OpenedEdit, *, force: bool) -> Reversal:
         if entry.edit.id == self._first:
             return self._of_creation(force)
         changes, kept = list[Json](), list[Json]()
@@ -54,10 +54,10 @@ class Standing:
                 kept.append({"field": name, "now": now, "by": _who(stack[-1])})
         return Reversal(changes, kept)
 
-    def suppose(self, entry: Entry, reversal: Reversal) -> None:
+    def suppose(self, entry: OpenedEdit, reversal: Reversal) -> None:
         """Goes on as if the reversal were stored."""
         if reversal.changes:
-            self._add(Entry(replace(entry.edit, id="", undoes=(entry.edit.id,)), Edited(reversal.values)))
+            self._add(OpenedEdit(replace(entry.edit, id="", undoes=(entry.edit.id,)), Edited(reversal.values)))
 
     def _of_creation(self, force: bool) -> Reversal:
         if self._values.get(DELETED) or (self._first in self._undone and not force):
@@ -71,7 +71,7 @@ class Standing:
             return Reversal([deletion | {"overwrites": by}])
         return Reversal(kept=[{"field": DELETED, "now": False, "by": by}])
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: OpenedEdit) -> None:
         self._values |= entry.content.values
         self._undone.update(entry.edit.undoes)
         for name in entry.content.values:
@@ -82,10 +82,10 @@ class Standing:
                 stack.append(entry)
 
 
-def _place(stack: list[Entry], ids: tuple[str, ...]) -> int | None:
+def _place(stack: list[OpenedEdit], ids: tuple[str, ...]) -> int | None:
     return next((at for at in reversed(range(len(stack))) if stack[at].edit.id in ids), None)
 
 
-def _who(entry: Entry) -> Json:
+def _who(entry: OpenedEdit) -> Json:
     actor = entry.edit.actor
     return {"kind": actor.kind, "id": actor.id, "name": entry.content.name, "edit": entry.edit.id}

@@ -12,16 +12,16 @@ from ...broker.stores.records import Author, Record
 from ...events import types as e
 from ...events.content import Assignment
 from ...events.crypto.sealing import Key
-from ...events.edits import Entry
+from ...events.edits import OpenedEdit
 from ...events.ids import Actor, TaskId
 from ...events.policy.rights import EVERYTHING, Rights, User
 from ...events.task import Task
 from ...events.trace import begin_trace
 from ..decisions.builtin_tools import narrowed
 from ..decisions.calls import arguments_of
-from ..messaging.bus import Post
+from ..messaging.bus import CommandBus
 from ..messaging.commands import Start
-from ..messaging.outbox import Mail
+from ..messaging.outbox import OutgoingCommand
 from .inverse import Invertible, inverse_mission, part_for
 from .reverting import Reversal, Standing
 from .writes import Write, find_calls, find_records
@@ -47,7 +47,7 @@ class Undo:
         selection, writes = await find_calls(self._deployment, top, step, key)
         if not writes:
             return []
-        found: list[tuple[int, Entry | Write]] = []
+        found: list[tuple[int, OpenedEdit | Write]] = []
         supposed: dict[str, Standing] = {}
         for id in await find_records(self._deployment, top, min(write.clock for write in writes)):
             record = await self._deployment.records.load(id)
@@ -56,12 +56,12 @@ class Undo:
             found += [(entry.edit.clock, entry) for entry in own if selection.covers(entry.edit.task, entry.edit.call)]
             if history:
                 supposed[str(id)] = self._standing(record)
-        edited = {(each.edit.task, each.edit.call) for _, each in found if isinstance(each, Entry)}
+        edited = {(each.edit.task, each.edit.call) for _, each in found if isinstance(each, OpenedEdit)}
         found += [(w.clock, w) for w in writes if (w.task.id.task, w.call.id) not in edited and w.outcome != "not_done"]
 
         actions: list[Json] = []
         for _, each in sorted(found, key=lambda item: item[0], reverse=True):
-            if isinstance(each, Entry):
+            if isinstance(each, OpenedEdit):
                 actions.append(await self._edit(each, supposed[str(each.edit.of)], accepted))
             else:
                 actions.append(await self._call(each, key, accepted))
@@ -72,7 +72,7 @@ class Undo:
     def _standing(self, record: Record) -> Standing:
         return Standing(record.history, self._defaults.get(record.id.module, {}))
 
-    async def _edit(self, entry: Entry, supposed: Standing, accepted: Container[str]) -> Json:
+    async def _edit(self, entry: OpenedEdit, supposed: Standing, accepted: Container[str]) -> Json:
         edit = entry.edit
         action = {"task": edit.task, "call": edit.call, "record": str(edit.of)}
         if not self._has_scopes((edit.of.module,)):
@@ -162,4 +162,4 @@ class Undo:
             task.agent, task.limits, begin_trace("", "")[0], content=content, part=part_for(call.tool)
         )
         await deployment.keys.create_for_mission(id.user, id.mission)
-        await Post(deployment).send(Mail(f"undo {id}", id, task.agent, Start(self._actor, start)))
+        await CommandBus(deployment).send(OutgoingCommand(f"undo {id}", id, task.agent, Start(self._actor, start)))

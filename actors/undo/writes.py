@@ -34,7 +34,7 @@ class Write:
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class UndoSelection:
     top: TaskId
     step: int | None
     children: frozenset[str]
@@ -46,7 +46,9 @@ class Selection:
         return any(f"{task}-".startswith(f"{child}-") for child in self.children)
 
 
-async def find_calls(deployment: Deployment, top: TaskId, step: int | None, key: Key) -> tuple[Selection, list[Write]]:
+async def find_calls(
+    deployment: Deployment, top: TaskId, step: int | None, key: Key
+) -> tuple[UndoSelection, list[Write]]:
     chains = await read_mission(deployment.journal, top.relative(ROOT), key)
     if top.task == NOTICES or not chains.get(top.task):
         raise RemitError("not_found", f"mission {top.mission} has no task {top.task[:140]!r}")
@@ -72,7 +74,7 @@ async def find_calls(deployment: Deployment, top: TaskId, step: int | None, key:
             raise RemitError("conflict", f"mission {top.mission} is still running; cancel it, or wait for its end")
         if name == top.task and step is not None and step > task.steps:
             raise RemitError("not_found", f"task {name} has no step {step}; its last is {task.steps}")
-    selection = Selection(top, step, frozenset(children))
+    selection = UndoSelection(top, step, frozenset(children))
     return selection, [write for place, write in writes.items() if selection.covers(*place)]
 
 

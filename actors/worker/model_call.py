@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from ...base.errors import RemitError
-from ...broker.stores.quotas import ExceededError, Ledger
+from ...broker.stores.quotas import ExceededError, QuotaStore
 from ...events import types as e
 from ...events.change import Change
 from ...events.policy.rights import User
@@ -14,10 +14,10 @@ from ...events.values import Message
 from ...llm.model import Completion, ModelError
 from ..decisions.agent import Agent
 from ..decisions.agent_loop import take_failure, take_reply
-from ..decisions.context import Situation
+from ..decisions.context import DecisionContext
 from ..decisions.outcomes import lose_request
 from ..decisions.prompt import build_prompt
-from ..messaging.live import Live
+from ..messaging.live import LivePublisher
 
 log = structlog.get_logger()
 
@@ -31,7 +31,9 @@ class _MayNotRetryError(Exception):
 class ModelCall:
     """A model retries by itself. Each attempt that broke off in mid-reply is billed, so it takes a reservation."""
 
-    def __init__(self, live: Live, ledger: Ledger, agent: Agent, task: Task, request: e.ModelRequested) -> None:
+    def __init__(
+        self, live: LivePublisher, ledger: QuotaStore, agent: Agent, task: Task, request: e.ModelRequested
+    ) -> None:
         self._live, self._ledger, self._agent, self._task, self._request = live, ledger, agent, task, request
         self._lost = 0
         self._outcome: Completion | RemitError | None = None
@@ -61,7 +63,7 @@ class ModelCall:
         for name, slot in self._taken.items():
             await self._ledger.correct(name, slot, used - request.reserved)
 
-    def record(self, change: Change, situation: Situation) -> None:
+    def record(self, change: Change, situation: DecisionContext) -> None:
         outcome = self._outcome
         for lost in range(1, self._lost + 1):
             lose_request(change, "model_interrupted")

@@ -16,15 +16,15 @@ from ...config.sources import sources_for
 from ...events.content import Fork
 from ...llm.build import build_model
 from ...tools.base import Tool
-from ...tools.registry import Registry
+from ...tools.registry import ToolRegistry
 from ..decisions.agent import Agent, assemble
-from ..decisions.planning import Part
+from ..decisions.planning import AgentPart
 from ..planners import parts_for, planner_for
 
 log = structlog.get_logger()
 
 
-class Staff:
+class AgentRegistry:
     """Needs no broker."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Staff:
         self._settings, self._names = settings, names
         functions = load_function_tools(settings)
         sources = sources_for(settings, None if all_sources else names, functions) if stand_ins is None else []
-        self.registry = Registry({**(stand_ins or {}), **functions}, sources)
+        self.registry = ToolRegistry({**(stand_ins or {}), **functions}, sources)
         self._planners = {name: planner_for(name, settings) for name in names}
         self._guards = {name: load_guards(settings, name) for name in names}
         used = {settings.agents[name].model for name in names if self._planners[name] is None}
@@ -84,15 +84,15 @@ class Staff:
         if fork and fork.model and fork.model not in self._models:
             self._models[fork.model] = build_model(fork.model, settings.models)
 
-        def made_of(part: Part) -> Agent:
+        def made_of(part: AgentPart) -> Agent:
             if fork and part.planner is None:
                 of_node = part.table.instructions.removeprefix(agent.instructions)
                 instructions = (agent.instructions if fork.instructions is None else fork.instructions) + of_node
-                part = Part(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
+                part = AgentPart(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
             own, mind = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
             return assemble(name, own, self.registry.tools, self._guards[name], mind, preamble)
 
-        whole = made_of(Part(agent, planner))
+        whole = made_of(AgentPart(agent, planner))
         for path, part in parts_for(planner, agent, whole.tools).items():
             whole.parts[path] = dataclasses.replace(made_of(part), parts=whole.parts)
         return whole

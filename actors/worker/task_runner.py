@@ -22,22 +22,22 @@ from ...events.task import Call, Lease, Task
 from ...tools.guardrail import Screening
 from ..decisions.agent import Agent
 from ..decisions.agent_loop import advance, conclude
-from ..decisions.context import CheckKey, NeedsEarlierError, NeedsScreeningError, Situation, key_of
+from ..decisions.context import CheckKey, DecisionContext, NeedsEarlierError, NeedsScreeningError, key_of
 from ..decisions.lease import abandon, claim, may_claim, note_version, release_if_idle
 from ..decisions.outcomes import doubt_call
-from ..history import Recollection
+from ..history import HistoryLoader
 from ..messaging.commands import ToolReported
-from ..messaging.outbox import Mail, Wake
+from ..messaging.outbox import OutgoingCommand, WorkMessage
 from ..runtime import Runtime
 from .earlier_addresses import given_earlier
 from .file_screening import screen_with_files
 from .model_call import ModelCall
 from .tool_call import ToolRun
-from .tool_question import Interview
+from .tool_question import ToolQuestion
 
 log = structlog.get_logger()
 
-Finding = Callable[[Change, Situation], None]
+Finding = Callable[[Change, DecisionContext], None]
 
 _TRUSTED_SECONDS = 0.1
 """How long after a commit began its success still shows that the lease is held. No lease is nearly that short."""
@@ -47,13 +47,15 @@ class UnmatchedError(Exception):
     """The journal does not show the task, or the round, that a work message is for."""
 
 
-class Holder:
-    def __init__(self, runtime: Runtime, latest: Callable[[], Agent], wake: Wake, delivery: Delivery, key: Key) -> None:
+class TaskRunner:
+    def __init__(
+        self, runtime: Runtime, latest: Callable[[], Agent], wake: WorkMessage, delivery: Delivery, key: Key
+    ) -> None:
         self.lease = Lease(runtime.deployment.writer.id, delivery.sequence, delivery.count)
         self._runtime, self._latest, self._agent, self._wake, self._key = runtime, latest, latest(), wake, key
         self._cause = wake.id
-        self._recollection = Recollection(runtime.deployment)
-        self._interviews: set[Interview] = set()
+        self._recollection = HistoryLoader(runtime.deployment)
+        self._interviews: set[ToolQuestion] = set()
         self._findings: list[Finding] = []
         self._unrecorded: list[ToolReported] = []
         """Results of writes. If this holder cannot record them, they go to the task's mailbox."""
@@ -109,7 +111,11 @@ class Holder:
         return await self._recollection.find(task, self._agent) if task and task.must_recall else None
 
     def _claim(
-        self, cards: list[Card], past: e.HistoryRecalled | e.TaskQueued | None, change: Change, situation: Situation
+        self,
+        cards: list[Card],
+        past: e.HistoryRecalled | e.TaskQueued | None,
+        change: Change,
+        situation: DecisionContext,
     ) -> None:
         if not may_claim(change.after, self._wake.round, self.lease):
             return
@@ -126,7 +132,7 @@ class Holder:
         findings, self._findings = self._findings, []
         reported = len(self._unrecorded)
 
-        def decide(change: Change, situation: Situation) -> None:
+        def decide(change: Change, situation: DecisionContext) -> None:
             if self.holds(change.after):
                 note_version(change, change.task.version, situation.agent)
                 for finding in findings:
@@ -140,7 +146,7 @@ class Holder:
             interview.see(change.after)
         return change
 
-    def _go_on(self, change: Change, situation: Situation) -> None:
+    def _go_on(self, change: Change, situation: DecisionContext) -> None:
         conclude(change, self._agent)
         if self._giving_up and not change.task.end:
             abandon(change)
@@ -157,7 +163,7 @@ class Holder:
         earlier: set[str] | None = None
         while True:
             user = (await runtime.deployment.directory.roster()).get(wake.to.user)
-            situation, began = Situation(agent, user, screenings, earlier), time.time()
+            situation, began = DecisionContext(agent, user, screenings, earlier), time.time()
             try:
                 change = await runtime.tasks.transact(
                     wake.to, partial(_within, situation, decide), agent.actor, self._cause, again=again, as_holder=True
@@ -216,14 +222,14 @@ class Holder:
                     break
         return not self._done
 
-    async def _ask_model(self, task: Task, request: e.ModelRequested, situation: Situation, since: float) -> None:
+    async def _ask_model(self, task: Task, request: e.ModelRequested, situation: DecisionContext, since: float) -> None:
         earlier = await self._recollection.messages(task.id, task.recalled) if task.recalled else []
         if await self._still_holds(since):
             asking = ModelCall(self._runtime.live, self._runtime.deployment.ledger, situation.agent, task, request)
             await asking.run(situation.user, earlier, partial(self._still_holds, since))
             self._found(asking.record)
 
-    async def _call_tool(self, task: Task, call: Call, situation: Situation, since: float) -> None:
+    async def _call_tool(self, task: Task, call: Call, situation: DecisionContext, since: float) -> None:
         run = ToolRun(self._runtime.deployment, self._key, situation.agent, task, call, self._ask_user)
         if call.timing.pause:
             await asyncio.sleep(call.timing.pause)
@@ -245,7 +251,7 @@ class Holder:
             self._reported(report)
 
     async def _ask_user(self, call: Call, text: str, form: Json | None) -> str:
-        self._interviews.add(interview := Interview(call, text, form))
+        self._interviews.add(interview := ToolQuestion(call, text, form))
         try:
             interview.see(None) if self._done else self._found(interview.put)
             return await interview.answer(self.look, self._runtime.lease_seconds)
@@ -263,14 +269,16 @@ class Holder:
 
     async def _post(self, report: ToolReported) -> None:
         to = self._wake.to
-        await self._runtime.post.send(Mail(f"result {to} {report.call} {report.attempt}", to, self._agent.name, report))
+        await self._runtime.post.send(
+            OutgoingCommand(f"result {to} {report.call} {report.attempt}", to, self._agent.name, report)
+        )
 
 
-def _within(situation: Situation, decide: Finding, change: Change) -> None:
+def _within(situation: DecisionContext, decide: Finding, change: Change) -> None:
     decide(change, situation)
 
 
-def _doubt(started: Call, timed_out: bool, change: Change, _: Situation) -> None:
+def _doubt(started: Call, timed_out: bool, change: Change, _: DecisionContext) -> None:
     call = change.task.call(started.id)
     if call and call.status == "running" and call.attempt == started.attempt:
         doubt_call(change, call, timed_out=timed_out)

@@ -18,14 +18,14 @@ from ...events.task import Call, Task
 from ...events.trace import call_span, traceparent
 from ...events.types import GuardrailRuled, Outcome
 from ...events.values import FileRef
-from ...tools.base import Recorded, Run, ToolFailedError, UnknownOutcomeError
+from ...tools.base import Recorded, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ...tools.context import File, ToolContext, valid_unicode
 from ...tools.guardrail import Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ...tools.output import ToolOutput
 from ..decisions.agent import Agent
 from ..decisions.calls import arguments_of
-from ..decisions.context import Situation
+from ..decisions.context import DecisionContext
 from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import MAX_FILES
 from ..messaging.commands import ToolReported
@@ -57,7 +57,7 @@ class ToolRun:
         self._untrusted = False
         self._blocked = ""
 
-    async def prepare(self, situation: Situation) -> None:
+    async def prepare(self, situation: DecisionContext) -> None:
         """All that takes time before the call, so that the lease can be checked after it."""
         task, call, inputs, files = self._task, self.call, None, {}
         self.tool = self.tool.for_user(situation.user)
@@ -74,9 +74,9 @@ class ToolRun:
             screening, sent = await screen_files(self._agent.guards, check, Screening("", ()), sent)
             self._blocked, files = screening.blocked, {file.name: file for file in sent}
         context = partial(self._context, situation, inputs, files)
-        self._run = Run(context, self._ask, Recorded(self._deployment, task, call))
+        self._run = ToolInvocation(context, self._ask, Recorded(self._deployment, task, call))
 
-    def _context(self, situation: Situation, inputs: object, files: dict[str, File]) -> ToolContext:
+    def _context(self, situation: DecisionContext, inputs: object, files: dict[str, File]) -> ToolContext:
         task, call = self._task, self.call
         return ToolContext(
             user=task.id.user,

@@ -14,7 +14,7 @@ from ..decisions.outcomes import next_question
 MAX_QUESTION_CHARS = 10_000
 
 
-class Interview:
+class ToolQuestion:
     def __init__(self, call: Call, text: str, form: Json | None) -> None:
         self._call, self._asked, self._question = call, Asked(text[:MAX_QUESTION_CHARS], form=form), ""
         self._answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()

@@ -28,11 +28,11 @@ from ..command_handler import decode_message
 from ..decisions.agent import Agent
 from ..decisions.lease import SUSPECT_AT
 from ..messaging.commands import Stop
-from ..messaging.outbox import Mail, Wake
+from ..messaging.outbox import OutgoingCommand, WorkMessage
 from ..runtime import Runtime
 from .peers import candidate_cards
-from .registry import Staff
-from .task_runner import Holder, UnmatchedError
+from .registry import AgentRegistry
+from .task_runner import TaskRunner, UnmatchedError
 
 log = structlog.get_logger()
 
@@ -48,10 +48,10 @@ class Worker:
         self.agents = tuple(dict.fromkeys(agents or settings.agents))
         self._runtime, self._settings = runtime, settings
         self._origin = origin_of(settings.path) if settings.path else None
-        self._staff = Staff(settings, self.agents)
+        self._staff = AgentRegistry(settings, self.agents)
         self._versions: dict[str, str] = {}
         self._mailboxes: list[Mailbox] = []
-        self._holders: dict[TaskId, list[Holder]] = {}
+        self._holders: dict[TaskId, list[TaskRunner]] = {}
         self._one_suspect = asyncio.Lock()
         self._stopping = asyncio.Event()
 
@@ -80,7 +80,7 @@ class Worker:
 
     async def take(self, delivery: Delivery) -> None:
         """A work message for any agent."""
-        if (wake := await decode_message(delivery, Wake)) is None:
+        if (wake := await decode_message(delivery, WorkMessage)) is None:
             return
         if wake.agent in self.agents:
             await self._handle(wake.agent, delivery)
@@ -155,7 +155,7 @@ class Worker:
         self._runtime.on_reconnect.remove(self._look_at_all)
 
     async def _handle(self, name: str, delivery: Delivery) -> None:
-        if (wake := await decode_message(delivery, Wake)) is None:
+        if (wake := await decode_message(delivery, WorkMessage)) is None:
             return
         id, agent = wake.to, self._agent_for(name, wake)
         structlog.contextvars.bind_contextvars(mission=id.mission, task=id.task, agent=agent.name)
@@ -172,11 +172,11 @@ class Worker:
             await self._runtime.turns.end_if_over(wake)
             await delivery.ack()
 
-    def _agent_for(self, name: str, wake: Wake) -> Agent:
+    def _agent_for(self, name: str, wake: WorkMessage) -> Agent:
         agent = self._staff.agents[name]
         return agent.parts.get(wake.part, agent)
 
-    async def _call_off(self, agent: Agent, wake: Wake, delivery: Delivery) -> bool:
+    async def _call_off(self, agent: Agent, wake: WorkMessage, delivery: Delivery) -> bool:
         if (task := await self._runtime.tasks.load(wake.to)) is None or not task.end:
             raise UnmatchedError
         if agent.planner is None or await agent.planner.call_off(self._runtime.deployment, task):
@@ -187,7 +187,7 @@ class Worker:
         await delivery.again_in(2**delivery.count / 4)
         return False
 
-    async def _work(self, agent: Agent, wake: Wake, delivery: Delivery) -> bool:
+    async def _work(self, agent: Agent, wake: WorkMessage, delivery: Delivery) -> bool:
         runtime, id = self._runtime, wake.to
         if (key := await runtime.deployment.keys.for_mission(id.user, id.mission)) is None:
             raise UnmatchedError
@@ -209,11 +209,11 @@ class Worker:
             return await self._hold_suspect(agent, wake, delivery, key)
         return await self._hold(agent, wake, delivery, key)
 
-    async def _fail_as_unfit(self, wake: Wake, code: str, message: str) -> None:
+    async def _fail_as_unfit(self, wake: WorkMessage, code: str, message: str) -> None:
         stop = Stop(SYSTEM, message, "failed", code)
-        await self._runtime.post.send(Mail(f"unfit {wake.to} {wake.round}", wake.to, wake.agent, stop))
+        await self._runtime.post.send(OutgoingCommand(f"unfit {wake.to} {wake.round}", wake.to, wake.agent, stop))
 
-    async def _hold_suspect(self, agent: Agent, wake: Wake, delivery: Delivery, key: Key) -> bool:
+    async def _hold_suspect(self, agent: Agent, wake: WorkMessage, delivery: Delivery, key: Key) -> bool:
         """One at a time, until it makes progress. The others wait unclaimed, so a crash does not count against them."""
         async with contextlib.AsyncExitStack() as turn:
             await turn.enter_async_context(self._one_suspect)
@@ -233,10 +233,10 @@ class Worker:
             finally:
                 watching.cancel()
 
-    async def _hold(self, agent: Agent, wake: Wake, delivery: Delivery, key: Key) -> bool:
+    async def _hold(self, agent: Agent, wake: WorkMessage, delivery: Delivery, key: Key) -> bool:
         runtime, id = self._runtime, wake.to
         latest = (lambda: agent) if wake.varies else partial(self._agent_for, agent.name, wake)
-        holder = Holder(runtime, latest, wake, delivery, key)
+        holder = TaskRunner(runtime, latest, wake, delivery, key)
         self._holders.setdefault(id, []).append(holder)
         if self._stopping.is_set():
             holder.stop()
@@ -258,7 +258,7 @@ class Worker:
         for holder in self._all_holders():
             holder.look()
 
-    def _all_holders(self) -> list[Holder]:
+    def _all_holders(self) -> list[TaskRunner]:
         return [holder for holders in self._holders.values() for holder in holders]
 
 

@@ -9,13 +9,13 @@ from ...config.settings import Settings
 from ...tools.loading import load_source
 from ...tools.workflow.graph import Node, Workflow
 from ...tools.workflow.layout import Layout
-from ..decisions.planning import Part
+from ..decisions.planning import AgentPart
 from .nodes import part_name
 from .planner import WorkflowPlanner
 
 
 def load_workflow(name: str, settings: Settings) -> WorkflowPlanner:
-    agent, parts = settings.agents[name], dict[str, Part]()
+    agent, parts = settings.agents[name], dict[str, AgentPart]()
 
     def planner_of(workflow: Workflow, part: str, above: tuple[Workflow, ...]) -> WorkflowPlanner:
         if workflow in above:
@@ -25,9 +25,9 @@ def load_workflow(name: str, settings: Settings) -> WorkflowPlanner:
             _check_allowed(node, agent, settings)
             inner, table = part_name(part, node), replace(agent, input_schema=None, output_schema=None, skills={})
             if node.kind == "subgraph":
-                parts[inner] = Part(table, planner_of(node.target, inner, (*above, workflow)))
+                parts[inner] = AgentPart(table, planner_of(node.target, inner, (*above, workflow)))
             elif node.kind == "model":
-                parts[inner] = Part(_model_table(table, node, layout))
+                parts[inner] = AgentPart(_model_table(table, node, layout))
         return WorkflowPlanner(layout, part)
 
     try:

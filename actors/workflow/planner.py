@@ -22,7 +22,7 @@ from ...tools.workflow.layout import Layout, follow, missing_at
 from ...tools.workflow.state import is_text
 from ..decisions.budget import run_out
 from ..decisions.citations import review
-from ..decisions.context import Situation
+from ..decisions.context import DecisionContext
 from ..decisions.outcomes import end_task, next_question
 from ..decisions.planning import Planner, plan_calls
 from .nodes import authors_code, calls_of, choices_of, chosen, update_of
@@ -32,7 +32,7 @@ MAX_PARALLEL = 1024
 _WORTH_RETRYING = ("error", "timeout")
 
 
-class Notes(Struct, omit_defaults=True):
+class WorkflowNotes(Struct, omit_defaults=True):
     """Stored with each step."""
 
     v: int
@@ -61,12 +61,12 @@ class WorkflowPlanner(Planner):
         inputs, output = card.input_schema or self._state.input_schema, card.output_schema or self._state.schema
         return replace(card, input_schema=inputs, output_schema=output, workflow=self.identity["workflow"])
 
-    def go_on(self, change: Change, situation: Situation) -> None:
+    def go_on(self, change: Change, situation: DecisionContext) -> None:
         task = change.task
         try:
             if task.notes is None:
                 values = self._state.initial(task.start.content.objective, self._inputs(task))
-                self._next_step(change, situation, Notes(1), [START], Update(values))
+                self._next_step(change, situation, WorkflowNotes(1), [START], Update(values))
                 return
             notes, defaults = self._resumed(task)
             if (updates := self._gather(change, notes)) is not None:
@@ -90,11 +90,11 @@ class WorkflowPlanner(Planner):
             return {"context": given.context} | (given.inputs or {})
         return given.inputs
 
-    def _resumed(self, task: Task) -> tuple[Notes, Json]:
+    def _resumed(self, task: Task) -> tuple[WorkflowNotes, Json]:
         """The notes, and the fields that are new since they were written. Raises unless it is safe to go on."""
         if not task.notes or task.notes.get("v") != 1 or "passed" not in task.notes:
             raise _changed("it was begun by another kind of agent, or by a newer Remit")
-        notes = msgspec.convert(task.notes, Notes, str_keys=True)
+        notes = msgspec.convert(task.notes, WorkflowNotes, str_keys=True)
         if gone := [name for name in notes.nodes if name not in self._layout.nodes]:
             raise _changed(f"it is at node '{gone[0]}', which is gone")
         if notes.passed != self._passed(notes):
@@ -109,10 +109,10 @@ class WorkflowPlanner(Planner):
             raise _changed(f"its state no longer fits {self._state.kind.__name__}: {error}") from None
         return notes, {name: value for name, value in completed.items() if name not in task.values}
 
-    def _passed(self, notes: Notes) -> str:
+    def _passed(self, notes: WorkflowNotes) -> str:
         return self._layout.passed(tuple(name for there in notes.arrived.values() for name in there), (*notes.nodes,))
 
-    def _gather(self, change: Change, notes: Notes) -> list[tuple[str, Json]] | None:
+    def _gather(self, change: Change, notes: WorkflowNotes) -> list[tuple[str, Json]] | None:
         """Each slot's update, or None if some calls are made again first."""
         task, again, written = change.task, dict[int, Call](), dict[int, str]()
         nodes = [self._layout.nodes[name] for name, count in notes.nodes.items() for _ in range(count)]
@@ -148,9 +148,9 @@ class WorkflowPlanner(Planner):
         return None
 
     def _next_step(
-        self, change: Change, situation: Situation, before: Notes, done: Iterable[str], update: Update
+        self, change: Change, situation: DecisionContext, before: WorkflowNotes, done: Iterable[str], update: Update
     ) -> None:
-        task, notes = change.task, Notes(1, visits=before.visits, arrived=before.arrived)
+        task, notes = change.task, WorkflowNotes(1, visits=before.visits, arrived=before.arrived)
         values = update.applied_to(task.values)
         try:
             state = self._state.build(values)
@@ -175,7 +175,7 @@ class WorkflowPlanner(Planner):
         else:
             self._finish(change, situation, values)
 
-    def _finish(self, change: Change, situation: Situation, values: Json) -> None:
+    def _finish(self, change: Change, situation: DecisionContext, values: Json) -> None:
         schema = situation.agent.definition.schema_for(change.task.start.content.skill)
         if schema is not None and (problem := violation(schema, values)):
             raise RemitError("invalid_output", f"the final state does not fit the output schema: {problem}")
@@ -188,7 +188,9 @@ class WorkflowPlanner(Planner):
         change.add(e.TaskEnded("completed", content=result))
 
 
-def _plan(change: Change, calls: list[tuple[str, Json]], timings: list[Timing], notes: Notes, update: Update) -> None:
+def _plan(
+    change: Change, calls: list[tuple[str, Json]], timings: list[Timing], notes: WorkflowNotes, update: Update
+) -> None:
     task = change.task
     if task.steps >= task.limits.steps:
         run_out(change, "step_limit", f"{task.agent} reached the limit of {task.limits.steps} steps")

@@ -19,13 +19,13 @@ _LARGEST_FRAME = 65 << 20
 _PLACE = "backup"
 
 
-class Opening(Value, tag="opening"):
+class ArchiveHeader(Value, tag="opening"):
     began: int
     """Like every time here: microseconds since 1970."""
     shards: int
 
 
-class Message(Value, tag="message"):
+class ArchivedMessage(Value, tag="message"):
     stream: str
     subject: str
     data: bytes
@@ -54,7 +54,7 @@ class _Closing(Value, tag="closing"):
     """The same hash. The clear one tells damage from a wrong key, and this one cannot be made without the key."""
 
 
-Frame = Opening | Message | Published
+Frame = ArchiveHeader | ArchivedMessage | Published
 _decode = msgpack.Decoder(Frame | _Closing).decode
 
 

@@ -12,7 +12,7 @@ from ...events.crypto.sealing import Key
 from .. import subjects
 from ..deployment import Deployment, stream_configs
 from ..jetstream.streams import Stored, Streams
-from .archive import ArchiveWriter, Message, Opening, Published
+from .archive import ArchivedMessage, ArchiveHeader, ArchiveWriter, Published
 
 DERIVED = (subjects.WORK, subjects.TURNS, subjects.NOTICES, subjects.ALARMS)
 """Their messages follow from what is stored, and mean something only to the consumers of the broker they are on."""
@@ -30,7 +30,7 @@ async def write_backup(deployment: Deployment, key: Key, file: BinaryIO) -> Coun
     streams, shards, copied = deployment.streams, deployment.record.shards, Counter[str]()
     record = await streams.last(subjects.KEYS, subjects.DEPLOYMENT)
     archive = ArchiveWriter(file)
-    archive.add(Opening(time.time_ns() // 1000, shards))
+    archive.add(ArchiveHeader(time.time_ns() // 1000, shards))
     # A trigger that no `serve` has taken yet is in the clear, which nothing in a backup may be.
     configs = [config for config in stream_configs(shards) if config["name"] not in (*DERIVED, subjects.TRIGGERS)]
     mailboxes = [config["name"] for config in configs if config.get("retention") == "workqueue"]
@@ -45,7 +45,7 @@ async def write_backup(deployment: Deployment, key: Key, file: BinaryIO) -> Coun
                 at, headers = _nanoseconds(stored.time), _headers(stored.hdrs)
                 archive.add(Published.of(stored.subject, stored.seq, at, stored.data, headers, key))
             else:
-                archive.add(Message(stream, stored.subject, stored.data))
+                archive.add(ArchivedMessage(stream, stored.subject, stored.data))
     if await streams.last(subjects.KEYS, subjects.DEPLOYMENT) != record:
         raise RemitError("conflict", "the deployment key was rotated during the backup; make it again")
     archive.close(key)

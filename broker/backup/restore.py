@@ -9,10 +9,10 @@ from nats import errors
 from ...base.errors import RemitError
 from .. import subjects
 from ..deployment import create_streams, stream_configs
-from ..jetstream.streams import NO_CONSUMER, NO_STREAM, Answer, Streams
+from ..jetstream.streams import NO_CONSUMER, NO_STREAM, JetStreamReply, Streams
 from ..stores.restore_marker import Restoration, last_restoration, note_restoration
 from ..stores.schedules import ALARM, DEFINITION
-from .archive import Message
+from .archive import ArchivedMessage
 
 _BATCH_MESSAGES, _BATCH_BYTES = 64, 1 << 20
 
@@ -47,7 +47,7 @@ async def _is_in_use(streams: Streams) -> bool:
     return False
 
 
-async def refill(streams: Streams, messages: Iterable[Message], replicas: int) -> None:
+async def refill(streams: Streams, messages: Iterable[ArchivedMessage], replicas: int) -> None:
     batch: list[tuple[str, bytes]] = []
     size, stream = 0, ""
     for message in messages:
@@ -73,7 +73,7 @@ async def _store_in_order(streams: Streams, batch: list[tuple[str, bytes]]) -> N
     """Nothing is sent twice, since that could store a commit twice or behind its successor."""
     try:
         answers = await asyncio.gather(*(streams.connection.ask(subject, data) for subject, data in batch))
-        failures = (json.decode(answer, type=Answer).error for answer in answers)
+        failures = (json.decode(answer, type=JetStreamReply).error for answer in answers)
         cause = next((failure.description for failure in failures if failure), None)
     except errors.Error:
         cause = "it does not answer"

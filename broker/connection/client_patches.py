@@ -16,7 +16,7 @@ from nats.protocol import parser
 
 from ...base.errors import RemitError
 from .address import ServerAddress
-from .fast_requests import ExpressClient
+from .fast_requests import FastClient
 
 # The server lets a form feed or vertical tab into a subject. nats-py's own patterns split there, and so
 # misread the line: the connection drops, or the message goes to another subscription.
@@ -28,7 +28,7 @@ _VIOLATION = re.compile(r'permissions violation for (publish|subscription) to "(
 _CLOSE_SECONDS = 2
 
 
-class Connection(ExpressClient):
+class Connection(FastClient):
     """A request that the broker's permissions refuse raises RemitError "forbidden" instead of timing out."""
 
     def __init__(self, address: ServerAddress) -> None:

@@ -23,7 +23,7 @@ _EARLY_BYTES = 32_768
 """So much is written without waiting for the end of the loop's turn, so that the broker works meanwhile."""
 
 
-class ExpressClient(Client):
+class FastClient(Client):
     def __init__(self) -> None:
         super().__init__()
         self._listeners: dict[int, Listener] = {}

@@ -35,7 +35,7 @@ _GATHER_SECONDS = 0.2
 _CLOSE_SECONDS = 1
 
 
-class Delivery(Struct, frozen=True, gc=False):
+class StreamMessage(Struct, frozen=True, gc=False):
     subject: str
     seq: int
     time: int
@@ -48,10 +48,10 @@ class Batch(Struct, frozen=True):
 
     after: int
     through: int
-    messages: list[Delivery]
+    messages: list[StreamMessage]
 
 
-class Feed:
+class StreamReader:
     """Collects a stream's messages until they are taken, and stops reading while it is `full`."""
 
     def __init__(
@@ -59,7 +59,7 @@ class Feed:
         streams: Streams,
         source: int | tuple[str, str],
         after: int,
-        on_message: Callable[["Feed", Delivery], None],
+        on_message: Callable[["StreamReader", StreamMessage], None],
     ) -> None:
         """`source` is a journal's shard, or a stream and the subjects wanted from it."""
         self._is_filtered = not isinstance(source, int)
@@ -69,7 +69,7 @@ class Feed:
         self.taken = self.position = after
         self._streams = streams
         self._on_message = on_message
-        self._messages: list[Delivery] = []
+        self._messages: list[StreamMessage] = []
         self._bytes = 0
         self._waiters: dict[asyncio.Future[None], int] = {}
         self._stir = asyncio.Event()
@@ -256,7 +256,7 @@ class Feed:
         if not self._requested:
             self._stir.set()
         if seq > self.position:
-            delivery = Delivery(subject.decode(errors="replace"), seq, time // 1000, data)
+            delivery = StreamMessage(subject.decode(errors="replace"), seq, time // 1000, data)
             self._messages.append(delivery)
             self._bytes += len(data)
             self.position = seq

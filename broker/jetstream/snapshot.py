@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
-from .reader import Batch, Delivery, Feed, stop
+from .reader import Batch, StreamMessage, StreamReader, stop
 from .streams import Streams
 
 _READ_SINGLY = 32
@@ -13,7 +13,7 @@ _READ_SINGLY = 32
 async def read_stream(streams: Streams, source: int | tuple[str, str], after: int = 0) -> AsyncGenerator[Batch, None]:
     """At least all that is stored at the start. Use `contextlib.aclosing` to leave early."""
     ready = asyncio.Event()
-    async with Feed(streams, source, after, lambda *_: ready.set()) as feed:
+    async with StreamReader(streams, source, after, lambda *_: ready.set()) as feed:
         end = asyncio.create_task(feed.catch_up())
         end.add_done_callback(lambda _: ready.set())
         try:
@@ -27,13 +27,13 @@ async def read_stream(streams: Streams, source: int | tuple[str, str], after: in
             await stop(end)
 
 
-async def read_after(streams: Streams, stream: str, subject: str, after: int) -> AsyncIterator[Delivery]:
+async def read_after(streams: Streams, stream: str, subject: str, after: int) -> AsyncIterator[StreamMessage]:
     """The messages on these subjects. A few cost a request each, and only many are worth a consumer."""
     for _ in range(_READ_SINGLY):
         if (found := await streams.next(stream, subject, after)) is None:
             return
         after = found.seq
-        yield Delivery(found.subject, after, int(found.timestamp * 1e6), found.data)
+        yield StreamMessage(found.subject, after, int(found.timestamp * 1e6), found.data)
     async with aclosing(read_stream(streams, (stream, subject), after)) as batches:
         async for batch in batches:
             for message in batch.messages:

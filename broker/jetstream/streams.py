@@ -63,7 +63,7 @@ class Delivered(Struct, frozen=True):
     """When the leader last handed out a message."""
 
 
-class Answer(Struct):
+class JetStreamReply(Struct):
     """The fields that Remit reads, of any JetStream reply."""
 
     error: _Failure | None = None
@@ -78,7 +78,7 @@ class Answer(Struct):
     num_waiting: int = 0
 
 
-_decode_answer = json.Decoder(Answer).decode
+_decode_answer = json.Decoder(JetStreamReply).decode
 
 
 class Streams:
@@ -156,7 +156,7 @@ class Streams:
     async def last_sequence(self, stream: str) -> int:
         return (await self.manage(f"STREAM.INFO.{stream}")).state.last_seq
 
-    async def manage(self, operation: str, request: object = None, *, tolerate: tuple[int, ...] = ()) -> Answer:
+    async def manage(self, operation: str, request: object = None, *, tolerate: tuple[int, ...] = ()) -> JetStreamReply:
         """A call to the JetStream API. Errors with a code in `tolerate` are returned, others raised."""
         data = b"" if request is None else json.encode(request)
         while True:
@@ -187,7 +187,7 @@ class Streams:
             self.trouble = answer.error.description
             await self._pause(self.trouble)
 
-    async def _request(self, subject: str, data: bytes, header: bytes) -> Answer:
+    async def _request(self, subject: str, data: bytes, header: bytes) -> JetStreamReply:
         while True:
             if self.connection.is_connected:
                 try:

@@ -15,7 +15,7 @@ from ...events.values import Value
 from .. import subjects
 from ..deployment import Deployment
 from ..keys.wrapping import NO_KEY
-from .journal import Head, Origin
+from .journal import CommitOrigin, Head
 
 _DOMAIN = b"remit erasure\n"
 
@@ -34,7 +34,7 @@ class _Mark(Struct):
 
 
 async def mark_mission(deployment: Deployment, root: TaskId, key: Key | None, actor: Actor) -> None:
-    journal, notices, origin = deployment.journal, root.relative(NOTICES), Origin(actor, "erase", "", 0, "")
+    journal, notices, origin = deployment.journal, root.relative(NOTICES), CommitOrigin(actor, "erase", "", 0, "")
     while True:
         entries = await journal.read(notices, None)
         if any(MissionErased() in entry.events for entry in entries):

@@ -13,7 +13,7 @@ from .. import subjects
 from ..jetstream.streams import Streams
 
 
-class Entry(Value):
+class CachedEntry(Value):
     url: str
     title: str
     snippet: str = ""
@@ -22,7 +22,7 @@ class Entry(Value):
     """When it was first missed in its feed."""
 
 
-class PooledFeed(Value):
+class CachedFeed(Value):
     address: str
     """As configured."""
     checked: float = 0
@@ -31,7 +31,7 @@ class PooledFeed(Value):
     etag: str = ""
     modified: str = ""
     problem: str = ""
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[CachedEntry, ...] = ()
 
 
 class _Item(Value):
@@ -39,21 +39,21 @@ class _Item(Value):
     sealed: Sealed
 
 
-class PooledFeeds:
+class FeedCache:
     def __init__(self, streams: Streams, key: Key) -> None:
         self._streams, self._key = streams, key
         self._read_to = 0
 
-    async def put(self, feed: PooledFeed) -> None:
+    async def put(self, feed: CachedFeed) -> None:
         subject = subjects.feed(hashlib.sha256(self._key.reveal() + feed.address.encode()).hexdigest()[:32])
         await self._streams.store(subject, json.encode(_Item(1, self._key.seal(json.encode(feed), subject))))
 
-    async def changes(self) -> AsyncIterator[PooledFeed]:
+    async def changes(self) -> AsyncIterator[CachedFeed]:
         """Those stored since the last call. For one caller at a time."""
         while stored := await self._streams.next(subjects.FEEDS, subjects.feed("*"), self._read_to):
             plain = self._key.open(json.decode(stored.data, type=_Item).sealed, stored.subject)
             try:
-                feed = json.decode(plain, type=PooledFeed)
+                feed = json.decode(plain, type=CachedFeed)
             except ValidationError:
                 raise RemitError("newer_format", "a newer Remit wrote to the feed pool: upgrade this one") from None
             self._read_to = stored.seq

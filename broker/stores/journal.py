@@ -41,7 +41,7 @@ _EVENT_BYTES = 250
 """About the most that the clear part of one of a step's many events takes."""
 
 
-class Entry(Struct, frozen=True):
+class JournalEntry(Struct, frozen=True):
     """A commit whose place in the chain was checked."""
 
     head: Head
@@ -50,7 +50,7 @@ class Entry(Struct, frozen=True):
     events: tuple[Event, ...]
 
 
-class Origin(Struct, frozen=True):
+class CommitOrigin(Struct, frozen=True):
     """What an envelope says about where its events come from."""
 
     actor: Actor
@@ -60,7 +60,7 @@ class Origin(Struct, frozen=True):
     trace: str
 
 
-def replay(id: TaskId, task: Task | None, entries: Iterable[Entry]) -> Task | None:
+def replay(id: TaskId, task: Task | None, entries: Iterable[JournalEntry]) -> Task | None:
     for entry in entries:
         task = fold(id, task, entry.events, entry.head.clock)
     return task
@@ -92,13 +92,13 @@ class Journal:
         return max(self._clock, head.clock + 1)
 
     async def append(
-        self, id: TaskId, head: Head, key: Key, origin: Origin, clock: int, events: Sequence[Event]
+        self, id: TaskId, head: Head, key: Key, origin: CommitOrigin, clock: int, events: Sequence[Event]
     ) -> Head | None:
         """The new head, or None if another commit took the place after `head`."""
         return await self._append(head, await self.prepare(id, head, key, origin, clock, events))
 
     async def append_blank(
-        self, id: TaskId, head: Head, key: str, origin: Origin, events: Sequence[Event]
+        self, id: TaskId, head: Head, key: str, origin: CommitOrigin, events: Sequence[Event]
     ) -> Head | None:
         """As `append`, for a writer who knows no more of the key than its id."""
         actor, clear, _ = commits.split(origin.actor, events)
@@ -106,7 +106,7 @@ class Journal:
         return await self._append(head, self._sign(id, head, origin, self.tick(head), actor, clear, sealed))
 
     async def prepare(
-        self, id: TaskId, head: Head, key: Key, origin: Origin, clock: int, events: Sequence[Event]
+        self, id: TaskId, head: Head, key: Key, origin: CommitOrigin, clock: int, events: Sequence[Event]
     ) -> Commit:
         actor, clear, secret = commits.split(origin.actor, events)
         secret = await self.quotes.seal(id.user, secret)
@@ -115,7 +115,14 @@ class Journal:
         return self._sign(id, head, origin, clock, actor, clear, sealed)
 
     def _sign(
-        self, id: TaskId, head: Head, origin: Origin, clock: int, actor: Actor, clear: tuple[Event, ...], sealed: Sealed
+        self,
+        id: TaskId,
+        head: Head,
+        origin: CommitOrigin,
+        clock: int,
+        actor: Actor,
+        clear: tuple[Event, ...],
+        sealed: Sealed,
     ) -> Commit:
         position, writer = head.position + 1, self._writer
         envelope = Envelope(
@@ -157,7 +164,9 @@ class Journal:
             await asyncio.sleep(0.005)  # On a cluster, the winner is still being replicated.
         return Head(envelope.position, commit.hash, sequence, envelope.clock)
 
-    async def read(self, id: TaskId, key: Key | None, after: Head = NOTHING, *, thorough: bool = False) -> list[Entry]:
+    async def read(
+        self, id: TaskId, key: Key | None, after: Head = NOTHING, *, thorough: bool = False
+    ) -> list[JournalEntry]:
         """The commits that follow `after`; without a key, their content is blank.
 
         A signature covers the chain before it, so only the last is checked, unless `thorough`.
@@ -181,7 +190,7 @@ class Journal:
             raise
         if chain and is_tombstone(chain[-1][1]):
             raise RemovedError(id.mission)
-        return [Entry(head, commit, *await self.open(commit.envelope, key)) for head, commit in chain]
+        return [JournalEntry(head, commit, *await self.open(commit.envelope, key)) for head, commit in chain]
 
     async def tombstone(self, id: TaskId) -> Head | None:
         """That of the task's mission."""

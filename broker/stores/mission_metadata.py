@@ -21,7 +21,7 @@ class _Item(Value):
     sealed: Sealed
 
 
-class Annex:
+class MissionMetadata:
     """A record is found by its type's tag and a name, which may be any text."""
 
     def __init__(self, streams: Streams, keys: Keyring) -> None:

@@ -6,14 +6,14 @@ from ...base.errors import DamagedError
 from ...events.crypto.sealing import Key
 from ...events.ids import NOTICES, ROOT, TaskId
 from ...events.types import DelegationEnded, TaskDelegated
-from .journal import Entry, Journal
+from .journal import Journal, JournalEntry
 
 
 async def read_mission(
     journal: Journal, root: TaskId, key: Key | None, *, thorough: bool = False
-) -> dict[str, list[Entry]]:
+) -> dict[str, list[JournalEntry]]:
     """By task, parents first. A task that was delegated and has not begun has no entries, like most `notices`."""
-    chains: dict[str, list[Entry]] = {}
+    chains: dict[str, list[JournalEntry]] = {}
     waiting, ended = deque([ROOT, NOTICES]), set[str]()
     while waiting:
         task = waiting.popleft()

@@ -30,7 +30,7 @@ class ExceededError(Exception):
         self.used = used
 
 
-class Ledger:
+class QuotaStore:
     def __init__(self, streams: Streams, writer: str) -> None:
         self._streams, self._writer = streams, writer
         self._waiting: dict[str, list[_Entry]] = {}

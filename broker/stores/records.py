@@ -15,10 +15,10 @@ from ...base.json import Json
 from ...events import edits
 from ...events.crypto.sealing import Key
 from ...events.crypto.signing import Writer, verifies
-from ...events.edits import DELETED, Edit, Edited, Entry, RecordId
+from ...events.edits import DELETED, Edit, Edited, OpenedEdit, RecordId
 from ...events.ids import Actor, is_id
 from .. import subjects
-from ..jetstream.reader import Delivery
+from ..jetstream.reader import StreamMessage
 from ..jetstream.snapshot import read_after
 from ..jetstream.streams import Streams
 from ..keys.keyring import Keyring
@@ -45,7 +45,7 @@ class Record:
     """Those that this process can open, oldest first."""
     by_era: dict[str, Key] = field(default_factory=dict[str, Key])
     """Those to write with. None that a worker has made is among them."""
-    entries: list[Entry] = field(default_factory=list[Entry])
+    entries: list[OpenedEdit] = field(default_factory=list[OpenedEdit])
     """As they arrived."""
     arrivals: dict[str, int] = field(default_factory=dict[str, int])
     """By edit, when those of other deployments got here, which may be long after they were made."""
@@ -56,7 +56,7 @@ class Record:
     """Of its last edit in the stream."""
 
     @property
-    def history(self) -> list[Entry]:
+    def history(self) -> list[OpenedEdit]:
         return edits.in_order(self.entries)
 
     @property
@@ -86,7 +86,7 @@ class Records:
             await self.take(record, message)
         return record
 
-    async def take(self, record: Record, message: Delivery) -> None:
+    async def take(self, record: Record, message: StreamMessage) -> None:
         """Adds one of its stored messages to the record."""
         kind = message.subject.split(".")[5]
         if kind == "erased":
@@ -140,7 +140,7 @@ class Records:
             )
             data = edits.to_bytes(envelope, self._writer.sign)
             if sequence := await self._streams.store_after(subjects.record(id, "edit"), data, record.sequence):
-                record.entries.append(Entry(envelope, json.decode(plain, type=Edited)))
+                record.entries.append(OpenedEdit(envelope, json.decode(plain, type=Edited)))
                 record.sequence = sequence
                 return record
 
@@ -150,14 +150,14 @@ class Records:
         for part in ("key.>", "edit"):
             await self._streams.delete_before(subjects.RECORDS, subjects.record(id, part), 2**63, erase=True)
 
-    async def _take_edit(self, record: Record, message: Delivery) -> None:
+    async def _take_edit(self, record: Record, message: StreamMessage) -> None:
         found = edits.from_bytes(message.data)
         edit, public_key = found.edit, await self._keys.public_key_of(found.edit.writer, record.id.user)
         if edit.of != record.id or not (public_key and verifies(public_key, found.signature, found.signed)):
             raise RemitError("damaged", f"record {record.id} is damaged: an edit's signature does not match")
         if key := record.keys.get(edit.sealed.key):
             plain = key.open(edit.sealed, edits.place_of(record.id, edit.id))
-            record.entries.append(Entry(edit, json.decode(plain, type=Edited)))
+            record.entries.append(OpenedEdit(edit, json.decode(plain, type=Edited)))
             if (writer := await self._keys.certificate_of(edit.writer)) and not self._keys.is_own(writer):
                 record.arrivals.setdefault(edit.id, message.time)
         elif not record.is_erased:

@@ -10,18 +10,18 @@ from ..home import Home
 __all__ = ["LINK_FILE", "Link", "read_link", "write_link"]
 
 
-class Link(Value):
+class DeviceConfig(Value):
     v: int
     user: str
     name: str
     server: ServerAddress
 
 
-def read_link(home: Home) -> Link | None:
+def read_device_config(home: Home) -> DeviceConfig | None:
     if (text := home.read(LINK_FILE)) is None:
         return None
     try:
-        link = json.decode(text, type=Link)
+        link = json.decode(text, type=DeviceConfig)
     except (MsgspecError, RecursionError):
         raise RemitError("bad_home", f"{home.path / LINK_FILE} is damaged: delete it, and pair again") from None
     if link.v != 1:
@@ -29,5 +29,5 @@ def read_link(home: Home) -> Link | None:
     return link
 
 
-def write_link(home: Home, link: Link) -> None:
+def write_link(home: Home, link: DeviceConfig) -> None:
     home.write(LINK_FILE, json.encode(link).decode() + "\n")

@@ -14,7 +14,7 @@ from ...events.edits import RecordId
 from ...events.values import Value
 from .. import subjects
 from ..jetstream.streams import Streams
-from .sync_state import Shelf
+from .sync_state import SyncStore
 
 STORED = "kept.grant.>"
 _ALL = 2**63
@@ -42,7 +42,7 @@ class _Kept(Value):
 
 class Grants:
     def __init__(self, streams: Streams, user: str, signing: Callable[[], Awaitable[bytes]]) -> None:
-        self.shelf = Shelf(streams, user)
+        self.shelf = SyncStore(streams, user)
         self.by_id: dict[str, Grant] = {}
         self.ended: set[str] = set()
         """By a device's order. An expired grant is here only once a device has noticed."""

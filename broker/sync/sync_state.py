@@ -27,7 +27,7 @@ class Refusal(Value):
     message: str
 
 
-class Shelf:
+class SyncStore:
     def __init__(self, streams: Streams, user: str) -> None:
         self._streams, self._user = streams, user
 

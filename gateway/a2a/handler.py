@@ -15,15 +15,15 @@ from ...base.json import Json
 from ...events.ids import TaskId, is_id
 from ...events.policy.rights import Rights
 from ...events.values import FINAL_STATES
-from ...projections.queries import Search
-from ..context import Front
+from ...projections.queries import EventSearch
+from ..context import ServerContext
 from .cards import OUTPUT_MODES, signed_card
 from .key import CardKey
-from .records import Call, conversation_of
+from .records import A2aCall, conversation_of
 from .sending import Sending, find, task_id_for
 from .status import AT_REST
 from .streaming import Drafts, drafts_of, next_status, updates
-from .tasks import INLINE_BYTES, Tasks
+from .tasks import INLINE_BYTES, A2aTasks
 from .webhooks import Webhooks
 
 _ACCEPTABLE = {*OUTPUT_MODES, "text", "text/markdown", "text/*", "application/*", "*/*", "*"}
@@ -35,15 +35,15 @@ _ERRORS: dict[str, type[errors.A2AError]] = {
 
 
 @contextmanager
-def _answering(context: Context) -> Generator[Call]:
+def _answering(context: Context) -> Generator[A2aCall]:
     try:
         yield context.state["auth"]
     except RemitError as error:
         raise _ERRORS.get(error.code, errors.InternalError)(error.message, {"code": error.code}) from None
 
 
-class Handler(RequestHandler):
-    def __init__(self, front: Front, key: CardKey, tasks: Tasks) -> None:
+class A2aHandler(RequestHandler):
+    def __init__(self, front: ServerContext, key: CardKey, tasks: A2aTasks) -> None:
         self._front, self._key, self._tasks, self._webhooks = front, key, tasks, Webhooks(front)
         self._sending = Sending(front, tasks, self._webhooks)
 
@@ -94,7 +94,7 @@ class Handler(RequestHandler):
             validate_page_size(size)
             if params.status not in a2a.TaskState.values():
                 raise errors.InvalidParamsError("status is not a task state")
-            wanted = Search(
+            wanted = EventSearch(
                 call.caller.id,
                 call.agent.name,
                 a2a.TaskState.Name(params.status).removeprefix("TASK_STATE_").lower() if params.status else None,
@@ -165,7 +165,7 @@ class Handler(RequestHandler):
             webhook = await self._webhooks.checked(wishes.task_push_notification_config, legacy=_is_legacy(context))
         return await self._sending.send(context.state["auth"], params.message, context.state["headers"], webhook)
 
-    async def _pushed_task(self, call: Call, id: str) -> TaskId:
+    async def _pushed_task(self, call: A2aCall, id: str) -> TaskId:
         self._webhooks.require_push()
         await find(call, id)
         return call.task(id)

@@ -3,23 +3,23 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from ..context import Front
+from ..context import ServerContext
 from .key import CardKey
 
 if TYPE_CHECKING:
-    from .server import Server
+    from .server import A2aServer
 
 
 class LazyServer:
-    def __init__(self, front: Front, key: CardKey) -> None:
+    def __init__(self, front: ServerContext, key: CardKey) -> None:
         self._front, self._key = front, key
-        self._loading: asyncio.Future[Server] | None = None
+        self._loading: asyncio.Future[A2aServer] | None = None
 
-    async def get(self) -> "Server":
+    async def get(self) -> "A2aServer":
         self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(self._load))
         return await asyncio.shield(self._loading)
 
-    def _load(self) -> "Server":
-        from .server import Server
+    def _load(self) -> "A2aServer":
+        from .server import A2aServer
 
-        return Server(self._front, self._key)
+        return A2aServer(self._front, self._key)

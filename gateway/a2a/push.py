@@ -20,7 +20,7 @@ from ...broker.jetstream.mailbox import Delivery, Mailbox
 from ...events.ids import TaskId
 from ...events.values import FINAL_STATES, Value
 from ...tools.guarded_http import guarded_session, refusal_in
-from ..context import Front
+from ..context import ServerContext
 from .lazy import LazyServer
 from .records import Pushed, Webhook, digest
 from .status import status_of
@@ -54,7 +54,7 @@ async def delete_webhook(deployment: Deployment, task: TaskId, id: str) -> None:
 
 
 @asynccontextmanager
-async def pushing(front: Front, server: LazyServer) -> AsyncGenerator[None]:
+async def pushing(front: ServerContext, server: LazyServer) -> AsyncGenerator[None]:
     if not front.settings.a2a.push:
         yield
         return
@@ -71,7 +71,7 @@ async def pushing(front: Front, server: LazyServer) -> AsyncGenerator[None]:
 
 
 class _Pusher:
-    def __init__(self, front: Front, server: LazyServer, session: aiohttp.ClientSession) -> None:
+    def __init__(self, front: ServerContext, server: LazyServer, session: aiohttp.ClientSession) -> None:
         self._views, self._deployment = front.views, front.runtime.deployment
         self._server, self._session = server, session
 

@@ -10,7 +10,7 @@ from ..verbs.caller import Caller
 
 
 @dataclass(frozen=True)
-class Call:
+class A2aCall:
     caller: Caller
     agent: Card
     base: str
@@ -20,7 +20,7 @@ class Call:
         return TaskId(self.caller.id, id)
 
 
-class Opening(Value, tag="opening"):
+class FirstMessage(Value, tag="opening"):
     """The first message's ids, as the client wrote them."""
 
     message: str
@@ -29,7 +29,7 @@ class Opening(Value, tag="opening"):
     """Of its parts, to tell a repeat from another message under the same id."""
 
 
-class Reply(Value, tag="reply"):
+class AnsweringMessage(Value, tag="reply"):
     """Under a later message's id, so that its repeat cannot answer the next question."""
 
     question: str

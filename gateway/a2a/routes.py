@@ -15,7 +15,7 @@ from ...base.text import quoted
 from ...broker.keys.tokens import Tokens
 from ...events.definition import Card
 from ...events.ids import is_id
-from ..context import Front
+from ..context import ServerContext
 from ..dispatch import MAX_OPEN_FOR_USER
 from ..http.access import USER, json_response, public
 from ..http.api import read_body
@@ -23,11 +23,11 @@ from ..http.asgi import bridge
 from .key import CardKey
 from .lazy import LazyServer
 from .push import pushing
-from .records import Call
+from .records import A2aCall
 
 
 @asynccontextmanager
-async def a2a_routes(front: Front) -> AsyncGenerator[list[web.RouteDef]]:
+async def a2a_routes(front: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
     deployment, settings = front.runtime.deployment, front.settings.a2a
     key, tokens = CardKey(deployment.keys.card_seed), Tokens(deployment)
     server, open = LazyServer(front, key), Counter[str]()
@@ -52,7 +52,7 @@ async def a2a_routes(front: Front) -> AsyncGenerator[list[web.RouteDef]]:
 
     async def operate(request: web.Request) -> web.StreamResponse:
         user, base = request[USER], base_of(request)
-        call = Call(await front.caller(user), await agent_of(request), base)
+        call = A2aCall(await front.caller(user), await agent_of(request), base)
         body = protected((await read_body(request)).removeprefix(codecs.BOM_UTF8))
         headers = [(name.lower(), value) for name, value in request.raw_headers]
         if "A2A-Version" in request.query and "A2A-Version" not in request.headers:

@@ -11,21 +11,21 @@ from msgspec import json
 from ...actors.intake.body import read_fields
 from ...base.json import Json
 from ...events.ids import is_id
-from ..context import Front
+from ..context import ServerContext
 from . import parts
-from .records import Call, Opening, Reply, Webhook, conversation_of, digest
+from .records import A2aCall, AnsweringMessage, FirstMessage, Webhook, conversation_of, digest
 from .status import awaited
-from .tasks import Tasks
+from .tasks import A2aTasks
 from .webhooks import Webhooks
 
 _MAX_ID_CHARS = 1000
 
 
-def task_id_for(call: Call, message: a2a.Message) -> str:
+def task_id_for(call: A2aCall, message: a2a.Message) -> str:
     return message.task_id or digest(call.agent.name, message.message_id)
 
 
-async def find(call: Call, id: str) -> Json:
+async def find(call: A2aCall, id: str) -> Json:
     """Only the caller's own, even if they audit others, and only this agent's."""
     mission = await call.caller.views.mission(call.caller.id, id) if is_id(id) else None
     if mission is None or mission["agent"] != call.agent.name:
@@ -34,11 +34,11 @@ async def find(call: Call, id: str) -> Json:
 
 
 class Sending:
-    def __init__(self, front: Front, tasks: Tasks, webhooks: Webhooks) -> None:
+    def __init__(self, front: ServerContext, tasks: A2aTasks, webhooks: Webhooks) -> None:
         self._front, self._tasks, self._webhooks = front, tasks, webhooks
         self._annex = front.runtime.deployment.annex
 
-    async def send(self, call: Call, message: a2a.Message, headers: Mapping[str, str], hook: Webhook | None) -> Json:
+    async def send(self, call: A2aCall, message: a2a.Message, headers: Mapping[str, str], hook: Webhook | None) -> Json:
         parts.check_parts(message)
         if max(len(message.message_id), len(message.context_id)) > _MAX_ID_CHARS:
             raise InvalidParamsError(f"messageId and contextId have at most {_MAX_ID_CHARS} characters")
@@ -54,7 +54,7 @@ class Sending:
         # A client that leaves must not stop it between one write and the next.
         return await asyncio.shield(carry_out())
 
-    async def _start(self, call: Call, id: str, message: a2a.Message, headers: Mapping[str, str]) -> None:
+    async def _start(self, call: A2aCall, id: str, message: a2a.Message, headers: Mapping[str, str]) -> None:
         user, context = call.caller.id, message.context_id or id
         if await self._front.views.mission(user, id) is None:
             fields = await parts.submission(message, self._front.settings.a2a.allow_private)
@@ -63,14 +63,14 @@ class Sending:
             fields |= {"id": id, "agent": call.agent.name, "conversation": conversation_of(context)}
             read_fields(json.encode(fields))  # Intake would reject a body that it cannot read under another id.
             await self._front.call(user, "submit", headers, **fields)
-        opening = Opening(message.message_id, context, parts.fingerprint(message))
+        opening = FirstMessage(message.message_id, context, parts.fingerprint(message))
         first = await self._annex.put_once(call.task(id), "", opening)
         if first.fingerprint not in ("", opening.fingerprint):
             raise InvalidParamsError(
                 f"this messageId began the task {id} with other content; give each message its own"
             )
 
-    async def _continue(self, call: Call, message: a2a.Message) -> None:
+    async def _continue(self, call: A2aCall, message: a2a.Message) -> None:
         user, id = call.caller.id, message.task_id
         mission = await find(call, id)
         if message.context_id and message.context_id != (await self._tasks.opening(mission)).context:
@@ -78,8 +78,8 @@ class Sending:
         if decision := parts.decision(message):
             await self._front.call(user, decision[0], id=id, **decision[1])
             return
-        reply = await self._annex.get(call.task(id), message.message_id, Reply)
-        reply = reply or Reply(_named_question(message) or _open_question(mission))
+        reply = await self._annex.get(call.task(id), message.message_id, AnsweringMessage)
+        reply = reply or AnsweringMessage(_named_question(message) or _open_question(mission))
         text = parts.answer(message)
         reply = await self._annex.put_once(call.task(id), message.message_id, reply)
         await self._front.call(user, "answer", id=id, question=reply.question, text=text)

@@ -8,17 +8,17 @@ from starlette.applications import Starlette
 
 from ...base.json import Json
 from ...events.definition import Card
-from ..context import Front
+from ..context import ServerContext
 from .cards import signed_card
-from .handler import Handler
+from .handler import A2aHandler
 from .key import CardKey
-from .tasks import Tasks
+from .tasks import A2aTasks
 
 
-class Server:
-    def __init__(self, front: Front, key: CardKey) -> None:
-        self._key, self._push, self._tasks = key, front.settings.a2a.push, Tasks(front)
-        handler = Handler(front, key, self._tasks)
+class A2aServer:
+    def __init__(self, front: ServerContext, key: CardKey) -> None:
+        self._key, self._push, self._tasks = key, front.settings.a2a.push, A2aTasks(front)
+        handler = A2aHandler(front, key, self._tasks)
         routes = [*create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True), *create_rest_routes(handler)]
         self.application = Starlette(routes=routes)
         self.application.router.redirect_slashes = False

@@ -15,10 +15,10 @@ from ...base.json import Json
 from ...broker import subjects
 from ...events.ids import ROOT, TaskId
 from ...events.values import FINAL_STATES
-from ..context import Front
-from .records import Call
+from ..context import ServerContext
+from .records import A2aCall
 from .status import AT_REST, status_of
-from .tasks import RESULT, Tasks
+from .tasks import RESULT, A2aTasks
 
 _RIGHTS_SECONDS = 5
 _BACKLOG = 1000
@@ -27,7 +27,7 @@ Drafts = asyncio.Queue[Json]
 
 
 @asynccontextmanager
-async def drafts_of(front: Front, id: TaskId) -> AsyncGenerator[Drafts]:
+async def drafts_of(front: ServerContext, id: TaskId) -> AsyncGenerator[Drafts]:
     drafts = Drafts(_BACKLOG)
 
     async def heard(message: Msg) -> None:
@@ -42,7 +42,7 @@ async def drafts_of(front: Front, id: TaskId) -> AsyncGenerator[Drafts]:
             await asyncio.shield(subscription.unsubscribe())
 
 
-async def next_status(call: Call, mission: Json) -> Json:
+async def next_status(call: A2aCall, mission: Json) -> Json:
     """The mission, once its status is another. It stops waiting for a user who is removed."""
     status, caller = status_of(mission), call.caller
     while True:
@@ -54,7 +54,7 @@ async def next_status(call: Call, mission: Json) -> Json:
             return found
 
 
-async def updates(tasks: Tasks, call: Call, mission: Json, context: str, drafts: Drafts) -> AsyncGenerator[Event]:
+async def updates(tasks: A2aTasks, call: A2aCall, mission: Json, context: str, drafts: Drafts) -> AsyncGenerator[Event]:
     """From this state of the mission until it next comes to rest."""
     id, step = mission["id"], None
 

@@ -9,22 +9,24 @@ from msgspec import json
 from ...actors.remote.numbers import outgoing
 from ...base.json import Json
 from ...events.ids import TaskId
-from ..context import Front
-from .records import Opening
+from ..context import ServerContext
+from .records import FirstMessage
 from .status import awaited
 
 RESULT = "result"
 INLINE_BYTES = 10 * 2**20
 
 
-class Tasks:
-    def __init__(self, front: Front) -> None:
+class A2aTasks:
+    def __init__(self, front: ServerContext) -> None:
         self._front = front
 
-    async def opening(self, mission: Json) -> Opening:
+    async def opening(self, mission: Json) -> FirstMessage:
         """A mission that came by another way has only its own ids."""
-        stored = await self._front.runtime.deployment.annex.get(TaskId(mission["user"], mission["id"]), "", Opening)
-        return stored or Opening(mission["id"], mission["conversation"] or mission["id"])
+        stored = await self._front.runtime.deployment.annex.get(
+            TaskId(mission["user"], mission["id"]), "", FirstMessage
+        )
+        return stored or FirstMessage(mission["id"], mission["conversation"] or mission["id"])
 
     async def view(self, mission: Json, *, history: int | None = None, room: int | None = INLINE_BYTES) -> a2a.Task:
         """With the last `history` messages, and `room` bytes of files. Without any room it has no artifacts."""

@@ -6,7 +6,7 @@ from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedError, TaskNotFoundError
 
 from ...events.ids import TaskId
-from ..context import Front
+from ..context import ServerContext
 from .outbound import check_webhook_address
 from .push import delete_webhook, set_webhook
 from .records import Webhook, digest
@@ -16,7 +16,7 @@ _MAX_CHARS = 4096
 
 
 class Webhooks:
-    def __init__(self, front: Front) -> None:
+    def __init__(self, front: ServerContext) -> None:
         self._deployment, self._settings = front.runtime.deployment, front.settings.a2a
 
     def require_push(self) -> None:

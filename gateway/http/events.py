@@ -16,7 +16,7 @@ from ...base.json import Json
 from ...broker import subjects
 from ...broker.keys.tokens import Tokens
 from ...events.values import FINAL_STATES
-from ..context import Front
+from ..context import ServerContext
 from ..dispatch import error_reply
 from .access import USER, bearer
 
@@ -27,7 +27,7 @@ _LOOK_SECONDS = 0.05
 _TEXTS_KEPT = 256
 
 
-def event_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
+def event_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
     open_streams = Counter[str]()
 
     async def events(request: web.Request) -> web.StreamResponse:
@@ -43,7 +43,7 @@ def event_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
 
 
 class _Stream:
-    def __init__(self, front: Front, tokens: Tokens, request: web.Request) -> None:
+    def __init__(self, front: ServerContext, tokens: Tokens, request: web.Request) -> None:
         self._front, self._tokens, self._request = front, tokens, request
         self._target = {key: request.query[key] for key in ("id", "owner") if key in request.query}
         # aiohttp gives a header's stray bytes as lone surrogates, which JSON cannot hold.

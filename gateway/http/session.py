@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from ...base.json import Json
 from ...broker.keys.tokens import Tokens, id_in
-from ..context import Front
+from ..context import ServerContext
 from ..verbs.requests import Name, Request, read_request
 from .access import USER, from_broker, json_response, public, token_in
 from .api import read_body
@@ -31,7 +31,7 @@ class Session(Struct):
     """Empty if they have none, and then the browser's counts."""
 
 
-def session_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
+def session_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
     @public
     async def sign_in(request: web.Request) -> web.Response:
         code = read_request(await read_body(request), SignIn).code
@@ -50,7 +50,7 @@ def session_routes(front: Front, tokens: Tokens) -> list[web.RouteDef]:
     return [web.post(path, sign_in), web.get(path, session, allow_head=False), web.delete(path, sign_out)]
 
 
-async def _session(front: Front, id: str) -> Json:
+async def _session(front: ServerContext, id: str) -> Json:
     caller, trace_url = await front.caller(id), front.settings.console.trace_url
     user, is_sealed = caller.user, await caller.deployment.keys.is_zero_knowledge(caller.id)
     return asdict(

@@ -8,7 +8,7 @@ import time
 from aiohttp import web
 
 from ...actors.schedules.records import OnWebhook
-from ...actors.schedules.repository import Book
+from ...actors.schedules.repository import ScheduleRepository
 from ...actors.schedules.triggers import Triggers, read_payload
 from ...base.errors import RemitError
 from ...events.ids import is_id, is_user
@@ -20,7 +20,7 @@ from .api import read_body
 _TOLERANCE_SECONDS = 300
 
 
-def hook_routes(book: Book, triggers: Triggers) -> list[web.RouteDef]:
+def hook_routes(book: ScheduleRepository, triggers: Triggers) -> list[web.RouteDef]:
     @public
     async def hook(request: web.Request) -> web.Response:
         user, id = request.match_info["user"], request.match_info["id"]

@@ -41,7 +41,7 @@ ASSIGNMENT: Json = {
 
 
 @dataclass(frozen=True)
-class Offer:
+class ToolOffer:
     tools: dict[str, types.Tool]
     direct: frozenset[str]
     """Also those that the user has no right to: the refusal of such a call belongs in the journal."""
@@ -51,12 +51,12 @@ class Catalog:
     def __init__(self, backend: Backend, *, expects_direct: bool) -> None:
         self.changes = InMemorySubscriptionBus()
         self._backend, self._expects_direct = backend, expects_direct
-        self._last: Offer | None = None
+        self._last: ToolOffer | None = None
         self._worker_seen = -math.inf
         self._watchers = 0
         self._polling: asyncio.Task[None] | None = None
 
-    async def offer(self) -> Offer:
+    async def offer(self) -> ToolOffer:
         entries = await self._entries()
         own = entries.pop(DIRECT_AGENT, None)
         tools, direct = {name: _agent_tool(entry) for name, entry in entries.items()}, frozenset[str]()
@@ -64,7 +64,7 @@ class Catalog:
             direct = frozenset(own["tools"])
             tools = {name: tool for name, tool in tools.items() if name not in direct}
             tools |= {each["name"]: _direct_tool(each) for each in own["offered"]}
-        before, self._last = self._last, (offer := Offer(tools | {RESULT_TOOL: FETCH}, direct))
+        before, self._last = self._last, (offer := ToolOffer(tools | {RESULT_TOOL: FETCH}, direct))
         if before and before.tools != offer.tools:
             await self.changes.publish(ToolsListChanged())
         return offer

@@ -11,7 +11,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from ...base.json import Json
 from ...broker.keys.tokens import Tokens
-from ..context import Front
+from ..context import ServerContext
 from ..http.asgi import bridge
 from .server import RemitServer
 
@@ -21,7 +21,7 @@ IDLE_SECONDS = 30 * 60
 
 @dataclass(frozen=True)
 class _InProcess:
-    front: Front
+    front: ServerContext
     user: str
 
     async def request(self, verb: str, **fields: Any) -> Json:
@@ -35,7 +35,7 @@ class _InProcess:
 
 
 class Host:
-    def __init__(self, front: Front, user: str) -> None:
+    def __init__(self, front: ServerContext, user: str) -> None:
         self._manager = StreamableHTTPSessionManager(
             RemitServer(_InProcess(front, user), user, front.settings.mcp),
             session_idle_timeout=IDLE_SECONDS,

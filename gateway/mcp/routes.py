@@ -12,7 +12,7 @@ from aiohttp import web
 
 from ...base.errors import RemitError
 from ...base.text import quoted
-from ..context import Front
+from ..context import ServerContext
 from ..http.access import USER
 from ..http.api import read_body
 
@@ -23,7 +23,7 @@ _LOOPBACK = re.compile(r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 
 
 @asynccontextmanager
-async def mcp_routes(front: Front) -> AsyncGenerator[list[web.RouteDef]]:
+async def mcp_routes(front: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
     hosts: dict[str, Host] = {}
 
     async def handle(request: web.Request) -> web.StreamResponse:

@@ -18,8 +18,8 @@ from . import parse_time, requests
 from .paging import Document, Listing
 
 if TYPE_CHECKING:
-    from ...actors.mission_service import Desk
-    from ...actors.task_repository import Tasks
+    from ...actors.mission_service import MissionService
+    from ...actors.task_repository import TaskRepository
 
 _SHOWN_TO_DECIDERS = ("id", "user", "agent", "state")
 
@@ -31,15 +31,17 @@ class Caller:
     id: str
     user: User
     roster: Roster
-    desk: "Desk"
-    tasks: "Tasks"
+    desk: "MissionService"
+    tasks: "TaskRepository"
     views: Views
     deployment: Deployment
     client_zone: str = ""
     """That of the machine they type on, if their client says it."""
 
     @classmethod
-    async def admit(cls, id: str, desk: "Desk", tasks: "Tasks", views: Views, deployment: Deployment) -> "Caller":
+    async def admit(
+        cls, id: str, desk: "MissionService", tasks: "TaskRepository", views: Views, deployment: Deployment
+    ) -> "Caller":
         roster = await deployment.directory.roster()
         return cls(id, roster.require(id), roster, desk, tasks, views, deployment)
 

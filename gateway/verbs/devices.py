@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta, ValidationError, convert, json, to_builtins
 
 from ...actors.sync.items import MOST_PIECES
-from ...actors.sync.server import Hub
+from ...actors.sync.server import SyncServer
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
@@ -119,10 +119,10 @@ async def pull(caller: Caller, request: Pull) -> Json | Document:
     return to_builtins(batch) if request.offset is None else Document.of(json.encode(batch))
 
 
-def _hub(caller: Caller, request: Request) -> Hub:
+def _hub(caller: Caller, request: Request) -> SyncServer:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "only their user may reach devices")
-    return Hub(caller.deployment, caller.id)
+    return SyncServer(caller.deployment, caller.id)
 
 
 def _read(value: Any, kind: type[T]) -> T:

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from ...base.errors import DamagedError, RemitError
 from ...base.json import Json
-from ...broker.stores.journal import Entry, replay
+from ...broker.stores.journal import JournalEntry, replay
 from ...broker.stores.missions import read_mission
 from ...config.mcp import DIRECT_AGENT
 from ...events import types as e
@@ -60,7 +60,7 @@ async def _holds_untrusted(caller: Caller, id: TaskId) -> bool:
     return any(_is_marked(id.relative(task), entries) for task, entries in chains.items() if task != NOTICES)
 
 
-def _is_marked(id: TaskId, entries: list[Entry]) -> bool:
+def _is_marked(id: TaskId, entries: list[JournalEntry]) -> bool:
     """A direct call gives only its tool's words, so the mark that it began with does not renew itself."""
     if (task := replay(id, None, entries)) is None or task.agent != DIRECT_AGENT:
         return task is not None and task.untrusted

@@ -3,7 +3,7 @@
 from ...actors.grants.receiving import take_order
 from ...base.errors import RemitError
 from ...base.json import Json
-from ...broker.sync.sync_state import Shelf
+from ...broker.sync.sync_state import SyncStore
 from ...events.crypto.grants import Ending, EndingItem, Grant
 from ...events.crypto.identity import Person
 from ...events.ids import checked_id
@@ -20,7 +20,7 @@ async def listing(caller: Caller, request: Request) -> Json:
     grants = await caller.deployment.keys.grants(caller.id)
     return {
         "grants": [shape_of(each, grants.is_live(each)) for each in reversed(grants.by_id.values())],
-        "on_device": await Shelf(caller.deployment.streams, caller.id).is_device(),
+        "on_device": await SyncStore(caller.deployment.streams, caller.id).is_device(),
     }
 
 

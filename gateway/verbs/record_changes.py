@@ -5,7 +5,7 @@ from ...base.json import Json
 from ...events.edits import DELETED
 from ...events.ids import TaskId
 from ...tools.records.overtaking import proposed_at, values_when_proposed
-from ...tools.records.service import Shelf
+from ...tools.records.service import RecordService
 from ...tools.records.tools import WRITES
 from .caller import Caller
 from .records import known_modules, may_see
@@ -31,7 +31,7 @@ async def with_change(caller: Caller, owner: str, mission: str, item: Json) -> J
     fields = {field: {"after": value} for field, value in after.items()}
     change: Json = {"record": f"{name}/{id}", "action": verb, "fields": fields}
     is_shown = caller.id == owner and may_see(caller, name)
-    shelf, task = Shelf(caller.deployment, owner, module, caller.zone), TaskId(owner, mission, item["task"])
+    shelf, task = RecordService(caller.deployment, owner, module, caller.zone), TaskId(owner, mission, item["task"])
     try:
         record = await shelf.load(id)
         before = module.shown(shelf.row(record).values, caller.zone)

@@ -20,7 +20,7 @@ from ...projections.records.history import history_of
 from ...projections.records.table import Row
 from ...projections.replies import plain, timestamp
 from ...tools.records.schema import Module
-from ...tools.records.service import Shelf
+from ...tools.records.service import RecordService
 from ...tools.records.shipped import SHIPPED
 from .caller import Caller, Verbs
 from .paging import Listing, page
@@ -135,7 +135,9 @@ async def delete(caller: Caller, request: Delete) -> Json:
     return {"record": str(await shelf.delete(id, edit, author, shelf.basis(request.before)))}
 
 
-async def _editing(caller: Caller, request: Create | Update | Delete, shelf: Shelf) -> tuple[Shelf, str, Author]:
+async def _editing(
+    caller: Caller, request: Create | Update | Delete, shelf: RecordService
+) -> tuple[RecordService, str, Author]:
     """The shelf to write to, the edit's id and its author."""
     Rights(caller.id, caller.user, ()).check_write("editing a record")
     author = Author(caller.roster.actor(caller.id))
@@ -145,14 +147,14 @@ async def _editing(caller: Caller, request: Create | Update | Delete, shelf: She
     return replace(shelf, gate=command.bind), command.id, author
 
 
-async def _named(caller: Caller, request: OnRecord) -> tuple[Shelf, str]:
+async def _named(caller: Caller, request: OnRecord) -> tuple[RecordService, str]:
     module, slash, id = request.record.partition("/")
     if not slash:
         raise RemitError("bad_request", f"record: {quoted(request.record)} is not MODULE/ID, such as todo/3f2a")
     return await _shelf(caller, request, module), id.strip()
 
 
-async def _shelf(caller: Caller, request: Request, name: str) -> Shelf:
+async def _shelf(caller: Caller, request: Request, name: str) -> RecordService:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "records are read and edited by their owner alone")
     known = await known_modules(caller)
@@ -160,10 +162,10 @@ async def _shelf(caller: Caller, request: Request, name: str) -> Shelf:
         raise RemitError("not_found", f"there is no module {quoted(name)}; {suggestion(name, known)}")
     if not may_see(caller, module.name):
         raise RemitError("forbidden", f"the user {caller.id} does not have the data scope {module.name}")
-    return Shelf(caller.deployment, caller.id, module, caller.zone)
+    return RecordService(caller.deployment, caller.id, module, caller.zone)
 
 
-def _shape(shelf: Shelf, row: Row) -> Json:
+def _shape(shelf: RecordService, row: Row) -> Json:
     times = {"created": timestamp(row.created), "updated": timestamp(row.updated)}
     return {"record": f"{shelf.module.name}/{row.id}", "values": shelf.module.shown(row.values, shelf.zone)} | times
 

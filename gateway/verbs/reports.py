@@ -9,7 +9,7 @@ from ...base.times import written
 from ...events.ids import checked_id
 from ...events.types import EVENT_TYPES
 from ...projections.replies import clock_of
-from ...projections.spending import Selection
+from ...projections.spending import SpendingFilter
 from . import requests
 from .caller import Caller
 from .paging import Listing
@@ -40,7 +40,7 @@ async def audit(caller: Caller, request: requests.Audit) -> Listing:
 
 async def usage(caller: Caller, request: requests.Usage) -> Listing:
     users, by = caller.audited(request.owner, request.user), tuple(dict.fromkeys(request.by))
-    wanted = Selection(
+    wanted = SpendingFilter(
         by, users, request.agent, request.model, *map(clock_of, _span(caller, request)), zone=caller.zone
     )
     return Listing("usage", *await caller.views.usage(wanted, limit=request.limit, after=request.after))

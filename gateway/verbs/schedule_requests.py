@@ -77,7 +77,7 @@ def digest_of(request: Add) -> str:
     return hashlib.sha256(json.encode(structs.replace(request, owner=None), order="sorted")).hexdigest()
 
 
-async def definition_of(caller: Caller, request: Add) -> r.Definition:
+async def definition_of(caller: Caller, request: Add) -> r.ScheduleDefinition:
     if len(json.encode(request)) > MAX_DEFINITION_BYTES:
         raise RemitError("too_large", f"a schedule is at most {MAX_DEFINITION_BYTES:,} bytes, inputs included")
     if is_blank(request.objective):
@@ -95,7 +95,7 @@ async def definition_of(caller: Caller, request: Add) -> r.Definition:
         check_inputs(card, "", (inputs or {}) | {"trigger": ""} if takes_payload else inputs)
     except RemitError as error:
         raise RemitError("bad_request", error.message) from None
-    return r.Definition(
+    return r.ScheduleDefinition(
         agent=card.name,
         objective=check_fields({"objective": request.objective}).objective,
         trigger=trigger,

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ...actors.schedules import decisions
 from ...actors.schedules import records as r
-from ...actors.schedules.repository import Book, Schedule, no_schedule
+from ...actors.schedules.repository import Schedule, ScheduleRepository, no_schedule
 from ...actors.schedules.slots import times_from
 from ...actors.schedules.triggers import slot_for
 from ...base.errors import DamagedError, RemitError, RemovedError
@@ -29,7 +29,7 @@ from .schedule_requests import Add, OnSchedule, RunNow, definition_of, digest_of
 
 
 async def add(caller: Caller, request: Add) -> Json:
-    book, id = Book(caller.deployment), _own(caller, request)
+    book, id = ScheduleRepository(caller.deployment), _own(caller, request)
     serial = slot_for(f"add {request.key}")[:12] if request.key else ""
     if serial and (earlier := await _added_before(book, caller.id, request, serial)):
         return _with_secret(earlier)
@@ -49,7 +49,7 @@ async def add(caller: Caller, request: Add) -> Json:
     raise RemitError("conflict", f"there is another schedule {id}; remove it, or choose another id")
 
 
-async def _added_before(book: Book, user: str, request: Add, serial: str) -> Schedule | None:
+async def _added_before(book: ScheduleRepository, user: str, request: Add, serial: str) -> Schedule | None:
     """The schedule that the request's key has made. The key decides its serial, so any `serve` finds it."""
     found = await book.load(user, request.id)
     if found and found.handle.serial == serial:
@@ -69,7 +69,7 @@ def _with_secret(schedule: Schedule) -> Json:
 async def listing(caller: Caller, request: Paged) -> Listing:
     if not caller.may_read(owner := request.owner or caller.id):
         return Listing("schedules")
-    book = Book(caller.deployment)
+    book = ScheduleRepository(caller.deployment)
     ids = [id for id in await book.store.ids(_checked_owner(owner)) if id > (request.after or "")]
     found = await asyncio.gather(*(book.load(owner, id) for id in ids[: request.limit]))
     items = [_brief(each) | {"cursor": each.handle.id} for each in found if each]
@@ -78,35 +78,35 @@ async def listing(caller: Caller, request: Paged) -> Listing:
 
 async def get(caller: Caller, request: OnSchedule) -> Json:
     owner, id = _checked_owner(request.owner or caller.id), checked_id(request.id)
-    if caller.may_read(owner) and (schedule := await Book(caller.deployment).load(owner, id)):
+    if caller.may_read(owner) and (schedule := await ScheduleRepository(caller.deployment).load(owner, id)):
         return _whole(schedule)
     raise no_schedule(id)
 
 
 async def pause(caller: Caller, request: OnSchedule) -> Json:
-    async def decide(schedule: Schedule) -> r.State:
+    async def decide(schedule: Schedule) -> r.ScheduleState:
         return decisions.pause(schedule.state)
 
-    return _whole(await Book(caller.deployment).command(caller.id, _own(caller, request), decide))
+    return _whole(await ScheduleRepository(caller.deployment).command(caller.id, _own(caller, request), decide))
 
 
 async def resume(caller: Caller, request: OnSchedule) -> Json:
-    async def decide(schedule: Schedule) -> r.State:
+    async def decide(schedule: Schedule) -> r.ScheduleState:
         return decisions.resume(schedule.state, time.time())
 
-    return _whole(await Book(caller.deployment).command(caller.id, _own(caller, request), decide))
+    return _whole(await ScheduleRepository(caller.deployment).command(caller.id, _own(caller, request), decide))
 
 
 async def run_now(caller: Caller, request: RunNow) -> Json:
-    run = r.Run(slot_for(f"now {request.key or secrets.token_hex(8)}"), time.time())
+    run = r.ScheduledRun(slot_for(f"now {request.key or secrets.token_hex(8)}"), time.time())
 
-    async def decide(schedule: Schedule) -> r.State:
+    async def decide(schedule: Schedule) -> r.ScheduleState:
         # The history forgets, and the run's mission does not.
         if request.key and await _has_started(caller, schedule.mission(run.slot)):
             return schedule.state
         return decisions.enqueue(schedule.state, run)
 
-    schedule = await Book(caller.deployment).command(caller.id, _own(caller, request), decide)
+    schedule = await ScheduleRepository(caller.deployment).command(caller.id, _own(caller, request), decide)
     return _whole(schedule) | {"mission": schedule.mission(run.slot).mission}
 
 
@@ -118,7 +118,7 @@ async def _has_started(caller: Caller, mission: TaskId) -> bool:
 
 
 async def remove(caller: Caller, request: OnSchedule) -> Json:
-    if not await Book(caller.deployment).store.remove(caller.id, id := _own(caller, request)):
+    if not await ScheduleRepository(caller.deployment).store.remove(caller.id, id := _own(caller, request)):
         raise no_schedule(id)
     return {"schedule": id, "owner": caller.id, "state": "removed"}
 
@@ -135,7 +135,7 @@ def _own(caller: Caller, request: OnSchedule) -> str:
     return checked_id(request.id)
 
 
-def _as_written(definition: r.Definition) -> r.Definition:
+def _as_written(definition: r.ScheduleDefinition) -> r.ScheduleDefinition:
     trigger = replace(definition.trigger, first=0) if isinstance(definition.trigger, r.Every) else definition.trigger
     return replace(definition, trigger=trigger, created=0, clock=0, device="", runner="", request="")
 
@@ -161,8 +161,8 @@ def _brief(schedule: Schedule) -> Json:
 
 def _whole(schedule: Schedule) -> Json:
     definition, state = schedule.definition, schedule.state
-    entries = [*state.history, *(r.Entry(run.slot, run.at, "running") for run in state.active if run.started)]
-    entries += [r.Entry(run.slot, run.at, "queued") for run in (*state.active, *state.queue) if not run.started]
+    entries = [*state.history, *(r.PastRun(run.slot, run.at, "running") for run in state.active if run.started)]
+    entries += [r.PastRun(run.slot, run.at, "queued") for run in (*state.active, *state.queue) if not run.started]
     history = [
         {
             "slot": each.slot,

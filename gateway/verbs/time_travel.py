@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, json
 
-from ...actors.time_travel.forking import Wish, check_is_as_wished
+from ...actors.time_travel.forking import ForkOptions, check_options
 from ...actors.time_travel.record import read_record
 from ...actors.time_travel.states import comparison, state_at
 from ...base.errors import RemitError
@@ -48,9 +48,9 @@ async def fork(caller: Caller, request: Fork) -> Json:
     origin = caller.readable(request, request.task)
     made_up = hashlib.sha256(f"{origin.mission} {request.key or secrets.token_hex(16)}".encode()).hexdigest()[:16]
     mission = checked_id(request.new_id or made_up, "new_id")
-    wish = Wish(request.at, request.model, request.instructions, request.results)
+    wish = ForkOptions(request.at, request.model, request.instructions, request.results)
     await caller.desk.fork(caller.id, origin, wish, mission, request.key)
-    check_is_as_wished(await read_record(caller.deployment, id := TaskId(caller.id, mission)), wish)
+    check_options(await read_record(caller.deployment, id := TaskId(caller.id, mission)), wish)
     return await caller.acted_on(id)
 
 

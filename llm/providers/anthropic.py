@@ -11,9 +11,9 @@ from ...events.values import Message, Prompt, Reply, Usage
 from ..failures import bad_reply, error_in_stream, overflow
 from ..history import CallIds, arguments_object, instructions, portable
 from ..model import Finish, TextSink
-from ..reply_builder import Count, Draft, DraftCall, check_room, extend
+from ..reply_builder import Count, PartialCall, ReplyBuilder, check_room, extend
 from ..settings import ModelSettings
-from .base import Concession
+from .base import Workaround
 
 API_VERSION = "2026-10-21"
 _THINKING = ("thinking", "redacted_thinking")
@@ -34,9 +34,9 @@ class AnthropicDialect:
         self.url = f"{settings.url.removesuffix('/v1')}/v1/messages"
         self.headers = {"anthropic-version": API_VERSION}
         # Signed thinking is void once anything before it has changed, as when history was shortened.
-        self.remedies: Mapping[Concession, str] = {"no_thinking": "thinking", "no_schema": "output_config|schema"}
+        self.remedies: Mapping[Workaround, str] = {"no_thinking": "thinking", "no_schema": "output_config|schema"}
 
-    def request(self, prompt: Prompt, concessions: set[Concession]) -> Json:
+    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
         turns: list[Json] = []
         for message in portable(prompt, self.kind):
             role = "assistant" if message.role == "assistant" else "user"
@@ -59,8 +59,8 @@ class AnthropicDialect:
             body["output_config"] = {"format": {"type": "json_schema", "schema": prompt.output_schema}}
         return body
 
-    def draft(self, on_text: TextSink) -> Draft:
-        return AnthropicDraft(on_text)
+    def draft(self, on_text: TextSink) -> ReplyBuilder:
+        return AnthropicReplyBuilder(on_text)
 
 
 def _blocks(message: Message, thinking: bool) -> list[Json]:
@@ -126,12 +126,12 @@ class _Event(Struct):
     error: Any = None
 
 
-class AnthropicDraft(Draft):
+class AnthropicReplyBuilder(ReplyBuilder):
     def __init__(self, on_text: TextSink) -> None:
         super().__init__(on_text)
         # Thinking blocks in full, and the places of the others, whose content the reply already holds.
         self._layout: list[Json] = []
-        self._open: dict[int, DraftCall | Json] = {}
+        self._open: dict[int, PartialCall | Json] = {}
         self._counts: dict[str, int] = dict.fromkeys(_Usage.__struct_fields__, 0)
 
     def take(self, document: Any) -> None:
@@ -171,9 +171,9 @@ class AnthropicDraft(Draft):
                 call.arguments.append(json.dumps(block.input, ensure_ascii=False))
             self._layout.append({"type": "tool_use"})
 
-    def _add(self, block: DraftCall | Json | None, delta: _Delta) -> None:
+    def _add(self, block: PartialCall | Json | None, delta: _Delta) -> None:
         self.say(delta.text)
-        if isinstance(block, DraftCall):
+        if isinstance(block, PartialCall):
             block.arguments.append(delta.partial_json)
         elif block is not None:
             for key, text in (("thinking", delta.thinking), ("signature", delta.signature)):

@@ -6,14 +6,14 @@ from typing import Literal, Protocol
 from ...base.json import Json
 from ...events.values import Prompt
 from ..model import TextSink
-from ..reply_builder import Draft
+from ..reply_builder import ReplyBuilder
 
-Concession = Literal[
+Workaround = Literal[
     "no_reasoning", "responses", "max_completion_tokens", "no_stream_options", "no_schema", "no_thinking"
 ]
 """A change to a request that a server refused."""
 
-LASTING: frozenset[Concession] = frozenset({"no_reasoning", "responses", "max_completion_tokens", "no_stream_options"})
+LASTING: frozenset[Workaround] = frozenset({"no_reasoning", "responses", "max_completion_tokens", "no_stream_options"})
 """Those that are about the server rather than one prompt, and so worth remembering."""
 
 
@@ -22,9 +22,9 @@ class Dialect(Protocol):
     """The name its extras are stored under."""
     url: str
     headers: dict[str, str]
-    remedies: Mapping[Concession, str]
+    remedies: Mapping[Workaround, str]
     """What to try, in order, each with a pattern for the refusals that it may overcome."""
 
-    def request(self, prompt: Prompt, concessions: set[Concession]) -> Json: ...
+    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json: ...
 
-    def draft(self, on_text: TextSink) -> Draft: ...
+    def draft(self, on_text: TextSink) -> ReplyBuilder: ...

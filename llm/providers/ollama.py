@@ -12,10 +12,10 @@ from ...events.values import Message, Prompt, Reply, Usage
 from ..failures import bad_reply, error_in_stream, overflow
 from ..history import arguments_object, function_tools, instructions, portable
 from ..model import TextSink
-from ..reply_builder import Count, Draft, extend
+from ..reply_builder import Count, ReplyBuilder, extend
 from ..settings import ModelSettings
 from ..usage import estimate_usage
-from .base import Concession
+from .base import Workaround
 
 SMALLEST_DEFAULT_WINDOW = 4096
 
@@ -28,9 +28,9 @@ class OllamaDialect:
         self.root = re.sub(r"/(v1|api(/chat)?)$", "", settings.url)
         self.url = f"{self.root}/api/chat"
         self.headers: dict[str, str] = {}
-        self.remedies: Mapping[Concession, str] = {"no_schema": "format"}
+        self.remedies: Mapping[Workaround, str] = {"no_schema": "format"}
 
-    def request(self, prompt: Prompt, concessions: set[Concession]) -> Json:
+    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
         settings = self._settings
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
         messages += map(_message, portable(prompt, self.kind))
@@ -54,8 +54,8 @@ class OllamaDialect:
             body["format"] = prompt.output_schema
         return body
 
-    def draft(self, on_text: TextSink) -> Draft:
-        return OllamaDraft(on_text, self._settings.max_output_tokens)
+    def draft(self, on_text: TextSink) -> ReplyBuilder:
+        return OllamaReplyBuilder(on_text, self._settings.max_output_tokens)
 
 
 def _message(message: Message) -> Json:
@@ -96,7 +96,7 @@ class _Line(Struct):
     error: Any = None
 
 
-class OllamaDraft(Draft):
+class OllamaReplyBuilder(ReplyBuilder):
     def __init__(self, on_text: TextSink, max_output_tokens: int) -> None:
         super().__init__(on_text)
         self._max_output_tokens = max_output_tokens

@@ -10,7 +10,7 @@ from ...events.values import Reply, Usage
 from ..failures import bad_reply, error_in_stream
 from ..history import CallIds
 from ..model import Finish, TextSink
-from ..reply_builder import Count, Draft, DraftCall, check_room, extend
+from ..reply_builder import Count, PartialCall, ReplyBuilder, check_room, extend
 
 _FINISHES: dict[str, Finish] = {
     "stop": "stop",
@@ -85,12 +85,12 @@ class _Chunk(Struct):
     error: Any = None
 
 
-class ChatDraft(Draft):
+class ChatReplyBuilder(ReplyBuilder):
     def __init__(self, on_text: TextSink) -> None:
         super().__init__(on_text)
         self._refused = False
-        self._by_index: dict[float | None, DraftCall] = {}
-        self._by_id: dict[tuple[str, float | None], DraftCall] = {}
+        self._by_index: dict[float | None, PartialCall] = {}
+        self._by_id: dict[tuple[str, float | None], PartialCall] = {}
 
     def take(self, document: Any) -> None:
         chunk = convert(document[0] if isinstance(document, list) and document else document, _Chunk)
@@ -161,7 +161,7 @@ class ChatDraft(Draft):
         for index in (fragment.index, None):
             self._by_index[index] = self._by_id[call.id, index] = call
 
-    def _continued(self, fragment: _Fragment, name: str, arguments: str) -> DraftCall | None:
+    def _continued(self, fragment: _Fragment, name: str, arguments: str) -> PartialCall | None:
         """The call that a fragment adds to. Neither index nor id can be trusted to be present, or distinct."""
         known = self._by_id.get((fragment.id, fragment.index)) if fragment.id else None
         call = known or self._by_index.get(fragment.index)

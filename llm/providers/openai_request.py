@@ -6,14 +6,14 @@ from ...base.json import Json
 from ...events.values import Message, Prompt
 from ..history import arguments_object, function_tools, instructions, portable
 from ..model import TextSink
-from ..reply_builder import Draft
+from ..reply_builder import ReplyBuilder
 from ..settings import PRESETS, ModelSettings
-from .base import Concession
-from .openai_reply import ChatDraft
+from .base import Workaround
+from .openai_reply import ChatReplyBuilder
 
 # Gemini refuses unsigned calls in a history, and takes this in place of a signature for another model's.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
-_REMEDIES: Mapping[Concession, str] = {
+_REMEDIES: Mapping[Workaround, str] = {
     "no_reasoning": "tools.*reasoning|reasoning.*tools",
     "responses": "reasoning_effort|v1/responses",
     "max_completion_tokens": "max_completion_tokens",
@@ -33,7 +33,7 @@ class ChatDialect:
         self.headers: dict[str, str] = {}
         self.remedies = _REMEDIES
 
-    def request(self, prompt: Prompt, concessions: set[Concession]) -> Json:
+    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
         settings = self._settings
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
         messages += (self._message(each, "no_thinking" not in concessions) for each in portable(prompt, self.kind))
@@ -59,8 +59,8 @@ class ChatDialect:
             body["transforms"] = []  # Its default cuts the middle out of a prompt for a small window.
         return body
 
-    def draft(self, on_text: TextSink) -> Draft:
-        return ChatDraft(on_text)
+    def draft(self, on_text: TextSink) -> ReplyBuilder:
+        return ChatReplyBuilder(on_text)
 
     def _message(self, message: Message, thinking: bool) -> Json:
         if message.role == "tool":

@@ -10,9 +10,9 @@ from ...events.values import Message, Prompt, Usage
 from ..failures import bad_reply, error_in_stream
 from ..history import arguments_object, function_tools, instructions, portable
 from ..model import Finish, TextSink
-from ..reply_builder import Count, Draft, check_room
+from ..reply_builder import Count, ReplyBuilder, check_room
 from ..settings import ModelSettings
-from .base import Concession
+from .base import Workaround
 
 _FINISHES: dict[str, Finish] = {"completed": "stop", "max_output_tokens": "length", "content_filter": "refusal"}
 
@@ -24,9 +24,9 @@ class ResponsesDialect:
         self._settings = settings
         self.url = f"{settings.url}/responses"
         self.headers: dict[str, str] = {}
-        self.remedies: Mapping[Concession, str] = {"no_thinking": "reasoning|encrypted", "no_schema": "format|schema"}
+        self.remedies: Mapping[Workaround, str] = {"no_thinking": "reasoning|encrypted", "no_schema": "format|schema"}
 
-    def request(self, prompt: Prompt, concessions: set[Concession]) -> Json:
+    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
         settings = self._settings
         thinking = "no_thinking" not in concessions
         body: Json = {
@@ -51,8 +51,8 @@ class ResponsesDialect:
             body["text"] = {"format": {"type": "json_schema", **schema}}
         return body
 
-    def draft(self, on_text: TextSink) -> Draft:
-        return ResponsesDraft(on_text)
+    def draft(self, on_text: TextSink) -> ReplyBuilder:
+        return ResponsesReplyBuilder(on_text)
 
 
 def _items(message: Message, thinking: bool) -> list[Json]:
@@ -113,7 +113,7 @@ class _Event(Struct):
     response: Any = None
 
 
-class ResponsesDraft(Draft):
+class ResponsesReplyBuilder(ReplyBuilder):
     """Only text is taken from the deltas, because the last event repeats the whole response."""
 
     def __init__(self, on_text: TextSink) -> None:

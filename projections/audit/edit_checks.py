@@ -9,7 +9,7 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
 from ...broker.stores.erasures import is_signed_mark
 from ...broker.stores.records import Record
@@ -28,7 +28,7 @@ async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]
         for name, rows in itertools.groupby(spool.execute("SELECT * FROM stored ORDER BY 1, 3"), lambda row: row[0]):
             id = RecordId(*name.split("."))
             try:
-                await _check(deployment, id, [Delivery(*row[1:]) for row in rows])
+                await _check(deployment, id, [StreamMessage(*row[1:]) for row in rows])
             except RemitError as error:
                 if error.code not in ("damaged", "unsealable", "newer_format"):
                     raise
@@ -36,7 +36,7 @@ async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]
                 yield "newer" if error.code == "newer_format" else "damaged", place | {"message": error.message}
 
 
-async def _check(deployment: Deployment, id: RecordId, messages: list[Delivery]) -> None:
+async def _check(deployment: Deployment, id: RecordId, messages: list[StreamMessage]) -> None:
     if marks := [each.data for each in messages if each.subject == subjects.record(id, "erased")]:
         if not await is_signed_mark(deployment, id, marks[0]):
             raise RemitError("damaged", f"record {id} is marked as erased, without a signature that matches")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...base.errors import DamagedError, RemitError
 from ...base.json import Json
-from ...broker.stores.journal import Entry, Head
+from ...broker.stores.journal import Head, JournalEntry
 from ...events.crypto import commit as commits
 from ...events.crypto.attestation import BAD_JSON, lines_of, read_attested
 from ...events.crypto.commit import Commit, UnreadableError
@@ -56,7 +56,7 @@ class Export(Struct, frozen=True):
     root: str
     """The signing root that vouches for it."""
     manifest: Manifest
-    tasks: dict[str, list[Entry]]
+    tasks: dict[str, list[JournalEntry]]
     """Opened if there is a `key`, and otherwise with blank content. Their heads have no `sequence`."""
     blobs: dict[str, bytes]
     key: Key | None
@@ -152,7 +152,7 @@ class _Reader:
         return next(self._lines, None)
 
 
-def _entry(commit: Commit, key: Key | None, blobs: dict[str, bytes]) -> Entry:
+def _entry(commit: Commit, key: Key | None, blobs: dict[str, bytes]) -> JournalEntry:
     envelope, sealed = commit.envelope, commit.envelope.sealed
     if sealed.blob:
         sealed = replace(sealed, data=blobs.get(sealed.blob, b""))
@@ -163,7 +163,7 @@ def _entry(commit: Commit, key: Key | None, blobs: dict[str, bytes]) -> Entry:
         opened = commits.join(envelope, plain)
     except (*BAD_JSON, KeyError, ValueError):
         raise _newer(f"task {envelope.task} at position {envelope.position}") from None
-    return Entry(Head(envelope.position, commit.hash, 0, envelope.clock), commit, *opened)
+    return JournalEntry(Head(envelope.position, commit.hash, 0, envelope.clock), commit, *opened)
 
 
 def _newer(what: str) -> RemitError:

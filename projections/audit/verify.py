@@ -12,7 +12,7 @@ from ...base.errors import DamagedError, RemitError
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_stream
 from ...broker.stores.erasures import is_key_gone, is_marked_erased
 from ...events.crypto import commit as commits
@@ -109,7 +109,7 @@ class _Check:
                 cause = f"{lost}; the checkpoint has it up to position {position}"
             self._stop(id, reached + 1, DamagedError(id.task, reached + 1, cause))
 
-    async def message(self, shard: int, message: Delivery) -> None:
+    async def message(self, shard: int, message: StreamMessage) -> None:
         if (id := task_at(message.subject, shard, self._deployment.record.shards)) is None:
             if len(self.findings["strays"]) < _MAX_STRAYS:
                 self.findings["strays"].append({"stream": subjects.log_stream(shard), "sequence": message.seq})

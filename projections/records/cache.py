@@ -15,7 +15,7 @@ from ...base.json import Json
 from ...base.times import rewritten
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
 from ...broker.jetstream.streams import Streams
 from ...broker.stores.records import Record, Records
@@ -66,7 +66,7 @@ class _View:
                 if self.table.is_sorted and not self._forgotten:
                     return
 
-    async def _take(self, store: Records, message: Delivery) -> None:
+    async def _take(self, store: Records, message: StreamMessage) -> None:
         id, kind = message.subject.split(".")[4:6]
         record = self._records.get(id) or Record(RecordId(self._user, self._module, id))
         try:

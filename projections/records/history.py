@@ -3,10 +3,10 @@
 from ...base.errors import RemitError, RemovedError
 from ...base.json import Json
 from ...broker.deployment import Deployment
-from ...broker.stores.journal import Entry as Commit
+from ...broker.stores.journal import JournalEntry
 from ...broker.stores.records import Record
 from ...events import types as e
-from ...events.edits import Entry
+from ...events.edits import OpenedEdit
 from ...events.ids import Actor, TaskId
 from ..replies import timestamp
 
@@ -27,7 +27,7 @@ async def history_of(deployment: Deployment, record: Record) -> dict[str, list[J
     return {name: values[::-1] for name, values in fields.items()}
 
 
-def _cause(entry: Entry) -> Json:
+def _cause(entry: OpenedEdit) -> Json:
     edit, step = entry.edit, entry.edit.call.partition(".")[0]
     return {
         "edit": edit.id,
@@ -59,7 +59,7 @@ async def _reasons(deployment: Deployment, task: TaskId) -> tuple[str, dict[str,
     return "absent" if not commits else "read" if key else "erased", _by_step_and_call(commits)
 
 
-def _by_step_and_call(commits: list[Commit]) -> dict[str, Json]:
+def _by_step_and_call(commits: list[JournalEntry]) -> dict[str, Json]:
     reasons: dict[str, Json] = {}
     calls: dict[str, str] = {}
     for commit in commits:

@@ -33,7 +33,7 @@ class Row(Struct, frozen=True, gc=False):
     """What a search looks at."""
 
 
-class Query(Struct, frozen=True):
+class RecordQuery(Struct, frozen=True):
     where: Json
     since: Json
     until: Json
@@ -115,7 +115,7 @@ class Table:
                 order.extend(sorted((slot for slot in by_id if kinds[slot] == kind), key=keys.__getitem__))
             self._orders[field] = order
 
-    def page(self, query: Query) -> tuple[list[tuple[Row, str]], bool]:
+    def page(self, query: RecordQuery) -> tuple[list[tuple[Row, str]], bool]:
         """Rows with their cursors, and whether more follow. The table must be sorted."""
         rows, place = self._rows, self._placing(query.sort)
         sample = [row.text for row in rows[:: len(rows) // _SAMPLE + 1] if row]
@@ -144,7 +144,7 @@ def _rank(row: Row, field: str) -> tuple[int, int | float, str]:
     return _TEXT, 0, str(value)[:_KEY_CHARS].casefold()
 
 
-def _onward(order: "array[int]", query: Query, place: Callable[[int], _Place]) -> Sequence[int]:
+def _onward(order: "array[int]", query: RecordQuery, place: Callable[[int], _Place]) -> Sequence[int]:
     """Records without a value come last, whichever way the list is read."""
     after = _place_of(query.after) if query.after else None
     if not query.descending:
@@ -154,7 +154,7 @@ def _onward(order: "array[int]", query: Query, place: Callable[[int], _Place]) -
     return order[blanks:end][::-1] if after and after[0] == _BLANK else (order[blanks:] + order[:end])[::-1]
 
 
-def _matching(rows: Iterable[Row], words: list[str], query: Query) -> Iterable[Row]:
+def _matching(rows: Iterable[Row], words: list[str], query: RecordQuery) -> Iterable[Row]:
     for word in words:
         rows = _holding(rows, word)
     for name, value in query.where.items():

@@ -12,7 +12,7 @@ from support.sdk_agent import SdkAgent
 from support.team import eventually
 
 from remit.actors.remote.planner import RemotePlanner
-from remit.actors.remote.records import SEND, Report, report_of
+from remit.actors.remote.records import SEND, RemoteReport, report_of
 from remit.base.errors import RemitError
 from remit.config.loading import load_settings
 from remit.config.remote import RemoteSettings
@@ -296,7 +296,7 @@ def test_a_wrong_table_is_explained(tmp_path, table, expected):
 
 def test_a_task_id_that_looks_like_personal_data_is_not_redacted():
     id = "4111-1111-1111-1111"
-    text = Report("working", id).before(f"Your task is {id}.")
+    text = RemoteReport("working", id).before(f"Your task is {id}.")
     check = Check(phase="after_tool", text=text, user="me", mission="m", task="t1", agent="partner", step=1)
     result = CallResult(personal_data(check).text)
     report, words = report_of(Call("1.1", SEND, ToolCall("", SEND, "{}"), "finished", result=result))

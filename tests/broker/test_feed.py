@@ -6,7 +6,7 @@ from msgspec import json
 from support.journals import deployed
 
 from remit.broker.home import Home
-from remit.broker.jetstream.reader import BATCH_MESSAGES, Feed
+from remit.broker.jetstream.reader import BATCH_MESSAGES, StreamReader
 from remit.broker.jetstream.snapshot import read_stream
 
 pytestmark = pytest.mark.every_server
@@ -55,7 +55,7 @@ async def test_large_messages_come_a_few_at_a_time(streams):
 @pytest.mark.parametrize("mishap", ["consumer deleted", "server restarted"])
 async def test_no_gap_or_duplicate(streams, nats_server, mishap):
     arrived = asyncio.Queue()
-    async with Feed(streams, 0, 0, lambda _, message: arrived.put_nowait(message)) as feed:
+    async with StreamReader(streams, 0, 0, lambda _, message: arrived.put_nowait(message)) as feed:
         await store(streams, range(10))
         await feed.catch_up()
         if mishap == "consumer deleted":
@@ -80,7 +80,7 @@ async def test_catching_up_does_not_wait_for_a_deleted_last_message(streams):
 async def test_reading_stops_while_nothing_is_taken_and_closing_leaves_no_consumer(streams):
     await store(streams, range(BATCH_MESSAGES + 1000))
     full = asyncio.Event()
-    async with Feed(streams, 0, 0, lambda feed, _: full.set() if feed.full else None) as feed:
+    async with StreamReader(streams, 0, 0, lambda feed, _: full.set() if feed.full else None) as feed:
         await full.wait()
         assert len(await consumers(streams)) == 1
     assert feed.position == BATCH_MESSAGES
@@ -88,7 +88,7 @@ async def test_reading_stops_while_nothing_is_taken_and_closing_leaves_no_consum
 
 
 async def test_closing_does_not_wait_for_a_dead_server(streams, nats_server):
-    async with asyncio.timeout(20), Feed(streams, 0, 0, lambda *_: None) as feed:
+    async with asyncio.timeout(20), StreamReader(streams, 0, 0, lambda *_: None) as feed:
         await store(streams, [1])
         await feed.catch_up()
         nats_server.freeze()
@@ -97,7 +97,7 @@ async def test_closing_does_not_wait_for_a_dead_server(streams, nats_server):
 
 async def test_seeking_reads_again(streams):
     await store(streams, range(5))
-    async with Feed(streams, 0, 0, lambda *_: None) as feed:
+    async with StreamReader(streams, 0, 0, lambda *_: None) as feed:
         await feed.catch_up()
         feed.seek(2)
         await feed.catch_up()

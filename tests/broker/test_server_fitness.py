@@ -15,7 +15,7 @@ from remit.base.errors import RemitError
 from remit.broker.connection.connect import ServerAddress, connect
 from remit.broker.connection.server_config import ServerConfig, read_config, words_of
 from remit.broker.connection.server_fitness import ALLOW_UNSYNCED, require_fit, syncs
-from remit.broker.deployment import open_deployment, read_record
+from remit.broker.deployment import open_deployment, read_manifest
 from remit.broker.home import Home
 from remit.broker.jetstream.streams import Streams
 from remit.broker.server import binary
@@ -94,7 +94,7 @@ async def test_a_bare_server_is_refused_until_the_operator_accepts_it(home, tmp_
             for attempt in (check_broker, lambda: open_deployment(connection, home)):
                 with pytest.raises(RemitError, match=f"does not sync each write.*-c FILE.*{ALLOW_UNSYNCED}=1"):
                     await attempt()
-            assert await read_record(Streams(connection)) is None
+            assert await read_manifest(Streams(connection)) is None
             assert "several of its nodes" in (await require_fit(connection, 3))[0]
             monkeypatch.setenv(ALLOW_UNSYNCED, "maybe")
             with pytest.raises(RemitError, match="must be 1 or 0"):

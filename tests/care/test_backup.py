@@ -18,7 +18,7 @@ from support.team import KEY, Team, eventually
 from remit.actors.admin import restore
 from remit.base.errors import RemitError
 from remit.broker import subjects
-from remit.broker.backup.archive import ArchiveWriter, Message, Opening, read_archive
+from remit.broker.backup.archive import ArchivedMessage, ArchiveHeader, ArchiveWriter, read_archive
 from remit.broker.backup.backup import write_backup
 from remit.broker.connection.address import ServerAddress
 from remit.broker.connection.connect import connect
@@ -246,8 +246,8 @@ async def test_the_embedded_broker_is_restored_into_a_new_home(team):
 
 def test_every_cut_and_every_changed_byte_is_refused():
     archive = ArchiveWriter(file := io.BytesIO())
-    archive.add(Opening(1, 8))
-    archive.add(Message(subjects.KEYS, subjects.DEPLOYMENT, b"content"))
+    archive.add(ArchiveHeader(1, 8))
+    archive.add(ArchivedMessage(subjects.KEYS, subjects.DEPLOYMENT, b"content"))
     closing_at = file.tell()
     archive.close(WRAPPING)
     whole = file.getvalue()

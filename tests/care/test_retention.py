@@ -18,7 +18,7 @@ from remit.events.ids import TaskId
 from remit.events.values import Usage
 from remit.projections.audit.verify import verify
 from remit.projections.rebuild import digest, rebuild
-from remit.projections.spending import Selection
+from remit.projections.spending import SpendingFilter
 from remit.projections.views import Views
 
 TOOLS = """
@@ -247,5 +247,5 @@ async def test_spending_that_had_hit_its_ceiling_is_counted_anew(deployment, vie
     await (await absurd.add(e.ModelReplied(1, "m", "script", "stop", Usage(2**60, 5)))).end()
     await views.catch_up()
     await everything(deployment).remove([absurd.id])
-    assert [row["tokens"] for row in (await views.usage(Selection(("user",))))[0]] == [15]
+    assert [row["tokens"] for row in (await views.usage(SpendingFilter(("user",))))[0]] == [15]
     await assert_rebuilds(views, deployment, home)

@@ -7,7 +7,7 @@ from support.browser import console
 from support.devices import Fleet, named_worker
 from support.model_server import call, say
 
-from remit.actors.grants.issue import Giver
+from remit.actors.grants.issue import GrantIssuer
 from remit.broker.home import Home
 from remit.config.loading import load_settings
 from remit.gateway.serve import serving
@@ -206,7 +206,7 @@ async def grants(team, runtime, sign_in):
     async with Fleet(team, runtime) as fleet, named_worker(team, runtime) as worker:
         one = await fleet.add(runs=True, agent='modules = ["todo"]\nmemory = true')
         await one.device.sync()
-        giver = Giver(one.device, one.runtime)
+        giver = GrantIssuer(one.device, one.runtime)
         draft = await giver.draft("night", worker.fingerprint, ["todo"])
         grant = await giver.for_mission(draft, "g", {"agent": "a", "objective": "Go."})
         await one.device.sync()

@@ -6,7 +6,7 @@ from support.devices import Fleet, named_worker
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.actors.grants.issue import Giver
+from remit.actors.grants.issue import GrantIssuer
 
 AGENT = 'concurrency = 1\ntools = { busy = "auto", pay = "propose" }'
 TOOLS = """
@@ -32,7 +32,7 @@ async def test_tasks_take_turns_and_an_overtaken_decision_is_listed(team):
         team.configure({"a": AGENT}, TOOLS)
         worker = await fleet.enter_async_context(named_worker(team, fleet.runtime))
         one = await fleet.add(runs=True, agent="")
-        giver = Giver(one.device, one.runtime)
+        giver = GrantIssuer(one.device, one.runtime)
         team.scripts["a"] = [call(("busy", {})), call(("pay", {})), say("Done.")]
         for id in ("m", "n"):
             await giver.for_mission(

@@ -14,13 +14,13 @@ from support.model_server import call, say
 from support.team import KEY, eventually
 
 from remit.actors.admin import erasure
-from remit.actors.grants.issue import Giver
+from remit.actors.grants.issue import GrantIssuer
 from remit.actors.sync import items
 from remit.base.errors import DamagedError, RemitError
 from remit.broker import subjects
 from remit.broker.deployment import stream_configs
 from remit.broker.sync.grants import Held
-from remit.broker.sync.sync_state import Shelf
+from remit.broker.sync.sync_state import SyncStore
 from remit.events import edits
 from remit.events.crypto import commit as commits
 from remit.events.crypto import grants
@@ -41,7 +41,7 @@ async def fleet(team):
         team.configure({"a": AGENT})
         fleet.worker = await fleet.enter_async_context(named_worker(team, fleet.runtime))
         fleet.one = await fleet.add(runs=True, agent=AGENT)
-        fleet.giver = Giver(fleet.one.device, fleet.one.runtime)
+        fleet.giver = GrantIssuer(fleet.one.device, fleet.one.runtime)
         for name in ("milk", "diary"):
             await edit(fleet.one, name, "first", title=f"secret-{name}")
         await sync(fleet.one)
@@ -100,7 +100,7 @@ def opened_by(messages, keys):
 
 async def grant_key(fleet, grant):
     roots = Roots((fleet.team.folder / "night" / "worker.key").read_text().strip())
-    held = await Shelf(fleet.server.streams, "me").get(f"grant.{grant.id}.key", Held)
+    held = await SyncStore(fleet.server.streams, "me").get(f"grant.{grant.id}.key", Held)
     return held and unwrap_as_worker(held.data, grant, Person("night", roots.wrapping).unwrapping)
 
 
@@ -252,8 +252,8 @@ async def test_an_expired_or_altered_grant_is_refused_and_recorded_and_nothing_i
     grant = await giver.for_mission(await draft(fleet, "todo/milk"), "m", GO)
     signed = one.device.person.state(grant)
     wider = GrantItem(replace(signed, body=signed.body.replace(b"todo/milk", b"todo")))
-    assert "signature" in (await one.device.push(items.Batch(1, [wider], {}, False)))[0].message
-    shelf = Shelf(fleet.server.streams, "me")
+    assert "signature" in (await one.device.push(items.SyncBatch(1, [wider], {}, False)))[0].message
+    shelf = SyncStore(fleet.server.streams, "me")
     await shelf.put("kept.grant.wider.grant", items.Kept(1, wider))
     await shelf.put(f"grant.{grant.id}.key", Held(1, bytes(80)))
     assert [each.what for each in (await one.device.sync()).refused] == ["a grant"]
@@ -322,5 +322,5 @@ async def test_a_waiting_mission_moves_during_a_sync_and_comes_back_with_its_del
 
     assert len(await lent()) == 4
     monkeypatch.setattr(grants, "time", types.SimpleNamespace(time=lambda: time.time() + 7 * 86_400))
-    await eventually(lambda: Shelf(fleet.server.streams, "me").get(f"grant.{grant.id}.deleted", Held))
+    await eventually(lambda: SyncStore(fleet.server.streams, "me").get(f"grant.{grant.id}.deleted", Held))
     assert await lent() == []

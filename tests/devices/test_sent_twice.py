@@ -1,6 +1,6 @@
 from support.devices import Fleet, edit, load, named_worker
 
-from remit.actors.grants.issue import Giver
+from remit.actors.grants.issue import GrantIssuer
 from remit.broker import subjects
 
 
@@ -25,7 +25,7 @@ async def test_a_push_and_a_revocation_that_are_sent_twice_count_once(team, monk
         await one.device.sync()
         assert (await load(one, "buy")).values == {"title": "Tea"}
 
-        giver = Giver(one.device, one.runtime)
+        giver = GrantIssuer(one.device, one.runtime)
         draft = await giver.draft("night", worker.fingerprint, ["todo"])
         grant = await giver.for_mission(draft, "g", {"agent": "a", "objective": "Go."})
         first, before = await one.request("grant_revoke", id=grant.id), await stored(one.deployment)

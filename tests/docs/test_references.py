@@ -11,7 +11,7 @@ import remit
 from remit.broker import subjects
 from remit.cli.main import remit as root_command
 from remit.config.agents import AgentSettings
-from remit.config.settings import Document
+from remit.config.settings import ConfigFile
 from remit.events.types import EVENT_TYPES
 from remit.gateway.dispatch import VERBS
 
@@ -108,7 +108,7 @@ REFERENCES = {
     "verbs": ("api.md", VERBS),
     "events": ("format.md", [kind.__struct_config__.tag.partition("/")[0] for kind in EVENT_TYPES]),
     "streams": ("format.md", STREAMS),
-    "top-level keys": ("configuration.md", Document.__struct_encode_fields__),
+    "top-level keys": ("configuration.md", ConfigFile.__struct_encode_fields__),
     "agent keys": ("configuration.md", AgentSettings.__struct_encode_fields__),
     "public names": ("python.md", remit.__all__),
 }

@@ -19,9 +19,9 @@ from support.nats_server import NatsServer
 from support.team import KEY, Team, eventually
 
 from remit.actors.admin.retention import Retention
-from remit.actors.grants.issue import Giver
+from remit.actors.grants.issue import GrantIssuer
 from remit.actors.grants.receiving import take_order
-from remit.actors.messaging.bus import Parcel
+from remit.actors.messaging.bus import SealedCommand
 from remit.broker import subjects
 from remit.broker.keys.tokens import Tokens
 from remit.events.crypto.grants import Ending, EndingItem
@@ -182,7 +182,7 @@ async def with_a_device(team, runtime):
     async with named_worker(team, runtime, config=config) as worker, Fleet(team, runtime) as fleet:
         fleet.client.user = "zoe"
         one = await fleet.add(runs=True)
-        giver, team.scripts["a"] = Giver(one.device, one.runtime), [call(("ask", {"question": "Which?"}))]
+        giver, team.scripts["a"] = GrantIssuer(one.device, one.runtime), [call(("ask", {"question": "Which?"}))]
         await one.request("record_create", "zoe", module="todo", id="tea", values={"title": "Tea"})
         draft = await giver.draft(worker.name, worker.fingerprint, ["todo"])
         grant = await giver.for_mission(draft, "granted", {"agent": "a", "objective": "Go."})
@@ -216,7 +216,7 @@ async def main(scratch):
             runtime = await team.here(worker=False)
 
             async def keep_one_of_each(message):
-                letter = await runtime.post.open(stored_json.decode(message.data, type=Parcel))
+                letter = await runtime.post.open(stored_json.decode(message.data, type=SealedCommand))
                 letters.setdefault(type(letter), (message.subject, message.data))
 
             await team.nats.subscribe(subjects.control("*"), cb=keep_one_of_each)

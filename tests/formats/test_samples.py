@@ -8,10 +8,10 @@ import pytest
 from formats.sampling import CLERK, CLERK_SCRIPT, FOLDER, NOTE, OPEN_MISSION, shown
 from msgspec import json as stored_json
 
-from remit.actors.messaging.bus import Parcel
-from remit.actors.messaging.commands import AnyLetter
+from remit.actors.messaging.bus import SealedCommand
+from remit.actors.messaging.commands import AnyCommand
 from remit.broker import subjects
-from remit.broker.backup.archive import Message, read_archive
+from remit.broker.backup.archive import ArchivedMessage, read_archive
 from remit.broker.keys.tokens import Tokens
 from remit.broker.keys.wrapping import Wrapping
 from remit.events.crypto.signing import Roots
@@ -63,7 +63,7 @@ async def test_a_sample_is_restored_shown_as_it_was_and_finished(team, sample, m
 def types_in(sample):
     root = Roots(read(sample, "secrets.json")["key"]).wrapping
     with (sample / "backup").open("rb") as file:
-        messages = [frame for frame in read_archive(file, root) if isinstance(frame, Message)]
+        messages = [frame for frame in read_archive(file, root) if isinstance(frame, ArchivedMessage)]
     latest = {message.subject: message.data for message in messages}
 
     def unwrap(above, subject):
@@ -73,13 +73,13 @@ def types_in(sample):
         if message.subject.startswith("remit.log."):
             yield from re.findall(r'"type":"(\w+/\d+)"', message.data.decode())
         elif message.stream in (subjects.CONTROL, subjects.TIMERS):
-            to = (parcel := stored_json.decode(message.data, type=Parcel)).to
+            to = (parcel := stored_json.decode(message.data, type=SealedCommand)).to
             key = unwrap(unwrap(root, subjects.user_key(to.user)), subjects.mission_key(to.user, to.mission))
             yield json.loads(key.open(parcel.sealed, f"letter {to} {parcel.id}"))["type"]
 
 
 def test_every_event_and_letter_type_is_in_a_sample():
-    today = {kind.__struct_config__.tag for kind in (*EVENT_TYPES, *typing.get_args(AnyLetter))}
+    today = {kind.__struct_config__.tag for kind in (*EVENT_TYPES, *typing.get_args(AnyCommand))}
     sampled = {tag for sample in SAMPLES for tag in types_in(sample)}
     assert today - sampled == set(), "add these to the scenario in make_sample.py, and run it"
     assert sampled - today == set(), "a stored type must stay readable for ever"

@@ -14,10 +14,10 @@ from support.team import eventually
 
 from remit import ToolContext
 from remit.base.errors import RemitError
-from remit.tools.base import Run, ToolFailedError, UnknownOutcomeError
+from remit.tools.base import ToolFailedError, ToolInvocation, UnknownOutcomeError
 from remit.tools.mcp.settings import McpServerSettings, PromptSettings
 from remit.tools.mcp.source import McpSource, prompt_text
-from remit.tools.registry import Registry
+from remit.tools.registry import ToolRegistry
 
 SHOP = str(Path(__file__).with_name("shop.py"))
 TOKEN = "s3cret-t0ken-value"
@@ -56,7 +56,7 @@ for line in sys.stdin:
 
 def use(registry, tool, arguments=None, user="me", ask=None):
     context = ToolContext(user=user, mission="m", traceparent=TRACE)
-    return registry.tools[tool].run(arguments or {}, Run(context, ask))
+    return registry.tools[tool].run(arguments or {}, ToolInvocation(context, ask))
 
 
 def person(*answers, after=None):
@@ -94,11 +94,11 @@ async def test_a_server_from_first_list_to_restart(revision, transport, tmp_path
             port = await stack.enter_async_context(http_shop(revision, tmp_path))
             where = {"url": f"http://127.0.0.1:{port}/mcp", "headers": {"Authorization": "Bearer ${SHOP_TOKEN}"}}
             stranger = McpSource("shop", McpServerSettings(url=where["url"]), tmp_path)
-            async with Registry({}, [stranger]):
+            async with ToolRegistry({}, [stranger]):
                 assert stranger.problem == "it answered HTTP 401 Unauthorized"
         trusts = revision == "modern"
         settings = McpServerSettings(**where, trust_hints=trusts, effects={"a.b c": "idempotent"})
-        registry = await stack.enter_async_context(Registry({}, [source := McpSource("shop", settings, tmp_path)]))
+        registry = await stack.enter_async_context(ToolRegistry({}, [source := McpSource("shop", settings, tmp_path)]))
         assert source.problem is None
 
         effects = {name: tool.effect for name, tool in registry.tools.items()}
@@ -164,14 +164,14 @@ async def questions_reach_only_their_own_user(registry, is_linked):
 
 async def test_nonsense_a_flood_or_silence_fails_that_call(tmp_path):
     settings = McpServerSettings(command=sys.executable, args=("-c", UNRULY))
-    async with Registry({}, [McpSource("unruly", settings, tmp_path)]) as registry:
+    async with ToolRegistry({}, [McpSource("unruly", settings, tmp_path)]) as registry:
         assert sorted(registry.tools) == ["broken", "chatter", "endless", "hang", "ok", "query", "shape"]
         for tool, why in (("shape", "follow the protocol"), ("broken", "not JSON-RPC"), ("endless", "16 MiB")):
             with pytest.raises(UnknownOutcomeError, match=why):
                 await use(registry, tool)
             assert (await use(registry, "chatter")).text == "fine"
     settings = McpServerSettings(command=sys.executable, args=("-c", UNRULY), timeout_seconds=0.05)
-    async with Registry({}, [McpSource("unruly", settings, tmp_path)]) as registry:
+    async with ToolRegistry({}, [McpSource("unruly", settings, tmp_path)]) as registry:
         with pytest.raises(UnknownOutcomeError, match="no answer in time"):
             await use(registry, "hang")
 
@@ -195,7 +195,7 @@ async def test_a_call_whose_stream_cannot_be_resumed_may_have_run(tmp_path):
     application.add_routes([web.post("/", answer), web.get("/", refuse)])
     async with TestServer(application) as server:
         source = McpSource("resuming", McpServerSettings(url=str(server.make_url("/"))), tmp_path)
-        async with Registry({}, [source]) as registry:
+        async with ToolRegistry({}, [source]) as registry:
             with pytest.raises(UnknownOutcomeError):
                 await use(registry, "pay")
 
@@ -209,14 +209,14 @@ async def test_a_redirect_shows_no_secret_of_the_url(tmp_path, monkeypatch, capl
     application.add_routes([web.post("/{token}", to_https)])
     async with TestServer(application) as server:
         source = McpSource("moved", McpServerSettings(url=f"{server.make_url('/')}${{SHOP_TOKEN}}"), tmp_path)
-        async with Registry({}, [source]):
+        async with ToolRegistry({}, [source]):
             assert "/[secret] not followed" in source.problem
     assert TOKEN not in caplog.text
 
 
 async def test_a_question_that_may_be_for_a_call_given_up_reaches_no_other_user(tmp_path):
     settings, bob = McpServerSettings(command=sys.executable, args=("-c", UNRULY)), person("yes")
-    async with Registry({}, [McpSource("unruly", settings, tmp_path)]) as registry:
+    async with ToolRegistry({}, [McpSource("unruly", settings, tmp_path)]) as registry:
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(use(registry, "hang", user="ann"), 0.5)
         assert "which of several calls" in (await use(registry, "query", user="bob", ask=bob)).text
@@ -228,7 +228,7 @@ async def test_a_name_that_one_server_drops_does_not_pass_to_another(tmp_path):
     one, two = (
         McpSource(name, McpServerSettings(sys.executable, ("-c", UNRULY), prefix=name), tmp_path) for name in "ab"
     )
-    async with Registry({}, [one, two]) as registry:
+    async with ToolRegistry({}, [one, two]) as registry:
         dropped, *one.tools = one.tools
         one._changed()
         two.tools = [*two.tools, dataclasses.replace(dropped, group="b")]
@@ -241,12 +241,12 @@ async def test_a_clash_names_the_way_out_and_a_dead_server_is_sent_nothing(tmp_p
         return McpSource(name, McpServerSettings(**{"command": sys.executable, "args": ("-c", code)} | more), tmp_path)
 
     with pytest.raises(RemitError, match='MCP server one; give two a prefix, as in prefix = "two_"'):
-        await Registry({}, [source("one"), source("two")]).__aenter__()
+        await ToolRegistry({}, [source("one"), source("two")]).__aenter__()
     for wrong, why in (({"command": "no-such-program"}, "was not found"), ({"env": {"A": "${UNSET_X}"}}, "UNSET_X")):
         with pytest.raises(RemitError, match=why):
-            await Registry({}, [source("one", **wrong)]).__aenter__()
+            await ToolRegistry({}, [source("one", **wrong)]).__aenter__()
     dead = source("dead", "exit(3)", timeout_seconds=0.1)
-    async with Registry({}, [source("one"), source("two", prefix="two_"), dead]) as registry:
+    async with ToolRegistry({}, [source("one"), source("two", prefix="two_"), dead]) as registry:
         assert (await use(registry, "two_ok")).text == (await use(registry, "ok")).text == "fine"
         with pytest.raises(ToolFailedError, match="nothing was sent.*its process ended") as failed:
             await dead.request(lambda client: client.call_tool("any"), None)

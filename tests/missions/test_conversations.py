@@ -7,7 +7,7 @@ from support.model_server import call, fail, say
 from support.team import eventually
 
 from remit.actors.admin.retention import Retention
-from remit.actors.history import Recollection
+from remit.actors.history import HistoryLoader
 from remit.events.ids import TaskId
 from remit.events.types import TaskQueued
 
@@ -210,7 +210,7 @@ async def test_a_follower_that_is_looking_again_does_not_miss_the_end(team, monk
     team.configure({"a": TABLE}, TOOLS)
     team.scripts = {"a": by_last_message}
     await team.here()
-    find, looks = Recollection.find, []
+    find, looks = HistoryLoader.find, []
 
     async def find_slowly(self, task, agent):
         if isinstance(found := await find(self, task, agent), TaskQueued):
@@ -222,7 +222,7 @@ async def test_a_follower_that_is_looking_again_does_not_miss_the_end(team, monk
             await asyncio.sleep(0.3)
         return found
 
-    monkeypatch.setattr(Recollection, "find", find_slowly)
+    monkeypatch.setattr(HistoryLoader, "find", find_slowly)
     await team.submit("a", "Use pay", "m0", conversation="c")
     await team.waiting("m0")
     await team.submit("a", "Then", "m1", conversation="c")

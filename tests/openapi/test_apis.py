@@ -10,10 +10,10 @@ from support.team import eventually
 from remit import ToolContext
 from remit.base.errors import RemitError
 from remit.base.json_schema import check_schema
-from remit.tools.base import Run, ToolFailedError, UnknownOutcomeError
+from remit.tools.base import ToolFailedError, ToolInvocation, UnknownOutcomeError
 from remit.tools.openapi.settings import ApiSettings
 from remit.tools.openapi.source import ApiSource
-from remit.tools.registry import Registry
+from remit.tools.registry import ToolRegistry
 
 SECRET = "s3cret/key+0123456789"
 SHOP = """\ufeffopenapi: 3.0.3
@@ -130,7 +130,7 @@ async def tools(shop, tmp_path):
 
 
 async def use(tool, **arguments):
-    return await tool.run(tool.validate(arguments), Run(ToolContext(), None))
+    return await tool.run(tool.validate(arguments), ToolInvocation(ToolContext(), None))
 
 
 async def test_operations_become_flat_tools(tools, shop):
@@ -173,7 +173,7 @@ async def test_arguments_stay_text_and_secrets_stay_hidden(tools, shop):
 async def test_a_description_that_echoes_a_secret_does_not_show_it(shop, tmp_path):
     shop.description = SHOP.replace("One item.", f"Try {SECRET}").replace("[no, ", f"['{SECRET}', ")
     settings = ApiSettings(f"{shop.url}/openapi.yaml", query={"key": "${SHOP_KEY}"})
-    async with Registry({}, [ApiSource("shop", settings, tmp_path)]) as registry:
+    async with ToolRegistry({}, [ApiSource("shop", settings, tmp_path)]) as registry:
         shown = repr(registry.tools["items_get"].spec)
     assert SECRET not in shown and shown.count("[secret]") == 2
 

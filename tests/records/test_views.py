@@ -10,7 +10,7 @@ from remit.events.ids import Actor
 from remit.gateway.verbs import records as verbs
 from remit.projections.records import cache as views
 from remit.projections.records import table as records_table
-from remit.projections.records.table import Query, Row, Table
+from remit.projections.records.table import RecordQuery, Row, Table
 
 
 def test_pages_agree_with_a_plain_sort_through_any_changes(monkeypatch):
@@ -35,7 +35,7 @@ def test_pages_agree_with_a_plain_sort_through_any_changes(monkeypatch):
         wanted = sorted(wanted[:: -1 if descending else 1], key=lambda row: row.values["n"] is None)
         more = True
         while more:
-            page, more = table.page(Query({}, {}, {}, [word], "n", descending, 2, after))
+            page, more = table.page(RecordQuery({}, {}, {}, [word], "n", descending, 2, after))
             found, after = found + [row for row, _ in page], page and page[-1][1]
         assert found == wanted
 

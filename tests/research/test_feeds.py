@@ -15,13 +15,13 @@ from support.team import eventually
 from support.web import Site, article
 
 from remit.base.errors import RemitError
-from remit.broker.stores.feed_cache import Entry
-from remit.tools.base import Run
+from remit.broker.stores.feed_cache import CachedEntry
+from remit.tools.base import ToolInvocation
 from remit.tools.research.feeds import pool
 from remit.tools.research.feeds.curated import curated
 from remit.tools.research.feeds.keeping import DAY, kept
 from remit.tools.research.feeds.parsing import MOST_MARKUP, parse_feed
-from remit.tools.research.found import Hit, Hits, Query, UnreadableError
+from remit.tools.research.found import Hit, Hits, SearchQuery, UnreadablePageError
 from remit.tools.research.reading.extractors import Extracted, Extractors
 from remit.tools.research.settings import ResearchSettings
 
@@ -64,7 +64,7 @@ def test_feeds_as_they_are_really_written(tmp_path):
         body[:-12],
     ):
         first, second = parse_feed(saved, URL).entries
-        assert first == Entry(
+        assert first == CachedEntry(
             "https://news.example/cafe", "Café open", "", datetime(2018, 9, 24, 22, 42, 40, tzinfo=UTC)
         )
         assert second.url.startswith("https://news.example/a/feed#") and second.published is None
@@ -75,7 +75,7 @@ def test_feeds_as_they_are_really_written(tmp_path):
         {"title": "cut"},
     ]
     cut = json.dumps({"version": "https://jsonfeed.org/version/1.1", "items": items})[:-6].encode()
-    assert parse_feed(cut, URL).entries == (Entry("https://news.example/1", "Vec<T>", "a & b"),)
+    assert parse_feed(cut, URL).entries == (CachedEntry("https://news.example/1", "Vec<T>", "a & b"),)
 
     (file := tmp_path / "feed.xml").write_bytes(body)
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
@@ -85,7 +85,7 @@ def test_feeds_as_they_are_really_written(tmp_path):
         entries = parse_feed(rss(item("Early", "/x"), excess, item("Late", "/y")), URL).entries
         assert [each.title for each in entries] == ["Early"]
     for other in (b"", bytes(file), b"<html><feed >", b'{"items": []}', b'{"a":' * 50_000):
-        with pytest.raises(UnreadableError, match="not RSS"):
+        with pytest.raises(UnreadablePageError, match="not RSS"):
             parse_feed(other, URL)
 
 
@@ -101,12 +101,12 @@ def test_opml_as_it_is_exported(tmp_path):
 
 
 def test_entries_that_left_their_feed_are_kept_for_a_time_and_to_a_number():
-    old, new = Entry("old", "Old"), Entry("new", "New")
+    old, new = CachedEntry("old", "Old"), CachedEntry("new", "New")
     pooled = kept([old], [new], DAY)
     assert [each.url for each in kept(pooled, [new], 30 * DAY)] == ["new", "old"]
     assert kept(pooled, [new], 32 * DAY) == (new,)
-    assert len(kept([Entry(str(n), "") for n in range(500)], [new], DAY)) == 500
-    assert len(kept([], [Entry(str(n), "", "語" * 1000) for n in range(500)], DAY)) < 200
+    assert len(kept([CachedEntry(str(n), "") for n in range(500)], [new], DAY)) == 500
+    assert len(kept([], [CachedEntry(str(n), "", "語" * 1000) for n in range(500)], DAY)) < 200
 
 
 async def test_feeds_alone_answer_research_and_the_pool_outlives_its_worker(team, monkeypatch):
@@ -170,16 +170,16 @@ async def test_a_slow_feed_holds_no_search_up_and_a_topic_is_searched_for_feeds(
     async def rank(queries, texts, published):
         return list(range(len(texts)))
 
-    parts, run = SimpleNamespace(fetch=fetch, search=search, rank=rank), Run(None, None)
+    parts, run = SimpleNamespace(fetch=fetch, search=search, rank=rank), ToolInvocation(None, None)
     settings = ResearchSettings(feeds=("a.example/slow", "b.example/quick"))
     feeds = pool.FeedPool(settings, tmp_path, parts, parts, parts)
     monkeypatch.setattr(pool, "SEARCH_WAITS_SECONDS", 0.05)
 
     async def has_a_hit():
-        return (await feeds.search(Query("weir"), run)).hits
+        return (await feeds.search(SearchQuery("weir"), run)).hits
 
     await eventually(has_a_hit)
-    (problem,) = (await feeds.search(Query("weir"), run)).problems
+    (problem,) = (await feeds.search(SearchQuery("weir"), run)).problems
     assert "a.example/slow" in problem and "not answered yet" in problem
     answer.set()
     assert "Entries: 2" in await feeds.ingest_feeds(run)

@@ -5,7 +5,7 @@ from aiohttp import web
 from structlog.testing import capture_logs
 from support.web import Site
 
-from remit.tools.research.found import Query
+from remit.tools.research.found import SearchQuery
 from remit.tools.research.ranking.index import Index
 from remit.tools.research.ranking.ranker import Ranker
 from remit.tools.research.ranking.settings import EmbeddingSettings
@@ -24,7 +24,7 @@ STORIES = [
 
 
 async def rank(ranker, texts, *words, **more):
-    return await ranker.rank([Query(each, **more) for each in words], texts, [None] * len(texts))
+    return await ranker.rank([SearchQuery(each, **more) for each in words], texts, [None] * len(texts))
 
 
 async def test_words_are_stemmed_in_their_language_and_news_are_fresh(tmp_path):
@@ -35,8 +35,8 @@ async def test_words_are_stemmed_in_their_language_and_news_are_fresh(tmp_path):
     assert await rank(ranker, ENGLISH, "the ?") == await rank(ranker, [], "car") == []
     assert await rank(ranker, ["東京の天気", "\ud800"], "天気", language="nonsense") == [0]
     dates = [datetime.now(UTC) - timedelta(days=400), None, datetime.now(UTC).replace(tzinfo=None)]
-    assert await ranker.rank([Query("flood", "news")], ["A flood."] * 3, dates) == [2, 1, 0]
-    assert await ranker.rank([Query("flood")], ["A flood."] * 3, dates) == [0, 1, 2]
+    assert await ranker.rank([SearchQuery("flood", "news")], ["A flood."] * 3, dates) == [2, 1, 0]
+    assert await ranker.rank([SearchQuery("flood")], ["A flood."] * 3, dates) == [0, 1, 2]
     assert await ranker.cluster(STORIES, "") == [[0, 3], [1], [2], [4], [5], [6]]
 
 

@@ -10,9 +10,9 @@ from support.web import Site, article, pdf
 
 from remit.events.sources import parse
 from remit.events.values import estimate_tokens
-from remit.tools.base import Run, ToolFailedError
+from remit.tools.base import ToolFailedError, ToolInvocation
 from remit.tools.context import ToolContext
-from remit.tools.research.found import UnreadableError
+from remit.tools.research.found import UnreadablePageError
 from remit.tools.research.reading import extractors, fetching, jina
 from remit.tools.research.reading import reader as reading
 from remit.tools.research.reading.browser import find_browser
@@ -20,7 +20,7 @@ from remit.tools.research.reading.settings import ReadingSettings
 from remit.tools.research.search.settings import ProviderSettings
 from remit.tools.research.settings import ResearchSettings
 
-RUN = Run(ToolContext(), None)
+RUN = ToolInvocation(ToolContext(), None)
 TEXT = "The council met on Monday, and talked at length about the weir, its history and the cost of its upkeep."
 NOTICE = "<noscript>" + "Please turn JavaScript on. " * 5 + "</noscript>"
 SHELL = f"<html><body>{NOTICE}<div id=app>Loading...</div><script src=/app.js></script></body></html>"
@@ -81,15 +81,15 @@ async def test_each_address_gives_its_text_or_its_own_cause(forbidden, monkeypat
     pages["/robots.txt"] = "\ufeffUser-agent: remit\r\nDisallow: /secret\r\n"
     async with Site(pages) as site, reader_of() as reader, reader_of(allow_private=False) as strict:
         for url in (site.url, site.url.replace("127.0.0.1", "localhost")):
-            with pytest.raises(UnreadableError, match="allow_private"):
+            with pytest.raises(UnreadablePageError, match="allow_private"):
                 await strict.fetch(url)
         assert not site.requests
         for each in await reader.read_all(["", "weir", "http://", "http://[", "data:text/html,x", "x" * 5000], RUN):
-            assert "address" in str(each) and isinstance(each, UnreadableError)
+            assert "address" in str(each) and isinstance(each, UnreadablePageError)
 
         got = dict(zip(pages, await reader.read_all([site.url + path for path in pages], RUN), strict=True))
         for path, (_, cause) in unreadable.items():
-            assert isinstance(got[path], UnreadableError) and cause in str(got[path]), (path, got[path])
+            assert isinstance(got[path], UnreadablePageError) and cause in str(got[path]), (path, got[path])
         for path in readable:
             assert TEXT in got[path].text and got[path].is_teaser == (path == "/paid"), path
         assert (got["/moved"].url, got["/moved"].title) == (f"{site.url}/page", "Weir")
@@ -99,13 +99,13 @@ async def test_each_address_gives_its_text_or_its_own_cause(forbidden, monkeypat
 
         await reader.read(f" {site.url}/paper#part ", RUN)
         assert len(site.asked("/paper")) == 1
-        await reader.read(f"{site.url}/paper", Run(ToolContext(user="other"), None))
+        await reader.read(f"{site.url}/paper", ToolInvocation(ToolContext(user="other"), None))
         assert len(site.asked("/paper")) == 2
 
         site.pages["/huge"] = article("Huge", *(f"{n}" for n in range(80_000)))
         with monkeypatch.context() as patch:
             patch.setattr(extractors, "EXTRACTION_SECONDS", 0.05)
-            with pytest.raises(UnreadableError, match="not extracted within"):
+            with pytest.raises(UnreadablePageError, match="not extracted within"):
                 await reader.read(f"{site.url}/huge", RUN)
         assert TEXT in (await reader.read(f"{site.url}/page?again", RUN)).text
 
@@ -135,15 +135,15 @@ async def test_a_site_gets_few_requests_at_once_its_delay_and_peace_after_429(mo
         assert (await reader.fetch(f"{site.url}/busy", {"If-None-Match": "1"})).body == TEXT.encode()
         assert site.requests[-1].headers["If-None-Match"] == "1"
         assert (await reader.fetch(f"{site.url}/ban")).headers["retry-after"] == "600"
-        with pytest.raises(UnreadableError, match="left alone"):
+        with pytest.raises(UnreadablePageError, match="left alone"):
             await reader.fetch(f"{site.url}/held")
-        with pytest.raises(UnreadableError, match="HTTP 503"):
+        with pytest.raises(UnreadablePageError, match="HTTP 503"):
             await reader.fetch(unwell.url)
         began = time.monotonic()
         await asyncio.gather(*(reader.fetch(slow.url) for _ in range(3)))
         assert time.monotonic() - began > 0.19
         monkeypatch.setattr(fetching, "REQUEST_SECONDS", 0.05)
-        with pytest.raises(UnreadableError, match="did not answer"):
+        with pytest.raises(UnreadablePageError, match="did not answer"):
             await reader.fetch(f"{slow.url}/never")
 
 
@@ -217,23 +217,23 @@ async def test_jina_gets_only_a_public_page_without_text_and_only_with_the_users
     ):
         url = f"{site.url}/a"
         monkeypatch.setattr(reading, "key_of", key_of)
-        with pytest.raises(UnreadableError, match="browser is turned off"):
+        with pytest.raises(UnreadablePageError, match="browser is turned off"):
             await reader.read(url, RUN)
         monkeypatch.setattr(jina, "is_public", is_public)
         refused = await reader.read_all([site.url + path for path in ("/paid", "/denied", "/secret")], RUN)
-        refused += await reader.read_all([url], Run(ToolContext(user="other"), None))
+        refused += await reader.read_all([url], ToolInvocation(ToolContext(user="other"), None))
         with monkeypatch.context() as patch:
             patch.delitem(reader._settings.providers, "jina")
             patch.setattr(jina, "_SERVICE", service.url)
             refused += await reader.read_all([url], RUN)
-        assert all(isinstance(each, UnreadableError) for each in refused) and "paywall" in str(refused[0])
+        assert all(isinstance(each, UnreadablePageError) for each in refused) and "paywall" in str(refused[0])
         assert not service.requests
 
         warned = web.json_response({"data": {"content": "Not found", "warning": "Target URL returned error 404"}})
         failures = {"refused the key": status(401), "no balance": status(402), "rate limit": status(429)}
         for cause, reply in (failures | {"HTTP 500": status(500), "no usable": "<p>", "404": warned}).items():
             service.pages[f"/{url}"] = reply
-            with pytest.raises(UnreadableError, match=f"jina was sent the address.*{cause}"):
+            with pytest.raises(UnreadablePageError, match=f"jina was sent the address.*{cause}"):
                 await reader.read(url, RUN)
         service.pages[f"/{url}"] = web.json_response({"data": {"title": "Weir", "content": TEXT}})
         page = await reader.read(url, RUN)

@@ -16,9 +16,9 @@ from remit.cli import session
 from remit.cli.provider_commands import providers
 from remit.events.ids import Actor
 from remit.events.sources import Source, parse
-from remit.tools.base import Recorded, Run, ToolFailedError
+from remit.tools.base import Recorded, ToolFailedError, ToolInvocation
 from remit.tools.context import ToolContext
-from remit.tools.research.found import Hit, Hits, Query
+from remit.tools.research.found import Hit, Hits, SearchQuery
 from remit.tools.research.search import calling, keys
 from remit.tools.research.search.searcher import Searcher
 from remit.tools.research.search.settings import USES, ProviderSettings, check_providers
@@ -30,7 +30,7 @@ FOUND = {"results": [{"url": URL, "title": "Weir", "content": "A crack.", "publi
 
 
 def run_of(user="me", deployment=None):
-    return Run(ToolContext(user=user), None, deployment and Recorded(deployment, None, None))
+    return ToolInvocation(ToolContext(user=user), None, deployment and Recorded(deployment, None, None))
 
 
 def reply(body, status=200):
@@ -47,11 +47,11 @@ def settings_for(site):
 
 
 async def test_the_search_server_is_asked_plainly_cached_per_user_and_its_failures_are_named(monkeypatch):
-    assert await Searcher(ResearchSettings()).search(Query("weir"), run_of()) == Hits()
+    assert await Searcher(ResearchSettings()).search(SearchQuery("weir"), run_of()) == Hits()
     partial = {"results": [*FOUND["results"], {"url": "javascript:x"}, 5], "unresponsive_engines": [["slow", "late"]]}
     async with Site({"/search": reply(partial)}) as site:
         searcher = Searcher(ResearchSettings(searxng_url=f" {site.url}/search/ "))
-        query = Query("!wp !!g :fr weir <3 !important !!", "news", "de", "week")
+        query = SearchQuery("!wp !!g :fr weir <3 !important !!", "news", "de", "week")
         for user in ("me", "me", "other"):
             found = await searcher.search(query, run_of(user))
             assert found == Hits((Hit(URL, "Weir", "A crack."),), ("the engine slow gave nothing: late",))
@@ -70,10 +70,10 @@ async def test_the_search_server_is_asked_plainly_cached_per_user_and_its_failur
         ]:
             site.pages["/search"] = page
             monkeypatch.setattr(calling, "SEARCH_SECONDS", 0.05 if "within" in problem else 20)
-            found = await searcher.search(Query("pier"), run_of())
+            found = await searcher.search(SearchQuery("pier"), run_of())
             assert not found.hits and problem in found.problems[0]
         assert not site.asked("/elsewhere")
-        assert "only search syntax" in (await searcher.search(Query("!!g"), run_of())).problems[0]
+        assert "only search syntax" in (await searcher.search(SearchQuery("!!g"), run_of())).problems[0]
         await searcher.close()
     with pytest.raises(RemitError, match="brave"):
         check_providers({"brvae": ProviderSettings(("*",))})
@@ -95,7 +95,7 @@ async def test_nothing_is_sent_without_leave_a_key_and_a_switch_and_keys_are_nev
             assert (await put(name, key=f"\ufeff{KEY}\r\n"))["uses"] == []
         await keys.announce(deployment, settings.providers)
         for run in (ana, bo, run_of("ana")):
-            assert await searcher.search(Query("weir", "science"), run) == Hits()
+            assert await searcher.search(SearchQuery("weir", "science"), run) == Hits()
             assert await keys.key_of(run, "jina") is None
             with pytest.raises(ToolFailedError, match="nothing was sent"):
                 await searcher.tools[0].run({"question": "Why?"}, run)
@@ -107,12 +107,12 @@ async def test_nothing_is_sent_without_leave_a_key_and_a_switch_and_keys_are_nev
             await put(name, uses=[use])
         assert await keys.key_of(ana, "jina") == KEY
         site.requests.clear()
-        assert (await searcher.search(Query("weir", "science"), ana)).seen_by == ("exa", "tavily", "brave")
+        assert (await searcher.search(SearchQuery("weir", "science"), ana)).seen_by == ("exa", "tavily", "brave")
         assert [each.path.split("/")[1] for each in site.requests] == ["exa", "tavily", "search", "brave"]
         site.pages["/search"] = reply(FOUND)
-        assert (await searcher.search(Query("weir"), ana)).seen_by == ("tavily",)
+        assert (await searcher.search(SearchQuery("weir"), ana)).seen_by == ("tavily",)
         await team.request("provider_remove", "ana", provider="tavily")
-        assert (await searcher.search(Query("weir"), ana)).seen_by == ()
+        assert (await searcher.search(SearchQuery("weir"), ana)).seen_by == ()
         await searcher.close()
 
     assert [len(await keys.stored_ids(deployment, "ana", name)) for name in ("tavily", "brave")] == [0, 1]
@@ -172,21 +172,21 @@ async def test_each_providers_request_reply_and_errors(team):
             await team.request("provider_set", "ana", provider=name, key=KEY, uses=["first"])
             path, body = f"/{name}{route}", {"results": [{"url": URL, "title": "Weir"} | fields]}
             site.pages[path] = reply({"web": body} if name == "brave" else body)
-            found = await searcher.search(Query("weir", "news", "de", "week"), ana)
+            found = await searcher.search(SearchQuery("weir", "news", "de", "week"), ana)
             assert found == Hits((Hit(URL, "Weir", "A crack.", DAY),), (), (name,))
             (request,) = site.asked(path)
             given = dict(request.query) or await request.json()
             assert request.headers[header] == value and given.items() >= sent.items()
             for status, meaning in meanings.items():
                 site.pages[path] = reply(error(f"no\n{KEY}"), status)
-                found = await searcher.search(Query("pier"), ana)
+                found = await searcher.search(SearchQuery("pier"), ana)
                 assert meaning in found.problems[0] and "no [secret]" in found.problems[0] and found.seen_by == (name,)
             assert len(site.asked(path)) == 1 + len(meanings), "none is tried again"
             if name == "brave":
                 site.pages[path] = reply({"error": {"code": "SUBSCRIPTION_TOKEN_INVALID"}}, 422)
-                assert "accept the key" in (await searcher.search(Query("pier"), ana)).problems[0]
+                assert "accept the key" in (await searcher.search(SearchQuery("pier"), ana)).problems[0]
                 site.pages[path] = reply({"type": "search"})
-                assert await searcher.search(Query("pier"), ana) == Hits(seen_by=(name,))
+                assert await searcher.search(SearchQuery("pier"), ana) == Hits(seen_by=(name,))
             await team.request("provider_set", "ana", provider=name, uses=[])
 
         async def answer():

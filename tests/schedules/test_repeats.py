@@ -4,12 +4,12 @@ from msgspec.structs import replace
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.actors.schedules.repository import Book
+from remit.actors.schedules.repository import ScheduleRepository
 
 
 async def test_a_request_with_a_key_has_its_effect_once(team):
     team.configure({"a": ""})
-    book = Book((await team.here()).deployment)
+    book = ScheduleRepository((await team.here()).deployment)
     await team.here(worker=False)
     team.scripts["a"] = [say("Done.")]
 

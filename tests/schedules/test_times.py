@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from remit.actors.schedules import decisions
-from remit.actors.schedules.records import Cron, Definition, Every
+from remit.actors.schedules.records import Cron, Every, ScheduleDefinition
 from remit.actors.schedules.slots import times_from
 from remit.base.errors import RemitError
 from remit.gateway.verbs import parse_time
@@ -16,7 +16,7 @@ NOW = datetime(2027, 3, 10, 12, tzinfo=BERLIN).timestamp()  # A Wednesday.
 
 
 def defined(trigger, created=0, overlap="queue", missed="once"):
-    return Definition("a", "Go.", trigger, "Europe/Berlin", overlap, missed, created, 0, "")
+    return ScheduleDefinition("a", "Go.", trigger, "Europe/Berlin", overlap, missed, created, 0, "")
 
 
 def moment(text):

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from remit.broker import subjects
 from remit.broker.connection.connect import ServerAddress, connect
 from remit.broker.deployment import open_deployment
-from remit.broker.stores.journal import Head, Origin
+from remit.broker.stores.journal import CommitOrigin, Head
 from remit.events import types as e
 from remit.events.content import Arguments, Assignment, CallResult, TaskResult
 from remit.events.ids import Actor, TaskId
@@ -41,7 +41,9 @@ class Script:
 
     async def add(self, *events, actor=None):
         journal, head = self.deployment.journal, self.heads[-1]
-        origin = Origin(actor or Actor("ai", f"{self.agent}@v1", self.agent), "", self.agent, len(self.chain), TRACE)
+        origin = CommitOrigin(
+            actor or Actor("ai", f"{self.agent}@v1", self.agent), "", self.agent, len(self.chain), TRACE
+        )
         self.heads.append(await journal.append(self.id, head, await self.key(), origin, journal.tick(head), events))
         return self
 

@@ -17,7 +17,7 @@ import pytest
 from remit import File, ToolContext, tool
 from remit.base.errors import RemitError
 from remit.base.json_schema import check_schema, violation
-from remit.tools.base import Run
+from remit.tools.base import ToolInvocation
 from remit.tools.definition import FunctionTool
 
 
@@ -93,7 +93,7 @@ async def test_arguments_are_normalized_once_and_arrive_typed():
     normal = BILL.validate(given)
     assert normal == {"days": 30, "lines": [{"amount": "1.50"}], "due": "2026-01-31", "currency": "EUR"}
     assert BILL.validate(json.loads(json.dumps(normal))) == normal
-    output = await BILL.run(normal, Run(ToolContext(user="clerk"), None))
+    output = await BILL.run(normal, ToolInvocation(ToolContext(user="clerk"), None))
     assert output.text == repr(("clerk", 30, [Line(Decimal("1.50"))], date(2026, 1, 31), Currency.EUR))
 
 

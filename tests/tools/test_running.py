@@ -12,12 +12,12 @@ import pytest
 
 from remit import File, ToolContext, tool
 from remit.tools import threads
-from remit.tools.base import Run
+from remit.tools.base import ToolInvocation
 from remit.tools.definition import FunctionTool
 
 
 def run(function):
-    return FunctionTool(tool(name="sample")(function)).run({}, Run(ToolContext(), None))
+    return FunctionTool(tool(name="sample")(function)).run({}, ToolInvocation(ToolContext(), None))
 
 
 class Label(str):
@@ -69,7 +69,7 @@ async def test_a_failure_names_the_last_line_in_the_tools_own_file(fail):
         return fail("")
 
     sample = FunctionTool(tool(failing))
-    (error,) = await asyncio.gather(sample.run({}, Run(ToolContext(), None)), return_exceptions=True)
+    (error,) = await asyncio.gather(sample.run({}, ToolInvocation(ToolContext(), None)), return_exceptions=True)
     assert sample.describe(error).endswith(f" (test_running.py, line {failing.__code__.co_firstlineno + 1})")
 
 
@@ -108,7 +108,7 @@ async def test_a_thousand_blocked_tools_all_start(monkeypatch):
     monkeypatch.setattr(threads, "IDLE_SECONDS", 0.1)
     barrier = threading.Barrier(1000, timeout=60)
     waiter = FunctionTool(tool(name="wait")(lambda: barrier.wait()))
-    outputs = await asyncio.gather(*(waiter.run({}, Run(ToolContext(), None)) for _ in range(1000)))
+    outputs = await asyncio.gather(*(waiter.run({}, ToolInvocation(ToolContext(), None)) for _ in range(1000)))
     assert len({output.text for output in outputs}) == 1000
     async with asyncio.timeout(30):
         while threads._idle:

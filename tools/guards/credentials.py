@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from ..guardrail import Check, Verdict, guardrail
-from .redaction import Found, redact
+from .redaction import Finding, redact
 
 _DETECTORS = {
     "aws": "AWSKeyDetector",
@@ -66,10 +66,10 @@ def prepare_secrets() -> list[tuple[Any, bool]]:
     return [(re2.compile(pattern), in_group) for pattern, in_group in patterns]
 
 
-def _find(text: str) -> Iterator[Found]:
+def _find(text: str) -> Iterator[Finding]:
     # One byte for each character, so that positions hold and the text is encoded once for all patterns.
     data = text.encode("ascii") if text.isascii() else _NOT_ASCII.sub("~", text).encode("ascii")
     for pattern, in_group in prepare_secrets():
         for match in pattern.finditer(data):
             start, end = match.span(match.lastindex if in_group else 0)
-            yield Found(start, end, "secret")
+            yield Finding(start, end, "secret")

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from ...base.errors import RemitError
 from ...base.text import quoted
 from ..guardrail import Check, Verdict, guardrail
-from .redaction import Found, redact
+from .redaction import Finding, redact
 
 Kind = Literal["email", "phone", "card", "iban", "us_ssn"]
 _Finder = tuple[Kind, re.Pattern[str], Callable[[str], bool]]
@@ -72,7 +72,7 @@ def _finders(region: str) -> list[_Finder]:
     ]
 
 
-def _find(finders: list[_Finder], text: str) -> Iterator[Found]:
+def _find(finders: list[_Finder], text: str) -> Iterator[Finding]:
     for kind, pattern, is_real in finders:
         position = 0
         while match := pattern.search(text, position):
@@ -80,7 +80,7 @@ def _find(finders: list[_Finder], text: str) -> Iterator[Found]:
             start, length = match.start(), _real_length(match[0], is_real)
             position = start + (length or 1)
             if length:
-                yield Found(start, position, kind)
+                yield Finding(start, position, kind)
 
 
 def _real_length(candidate: str, is_real: Callable[[str], bool]) -> int:

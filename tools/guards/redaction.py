@@ -16,13 +16,13 @@ _MARK = "[redacted "
 _STRING_OR_NUMBER = re.compile(r'("(?:[^"\\]++|\\.)*+"|-?[0-9][0-9.eE+-]*+)')
 
 
-class Found(NamedTuple):
+class Finding(NamedTuple):
     start: int
     end: int
     kind: str
 
 
-def redact(text: str, find: Callable[[str], Iterable[Found]]) -> Verdict | None:
+def redact(text: str, find: Callable[[str], Iterable[Finding]]) -> Verdict | None:
     """The reason counts what was found and quotes none of it. Redacting the result again changes nothing."""
     redacted, found = (_redact_json if _is_json(text) else _redact_text)(text, find)
     if not found:
@@ -41,32 +41,32 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _redact_text(text: str, find: Callable[[str], Iterable[Found]]) -> tuple[str, list[Found]]:
+def _redact_text(text: str, find: Callable[[str], Iterable[Finding]]) -> tuple[str, list[Finding]]:
     found = _merged(text, find(text))
     return _replaced(text, found), found
 
 
-def _redact_json(text: str, find: Callable[[str], Iterable[Found]]) -> tuple[str, list[Found]]:
+def _redact_json(text: str, find: Callable[[str], Iterable[Finding]]) -> tuple[str, list[Finding]]:
     """The finder sees one text with its escapes resolved, so they hide nothing and a key is next to its value."""
     pieces = _STRING_OR_NUMBER.split(text)  # Those at odd places are the strings and numbers.
     plain = [f'"{json.loads(piece)}"' if "\\" in piece else piece for piece in pieces]
     starts, whole = [0, *accumulate(map(len, plain))], "".join(plain)
-    by_piece: defaultdict[int, list[Found]] = defaultdict(list)
+    by_piece: defaultdict[int, list[Finding]] = defaultdict(list)
     for each in _merged(whole, find(whole)):
         for index in range((bisect_right(starts, each.start) - 1) | 1, bisect_right(starts, each.end - 1), 2):
             quote = plain[index].startswith('"')
             first, last = starts[index] + quote, starts[index + 1] - quote
             start, end = max(each.start, first), min(each.end, last)
             if start < end:
-                by_piece[index].append(Found(start - first, end - first, each.kind))
+                by_piece[index].append(Finding(start - first, end - first, each.kind))
     for index, found in by_piece.items():
         value = plain[index][1:-1] if plain[index].startswith('"') else plain[index]
         pieces[index] = msgspec.json.encode(_replaced(value, found)).decode()
     return "".join(pieces), [each for found in by_piece.values() for each in found]
 
 
-def _merged(text: str, found: Iterable[Found]) -> list[Found]:
-    merged: list[Found] = []
+def _merged(text: str, found: Iterable[Finding]) -> list[Finding]:
+    merged: list[Finding] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
         if merged and each.start < merged[-1].end:
             merged[-1] = merged[-1]._replace(end=max(merged[-1].end, each.end))
@@ -75,7 +75,7 @@ def _merged(text: str, found: Iterable[Found]) -> list[Found]:
     return merged
 
 
-def _replaced(text: str, found: list[Found]) -> str:
+def _replaced(text: str, found: list[Finding]) -> str:
     parts, position = [], 0
     for start, end, kind in found:
         parts += text[position:start], f"{_MARK}{kind}]"

@@ -5,23 +5,23 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
-from ..base import Run, ToolFailedError
+from ..base import ToolFailedError, ToolInvocation
 
 MAX_QUESTIONS = 20
 
-current: ContextVar["Caller | None"] = ContextVar("mcp_caller", default=None)
+current: ContextVar["McpCaller | None"] = ContextVar("mcp_caller", default=None)
 """The SDK carries it to a question that came in the call's own reply. Over stdio, 2025-11-25 has no such link."""
 
 
-class Caller:
-    def __init__(self, run: Run | None, limit: asyncio.Timeout, seconds: float) -> None:
+class McpCaller:
+    def __init__(self, run: ToolInvocation | None, limit: asyncio.Timeout, seconds: float) -> None:
         self.run, self.turn, self.is_over = run, asyncio.Lock(), False
         self.user = run.context.user if run else ""
         self.task = (self.user, run.context.mission, run.context.task) if run else None
         self._limit, self._seconds, self._questions = limit, seconds, 0
 
     @asynccontextmanager
-    async def interview(self) -> AsyncIterator[Run]:
+    async def interview(self) -> AsyncIterator[ToolInvocation]:
         """One form at a time, with the clock stopped."""
         self._questions += 1
         if self._questions > MAX_QUESTIONS:
@@ -40,21 +40,21 @@ class Caller:
         return is_running
 
 
-class Callers:
+class McpCallers:
     def __init__(self) -> None:
         self.idle = asyncio.Event()
         self.idle.set()
         self.needs_fresh_start = False
         """Calls that were given up stand in the way of questions."""
-        self._running: list[Caller] = []
+        self._running: list[McpCaller] = []
         self._gave_up: set[str] = set()
         """Users whose calls the server may still be working on."""
 
     @asynccontextmanager
-    async def calling(self, run: Run | None, seconds: float) -> AsyncIterator[None]:
+    async def calling(self, run: ToolInvocation | None, seconds: float) -> AsyncIterator[None]:
         """Raises TimeoutError."""
         async with asyncio.timeout(seconds) as limit:
-            self._running.append(caller := Caller(run, limit, seconds))
+            self._running.append(caller := McpCaller(run, limit, seconds))
             self.idle.clear()
             token = current.set(caller)
             try:
@@ -69,7 +69,7 @@ class Callers:
                 if not self._running:
                     self.idle.set()
 
-    def asked(self) -> Caller:
+    def asked(self) -> McpCaller:
         """Never a guess between two users, or two tasks. Raises ToolFailedError."""
         if caller := current.get():
             return caller

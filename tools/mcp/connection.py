@@ -14,13 +14,13 @@ from msgspec import json
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ..base import Run, ToolFailedError, UnknownOutcomeError
+from ..base import ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ..secrets import Secrets
-from .callers import Callers, current
+from .callers import McpCallers, current
 from .forms import fill_in
 from .offers import MAX_TOOLS
-from .target import Endpoint, Program
-from .transports import RefusedError, UnreadableError, over_http, over_stdio
+from .target import McpEndpoint, Program
+from .transports import RefusedError, UnreadableMessageError, over_http, over_stdio
 
 T = TypeVar("T")
 
@@ -34,11 +34,11 @@ class ForgottenError(ToolFailedError):
     """The server no longer knows this connection, and did not read the request."""
 
 
-class Connection:
+class McpConnection:
     client: Client
 
     def __init__(self, name: str, secrets: Secrets) -> None:
-        self.callers = Callers()
+        self.callers = McpCallers()
         self.needs_look = asyncio.Event()
         """Its tools may have changed, or it may be gone."""
         self.lost: str | None = None
@@ -47,9 +47,9 @@ class Connection:
         self._name, self._secrets = name, secrets
 
     @asynccontextmanager
-    async def opened(self, target: Program | Endpoint) -> AsyncIterator[None]:
+    async def opened(self, target: Program | McpEndpoint) -> AsyncIterator[None]:
         self.client = Client(
-            over_http(target) if isinstance(target, Endpoint) else over_stdio(target, self._lose),
+            over_http(target) if isinstance(target, McpEndpoint) else over_stdio(target, self._lose),
             client_info=types.Implementation(name="remit", version="1"),
             message_handler=self._notified,
             elicitation_callback=self._elicit,
@@ -65,7 +65,7 @@ class Connection:
                 self._lose("the connection was closed")
                 listening.cancel()
 
-    async def request(self, send: Callable[[Client], Awaitable[T]], run: Run | None, seconds: float) -> T:
+    async def request(self, send: Callable[[Client], Awaitable[T]], run: ToolInvocation | None, seconds: float) -> T:
         """Raises ToolFailedError."""
         try:
             async with self.callers.calling(run, seconds):
@@ -86,7 +86,7 @@ class Connection:
     def describe(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error.__cause__, RefusedError | UnreadableError):
+        if isinstance(error.__cause__, RefusedError | UnreadableMessageError):
             text = str(error.__cause__)
         elif isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
             text = f"it cannot be reached ({error.__cause__ or 'no answer'})"

@@ -16,7 +16,7 @@ from ...base.errors import RemitError
 from ...base.json import Json, parse_json
 from ...base.json_schema import check_schema
 from ...events.values import Effect, ToolSpec
-from ..base import Run, Tool, ToolFailedError, is_tool_name
+from ..base import Tool, ToolFailedError, ToolInvocation, is_tool_name
 from ..output import ToolOutput
 from ..secrets import Secrets
 from .contents import output_of
@@ -28,7 +28,7 @@ _MAX_PAGES = 200
 
 Act = Callable[[Json, Client], Awaitable[tuple[ToolOutput, bool]]]
 """Gives the output, and whether it describes a failure."""
-Request = Callable[[Callable[[Client], Awaitable[Any]], Run], Awaitable[Any]]
+Request = Callable[[Callable[[Client], Awaitable[Any]], ToolInvocation], Awaitable[Any]]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -37,7 +37,7 @@ class McpTool(Tool):
     request: Request
     secrets: Secrets
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         output, has_failed = await self.request(partial(self.act, arguments), run)
         output = self.secrets.scrub_output(output)
         if has_failed:

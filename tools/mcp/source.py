@@ -12,14 +12,14 @@ from mcp import Client
 
 from ...base.errors import RemitError
 from ...base.text import quoted
-from ..base import Run, Tool, ToolFailedError
-from ..registry import Source
+from ..base import Tool, ToolFailedError, ToolInvocation
+from ..registry import ToolSource
 from ..secrets import Secrets
-from .connection import Connection, ForgottenError
+from .connection import ForgottenError, McpConnection
 from .contents import output_of
 from .offers import Offers, list_tools
 from .settings import McpServerSettings, PromptSettings
-from .target import Endpoint, Program, target_of
+from .target import McpEndpoint, Program, target_of
 
 log = structlog.get_logger()
 
@@ -43,7 +43,7 @@ class McpSource:
         self._owner, self._settings, self._folder = f"the MCP server {name}", settings, folder
         self.secrets = Secrets(self._owner)
         self._offers = Offers(name, settings, self.secrets, self.request)
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._keeping: asyncio.Task[None] | None = None
         self._tried, self._seen = asyncio.Event(), object()
 
@@ -60,14 +60,14 @@ class McpSource:
             keeping.cancel()
             await asyncio.wait([keeping])
 
-    async def request(self, send: Callable[[Client], Awaitable[T]], run: Run | None) -> T:
+    async def request(self, send: Callable[[Client], Awaitable[T]], run: ToolInvocation | None) -> T:
         """The runtime never cuts a write off, so this gives up at twice the time limit. Raises ToolFailedError."""
         seconds = 2 * self._settings.timeout_seconds if run else LIST_SECONDS
         with suppress(ForgottenError):
             return await (await self._connected()).request(send, run, seconds)
         return await (await self._connected()).request(send, run, seconds)
 
-    async def _connected(self) -> Connection:
+    async def _connected(self) -> McpConnection:
         deadline = time.monotonic() + min(_RETURN_SECONDS, self._settings.timeout_seconds / 2)
         while (connection := self._connection) is None or connection.lost:
             if time.monotonic() > deadline or not self._keeping:
@@ -75,10 +75,10 @@ class McpSource:
             await asyncio.sleep(0.05)
         return connection
 
-    async def _keep_connected(self, target: Program | Endpoint) -> None:
+    async def _keep_connected(self, target: Program | McpEndpoint) -> None:
         pause = _SHORTEST_PAUSE
         while self._keeping:
-            connection, began = Connection(self.name, self.secrets), time.monotonic()
+            connection, began = McpConnection(self.name, self.secrets), time.monotonic()
             try:
                 async with asyncio.timeout(START_SECONDS) as start, connection.opened(target):
                     await self._look(connection)
@@ -97,7 +97,7 @@ class McpSource:
             log.warning("an MCP server is away; `remit check` says why", server=self.name, retry_seconds=pause)
             await asyncio.sleep(pause)
 
-    async def _follow(self, connection: Connection) -> None:
+    async def _follow(self, connection: McpConnection) -> None:
         while True:
             await _wait(connection.needs_look, _LOOK_SECONDS)
             if connection.lost:
@@ -112,7 +112,7 @@ class McpSource:
                 await self._look(connection)
             await asyncio.sleep(0.2)
 
-    async def _look(self, connection: Connection) -> None:
+    async def _look(self, connection: McpConnection) -> None:
         offered, connection.malformed = connection.client.server_capabilities, 0
         async with asyncio.timeout(LIST_SECONDS):
             listed = await list_tools(connection.client) if offered.tools else []
@@ -135,7 +135,7 @@ async def _wait(event: asyncio.Event, seconds: float) -> None:
             await event.wait()
 
 
-async def prompt_text(source: Source, prompt: PromptSettings) -> str:
+async def prompt_text(source: ToolSource, prompt: PromptSettings) -> str:
     """The text of all its messages. Raises RemitError."""
     assert isinstance(source, McpSource)
     name = prompt.name.strip()

@@ -25,12 +25,12 @@ class Program:
 
 
 @dataclass(frozen=True, repr=False)
-class Endpoint:
+class McpEndpoint:
     url: str
     headers: dict[str, str]
 
 
-def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Secrets) -> Program | Endpoint:
+def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Secrets) -> Program | McpEndpoint:
     """Raises RemitError."""
 
     def expand(text: str) -> str:
@@ -54,7 +54,7 @@ def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Se
     return Program([found, *map(expand, settings.args)], env, cwd)
 
 
-def _endpoint(owner: str, url: str, headers: dict[str, str], secrets: Secrets) -> Endpoint:
+def _endpoint(owner: str, url: str, headers: dict[str, str], secrets: Secrets) -> McpEndpoint:
     try:
         parts = urlsplit(url)
         is_http = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -66,4 +66,4 @@ def _endpoint(owner: str, url: str, headers: dict[str, str], secrets: Secrets) -
     for name, value in headers.items():
         if not (re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value.strip())):
             raise RemitError("config", f"the header {quoted(name)} of {owner} has a character that HTTP forbids")
-    return Endpoint(url, {name: value.strip() for name, value in headers.items()})
+    return McpEndpoint(url, {name: value.strip() for name, value in headers.items()})

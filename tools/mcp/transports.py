@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from .orphans import ended_with_us
-from .target import Endpoint, Program
+from .target import McpEndpoint, Program
 
 MAX_MESSAGE_BYTES = 16 << 20
 _ENDLESS_BYTES = 4 * MAX_MESSAGE_BYTES
@@ -39,12 +39,12 @@ class RefusedError(httpx2.RequestError):
     """The server turned the request away unread."""
 
 
-class UnreadableError(httpx2.RequestError):
+class UnreadableMessageError(httpx2.RequestError):
     pass
 
 
 @asynccontextmanager
-async def over_http(endpoint: Endpoint) -> AsyncIterator[Any]:
+async def over_http(endpoint: McpEndpoint) -> AsyncIterator[Any]:
     async with (
         httpx2.AsyncClient(
             headers={"Accept-Encoding": "identity"} | endpoint.headers,
@@ -68,7 +68,7 @@ async def _inspect(response: httpx2.Response) -> None:
     if response.status_code in (401, 403, 429):
         raise RefusedError(f"it answered HTTP {response.status_code} {HTTPStatus(response.status_code).phrase}")
     if response.headers.get("Content-Encoding", "identity").lower() != "identity":
-        raise UnreadableError("its reply is compressed, which was not asked for")
+        raise UnreadableMessageError("its reply is compressed, which was not asked for")
     assert isinstance(response.stream, httpx2.AsyncByteStream)
     response.stream = _Limited(response.stream)
 
@@ -81,7 +81,7 @@ class _Limited(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
-                raise UnreadableError(_TOO_LARGE)
+                raise UnreadableMessageError(_TOO_LARGE)
             yield chunk
 
     async def aclose(self) -> None:
@@ -103,10 +103,10 @@ async def over_stdio(program: Program, lost: Callable[[str], None]) -> AsyncIter
             try:
                 async for message in _messages(process.stdout):
                     if outgoing.statistics().tasks_waiting_send > _MAX_UNREAD_MESSAGES:
-                        raise UnreadableError("it does not read its input")
+                        raise UnreadableMessageError("it does not read its input")
                     await deliver.send(SessionMessage(message))
                 lost("its process ended; run its command in a terminal to see why")
-            except UnreadableError as error:
+            except UnreadableMessageError as error:
                 lost(str(error))
 
     async def write() -> None:
@@ -158,7 +158,7 @@ async def _messages(stream: ByteReceiveStream) -> AsyncIterator[types.JSONRPCMes
                 line, size = bytearray(), 0
             line += piece
             if (size := size + len(piece)) > _ENDLESS_BYTES:
-                raise UnreadableError(_TOO_LARGE)
+                raise UnreadableMessageError(_TOO_LARGE)
             if size > MAX_MESSAGE_BYTES:
                 del line[_EDGE_BYTES:-_EDGE_BYTES]
         await asyncio.sleep(0)

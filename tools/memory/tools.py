@@ -10,8 +10,8 @@ from ...base.json import Json
 from ...base.zones import zone_of
 from ...broker.deployment import Deployment
 from ...broker.stores.records import Author
-from ..base import Recorded, Run, Tool, ToolFailedError
-from ..builtin import OwnTool
+from ..base import Recorded, Tool, ToolFailedError, ToolInvocation
+from ..builtin import BuiltinTool
 from ..output import ToolOutput, to_output
 from ..research.forgetting import Forgetting
 from ..research.ranking.ranker import Ranker
@@ -23,8 +23,8 @@ from .view import current_view, notes_for
 _Name = Annotated[str, Meta(pattern=r"\w", max_length=100)]
 
 
-class _MemoryTool(OwnTool):
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+class _MemoryTool(BuiltinTool):
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         try:
             return await super().run(arguments, run)
         except RemitError as error:
@@ -42,7 +42,7 @@ class MemoryTools:
 
     async def remember(
         self,
-        run: Run,
+        run: ToolInvocation,
         text: Annotated[str, Meta(pattern=r"\S", max_length=2000)],
         about: Annotated[list[_Name], Meta(max_length=10)] | None = None,
     ) -> str:
@@ -62,7 +62,7 @@ class MemoryTools:
 
     async def recall(
         self,
-        run: Run,
+        run: ToolInvocation,
         query: Annotated[str, Meta(max_length=2000)] = "",
         about: Annotated[str, Meta(max_length=100)] = "",
         limit: Annotated[int, Meta(ge=1, le=20)] = 5,
@@ -80,7 +80,7 @@ class MemoryTools:
         text = to_output([_shown(memory, zone) for memory in found] or "Nothing that you remember matches.").text
         return ToolOutput(text, untrusted=any(memory.untrusted for memory in found))
 
-    async def read_notes(self, run: Run) -> str:
+    async def read_notes(self, run: ToolInvocation) -> str:
         """Read the notes that the user keeps for you. You were given them when this task began."""
         recorded = _recorded(run)
         notes = await notes_for(recorded.deployment, recorded.task.id.user, recorded.task.agent)
@@ -95,7 +95,7 @@ class MemoryTools:
         return await view.finders[agent].find(self._ranker, query.strip(), about.strip(), limit)
 
 
-def _recorded(run: Run) -> Recorded:
+def _recorded(run: ToolInvocation) -> Recorded:
     if run.recorded is None:
         raise ToolFailedError("outside a mission, use `remit memory`")
     return run.recorded

@@ -13,7 +13,7 @@ from msgspec import MsgspecError
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.jetstream.reader import Delivery
+from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
 from ...broker.jetstream.streams import Streams
 from ...broker.stores.records import Record, Records
@@ -78,7 +78,7 @@ class View:
                 await self._take(deployment.records, id, None)
                 self._doubted.discard(id)
 
-    async def _take(self, store: Records, id: str, message: Delivery | None) -> None:
+    async def _take(self, store: Records, id: str, message: StreamMessage | None) -> None:
         record = self._incomplete.get(id) or Record(RecordId(self._user, self._module, id))
         try:
             # All but a key and then its one edit is rare, and is read as a whole.

@@ -15,7 +15,7 @@ _MAX_REDIRECTS = 5
 _CONNECT_SECONDS = 30
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     media_type: str
     charset: str | None
@@ -57,7 +57,7 @@ async def exchange(
     fixed_query: Mapping[str, str],
     seconds: float,
     body: bytes | None = None,
-) -> Reply:
+) -> HttpReply:
     """Follows the redirects of a GET or HEAD within the origin. Raises ToolFailedError."""
     limits, redirects = aiohttp.ClientTimeout(connect=min(seconds / 2, _CONNECT_SECONDS)), 0
     try:
@@ -88,7 +88,7 @@ def _with_query(url: URL, fixed: Mapping[str, str]) -> URL:
     return URL(f"{url}{'&' if url.raw_query_string else '?'}{urlencode(fixed, quote_via=quote)}", encoded=True)
 
 
-def _onward(url: URL, reply: Reply) -> URL | None:
+def _onward(url: URL, reply: HttpReply) -> URL | None:
     if reply.status not in (301, 302, 303, 307, 308) or not reply.location:
         return None
     try:
@@ -98,14 +98,14 @@ def _onward(url: URL, reply: Reply) -> URL | None:
         return None
 
 
-async def _read(response: aiohttp.ClientResponse) -> Reply:
+async def _read(response: aiohttp.ClientResponse) -> HttpReply:
     content = bytearray()
     while len(content) <= MAX_REPLY_BYTES and (chunk := await response.content.read(1 << 16)):
         content += chunk
     filename = response.content_disposition.filename if response.content_disposition else None
     media_type = response.content_type if "Content-Type" in response.headers else ""
     location = response.headers.get("Location", "")
-    return Reply(response.status, media_type, response.charset, filename, location, bytes(content))
+    return HttpReply(response.status, media_type, response.charset, filename, location, bytes(content))
 
 
 def _lost(error: Exception) -> UnknownOutcomeError:

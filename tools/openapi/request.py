@@ -14,7 +14,7 @@ from .operations import FORM, PLACEHOLDER, Argument, Operation
 _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     method: str
     path: str
     """Percent-encoded."""
@@ -23,7 +23,7 @@ class Request(NamedTuple):
     body: bytes | None
 
 
-def request_for(operation: Operation, arguments: Json, fixed_query: Collection[str]) -> Request:
+def request_for(operation: Operation, arguments: Json, fixed_query: Collection[str]) -> HttpRequest:
     """Raises MismatchError."""
     in_path, query, headers = dict[str, str](), list[tuple[str, str]](), dict[str, str]()
     has_fields = any(each.place == "body" for each in operation.arguments.values())
@@ -52,9 +52,9 @@ def request_for(operation: Operation, arguments: Json, fixed_query: Collection[s
     parts = enumerate(PLACEHOLDER.split(operation.path))
     path = "".join(in_path[part] if index % 2 else quote(part, safe="/%:@!$&'()*+,;=") for index, part in parts)
     if body is None:
-        return Request(operation.method, path, query, headers, None)
+        return HttpRequest(operation.method, path, query, headers, None)
     content = _form(body) if operation.media_type == FORM else json.encode(body)
-    return Request(operation.method, path, query, headers | {"Content-Type": operation.media_type}, content)
+    return HttpRequest(operation.method, path, query, headers | {"Content-Type": operation.media_type}, content)
 
 
 def _segment(name: str, text: str) -> str:

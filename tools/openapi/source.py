@@ -18,7 +18,7 @@ from .exchange import exchange, new_session, same_origin
 from .operations import PLACEHOLDER, Listed, listed_in, operation_of
 from .schemas import Schemas
 from .settings import ApiSettings, is_url
-from .tool import ApiTool, Endpoint
+from .tool import ApiEndpoint, ApiTool
 
 log = structlog.get_logger()
 
@@ -108,7 +108,7 @@ class ApiSource:
         base_url = str(self._base or self._server_of(document)).rstrip("/")
         if "?" in base_url or "#" in base_url:
             raise self._mistake("the API's address cannot have a query; set base_url without one, and use `query`")
-        endpoint = Endpoint(self._session, base_url, self._headers, self._query, self._secrets)
+        endpoint = ApiEndpoint(self._session, base_url, self._headers, self._query, self._secrets)
         filled = {("header", name.lower()) for name in self._headers} | {("query", n.lower()) for n in self._query}
         listed = {each.name: each for each in listed_in(document, 64 - len(prefix))}
         effects = dict(zip(self._named(settings.effects, listed, "effects"), settings.effects.values(), strict=True))

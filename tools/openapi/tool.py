@@ -13,11 +13,11 @@ from ...base.json import Json
 from ...base.json_schema import violation
 from ...base.text import quoted
 from ...base.validation import MismatchError
-from ..base import Run, Tool, ToolFailedError, UnknownOutcomeError
+from ..base import Tool, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ..context import File, valid_unicode
 from ..output import ToolOutput, to_output
 from ..secrets import Secrets
-from .exchange import MAX_REPLY_BYTES, Reply, exchange
+from .exchange import MAX_REPLY_BYTES, HttpReply, exchange
 from .operations import Operation
 from .request import request_for
 
@@ -30,7 +30,7 @@ _LONGEST_GRACE_SECONDS = 300
 
 
 @dataclass(frozen=True, repr=False)
-class Endpoint:
+class ApiEndpoint:
     """What the operations of one API share."""
 
     session: aiohttp.ClientSession
@@ -43,7 +43,7 @@ class Endpoint:
 @dataclass(eq=False, kw_only=True)
 class ApiTool(Tool):
     operation: Operation
-    endpoint: Endpoint = field(repr=False)
+    endpoint: ApiEndpoint = field(repr=False)
 
     def validate(self, arguments: Json) -> Json:
         try:
@@ -64,7 +64,7 @@ class ApiTool(Tool):
         is_in_body = self.operation.arguments[name].place == "body"
         return is_in_body and violation(schema | {"required": []}, {name: None}) is None
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         endpoint, context = self.endpoint, run.context
         request = request_for(self.operation, arguments, endpoint.query)
         query = urlencode(request.query, quote_via=quote)
@@ -88,7 +88,7 @@ class ApiTool(Tool):
             raise failure(_failure_of(reply, endpoint.secrets))
         return endpoint.secrets.scrub_output(self._output(reply))
 
-    def _output(self, reply: Reply) -> ToolOutput:
+    def _output(self, reply: HttpReply) -> ToolOutput:
         if len(reply.content) > MAX_REPLY_BYTES:
             dropped = f"HTTP {reply.status}, but the reply was dropped: it is larger than {MAX_REPLY_BYTES >> 20} MiB"
             if self.effect == "read":
@@ -103,7 +103,7 @@ class ApiTool(Tool):
         return to_output(File(name, reply.content, reply.media_type))
 
 
-def _failure_of(reply: Reply, secrets: Secrets) -> str:
+def _failure_of(reply: HttpReply, secrets: Secrets) -> str:
     redirect = ""
     if reply.location and 300 <= reply.status < 400:
         redirect = f", a redirect to {quoted(secrets.scrub(reply.location))} that was not followed"
@@ -112,7 +112,7 @@ def _failure_of(reply: Reply, secrets: Secrets) -> str:
     return valid_unicode(f"HTTP {reply.status}{redirect}{': ' * bool(start)}{start}")
 
 
-def _decoded(reply: Reply) -> str:
+def _decoded(reply: HttpReply) -> str:
     try:
         return reply.content.decode(reply.charset or "utf-8", "replace").removeprefix("\ufeff")
     except (LookupError, ValueError):

@@ -3,7 +3,7 @@
 from ...base.json import Json
 from ...broker.deployment import Deployment
 from ...broker.stores.records import Record
-from ...events.edits import Entry, values_of
+from ...events.edits import OpenedEdit, values_of
 from ...events.ids import TaskId
 from ...events.types import CallProposed
 
@@ -21,7 +21,7 @@ async def proposed_at(deployment: Deployment, task: TaskId, call_or_proposal: st
 def values_when_proposed(record: Record, task: TaskId, clock: int, defaults: Json) -> Json:
     """With the task's own later edits, which are no news to it."""
 
-    def was_known(entry: Entry) -> bool:
+    def was_known(entry: OpenedEdit) -> bool:
         edit = entry.edit
         is_own = (edit.mission, edit.task) == (task.mission, task.task) and not edit.undoes
         return is_own or max(edit.clock, record.arrivals.get(edit.id, 0)) < clock

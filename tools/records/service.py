@@ -11,7 +11,7 @@ from ...broker.deployment import Deployment
 from ...broker.stores.records import Author, Gate, Record
 from ...events.edits import DELETED, RecordId
 from ...projections.records.cache import current_table
-from ...projections.records.table import Query, Row, row_of
+from ...projections.records.table import RecordQuery, Row, row_of
 from .schema import Module
 
 _MAX_WORDS = 20
@@ -21,7 +21,7 @@ Basis = Callable[[Record], Json]
 
 
 @dataclass(frozen=True)
-class Found:
+class RecordPage:
     rows: list[tuple[Row, str]]
     """Each with its cursor."""
     next: str | None
@@ -29,7 +29,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class RecordService:
     deployment: Deployment
     user: str
     module: Module
@@ -46,7 +46,7 @@ class Shelf:
         sort: str | None = None,
         limit: int = 50,
         after: str | None = None,
-    ) -> Found:
+    ) -> RecordPage:
         module, sort = self.module, (sort or "created").strip()
         sortable = {name.lower(): name for name in (*module.fields, "created", "updated")}
         if (field := sortable.get(sort.removeprefix("-").lower())) is None:
@@ -58,8 +58,8 @@ class Shelf:
         if listed := next((name for name in (*lower, *upper) if module.fields[name].many), None):
             raise RemitError("bad_request", f"{listed} is a list, so `since` and `until` do not apply; use `where`")
         table = await current_table(self.deployment, self.user, module.name, module.defaults, module.timed, self.zone)
-        rows, more = table.page(Query(equal, lower, upper, words, field, sort.startswith("-"), limit, after))
-        return Found(rows, rows[-1][1] if more else None, sorted(table.damaged)[:100])
+        rows, more = table.page(RecordQuery(equal, lower, upper, words, field, sort.startswith("-"), limit, after))
+        return RecordPage(rows, rows[-1][1] if more else None, sorted(table.damaged)[:100])
 
     async def load(self, id: str) -> Record:
         """Also one that is deleted."""

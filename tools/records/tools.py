@@ -16,7 +16,7 @@ from ...events.edits import id_from
 from ...events.ids import is_id
 from ...events.policy.rights import User
 from ...events.values import ToolSpec
-from ..base import Run, Tool, ToolFailedError
+from ..base import Tool, ToolFailedError, ToolInvocation
 from ..output import ToolOutput, to_output
 from .schema import Module
 
@@ -99,21 +99,21 @@ class RecordTool(Tool):
             raise MismatchError((), "name at least one field to change")
         return {"id": id} | values
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         try:
             return to_output(await self._run(dict(arguments), run))
         except RemitError as error:
             raise ToolFailedError(error.message) from None
 
-    async def _run(self, arguments: Json, run: Run) -> Any:
+    async def _run(self, arguments: Json, run: ToolInvocation) -> Any:
         from ...broker.stores.records import Author
         from .overtaking import proposed_at, values_when_proposed
-        from .service import Shelf
+        from .service import RecordService
 
         if run.recorded is None:
             raise ToolFailedError("outside a mission, use `remit records`")
         task, key = run.recorded.task, run.context.idempotency_key
-        shelf = Shelf(run.recorded.deployment, task.id.user, self.module, self._zone)
+        shelf = RecordService(run.recorded.deployment, task.id.user, self.module, self._zone)
         author, edit = Author(task.actor, task.id.mission, task.id.task, run.recorded.call.id), id_from(f"edit {key}")
         shown = partial(self.module.shown, zone=self._zone)
         basis = None

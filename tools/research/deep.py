@@ -17,7 +17,7 @@ _CUT = "\n[The rest of these findings is left out, for lack of room. A report mu
 
 
 @dataclass
-class Inquiry:
+class DeepResearchState:
     objective: Replace[str]
     context: Replace[str] = ""
     queries: Replace[Annotated[list[str], Meta(description=f"Up to {_QUERIES} web searches.")]] = field(
@@ -31,16 +31,16 @@ class Inquiry:
     report: Replace[str] = ""
 
 
-def _new_queries(state: Inquiry) -> list[str]:
+def _new_queries(state: DeepResearchState) -> list[str]:
     fresh = [query for query in dict.fromkeys(each.strip()[:400] for each in state.queries) if query not in state.asked]
     return [*filter(None, fresh)][:_QUERIES] or ([] if state.asked else [state.objective[:400]])
 
 
-def _question(state: Inquiry) -> str:
+def _question(state: DeepResearchState) -> str:
     return f"Question: {state.objective}" + (f"\n\nContext: {state.context}" if state.context else "")
 
 
-def _with_findings(state: Inquiry) -> str:
+def _with_findings(state: DeepResearchState) -> str:
     """Each search gets an equal share of the room, and loses its weakest sources first."""
     chars = max(state.room, 0) * 3 // max(len(state.findings), 1)
     fits = sum(map(estimate_tokens, state.findings)) <= state.room
@@ -54,12 +54,12 @@ def _cut(findings: str, size: int) -> str:
     return findings if len(data) <= size else data[:size].decode(errors="ignore") + _CUT
 
 
-def _may_look_again(state: Inquiry) -> bool:
+def _may_look_again(state: DeepResearchState) -> bool:
     """Looking for gaps takes one prompt, and the next search about doubles those that write and correct."""
     return state.rounds < _ROUNDS and sum(map(estimate_tokens, state.findings)) * 5 // 2 + _RESERVE_TOKENS <= state.room
 
 
-workflow = Workflow(Inquiry, result="report")
+workflow = Workflow(DeepResearchState, result="report")
 workflow.model(
     "plan",
     _question,
@@ -70,7 +70,7 @@ workflow.tool("search", "research", lambda _, query: {"query": query}, into="fin
 
 
 @workflow.node(visits=_ROUNDS)
-def take_stock(state: Inquiry, tokens_left: int) -> dict[str, object]:
+def take_stock(state: DeepResearchState, tokens_left: int) -> dict[str, object]:
     # Half, so that a report whose citations fail can go back to the model.
     return {"asked": _new_queries(state), "rounds": state.rounds + 1, "room": tokens_left // 2 - _RESERVE_TOKENS}
 

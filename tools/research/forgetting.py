@@ -5,7 +5,7 @@ from typing import Any
 from weakref import WeakSet
 
 from ...broker import subjects
-from ..base import Run
+from ..base import ToolInvocation
 
 
 class Forgetting:
@@ -24,7 +24,7 @@ class Forgetting:
 
         return cls(forget)
 
-    async def watch(self, run: Run) -> None:
+    async def watch(self, run: ToolInvocation) -> None:
         """Call it before the cache is filled."""
         if run.recorded and (connection := run.recorded.deployment.streams.connection) not in self._connections:
             await connection.listen(subjects.KEY_CHANGED, self._changed)

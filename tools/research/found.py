@@ -11,7 +11,7 @@ Category = Literal["general", "news", "science", "it"]
 TimeRange = Literal["any", "day", "week", "month", "year"]
 
 
-class Query(Struct, frozen=True):
+class SearchQuery(Struct, frozen=True):
     text: str
     category: Category = "general"
     language: str = ""
@@ -48,5 +48,5 @@ class Page(Struct, frozen=True):
     """It could not be read, and the text is what the search gave for it."""
 
 
-class UnreadableError(ToolFailedError):
+class UnreadablePageError(ToolFailedError):
     """Says why one address gave no text."""

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from ...events.sources import SNIPPET, UNREADABLE, Source, render
 from ...events.values import estimate_tokens
 from ...telemetry.metrics import SEARCH_ERRORS, count
-from ..base import Run
+from ..base import ToolInvocation
 from .feeds.pool import FeedPool
-from .found import Category, Hit, Hits, Page, Query, TimeRange, UnreadableError
+from .found import Category, Hit, Hits, Page, SearchQuery, TimeRange, UnreadablePageError
 from .passages import best_within, passages_of
 from .ranking.ranker import Ranker
 from .reading.reader import Reader
@@ -30,7 +30,7 @@ _HOW_TO_CITE = (
 )
 
 
-class Inquiry:
+class ResearchTools:
     def __init__(
         self, settings: ResearchSettings, searcher: Searcher, feeds: FeedPool, reader: Reader, ranker: Ranker
     ) -> None:
@@ -44,7 +44,7 @@ class Inquiry:
 
     async def research(
         self,
-        run: Run,
+        run: ToolInvocation,
         query: Words,
         variants: Annotated[list[Words], Meta(max_length=3)] | None = None,
         category: Category = "general",
@@ -57,7 +57,7 @@ class Inquiry:
             variants: Other wordings of the query, with synonyms or in another language.
             language: Two letters, such as en or de.
         """
-        asked = Query(query.strip(), category, language.strip().lower(), time_range)
+        asked = SearchQuery(query.strip(), category, language.strip().lower(), time_range)
         queries = [replace(asked, text=text) for text in dict.fromkeys([asked.text, *(variants or ())])]
         found, through = await self._search(run, queries)
         hits = await self._worth_reading(queries, found.hits)
@@ -68,21 +68,28 @@ class Inquiry:
         return "\n\n".join([*shown, ending])
 
     async def web_search(
-        self, run: Run, query: Words, category: Category = "general", language: str = "", time_range: TimeRange = "any"
+        self,
+        run: ToolInvocation,
+        query: Words,
+        category: Category = "general",
+        language: str = "",
+        time_range: TimeRange = "any",
     ) -> str:
         """Search the web, and get titles, addresses and snippets. No page is read.
 
         Args:
             language: Two letters, such as en or de.
         """
-        found, through = await self._search(run, [Query(query.strip(), category, language.strip().lower(), time_range)])
+        found, through = await self._search(
+            run, [SearchQuery(query.strip(), category, language.strip().lower(), time_range)]
+        )
         shown = [
             render(number, Source(hit.url, hit.title[:300], (hit.snippet[:600],), through[hit.url]), _notes(hit))
             for number, hit in enumerate(found.hits[:_HITS_SHOWN], 1)
         ]
         return "\n\n".join([*shown, _ending(found, bool(shown))])
 
-    async def read_url(self, run: Run, url: Words, start: Annotated[int, Meta(ge=0)] = 0) -> str:
+    async def read_url(self, run: ToolInvocation, url: Words, start: Annotated[int, Meta(ge=0)] = 0) -> str:
         """Read the text of one web page or PDF.
 
         Args:
@@ -93,7 +100,7 @@ class Inquiry:
         shown += [f"It has {len(page.text)} characters; start={end} gives the next."] * (end < len(page.text))
         return "\n\n".join([*shown, _HOW_TO_CITE])
 
-    async def _search(self, run: Run, queries: Sequence[Query]) -> tuple[Hits, dict[str, str]]:
+    async def _search(self, run: ToolInvocation, queries: Sequence[SearchQuery]) -> tuple[Hits, dict[str, str]]:
         """The lists, interleaved and each address once, and through which outside services each was found."""
         searches = [each.search(query, run) for query in queries for each in (self._searcher, self._feeds)]
         lists: list[Hits] = await asyncio.gather(*searches)
@@ -106,7 +113,7 @@ class Inquiry:
         count(SEARCH_ERRORS, "search", by=len(problems))
         return Hits(tuple(hits.values()), problems, seen_by), through
 
-    async def _worth_reading(self, queries: Sequence[Query], hits: Sequence[Hit]) -> list[Hit]:
+    async def _worth_reading(self, queries: Sequence[SearchQuery], hits: Sequence[Hit]) -> list[Hit]:
         """Taken in turns from the engines' order, which knows more than a snippet shows, and from our own."""
         texts = [f"{hit.title}\n{hit.snippet}" for hit in hits]
         ours = await self._ranker.rank(queries, texts, [hit.published for hit in hits])
@@ -118,10 +125,10 @@ class Inquiry:
         places = [place for row in itertools.zip_longest(*stories) for place in row if place is not None]
         return [hits[order[place]] for place in places[: self._settings.pages]]
 
-    async def _read(self, run: Run, hits: Sequence[Hit]) -> tuple[list[Page], list[str]]:
+    async def _read(self, run: ToolInvocation, hits: Sequence[Hit]) -> tuple[list[Page], list[str]]:
         pages, problems = list[Page](), list[str]()
         for hit, page in zip(hits, await self._reader.read_all([hit.url for hit in hits], run), strict=True):
-            if isinstance(page, UnreadableError):
+            if isinstance(page, UnreadablePageError):
                 problems.append(f"{hit.url} could not be read: {page}")
                 if hit.snippet.strip():
                     pages.append(Page(hit.url, hit.title, hit.snippet, hit.published, is_snippet=True))
@@ -132,7 +139,7 @@ class Inquiry:
         return pages, problems
 
     async def _digest(
-        self, queries: Sequence[Query], pages: Sequence[Page], through: dict[str, str], tokens: int
+        self, queries: Sequence[SearchQuery], pages: Sequence[Page], through: dict[str, str], tokens: int
     ) -> list[str]:
         leads = [f"{page.title}\n{page.text[:1500]}" for page in pages]
         clusters = await self._ranker.cluster(leads, queries[0].language)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..base import Tool
-from ..builtin import OwnTool
+from ..builtin import BuiltinTool
 from .feeds.pool import FeedPool
-from .inquiry import Inquiry
+from .inquiry import ResearchTools
 from .ranking.ranker import Ranker
 from .reading.reader import Reader
 from .search.searcher import Searcher
@@ -21,10 +21,10 @@ class ResearchSource:
         searcher, reader, ranker = Searcher(settings), Reader(settings), Ranker(settings.embeddings, folder)
         feeds = FeedPool(settings, folder, reader, searcher, ranker)
         self._parts = (feeds, searcher, reader, ranker)
-        inquiry = Inquiry(settings, searcher, feeds, reader, ranker)
+        inquiry = ResearchTools(settings, searcher, feeds, reader, ranker)
         own = (inquiry.research, inquiry.web_search, inquiry.read_url)
         self.tools: Sequence[Tool] = [
-            *(OwnTool(each, GROUP, untrusted=True, cites=True) for each in own),
+            *(BuiltinTool(each, GROUP, untrusted=True, cites=True) for each in own),
             *(tool for part in (reader, feeds, searcher) for tool in part.tools),
         ]
 

@@ -8,7 +8,7 @@ from msgspec import json
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...events.values import NODE, ToolSpec
-from ..base import DEFAULT_TIMEOUT_SECONDS, Run, Tool
+from ..base import DEFAULT_TIMEOUT_SECONDS, Tool, ToolInvocation
 from ..output import ToolOutput
 from ..threads import run_guarded
 from .graph import Node
@@ -37,7 +37,7 @@ class NodeTool(Tool):
     def validate(self, arguments: Json) -> Json:
         return arguments
 
-    async def run(self, arguments: Json, run: Run) -> ToolOutput:
+    async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         assert run.recorded is not None
         node, state = self._node, self._state.build(run.recorded.task.values)
         before = json.encode(state)

@@ -23,7 +23,7 @@ Extend = Annotated[T, "remit: extend"]
 _OBJECTIVE = "objective"
 
 
-class Field(NamedTuple):
+class StateField(NamedTuple):
     annotation: Any
     container: type | None
     """`list` or `dict` where it is extended."""
@@ -132,10 +132,10 @@ def is_text(annotation: Any) -> bool:
     return plain in (str, str | None)
 
 
-def _field(kind: type, name: str, annotation: Any, required: bool) -> Field:
+def _field(kind: type, name: str, annotation: Any, required: bool) -> StateField:
     marks = getattr(annotation, "__metadata__", ())
     if "remit: replace" in marks:
-        return Field(annotation, None, required)
+        return StateField(annotation, None, required)
     if "remit: extend" not in marks:
         raise ValueError(
             f"the field '{name}' of {kind.__name__} must say how it is updated: Replace[...] or Extend[...]"
@@ -143,7 +143,7 @@ def _field(kind: type, name: str, annotation: Any, required: bool) -> Field:
     plain = get_args(annotation)[0]
     if (container := get_origin(plain) or plain) not in (list, dict):
         raise ValueError(f"the field '{name}' of {kind.__name__} is Extend, so it must be a list or a dict")
-    return Field(annotation, container, required)
+    return StateField(annotation, container, required)
 
 
 def _schema_of(kind: type) -> Json:

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from ...base import Run
-from ..found import Hits, Query, UnreadableError
+from ...base import ToolInvocation
+from ..found import Hits, SearchQuery, UnreadablePageError
 from .parsing import MOST_BYTES, Feed, NotAFeedError, parse_feed
 from .text import decode, one_line, typed_address, unescape, web_address
 
@@ -27,7 +27,7 @@ _FEED_TYPE = re.compile(r"(rss|atom|rdf)\+xml|feed\+json|application/json\s*$|te
 _FEED_PATH = re.compile(r"\b(rss|atom|feeds?)\b", re.IGNORECASE)
 
 
-class Found(Struct, frozen=True):
+class FetchedFeed(Struct, frozen=True):
     url: str
     feed: Feed
     etag: str
@@ -44,7 +44,7 @@ class Discovery:
     def __init__(self, reader: "Reader", searcher: "Searcher") -> None:
         self._reader, self._searcher = reader, searcher
 
-    async def fetch(self, url: str, etag: str = "", modified: str = "") -> Found | None:
+    async def fetch(self, url: str, etag: str = "", modified: str = "") -> FetchedFeed | None:
         """None if it has not changed."""
         conditions = {
             name: value for name, value in (("If-None-Match", etag), ("If-Modified-Since", modified)) if value
@@ -53,15 +53,15 @@ class Discovery:
         if fetched.status == 304 and conditions:
             return None
         if fetched.status != 200:
-            raise UnreadableError(f"the server answered {fetched.status}")
+            raise UnreadablePageError(f"the server answered {fetched.status}")
         headers = {name.lower(): value for name, value in fetched.headers.items()}
         try:
             feed = await asyncio.to_thread(parse_feed, fetched.body, fetched.url, headers.get("content-type", ""))
         except NotAFeedError:
             raise _PageError(fetched.url, fetched.body) from None
-        return Found(url, feed, *(one_line(headers.get(name, ""), 500) for name in ("etag", "last-modified")))
+        return FetchedFeed(url, feed, *(one_line(headers.get(name, ""), 500) for name in ("etag", "last-modified")))
 
-    async def discover(self, url: str) -> list[Found]:
+    async def discover(self, url: str) -> list[FetchedFeed]:
         """The feed at this address, or those that the page there links to, or the one at a common path."""
         try:
             return list(filter(None, [await self.fetch(url)]))
@@ -74,9 +74,11 @@ class Discovery:
         for path in dict.fromkeys((below, *_COMMON_PATHS)):
             if guessed := await self._try(web_address(path, url)):
                 return [guessed]
-        raise UnreadableError("it is no feed, and none was found through its links or at common paths")
+        raise UnreadablePageError("it is no feed, and none was found through its links or at common paths")
 
-    async def find_feeds(self, run: Run, site_or_topic: Annotated[str, Meta(pattern=r"\S", max_length=2000)]) -> str:
+    async def find_feeds(
+        self, run: ToolInvocation, site_or_topic: Annotated[str, Meta(pattern=r"\S", max_length=2000)]
+    ) -> str:
         """Find working RSS, Atom and JSON feeds.
 
         Args:
@@ -86,7 +88,7 @@ class Discovery:
         found, problems = await self._discover_all([address] if address else [])
         if not found:
             subject = urlsplit(address).hostname or site_or_topic.strip()
-            searched = await self._searcher.search(Query(f"{subject} RSS feed"), run)
+            searched = await self._searcher.search(SearchQuery(f"{subject} RSS feed"), run)
             found, more = await self._discover_all(hit.url for hit in searched.hits[:_MOST_SITES] if hit.url != address)
             problems += [*searched.problems, *more]
         lines = [f"{each.url} ({len(each.feed.entries)} entries): {each.feed.title}" for each in found]
@@ -94,21 +96,21 @@ class Discovery:
         notes.append(f"Outside services that saw the query: {', '.join(searched.seen_by) or 'none'}.")
         return "\n".join([*(lines or ["No feed was found."]), *notes])
 
-    async def _discover_all(self, urls: Iterable[str]) -> tuple[list[Found], list[str]]:
+    async def _discover_all(self, urls: Iterable[str]) -> tuple[list[FetchedFeed], list[str]]:
         problems: list[str] = []
 
-        async def at(url: str) -> list[Found]:
+        async def at(url: str) -> list[FetchedFeed]:
             try:
                 return await self.discover(url)
-            except UnreadableError as error:
+            except UnreadablePageError as error:
                 problems.append(f"{url}: {error}")
                 return []
 
         lists = await asyncio.gather(*map(at, urls))
         return list({each.url: each for found in lists for each in found}.values()), problems
 
-    async def _try(self, url: str) -> Found | None:
-        with suppress(UnreadableError):
+    async def _try(self, url: str) -> FetchedFeed | None:
+        with suppress(UnreadablePageError):
             return await self.fetch(url)
 
 

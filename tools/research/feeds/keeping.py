@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import json
 from msgspec.structs import replace
 
-from ....broker.stores.feed_cache import Entry
+from ....broker.stores.feed_cache import CachedEntry
 from .parsing import MOST_ENTRIES
 
 DAY = 86_400
@@ -15,7 +15,7 @@ _MOST_BYTES = 600_000
 """Sealed, that fits one message of the broker."""
 
 
-def kept(before: Sequence[Entry], listed: Sequence[Entry], now: float) -> tuple[Entry, ...]:
+def kept(before: Sequence[CachedEntry], listed: Sequence[CachedEntry], now: float) -> tuple[CachedEntry, ...]:
     """What the feed lists, and then what left it last."""
     urls = {entry.url for entry in listed}
     gone = [replace(entry, left=entry.left or now) for entry in before if entry.url not in urls]
@@ -24,10 +24,10 @@ def kept(before: Sequence[Entry], listed: Sequence[Entry], now: float) -> tuple[
     return tuple(entry for entry, size in zip(entries[:MOST_ENTRIES], sizes, strict=False) if size <= _MOST_BYTES)
 
 
-def is_expired(entry: Entry, now: float) -> bool:
+def is_expired(entry: CachedEntry, now: float) -> bool:
     return 0 < entry.left < now - KEPT_SECONDS
 
 
-def _believable(entry: Entry, now: float) -> Entry:
+def _believable(entry: CachedEntry, now: float) -> CachedEntry:
     """A date in the future would make it the latest news for good."""
     return replace(entry, published=None) if entry.published and entry.published.timestamp() > now + DAY else entry

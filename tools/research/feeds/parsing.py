@@ -12,8 +12,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ....broker.stores.feed_cache import Entry
-from ..found import UnreadableError
+from ....broker.stores.feed_cache import CachedEntry
+from ..found import UnreadablePageError
 from .text import date_of, decode, one_line, web_address, without_markup, without_secrets
 
 MOST_BYTES = 4 * 2**20
@@ -28,14 +28,14 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{},]', re.DOTALL)
 _CLOSING = {"{": "}", "[": "]"}
 
 
-class NotAFeedError(UnreadableError):
+class NotAFeedError(UnreadablePageError):
     def __init__(self) -> None:
         super().__init__("it is not RSS, Atom or JSON Feed")
 
 
 class Feed(Struct, frozen=True):
     title: str
-    entries: tuple[Entry, ...]
+    entries: tuple[CachedEntry, ...]
 
 
 def parse_feed(body: bytes, url: str, content_type: str = "") -> Feed:
@@ -45,14 +45,14 @@ def parse_feed(body: bytes, url: str, content_type: str = "") -> Feed:
     return Feed(one_line(title, 300), tuple(each for each in entries if each.title or each.snippet or each.published))
 
 
-def _entry(base: str, links: list[str], id: str, title: str, text: str, published: datetime | None) -> Entry:
+def _entry(base: str, links: list[str], id: str, title: str, text: str, published: datetime | None) -> CachedEntry:
     title, text = one_line(title, 300), one_line(text, 1000)
     url = next(filter(None, (*(web_address(link, base) for link in links), web_address(id))), "")
     digest = hashlib.sha256(ascii(id or title or text).encode()).hexdigest()[:12]
-    return Entry(url or f"{base}#{digest}", title, text, published)
+    return CachedEntry(url or f"{base}#{digest}", title, text, published)
 
 
-def _from_xml(text: str, url: str) -> tuple[str, list[Entry]]:
+def _from_xml(text: str, url: str) -> tuple[str, list[CachedEntry]]:
     import feedparser
 
     if not (root := _ROOT.search(text)) or root[1].lower() == "html":
@@ -67,13 +67,13 @@ def _from_xml(text: str, url: str) -> tuple[str, list[Entry]]:
             stream, response_headers=headers, sanitize_html=False, resolve_relative_uris=False
         )
     except Exception as error:  # Its lenient parser lets errors of many kinds through.
-        raise UnreadableError(f"its XML is broken ({type(error).__name__})") from None
+        raise UnreadablePageError(f"its XML is broken ({type(error).__name__})") from None
     if not (parsed.entries or (parsed.version and parsed.feed.get("title"))):
         raise NotAFeedError
     return _plain(parsed.feed.get("title_detail")), [_xml_entry(each, url) for each in parsed.entries[:MOST_ENTRIES]]
 
 
-def _xml_entry(item: Any, url: str) -> Entry:
+def _xml_entry(item: Any, url: str) -> CachedEntry:
     details = [item.get("summary_detail"), *item.get("content", ())]
     text = max(map(_plain, details), key=len) or without_markup(item.get("summary", ""))
     # feedparser makes a link of any id, also of one that is no address.
@@ -98,7 +98,7 @@ def _plain(detail: Any) -> str:
     return without_markup(value) if value and detail.get("type") != "text/plain" else value
 
 
-def _from_json(text: str, url: str) -> tuple[str, list[Entry]]:
+def _from_json(text: str, url: str) -> tuple[str, list[CachedEntry]]:
     try:
         try:
             document = json.loads(text, strict=False)
@@ -116,7 +116,7 @@ def _from_json(text: str, url: str) -> tuple[str, list[Entry]]:
     return _field(document, "title"), [_json_entry(item, url) for item in items if isinstance(item, dict)]
 
 
-def _json_entry(item: dict[str, Any], url: str) -> Entry:
+def _json_entry(item: dict[str, Any], url: str) -> CachedEntry:
     markup = without_markup(_field(item, "content_html", "description"))
     text = max(_field(item, "summary"), _field(item, "content_text"), markup, key=len)
     links = [_field(item, name) for name in ("url", "link", "external_url")]

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ....broker.stores.feed_cache import Entry, PooledFeed, PooledFeeds
-from ...base import Run, Tool, ToolFailedError
-from ...builtin import OwnTool
-from ..found import Hit, Hits, Query, UnreadableError
+from ....broker.stores.feed_cache import CachedEntry, CachedFeed, FeedCache
+from ...base import Tool, ToolFailedError, ToolInvocation
+from ...builtin import BuiltinTool
+from ..found import Hit, Hits, SearchQuery, UnreadablePageError
 from ..settings import GROUP, ResearchSettings
 from .curated import curated
-from .discovery import Discovery, Found
+from .discovery import Discovery, FetchedFeed
 from .keeping import DAY, is_expired, kept
 from .text import one_line, without_secrets
 
@@ -39,16 +39,16 @@ class FeedPool:
     def __init__(
         self, settings: ResearchSettings, folder: Path, reader: "Reader", searcher: "Searcher", ranker: "Ranker"
     ) -> None:
-        self._feeds = {address: PooledFeed(address) for address in curated(settings, folder)}
+        self._feeds = {address: CachedFeed(address) for address in curated(settings, folder)}
         self._discovery, self._ranker = Discovery(reader, searcher), ranker
-        self._shared: PooledFeeds | None = None
+        self._shared: FeedCache | None = None
         self._refreshing: dict[str, asyncio.Task[None]] = {}
         self._catching_up, self._places = asyncio.Lock(), asyncio.Semaphore(_AT_ONCE)
         self.tools: list[Tool] = [
-            OwnTool(each, GROUP, untrusted=True) for each in (self.ingest_feeds, self._discovery.find_feeds)
+            BuiltinTool(each, GROUP, untrusted=True) for each in (self.ingest_feeds, self._discovery.find_feeds)
         ]
 
-    async def search(self, query: Query, run: Run) -> Hits:
+    async def search(self, query: SearchQuery, run: ToolInvocation) -> Hits:
         if not self._feeds:
             return Hits()
         await self._catch_up(run)
@@ -64,7 +64,7 @@ class FeedPool:
         best = (entries[n] for n in order[:_MOST_HITS])
         return Hits(tuple(Hit(e.url, e.title or e.snippet[:80], e.snippet, e.published) for e in best), problems)
 
-    async def ingest_feeds(self, run: Run) -> str:
+    async def ingest_feeds(self, run: ToolInvocation) -> str:
         """Fetch the curated feeds now, and pool their new entries for later searches."""
         if not self._feeds:
             raise ToolFailedError("no feed is configured: set feeds or opml under [research]")
@@ -90,13 +90,13 @@ class FeedPool:
         causes = dict.fromkeys(self._refreshing, "it has not answered yet") | causes
         return tuple(f"the feed {without_secrets(name)} was not updated: {cause}" for name, cause in causes.items())
 
-    async def _catch_up(self, run: Run) -> None:
+    async def _catch_up(self, run: ToolInvocation) -> None:
         """Outside a mission there is no broker, and the pool is this process's own."""
         if run.recorded is None:
             return
         async with self._catching_up:
             deployment = run.recorded.deployment
-            self._shared = self._shared or PooledFeeds(deployment.streams, await deployment.keys.for_directory())
+            self._shared = self._shared or FeedCache(deployment.streams, await deployment.keys.for_directory())
             async for feed in self._shared.changes():
                 if feed.address in self._feeds and feed.checked > self._feeds[feed.address].checked:
                     self._feeds[feed.address] = feed
@@ -124,10 +124,10 @@ class FeedPool:
         finally:
             del self._refreshing[address]
 
-    async def _fetched(self, feed: PooledFeed) -> PooledFeed:
+    async def _fetched(self, feed: CachedFeed) -> CachedFeed:
         try:
             found = await self._locate(feed)
-        except UnreadableError as error:
+        except UnreadablePageError as error:
             cause = str(error).replace(feed.address, without_secrets(feed.address))
             return replace(feed, checked=time.time(), problem=one_line(cause, 200))
         now = time.time()
@@ -136,21 +136,21 @@ class FeedPool:
             feed = replace(feed, url=found.url, etag=found.etag, modified=found.modified)
         return replace(feed, checked=now, problem="", entries=kept(feed.entries, listed, now))
 
-    async def _locate(self, feed: PooledFeed) -> Found | None:
+    async def _locate(self, feed: CachedFeed) -> FetchedFeed | None:
         """None if it has not changed. A feed that failed before may have moved, and is looked for anew."""
         if feed.url and not feed.problem:
             return await self._discovery.fetch(feed.url, feed.etag, feed.modified)
         if feed.url not in ("", feed.address):
-            with suppress(UnreadableError):
+            with suppress(UnreadablePageError):
                 return await self._discovery.fetch(feed.url)
         return (await self._discovery.discover(feed.address))[0]
 
 
-def _is_stale(feed: PooledFeed, now: float) -> bool:
+def _is_stale(feed: CachedFeed, now: float) -> bool:
     return now - feed.checked >= (RETRY_SECONDS if feed.problem else FRESH_SECONDS)
 
 
-def _candidates(feeds: Sequence[PooledFeed], query: Query, now: float) -> list[Entry]:
+def _candidates(feeds: Sequence[CachedFeed], query: SearchQuery, now: float) -> list[CachedEntry]:
     """Each address once, the latest first. An entry without a date is in no time range."""
     since = now - _DAYS[query.time_range] * DAY if query.time_range in _DAYS else None
     entries = {

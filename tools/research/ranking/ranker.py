@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..found import Query
+from ..found import SearchQuery
 from .embedder import Embedder
 from .index import Index, Scores
 from .settings import EmbeddingSettings
@@ -38,7 +38,7 @@ class Ranker:
         self._indexing = threading.Lock()
 
     async def rank(
-        self, queries: Sequence[Query], texts: Sequence[str], published: Sequence[datetime | None]
+        self, queries: Sequence[SearchQuery], texts: Sequence[str], published: Sequence[datetime | None]
     ) -> list[int]:
         """The texts that match at all, best first. The first query is the question, and the others are variants."""
         if not texts:
@@ -84,7 +84,7 @@ class Ranker:
     async def close(self) -> None:
         self.forget()
 
-    def _by_words(self, queries: Sequence[Query], texts: Sequence[str]) -> tuple[list[str], Scores]:
+    def _by_words(self, queries: Sequence[SearchQuery], texts: Sequence[str]) -> tuple[list[str], Scores]:
         given = code_of(queries[0].language)
         # A variant may be a translation, whatever language it was sent with.
         languages = [given or language_of(queries[0].text, texts), *(language_of(q.text, texts) for q in queries[1:])]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from yarl import URL
 
-from ..found import UnreadableError
+from ..found import UnreadablePageError
 from .extractors import without_secrets
 from .fetching import MOST_BYTES, USER_AGENT, Fetched, Fetcher, one_line
 
@@ -50,9 +50,9 @@ async def rendered(program: str, fetched: Fetched, fetcher: Fetcher) -> bytes:
             )
             return await _Visit(fetched, fetcher).html(browser)
     except TimeoutError:
-        raise UnreadableError(f"the browser did not finish within {_RENDER_SECONDS} seconds") from None
+        raise UnreadablePageError(f"the browser did not finish within {_RENDER_SECONDS} seconds") from None
     except Error as error:
-        raise UnreadableError(f"the browser failed: {one_line(error)}") from None
+        raise UnreadablePageError(f"the browser failed: {one_line(error)}") from None
 
 
 class _Visit:

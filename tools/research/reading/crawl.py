@@ -11,8 +11,8 @@ from yarl import URL
 
 from ....events.sources import Source, render
 from ....events.values import estimate_tokens
-from ...base import Run, ToolFailedError
-from ..found import UnreadableError
+from ...base import ToolFailedError, ToolInvocation
+from ..found import UnreadablePageError
 from .extractors import Extracted
 from .fetching import one_line, web_address
 
@@ -28,7 +28,7 @@ class Crawler:
 
     async def crawl(
         self,
-        run: Run,
+        run: ToolInvocation,
         url: str,
         depth: Annotated[int, Meta(ge=0, le=5)] = 1,
         selector: Annotated[str, Meta(max_length=200)] = "",
@@ -50,8 +50,8 @@ class Crawler:
             try:
                 address, page = await self._visit(link, selector)
                 if _site(URL(address)) != site:
-                    raise UnreadableError("it redirects to another site")
-            except UnreadableError as error:
+                    raise UnreadablePageError("it redirects to another site")
+            except UnreadablePageError as error:
                 problems.append(f"Problem: {link[:100]} could not be read: {one_line(error)[:100]}")
             else:
                 seen.add(address)
@@ -91,7 +91,7 @@ def _site(url: URL) -> tuple[str, int | None]:
 
 def _links_within(site: tuple[str, int | None], pages: Iterable[Extracted]) -> Iterator[str]:
     for link in (link for page in pages for link in page.links):
-        with contextlib.suppress(UnreadableError):
+        with contextlib.suppress(UnreadablePageError):
             if _site(url := web_address(link)) == site:
                 yield str(url)
 

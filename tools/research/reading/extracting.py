@@ -20,7 +20,7 @@ from msgspec import msgpack
 from trafilatura.utils import decode_file, load_html
 
 from ...context import valid_unicode
-from .extractors import EXTRACTION_SECONDS, Document, Extracted, framed
+from .extractors import EXTRACTION_SECONDS, Extracted, RawDocument, framed
 
 _MOST_CHARS = 1_000_000
 _MOST_PDF_PAGES = 200
@@ -34,7 +34,7 @@ _PAYWALL = '//body//*[contains(@class, "paywall") or contains(@id, "paywall")]'
 _BLOCKS = ("p", "div", "li", "tr", "br", "h1", "h2", "h3", "h4", "h5", "h6", "pre", "dt", "dd", "td", "th")
 
 
-def extract(document: Document) -> Extracted:
+def extract(document: RawDocument) -> Extracted:
     header = Message()
     header["Content-Type"] = document.content_type or "text/html"
     kind = header.get_content_type()
@@ -55,7 +55,7 @@ def _decoded(body: bytes, charset: str | None) -> str:
     return decode_file(body)
 
 
-def _of_html(html: str, document: Document) -> Extracted:
+def _of_html(html: str, document: RawDocument) -> Extracted:
     tree = load_html(html if "<html" in html[:2000].lower() else f"<html>{html}</html>")
     if tree is None:
         return Extracted(is_html=True)
@@ -129,7 +129,7 @@ def _serve() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
     while size := int.from_bytes(requests.read(4)):
-        document = msgpack.decode(requests.read(size), type=Document)
+        document = msgpack.decode(requests.read(size), type=RawDocument)
         signal.alarm(EXTRACTION_SECONDS + 5)  # In case the worker is killed meanwhile.
         try:
             reply = framed(extract(document))

@@ -14,7 +14,7 @@ _PROCESSES = 2
 _PASSED_ON = ("PATH", "PYTHONPATH", "PYTHONHOME", "HOME", "LD_LIBRARY_PATH", "TMPDIR")
 
 
-class Document(Struct, frozen=True):
+class RawDocument(Struct, frozen=True):
     url: str
     content_type: str
     body: bytes
@@ -54,7 +54,7 @@ class Extractors:
             if not self._all:
                 self._idle.append(await self._start())
 
-    async def extract(self, document: Document) -> Extracted:
+    async def extract(self, document: RawDocument) -> Extracted:
         async with self._slots:
             async with self._warming:
                 process = self._idle.pop() if self._idle else await self._start()
@@ -90,7 +90,7 @@ class Extractors:
         await process.wait()
 
 
-async def _ask(process: Process, document: Document) -> Extracted:
+async def _ask(process: Process, document: RawDocument) -> Extracted:
     assert process.stdin and process.stdout
     process.stdin.write(framed(document))
     size = int.from_bytes(await process.stdout.readexactly(4))

@@ -13,7 +13,7 @@ from protego import Protego
 from yarl import URL
 
 from ...guarded_http import Allowed, guarded_session, refusal_in
-from ..found import UnreadableError
+from ..found import UnreadablePageError
 
 ROBOT = "Remit"
 USER_AGENT = f"{ROBOT}/{version('remit')} (research agent; honours robots.txt)"
@@ -62,7 +62,9 @@ class _Site:
             async with self._queue:
                 while (wait := self._next - time.monotonic()) > 0:
                     if self.is_banned:
-                        raise UnreadableError(f"the site asked to be left alone (HTTP 429) for {wait:.0f} more seconds")
+                        raise UnreadablePageError(
+                            f"the site asked to be left alone (HTTP 429) for {wait:.0f} more seconds"
+                        )
                     await asyncio.sleep(wait)
                 self._next = time.monotonic() + self.delay
             yield
@@ -81,7 +83,7 @@ class Fetcher:
             async with asyncio.timeout(_FETCH_SECONDS):
                 return await self._follow(web_address(url), headers or {}, is_robots=False)
         except TimeoutError:
-            raise UnreadableError(f"it was not fetched within {_FETCH_SECONDS} seconds") from None
+            raise UnreadablePageError(f"it was not fetched within {_FETCH_SECONDS} seconds") from None
 
     async def close(self) -> None:
         if self._session:
@@ -92,12 +94,12 @@ class Fetcher:
             fetched = await (self._get(url, {}, _ROBOTS_BYTES) if is_robots else self._get_politely(url, headers))
             if fetched.status not in _REDIRECTS or "Location" not in fetched.headers:
                 if len(fetched.body) > MOST_BYTES:
-                    raise UnreadableError(f"it is larger than {MOST_BYTES // 1_000_000} MB")
+                    raise UnreadablePageError(f"it is larger than {MOST_BYTES // 1_000_000} MB")
                 return fetched
             before, url = url, web_address(fetched.headers["Location"], url)
             if before.origin() != url.origin():
                 headers = {k: v for k, v in headers.items() if k.lower() not in ("authorization", "cookie")}
-        raise UnreadableError(f"it redirects more than {_MOST_REDIRECTS} times")
+        raise UnreadablePageError(f"it redirects more than {_MOST_REDIRECTS} times")
 
     async def _get_politely(self, url: URL, headers: Mapping[str, str]) -> Fetched:
         site = self._sites.setdefault(url.origin(), _Site())
@@ -106,7 +108,7 @@ class Fetcher:
                 site.robots = await self._robots_of(url.origin())
                 site.delay = min(site.robots.crawl_delay(ROBOT) or 0, _LONGEST_WAIT)
         if not await asyncio.to_thread(site.robots.can_fetch, str(url), ROBOT):
-            raise UnreadableError("the site's robots.txt does not allow it")
+            raise UnreadablePageError("the site's robots.txt does not allow it")
         fetched = await self._get_in_turn(site, url, headers)
         return await self._get_in_turn(site, url, headers) if fetched.status == 429 and not site.is_banned else fetched
 
@@ -119,12 +121,14 @@ class Fetcher:
 
     async def _robots_of(self, origin: URL) -> Protego:
         if cause := self._down.get(origin):
-            raise UnreadableError(cause)
+            raise UnreadablePageError(cause)
         try:
             fetched = await self._follow(origin / "robots.txt", {}, is_robots=True)
             if fetched.status >= 500 or fetched.status == 429:
-                raise UnreadableError(f"its robots.txt answered HTTP {fetched.status}, so what is allowed is not known")
-        except UnreadableError as error:
+                raise UnreadablePageError(
+                    f"its robots.txt answered HTTP {fetched.status}, so what is allowed is not known"
+                )
+        except UnreadablePageError as error:
             self._down[origin] = str(error)
             raise
         rules = fetched.body[:_ROBOTS_BYTES].decode("utf-8-sig", "replace") if fetched.status < 300 else ""
@@ -138,9 +142,9 @@ class Fetcher:
                 body = b"" if response.status in _REDIRECTS else await body_of(response, most)
                 return Fetched(str(url), response.status, response.headers, body)
         except TimeoutError:
-            raise UnreadableError(f"it did not answer in full within {REQUEST_SECONDS} seconds") from None
+            raise UnreadablePageError(f"it did not answer in full within {REQUEST_SECONDS} seconds") from None
         except (aiohttp.ClientError, ValueError) as error:
-            raise UnreadableError(refusal_in(error) or f"the request failed: {one_line(error)}") from None
+            raise UnreadablePageError(refusal_in(error) or f"the request failed: {one_line(error)}") from None
 
 
 async def body_of(response: aiohttp.ClientResponse, most: int) -> bytes:
@@ -154,12 +158,12 @@ async def body_of(response: aiohttp.ClientResponse, most: int) -> bytes:
 def web_address(text: str, base: URL | None = None) -> URL:
     """Without its fragment. Raises UnreadableError."""
     if len(text) > _MOST_URL_CHARS:
-        raise UnreadableError(f"the address is longer than {_MOST_URL_CHARS} characters")
+        raise UnreadablePageError(f"the address is longer than {_MOST_URL_CHARS} characters")
     with contextlib.suppress(ValueError):
         url = base.join(URL(text.strip())) if base else URL(text.strip())
         if url.scheme in ("http", "https") and url.host:
             return url.with_path(url.raw_path, encoded=True, keep_query=True)
-    raise UnreadableError(f"it {'redirects to what ' if base else ''}is not an http:// or https:// address")
+    raise UnreadablePageError(f"it {'redirects to what ' if base else ''}is not an http:// or https:// address")
 
 
 def one_line(said: object) -> str:

@@ -7,7 +7,7 @@ import msgspec
 from yarl import URL
 
 from ...guarded_http import may_reach
-from ..found import Page, UnreadableError
+from ..found import Page, UnreadablePageError
 from .fetching import MOST_BYTES, USER_AGENT, body_of, one_line
 
 NAME = "jina"
@@ -57,5 +57,5 @@ async def read_through_jina(service: str, key: str, url: str) -> Page:
     return Page(url, data.title or "", text[:1_000_000], seen_by=NAME)
 
 
-def _failure(cause: str) -> UnreadableError:
-    return UnreadableError(f"it has no text; the outside service {NAME} was sent the address, and {cause}")
+def _failure(cause: str) -> UnreadablePageError:
+    return UnreadablePageError(f"it has no text; the outside service {NAME} was sent the address, and {cause}")

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 
 from cachetools import TTLCache
 
-from ...base import Run, Tool
-from ...builtin import OwnTool
+from ...base import Tool, ToolInvocation
+from ...builtin import BuiltinTool
 from ..forgetting import Forgetting
-from ..found import Page, UnreadableError
+from ..found import Page, UnreadablePageError
 from ..search.keys import key_of
 from ..settings import GROUP, ResearchSettings
 from . import jina
 from .browser import find_browser, rendered
 from .crawl import Crawler
-from .extractors import Document, Extracted, Extractors
+from .extractors import Extracted, Extractors, RawDocument
 from .fetching import Fetched, Fetcher, one_line, web_address
 
 _AT_ONCE = 20
@@ -36,9 +36,9 @@ class Reader:
         self._pages = TTLCache[tuple[str, str], Page](_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_size_of)
         self._forgetting = Forgetting.of(self._pages)
         crawler = Crawler(self._visit, settings.tokens)
-        self.tools: list[Tool] = [OwnTool(crawler.crawl, GROUP, untrusted=True, cites=True)]
+        self.tools: list[Tool] = [BuiltinTool(crawler.crawl, GROUP, untrusted=True, cites=True)]
 
-    async def read(self, url: str, run: Run) -> Page:
+    async def read(self, url: str, run: ToolInvocation) -> Page:
         """Raises UnreadableError."""
         await self._forgetting.watch(run)
         key = (run.context.user, str(web_address(url)))
@@ -48,17 +48,17 @@ class Reader:
             async with asyncio.timeout(_READ_SECONDS):
                 page = self._pages[key] = await self._read(key[1], run)
         except TimeoutError:
-            raise UnreadableError(f"it was not read within {_READ_SECONDS} seconds") from None
+            raise UnreadablePageError(f"it was not read within {_READ_SECONDS} seconds") from None
         return page
 
-    async def read_all(self, urls: Sequence[str], run: Run) -> list[Page | UnreadableError]:
+    async def read_all(self, urls: Sequence[str], run: ToolInvocation) -> list[Page | UnreadablePageError]:
         slots = asyncio.Semaphore(_AT_ONCE)
 
-        async def read(url: str) -> Page | UnreadableError:
+        async def read(url: str) -> Page | UnreadablePageError:
             try:
                 async with slots:
                     return await self.read(url, run)
-            except UnreadableError as error:
+            except UnreadablePageError as error:
                 return error
 
         distinct = dict.fromkeys(urls)
@@ -73,43 +73,45 @@ class Reader:
         await self._fetcher.close()
         await self._extractors.close()
 
-    async def _read(self, url: str, run: Run) -> Page:
+    async def _read(self, url: str, run: ToolInvocation) -> Page:
         address, found = await self._visit(url, "")
         if found.text:
             return Page(address, found.title, found.text, found.published, found.is_teaser)
         if found.is_teaser:
-            raise UnreadableError("it is behind a paywall")
+            raise UnreadablePageError("it is behind a paywall")
         provider = self._settings.providers.get(jina.NAME) if found.is_html else None
         if provider and (key := await key_of(run, jina.NAME)) and await jina.is_public(web_address(address)):
             return await jina.read_through_jina(provider.base_url.strip(), key, address)
-        raise UnreadableError(found.problem or "it has no text")
+        raise UnreadablePageError(found.problem or "it has no text")
 
     async def _visit(self, url: str, selector: str) -> tuple[str, Extracted]:
         """The address after redirects, and what is there, which may be no text."""
         await self._extractors.warm()
         fetched = await self.fetch(url)
         if fetched.status >= 300:
-            raise UnreadableError(f"it answered HTTP {fetched.status}" + " (a paywall)" * (fetched.status == 402))
+            raise UnreadablePageError(f"it answered HTTP {fetched.status}" + " (a paywall)" * (fetched.status == 402))
         content_type = fetched.headers.get("Content-Type", "").encode("ascii", "ignore").decode()
-        found = await self._extract(Document(fetched.url, content_type, fetched.body, selector))
+        found = await self._extract(RawDocument(fetched.url, content_type, fetched.body, selector))
         if found.has_scripts and not found.is_teaser and len(found.text) < (1 if selector else _PLACEHOLDER_CHARS):
             try:
-                found = await self._extract(Document(fetched.url, "text/html", await self._render(fetched), selector))
-            except UnreadableError as error:
+                found = await self._extract(
+                    RawDocument(fetched.url, "text/html", await self._render(fetched), selector)
+                )
+            except UnreadablePageError as error:
                 found = Extracted(is_html=True, links=found.links, problem=f"it has no text without scripts: {error}")
         return fetched.url, found
 
-    async def _extract(self, document: Document) -> Extracted:
+    async def _extract(self, document: RawDocument) -> Extracted:
         found = await self._extractors.extract(document)
         if found.problem:
-            raise UnreadableError(one_line(found.problem))
+            raise UnreadablePageError(one_line(found.problem))
         return found
 
     async def _render(self, fetched: Fetched) -> bytes:
         if not self._settings.reading.browser:
-            raise UnreadableError("the browser is turned off")
+            raise UnreadablePageError("the browser is turned off")
         if not (program := find_browser()):
-            raise UnreadableError("no Chromium or Chrome is on the PATH")
+            raise UnreadablePageError("no Chromium or Chrome is on the PATH")
         async with self._browsers:
             return await rendered(program, fetched, self._fetcher)
 

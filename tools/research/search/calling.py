@@ -33,7 +33,7 @@ class ProviderError(ToolFailedError):
 
 
 @dataclass(frozen=True)
-class Call:
+class ProviderCall:
     path: str
     headers: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
     parameters: Json | None = None
@@ -47,7 +47,9 @@ class Connections:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
 
-    async def ask(self, base_url: str, call: Call, read: Callable[[Any], T], key: str = "", seconds: float = 0) -> T:
+    async def ask(
+        self, base_url: str, call: ProviderCall, read: Callable[[Any], T], key: str = "", seconds: float = 0
+    ) -> T:
         """What `read` makes of the reply. Raises ProviderError."""
         hidden = Secrets("a provider")
         hidden.hide(key)
@@ -67,7 +69,7 @@ class Connections:
         if self._session:
             await self._session.close()
 
-    async def _send(self, url: str, call: Call, seconds: float) -> tuple[int, bytes]:
+    async def _send(self, url: str, call: ProviderCall, seconds: float) -> tuple[int, bytes]:
         # Users share the session, so it keeps no cookies.
         self._session = self._session or aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
         try:
@@ -98,7 +100,7 @@ def one_line(text: object, most: int) -> str:
     return " ".join(str(text).split())[:most]
 
 
-def _explained(status: int, reply: Any, call: Call) -> str:
+def _explained(status: int, reply: Any, call: ProviderCall) -> str:
     said = " ".join(_words(reply))
     other = "it redirects, which is not followed" if 300 <= status < 400 else "it failed"
     by_code = (text for code, text in call.meanings.items() if isinstance(code, str) and code in said)

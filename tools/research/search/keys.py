@@ -17,7 +17,7 @@ from ....events.edits import RecordId
 from ....events.ids import Actor
 from ....events.policy.rights import Roster
 from ....events.values import Value
-from ...base import Run
+from ...base import ToolInvocation
 from .settings import ProviderSettings, Use
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ _MODULE = "_providers"
 _OFFER = "remit.directory.providers"
 
 
-class Offer(Value):
+class ProviderOffer(Value):
     v: int
     who: dict[str, tuple[str, ...]]
 
     @classmethod
-    def of(cls, providers: Mapping[str, ProviderSettings]) -> "Offer":
+    def of(cls, providers: Mapping[str, ProviderSettings]) -> "ProviderOffer":
         return cls(1, {name: tuple(map(_tidy, provider.who)) for name, provider in providers.items()})
 
     def open_to(self, user: str, roster: Roster) -> list[str]:
@@ -60,20 +60,20 @@ class Account(Value):
 
 async def announce(deployment: "Deployment", providers: Mapping[str, ProviderSettings]) -> None:
     """For the processes that have no configuration file."""
-    await deployment.directory.put(_OFFER, Offer.of(providers))
+    await deployment.directory.put(_OFFER, ProviderOffer.of(providers))
 
 
-async def announced(deployment: "Deployment") -> Offer | None:
-    return await deployment.directory.get(_OFFER, Offer)
+async def announced(deployment: "Deployment") -> ProviderOffer | None:
+    return await deployment.directory.get(_OFFER, ProviderOffer)
 
 
-async def key_of(run: Run, name: str) -> str | None:
+async def key_of(run: ToolInvocation, name: str) -> str | None:
     """None unless the call's user is allowed this provider, has stored a key, and has switched it on."""
     offer = await announced(run.recorded.deployment) if run.recorded else None
     return next((each.key for each in await usable(run, offer) if each.provider == name), None) if offer else None
 
 
-async def usable(run: Run, offer: Offer) -> list[Account]:
+async def usable(run: ToolInvocation, offer: ProviderOffer) -> list[Account]:
     """In the order of the offer."""
     if not (run.recorded and offer.who):
         return []

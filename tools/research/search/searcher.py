@@ -4,14 +4,14 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from ....base.errors import RemitError
-from ...base import Run, Tool
-from ...builtin import OwnTool
+from ...base import Tool, ToolInvocation
+from ...builtin import BuiltinTool
 from ..forgetting import Forgetting
-from ..found import Hits, Query
+from ..found import Hits, SearchQuery
 from ..settings import GROUP, ResearchSettings
 from .answers import Answers
 from .calling import Connections, ProviderError
-from .keys import Account, Offer, usable
+from .keys import Account, ProviderOffer, usable
 from .services import SERVICES, searxng_call, searxng_hits, without_syntax
 
 _CACHE_SECONDS = 3600
@@ -25,15 +25,15 @@ class Searcher:
     def __init__(self, settings: ResearchSettings) -> None:
         self._providers, self._connections = settings.providers, Connections()
         self._server = settings.searxng_url.strip().rstrip("/").removesuffix("/search")
-        self._offer = Offer.of({name: each for name, each in settings.providers.items() if name in SERVICES})
-        self._cache = TTLCache[tuple[str, Query, int], Hits](_CACHE_CHARS, _CACHE_SECONDS, getsizeof=_size)
+        self._offer = ProviderOffer.of({name: each for name, each in settings.providers.items() if name in SERVICES})
+        self._cache = TTLCache[tuple[str, SearchQuery, int], Hits](_CACHE_CHARS, _CACHE_SECONDS, getsizeof=_size)
         self._forgetting = Forgetting.of(self._cache)
         answers = Answers(settings.providers, self._connections, settings.tokens)
         self.tools: list[Tool] = []
         if answers.providers:
-            self.tools.append(OwnTool(answers.cited_answer, GROUP, untrusted=True, cites=True))
+            self.tools.append(BuiltinTool(answers.cited_answer, GROUP, untrusted=True, cites=True))
 
-    async def search(self, query: Query, run: Run) -> Hits:
+    async def search(self, query: SearchQuery, run: ToolInvocation) -> Hits:
         """The hits of the first service that has any. Failures are in `problems`."""
         found, accounts = Hits(), list[Account]()
         try:
@@ -56,14 +56,14 @@ class Searcher:
     async def close(self) -> None:
         await self._connections.close()
 
-    def _route(self, query: Query, accounts: list[Account]) -> _Route:
+    def _route(self, query: SearchQuery, accounts: list[Account]) -> _Route:
         science, first, fallback = (
             [each for each in accounts if use in each.uses] for use in ("science", "first", "fallback")
         )
         route = [*science * (query.category == "science"), *first, *[None] * bool(self._server), *fallback]
         return tuple(dict.fromkeys(route))
 
-    async def _ask(self, account: Account | None, query: Query) -> Hits:
+    async def _ask(self, account: Account | None, query: SearchQuery) -> Hits:
         seen_by = (account.provider,) if account else ()
         try:
             found = await (self._ask_provider(account, query) if account else self._ask_server(query))
@@ -71,12 +71,12 @@ class Searcher:
             found = Hits(problems=(f"{account.provider if account else 'the search server'}: {error}",))
         return replace(found, seen_by=seen_by)
 
-    async def _ask_server(self, query: Query) -> Hits:
+    async def _ask_server(self, query: SearchQuery) -> Hits:
         if not (text := without_syntax(query.text)):
             raise ProviderError("it was not asked, since the query holds only search syntax")
         return await self._connections.ask(self._server, searxng_call(replace(query, text=text)), searxng_hits)
 
-    async def _ask_provider(self, account: Account, query: Query) -> Hits:
+    async def _ask_provider(self, account: Account, query: SearchQuery) -> Hits:
         service = SERVICES[account.provider]
         base_url = self._providers[account.provider].base_url or service.base_url
         return await self._connections.ask(base_url, service.call(query, account.key), service.read, account.key)

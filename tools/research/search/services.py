@@ -9,8 +9,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from ....base.json import Json
-from ..found import Hit, Hits, Query
-from .calling import Call, one_line
+from ..found import Hit, Hits, SearchQuery
+from .calling import ProviderCall, one_line
 
 _ASKED = 10
 _KEPT = 30
@@ -26,7 +26,7 @@ _MARKS = re.compile(r"(?<!\S)[!:?<]+")
 
 class Service(NamedTuple):
     base_url: str
-    call: Callable[[Query, str], Call]
+    call: Callable[[SearchQuery, str], ProviderCall]
     """Of a query and a key."""
     read: Callable[[Any], Hits]
 
@@ -35,10 +35,10 @@ def without_syntax(text: str) -> str:
     return " ".join(_MARKS.sub("", _COMMANDS.sub("", text)).split())
 
 
-def searxng_call(query: Query) -> Call:
+def searxng_call(query: SearchQuery) -> ProviderCall:
     parameters = {"q": query.text, "format": "json", "categories": query.category}
     parameters |= _given(language=_language(query), time_range=_period(query))
-    return Call("/search", parameters=parameters, meanings={403: _JSON_IS_OFF})
+    return ProviderCall("/search", parameters=parameters, meanings={403: _JSON_IS_OFF})
 
 
 def searxng_hits(reply: Any) -> Hits:
@@ -51,32 +51,32 @@ def is_address(url: object) -> bool:
     return isinstance(url, str) and len(url) <= 2000 and url.lower().startswith(("http://", "https://"))
 
 
-def _brave(query: Query, key: str) -> Call:
+def _brave(query: SearchQuery, key: str) -> ProviderCall:
     language, period = _language(query), _period(query)
     parameters = {"q": " ".join(query.text.split()[:50])[:400], "count": _ASKED, "text_decorations": "false"}
     parameters |= _given(search_lang=_BRAVE_LANGUAGES.get(language, language), freshness=period and f"p{period[0]}")
     meanings: dict[int | str, str] = {"SUBSCRIPTION_TOKEN_INVALID": "it did not accept the key"}
-    return Call("/res/v1/web/search", {"X-Subscription-Token": key}, parameters, meanings=meanings)
+    return ProviderCall("/res/v1/web/search", {"X-Subscription-Token": key}, parameters, meanings=meanings)
 
 
-def _tavily(query: Query, key: str) -> Call:
+def _tavily(query: SearchQuery, key: str) -> ProviderCall:
     topic = "news" if query.category == "news" else "general"
     body = {"query": query.text[:400], "max_results": _ASKED, "topic": topic}
     body |= _given(time_range=_period(query), language=_language(query))
-    return Call("/search", {"Authorization": f"Bearer {key}"}, body=body)
+    return ProviderCall("/search", {"Authorization": f"Bearer {key}"}, body=body)
 
 
-def _exa(query: Query, key: str) -> Call:
+def _exa(query: SearchQuery, key: str) -> ProviderCall:
     body: Json = {"query": query.text, "numResults": _ASKED, "contents": {"text": {"maxCharacters": _SNIPPET_CHARS}}}
     if days := _DAYS.get(query.time_range):
         body["startPublishedDate"] = f"{datetime.now(UTC) - timedelta(days):%Y-%m-%dT%H:%M:%SZ}"
-    return Call("/search", {"x-api-key": key}, body=body)
+    return ProviderCall("/search", {"x-api-key": key}, body=body)
 
 
-def _perplexity(query: Query, key: str) -> Call:
+def _perplexity(query: SearchQuery, key: str) -> ProviderCall:
     body, language = {"query": query.text, "max_results": _ASKED}, _language(query)
     body |= _given(search_recency_filter=_period(query), search_language_filter=language and [language])
-    return Call("/search", {"Authorization": f"Bearer {key}"}, body=body)
+    return ProviderCall("/search", {"Authorization": f"Bearer {key}"}, body=body)
 
 
 def _brave_hits(reply: Any) -> Hits:
@@ -106,11 +106,11 @@ def _date(value: Any) -> datetime | None:
     return None
 
 
-def _language(query: Query) -> str:
+def _language(query: SearchQuery) -> str:
     return found[1] if (found := re.fullmatch(r"([a-z]{2})(?:[-_]\w+)?", query.language)) else ""
 
 
-def _period(query: Query) -> str:
+def _period(query: SearchQuery) -> str:
     return "" if query.time_range == "any" else query.time_range
 
 
