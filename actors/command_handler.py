@@ -47,8 +47,8 @@ async def decode_message(delivery: Delivery, kind: type[T]) -> T | None:
 
 
 class CommandHandler:
-    def __init__(self, deployment: Deployment, tasks: TaskRepository, post: CommandBus, live: LivePublisher) -> None:
-        self._deployment, self._tasks, self._post, self._live = deployment, tasks, post, live
+    def __init__(self, deployment: Deployment, tasks: TaskRepository, bus: CommandBus, live: LivePublisher) -> None:
+        self._deployment, self._tasks, self._bus, self._live = deployment, tasks, bus, live
 
     async def handle(self, delivery: Delivery) -> None:
         if (parcel := await decode_message(delivery, SealedCommand)) is None:
@@ -57,10 +57,10 @@ class CommandHandler:
             await delivery.again_in(wait + 0.001)
             return
         structlog.contextvars.bind_contextvars(mission=parcel.to.mission, task=parcel.to.task)
-        matched, letter = True, None
+        matched, command = True, None
         try:
-            letter = await self._post.open(parcel)
-            matched = letter is not None and await self.apply(parcel.to, letter, parcel.id, again=delivery.count > 1)
+            command = await self._bus.open(parcel)
+            matched = command is not None and await self.apply(parcel.to, command, parcel.id, again=delivery.count > 1)
         except DamagedError as error:
             await self.report_damage(parcel.to, error)
         except RemitError as error:
@@ -68,7 +68,7 @@ class CommandHandler:
                 raise
             # Its sender was told. But an earlier handler may have applied it and died, with messages still owed.
             log.debug("a command had no effect", code=error.code)
-            if (grant := self._deployment.keys.grant) and (what := _COMMANDS.get(type(letter))):
+            if (grant := self._deployment.keys.grant) and (what := _COMMANDS.get(type(command))):
                 # Its sender is a device, which has long had its answer. The audit is not sealed.
                 grants = await self._deployment.keys.grants(parcel.to.user)
                 await grants.note(grant.id, f"{what} for mission {parcel.to.mission}", "it no longer applies")
@@ -76,14 +76,16 @@ class CommandHandler:
             matched = error.code != "not_found"
         await (delivery.ack() if matched else delivery.drop())
 
-    async def apply(self, to: TaskId, letter: Command, cause: str, *, again: bool = False) -> bool:
+    async def apply(self, to: TaskId, command: Command, cause: str, *, again: bool = False) -> bool:
         """Only for a command that rests in a mailbox, unacknowledged, until this returns.
 
         False if the journal may not yet have shown what it is about.
         """
-        likely_new = isinstance(letter, Start)
-        change = await self._tasks.transact(to, letter.decide, letter.actor, cause, again=again, likely_new=likely_new)
-        return bool(change.events or not isinstance(letter, ChildEnded | ToolReported | Tick) or change.task.end)
+        likely_new = isinstance(command, Start)
+        change = await self._tasks.transact(
+            to, command.decide, command.actor, cause, again=again, likely_new=likely_new
+        )
+        return bool(change.events or not isinstance(command, ChildEnded | ToolReported | Tick) or change.task.end)
 
     async def report_damage(self, id: TaskId, error: DamagedError) -> None:
         """Nothing can follow a damaged commit, so the finding goes on the mission's notices. The mission stops."""
@@ -102,7 +104,7 @@ class CommandHandler:
             await self._stop_children(id)
             return True
         if task and not task.end:
-            await self._post.send(OutgoingCommand(f"damaged {id}", id, task.agent, stop))
+            await self._bus.send(OutgoingCommand(f"damaged {id}", id, task.agent, stop))
         return task is not None
 
     async def _stop_children(self, damaged: TaskId) -> None:

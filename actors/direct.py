@@ -17,8 +17,8 @@ from .decisions.planning import Planner, plan_calls
 class DirectPlanner(Planner):
     identity = {"kind": "direct"}
 
-    def go_on(self, change: Change, situation: DecisionContext) -> None:
-        task, agent = change.task, situation.agent
+    def go_on(self, change: Change, context: DecisionContext) -> None:
+        task, agent = change.task, context.agent
         if not task.calls:
             try:
                 wanted = _wanted(task.start.content.inputs)

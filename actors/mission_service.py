@@ -32,7 +32,7 @@ from .task_repository import TaskRepository
 from .time_travel.forking import ForkOptions, prepare_fork
 from .time_travel.record import read_record
 
-_PATIENCE_SECONDS = 4
+_TIMEOUT_SECONDS = 4
 
 
 class MissionService:
@@ -40,41 +40,43 @@ class MissionService:
         self,
         deployment: Deployment,
         tasks: TaskRepository,
-        post: CommandBus,
-        control: CommandHandler,
+        bus: CommandBus,
+        handler: CommandHandler,
         intake: Intake,
         admission: Admission,
     ) -> None:
-        self._deployment, self._tasks, self._post = deployment, tasks, post
-        self._control, self._intake, self._admission = control, intake, admission
+        self._deployment, self._tasks, self._bus = deployment, tasks, bus
+        self._handler, self._intake, self._admission = handler, intake, admission
         self._roster = deployment.directory.roster
 
     async def submit(self, user: str, body: bytes, headers: Mapping[str, str]) -> str:
-        made_up = secrets.token_hex(6)
-        advice = f"repeat it with the same id, which is {made_up} if it had none"
+        generated = secrets.token_hex(6)
+        advice = f"repeat it with the same id, which is {generated} if it had none"
         async with self._in_time(advice), self._admission.of(user) as refusal:
             # Repeating a request whose answer was lost must stay safe.
             known = field_in(body, "id") if refusal and refusal.code == "busy" else None
             if refusal and not (known and await self._load(TaskId(user, known))):
                 raise refusal
-            id, start = await self._intake.prepare(user, None, body, headers, made_up, refusal)
+            id, start = await self._intake.prepare(user, None, body, headers, generated, refusal)
             await self._command(id, start.start.agent, start)
         return id.mission
 
-    async def fork(self, caller: str, origin: TaskId, wish: ForkOptions, mission: str, key: str | None) -> None:
+    async def fork(self, caller: str, origin: TaskId, options: ForkOptions, mission: str, key: str | None) -> None:
         actor, id = await self._owner(caller, origin, "fork"), TaskId(caller, mission)
-        receipts = key and Receipts(self._deployment.annex, caller, origin, key, ("fork", origin.task, wish, mission))
+        receipts = key and Receipts(
+            self._deployment.metadata, caller, origin, key, ("fork", origin.task, options, mission)
+        )
         if receipts:
             await receipts.find()
         if await self._load(id):
             known = (await read_record(self._deployment, id)).forked
-            if known and (known.origin, known.origin_task, known.step) == (origin.mission, origin.task, wish.at):
+            if known and (known.origin, known.origin_task, known.step) == (origin.mission, origin.task, options.at):
                 return
             raise RemitError("conflict", f"there is already a mission {quoted(mission)}")
         async with self._admission.of(caller) as refusal:
             if refusal:
                 raise refusal
-            start = await prepare_fork(self._deployment, origin, wish, id, actor)
+            start = await prepare_fork(self._deployment, origin, options, id, actor)
             async with self._in_time(f"repeat it with the id {mission}"):
                 if receipts:
                     await receipts.bind({})
@@ -137,7 +139,7 @@ class MissionService:
 
         async with self._in_time(f"repeat it with the key {quoted(key)}"):
             actor = await self._funder(caller, id)
-            await self._act_once(id, Receipts(self._deployment.annex, caller, id, key, ("top_up", by)), plan)
+            await self._act_once(id, Receipts(self._deployment.metadata, caller, id, key, ("top_up", by)), plan)
 
     async def retry(self, caller: str, id: TaskId, by: TopUp, key: str) -> None:
         async def plan(root: Task) -> list[tuple[Task, Retry]]:
@@ -145,7 +147,7 @@ class MissionService:
 
         async with self._in_time(f"repeat it with the key {quoted(key)}"):
             actor = await (self._owner(caller, id, "retry") if by == TopUp() else self._funder(caller, id))
-            await self._act_once(id, Receipts(self._deployment.annex, caller, id, key, ("retry", by)), plan)
+            await self._act_once(id, Receipts(self._deployment.metadata, caller, id, key, ("retry", by)), plan)
 
     async def step(self, id: TaskId, step: int) -> Json:
         await self._task(id)
@@ -192,29 +194,29 @@ class MissionService:
         """A command that is refused leaves its key unused."""
         root = await self._task(id)
         try:
-            letters = {
-                task.id.task: letter for task, letter in await plan(root) if await self._has_effect(task, letter)
+            commands = {
+                task.id.task: command for task, command in await plan(root) if await self._has_effect(task, command)
             }
         except RemitError:
             # Looked for only now, since the first sending may be the reason, even if it came a moment ago.
             if (receipt := await receipts.find()) is None:
                 raise
         else:
-            receipt = await receipts.bind(letters)
-        await self._act([(await self._task(id.relative(task)), letter) for task, letter in receipt.letters.items()])
+            receipt = await receipts.bind(commands)
+        await self._act([(await self._task(id.relative(task)), command) for task, command in receipt.commands.items()])
 
     async def _act(self, acts: list[tuple[Task, Command]]) -> None:
         """A command that would be refused is never stored."""
-        acts = [(task, letter) for task, letter in acts if await self._has_effect(task, letter)]
+        acts = [(task, command) for task, command in acts if await self._has_effect(task, command)]
         outcomes = await asyncio.gather(
-            *(self._command(t.id, t.agent, letter) for t, letter in acts), return_exceptions=True
+            *(self._command(t.id, t.agent, command) for t, command in acts), return_exceptions=True
         )
         if failure := next(filter(None, outcomes), None):
             raise failure
 
-    async def _has_effect(self, task: Task, letter: Command) -> bool:
+    async def _has_effect(self, task: Task, command: Command) -> bool:
         rehearsal = Change(task.id, task, time.time_ns() // 1000)
-        letter.decide(rehearsal)
+        command.decide(rehearsal)
         above = task.id
         while rehearsal.events and above.parent:
             # A cancel takes a moment to reach this task, and nothing may slip in meanwhile.
@@ -223,16 +225,16 @@ class MissionService:
                 raise RemitError("conflict", f"too late: task {above.task} has ended as {end.state}")
         return bool(rehearsal.events)
 
-    async def _command(self, to: TaskId, agent: str, letter: Command) -> None:
-        mail = OutgoingCommand(f"request {secrets.token_hex(8)}", to, agent, letter)
-        if not isinstance(letter, Start):
+    async def _command(self, to: TaskId, agent: str, command: Command) -> None:
+        outgoing = OutgoingCommand(f"request {secrets.token_hex(8)}", to, agent, command)
+        if not isinstance(command, Start):
             if (root := await self._tasks.load(to.relative(ROOT))) and root.grant:
-                await self._post.forward(mail, root.grant)
+                await self._bus.forward(outgoing, root.grant)
                 return
             await self._tasks.require_runner(to.relative(ROOT))
         # Once it is stored, any process will apply it. Applying it here too gives the person the outcome.
-        await self._post.send(mail)
-        await self._control.apply(to, letter, mail.id)
+        await self._bus.send(outgoing)
+        await self._handler.apply(to, command, outgoing.id)
 
     async def _check_edit(self, task: Task, tool: str, arguments: Json) -> None:
         definition = await self._deployment.directory.definition(task.version)
@@ -272,13 +274,13 @@ class MissionService:
         try:
             return await self._tasks.load(id)
         except DamagedError as error:
-            await self._control.report_damage(id, error)
+            await self._handler.report_damage(id, error)
             raise
 
     @asynccontextmanager
     async def _in_time(self, advice: str = "it is safe to repeat") -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 yield
         except TimeoutError:
             cause = self._deployment.streams.trouble or "it does not answer"

@@ -33,13 +33,15 @@ class Runtime:
         self.connection, self.deployment, self.settings = connection, deployment, settings
         self._tracer = tracer
         self.lease_seconds = settings.worker.lease_seconds
-        self.post, self.live = CommandBus(deployment), LivePublisher(deployment)
-        self.tasks = TaskRepository(deployment, self.post, self.live, tracer)
-        self.control = CommandHandler(deployment, self.tasks, self.post, self.live)
+        self.bus, self.live = CommandBus(deployment), LivePublisher(deployment)
+        self.tasks = TaskRepository(deployment, self.bus, self.live, tracer)
+        self.handler = CommandHandler(deployment, self.tasks, self.bus, self.live)
         self.turns = UserQueue(deployment, self.tasks)
         self.admission = Admission(deployment)
-        self.intake = Intake(deployment, self.control, self.admission)
-        self.desk = MissionService(deployment, self.tasks, self.post, self.control, self.intake, self.admission)
+        self.intake = Intake(deployment, self.handler, self.admission)
+        self.mission_service = MissionService(
+            deployment, self.tasks, self.bus, self.handler, self.intake, self.admission
+        )
         self.writes: set[asyncio.Task[None]] = set()
         """Write tools that are running. They outlive the hold on their task, so that their result is recorded."""
         self.on_reconnect: list[Callable[[], None]] = []
@@ -89,8 +91,8 @@ async def open_runtime(
         stack.push_async_callback(_finish, mailboxes)
         lease = runtime.lease_seconds
         for stream, handle, yields in (
-            (subjects.CONTROL, runtime.control.handle, False),
-            (subjects.TIMERS, runtime.control.handle, False),
+            (subjects.CONTROL, runtime.handler.handle, False),
+            (subjects.TIMERS, runtime.handler.handle, False),
             # A worker that takes a mission in can run it without fetching its key and checking its first commit.
             (subjects.MISSIONS, runtime.intake.handle, not works),
         ):

@@ -20,7 +20,7 @@ from ..telemetry.spans import Tracer
 from .messaging.bus import CommandBus
 from .messaging.live import LivePublisher
 
-_OWES_NOTHING = frozenset(
+_SENDS_NOTHING = frozenset(
     {e.TaskClaimed, e.ModelRequested, e.ModelReplied, e.CallsPlanned, e.CallStarted, e.CallFinished}
 )
 """The commonest events. In a held task none of them gives rise to a message."""
@@ -42,9 +42,9 @@ class _Known:
 
 
 class TaskRepository:
-    def __init__(self, deployment: Deployment, post: CommandBus, live: LivePublisher, tracer: Tracer) -> None:
+    def __init__(self, deployment: Deployment, bus: CommandBus, live: LivePublisher, tracer: Tracer) -> None:
         self._journal, self._keys = deployment.journal, deployment.keys
-        self._post, self._live, self._tracer = post, live, tracer
+        self._bus, self._live, self._tracer = bus, live, tracer
         self._in_use: dict[TaskId, _Known] = {}
         # Saves a reload when a task's next message comes at once. A task that waits longer costs no memory.
         self._recent: TTLCache[TaskId, _Known] = TTLCache(512, ttl=3)
@@ -95,7 +95,7 @@ class TaskRepository:
         *,
         again: bool = False,
         likely_new: bool = False,
-        as_holder: bool = False,
+        as_runner: bool = False,
     ) -> Change:
         """Commits what `decide` adds. It runs anew after each conflict.
 
@@ -112,12 +112,12 @@ class TaskRepository:
         finally:
             self._let_go(id, known)
         if change.after and not known.runner:
-            if not as_holder:
-                await self._post.tell_holder(change.after)
+            if not as_runner:
+                await self._bus.tell_runner(change.after)
             # With nothing to add, someone else made this commit, and they may not have lived to send its messages.
-            repeat = again or not (change.events or as_holder)
-            if repeat or not _OWES_NOTHING.issuperset(map(type, change.events)) or change.task.lease is None:
-                await self._post.send_owed(change.after, None if repeat else change.before)
+            repeat = again or not (change.events or as_runner)
+            if repeat or not _SENDS_NOTHING.issuperset(map(type, change.events)) or change.task.lease is None:
+                await self._bus.send_outbox(change.after, None if repeat else change.before)
         return change
 
     async def _commit(

@@ -44,9 +44,9 @@ class UserQueue:
             for passing in self._passing:
                 passing.cancel()
 
-    async def end_if_over(self, wake: WorkMessage) -> None:
-        if wake.turn and await self._in_round(wake) is None:
-            await self._streams.announce(wake.turn, b"+ACK")
+    async def end_if_over(self, work_message: WorkMessage) -> None:
+        if work_message.turn and await self._in_round(work_message) is None:
+            await self._streams.announce(work_message.turn, b"+ACK")
 
     async def _take(self, delivery: Delivery) -> None:
         self._passing.add(passing := asyncio.create_task(self._pass_on(delivery)))
@@ -54,23 +54,23 @@ class UserQueue:
 
     async def _pass_on(self, delivery: Delivery) -> None:
         try:
-            if (wake := await decode_message(delivery, WorkMessage)) is None:
+            if (work_message := await decode_message(delivery, WorkMessage)) is None:
                 return
             if delivery.count > 1:
-                if (task := await self._in_round(wake)) is None:
+                if (task := await self._in_round(work_message)) is None:
                     await delivery.drop()
                     return
                 # Most likely it was passed on and waits for a worker, so copies are sent ever more rarely.
                 if task.lease or delivery.count.bit_count() > 1:
                     return
-            turn = json.encode(replace(wake, turn=delivery.reply))
-            await self._streams.store(subjects.work(wake.agent), turn, wake.id)
+            turn = json.encode(replace(work_message, turn=delivery.reply))
+            await self._streams.store(subjects.work(work_message.agent), turn, work_message.id)
         except RemitError as error:
             log.error("a turn was not passed on and will come again", code=error.code)
 
-    async def _in_round(self, wake: WorkMessage) -> Task | None:
+    async def _in_round(self, work_message: WorkMessage) -> Task | None:
         try:
-            task = await self._tasks.load(wake.to)
+            task = await self._tasks.load(work_message.to)
         except DamagedError:
             return None
-        return task if task and not task.end and task.round == wake.round else None
+        return task if task and not task.end and task.round == work_message.round else None

@@ -39,12 +39,12 @@ async def fill(fleet, numbers):
         await asyncio.gather(*(each.streams.connection.ask(*message) for each in deployments for message in messages))
     received = {subjects.RECORDS: await fleet.server.streams.last_sequence(subjects.RECORDS)}
     for each in deployments[1:]:
-        shelf, sent = (
+        sync_store, sent = (
             SyncStore(each.streams, "me"),
             {subjects.RECORDS: await each.streams.last_sequence(subjects.RECORDS)},
         )
-        was = await shelf.get(PROGRESS, SyncProgress)
-        await shelf.put(PROGRESS, replace(was, sent=was.sent | sent, received=was.received | received))
+        was = await sync_store.get(PROGRESS, SyncProgress)
+        await sync_store.put(PROGRESS, replace(was, sent=was.sent | sent, received=was.received | received))
 
 
 async def sync_ten(fleet, size, round):

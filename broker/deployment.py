@@ -54,16 +54,16 @@ class Deployment:
     """One process's access to everything stored."""
 
     streams: Streams
-    record: DeploymentManifest
+    manifest: DeploymentManifest
     keys: Keyring
     blobs: Blobs
     journal: Journal
     directory: Directory
-    ledger: QuotaStore
+    quotas: QuotaStore
     writer: Writer
 
     @property
-    def annex(self) -> MissionMetadata:
+    def metadata(self) -> MissionMetadata:
         return MissionMetadata(self.streams, self.keys)
 
     @property
@@ -73,7 +73,7 @@ class Deployment:
     @property
     def id(self) -> str:
         """Public, and the same after a rotation or a restore."""
-        return self.record.roots[0].hex()[:16]
+        return self.manifest.roots[0].hex()[:16]
 
 
 async def open_deployment(
@@ -82,11 +82,11 @@ async def open_deployment(
     """`secret` stands in for the home's deployment key."""
     streams = Streams(connection)
     await require_jetstream(connection)
-    await connection.open_express()
+    await connection.open_fast_requests()
     if not restoring:
         await require_no_restore(streams)
-    record = await read_manifest(streams)
-    secret = secret or home.deployment_key(create=record is None)
+    manifest = await read_manifest(streams)
+    secret = secret or home.deployment_key(create=manifest is None)
     if secret is None:
         raise RemitError(
             "no_key",
@@ -94,18 +94,18 @@ async def open_deployment(
             f"set REMIT_KEY, or copy deployment.key into {home.path}",
         )
     roots = Roots(secret)
-    record = record or await _create_manifest(streams, roots)
-    check_key(record, roots, home)
-    await require_fit(connection, record.replicas)
-    await _ensure_all(streams, record.shards, record.replicas)
+    manifest = manifest or await _create_manifest(streams, roots)
+    check_key(manifest, roots, home)
+    await require_fit(connection, manifest.replicas)
+    await _ensure_all(streams, manifest.shards, manifest.replicas)
     writer = Writer(roots, home.device_id())
-    keys = Keyring(streams, roots, record.roots, former_roots(record, roots))
+    keys = Keyring(streams, roots, manifest.roots, former_roots(manifest, roots))
     await keys.listen()
     await keys.certify(writer)
     blobs = Blobs(streams)
-    journal = Journal(streams, keys, blobs, writer, record.shards)
+    journal = Journal(streams, keys, blobs, writer, manifest.shards)
     directory = Directory(streams, await keys.for_directory())
-    return Deployment(streams, record, keys, blobs, journal, directory, QuotaStore(streams, writer.id), writer)
+    return Deployment(streams, manifest, keys, blobs, journal, directory, QuotaStore(streams, writer.id), writer)
 
 
 async def create_streams(streams: Streams, shards: int) -> int:
@@ -141,7 +141,7 @@ def stream_configs(shards: int) -> list[Json]:
         {"name": subjects.LEDGER, "subjects": [subjects.ledger(">")], "max_msgs_per_subject": 1},
         {"name": subjects.DIRECTORY, "subjects": ["remit.directory.>"], "max_msgs_per_subject": 1},
         {"name": subjects.SCHEDULES, "subjects": [subjects.schedule("*", "*", ">")], "max_msgs_per_subject": 1},
-        {"name": subjects.ANNEX, "subjects": [subjects.annex("*", "*", ">")], "max_msgs_per_subject": 1},
+        {"name": subjects.ANNEX, "subjects": [subjects.metadata("*", "*", ">")], "max_msgs_per_subject": 1},
         {"name": subjects.FEEDS, "subjects": [subjects.feed("*")], "max_msgs_per_subject": 1, "max_age": 30 * _DAY},
         {"name": f"OBJ_{subjects.BLOBS}", "subjects": objects, "allow_rollup_hdrs": True},
         *({"name": subjects.log_stream(n), "subjects": [f"remit.log.{n}.>"]} for n in range(shards)),
@@ -176,8 +176,8 @@ async def _create_manifest(streams: Streams, roots: Roots) -> DeploymentManifest
     await require_fit(streams.connection, replicas)
     await _ensure(streams, _KEYS, replicas)
     public = (roots.signing.public_key,)
-    record = DeploymentManifest(FORMAT, SHARDS, replicas, public, roots.signing.sign(roots_claim(public)))
-    return decode_manifest(await streams.store_once(subjects.KEYS, subjects.DEPLOYMENT, json.encode(record)))
+    manifest = DeploymentManifest(FORMAT, SHARDS, replicas, public, roots.signing.sign(roots_claim(public)))
+    return decode_manifest(await streams.store_once(subjects.KEYS, subjects.DEPLOYMENT, json.encode(manifest)))
 
 
 def decode_manifest(data: bytes) -> DeploymentManifest:
@@ -190,11 +190,11 @@ def roots_claim(roots: tuple[bytes, ...]) -> bytes:
     return b"remit roots 1\n" + b"".join(roots)
 
 
-def check_key(record: DeploymentManifest, roots: Roots, home: Home) -> None:
-    if verifies(roots.signing.public_key, record.signature, roots_claim(record.roots)):
+def check_key(manifest: DeploymentManifest, roots: Roots, home: Home) -> None:
+    if verifies(roots.signing.public_key, manifest.signature, roots_claim(manifest.roots)):
         return
     source = "REMIT_KEY" if os.environ.get("REMIT_KEY") else home.path / KEY_FILE
-    if roots.signing.public_key not in record.roots:
+    if roots.signing.public_key not in manifest.roots:
         cause = "is not the key of this broker's journal"
     elif home.read(NEXT_KEY_FILE):
         cause = "is being rotated; if `remit rotate-key` was interrupted, run it again"
@@ -203,8 +203,8 @@ def check_key(record: DeploymentManifest, roots: Roots, home: Home) -> None:
     raise RemitError("wrong_key", f"wrong deployment key: {source} {cause}")
 
 
-def former_roots(record: DeploymentManifest, roots: Roots) -> list[Key]:
-    return [roots.wrapping.unwrap(sealed, FORMER_ROOT) for sealed in record.former]
+def former_roots(manifest: DeploymentManifest, roots: Roots) -> list[Key]:
+    return [roots.wrapping.unwrap(sealed, FORMER_ROOT) for sealed in manifest.former]
 
 
 def wanted_replicas(connection: Connection) -> int:

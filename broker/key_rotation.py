@@ -33,7 +33,7 @@ async def rotate_key(connection: Connection, home: Home) -> Json:
     """Begins a rotation, or finishes an interrupted one. Returns `root`, `keys`, `key_file` and `old_key_file`."""
     streams, in_file = Streams(connection), key_in_variable("REMIT_KEY") is None
     await require_jetstream(connection)
-    await connection.open_express()
+    await connection.open_fast_requests()
     await require_no_restore(streams)
     if (record := await read_manifest(streams)) is None:
         raise RemitError("not_found", "this broker holds no Remit journal, so there is no key to rotate")
@@ -63,7 +63,7 @@ async def rotate_key(connection: Connection, home: Home) -> Json:
         home.write(KEY_FILE, new + "\n")
         home.remove(NEXT_KEY_FILE)
         files["key_file"] = os.fspath(home.path / KEY_FILE)
-    return {"root": deployment.record.roots[-1].hex(), "keys": keys} | files
+    return {"root": deployment.manifest.roots[-1].hex(), "keys": keys} | files
 
 
 async def _switch(streams: Streams, old: Roots, new: Roots, home: Home) -> None:

@@ -79,7 +79,7 @@ def live(user: str, mission: str, kind: str) -> str:
     return f"remit.live.{user}.{mission}.{kind}"
 
 
-def holder(worker: str) -> str:
+def runner(worker: str) -> str:
     return f"remit.worker.{worker}.changed"
 
 
@@ -101,7 +101,7 @@ def task_in(log_subject: str) -> TaskId | None:
     return TaskId(*tokens[3:]) if len(tokens) == 6 else None
 
 
-def annex(user: str, mission: str, rest: str) -> str:
+def metadata(user: str, mission: str, rest: str) -> str:
     return f"remit.annex.{user}.{mission}.{rest}"
 
 

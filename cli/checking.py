@@ -32,7 +32,7 @@ from . import output, stopping
 from .invocation import Invocation
 from .sanitize import as_json
 
-_PATIENCE_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 _OUTPUT_TOKENS = 64
 
 
@@ -77,7 +77,7 @@ def _result(name: str, is_ok: bool, detail: str) -> Json:
 
 async def _outcome(name: str, check: Awaitable[str]) -> Json:
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             return _result(name, True, await check)
     except RemitError as error:
         return _result(name, False, error.message)
@@ -125,7 +125,7 @@ async def _broker() -> str:
         if user := address.remit_user:  # Such a login may not ask about JetStream.
             return f"{address} takes the login of {user}"
         await require_jetstream(connection)
-        await connection.open_express()
+        await connection.open_fast_requests()
         record = await read_manifest(Streams(connection))
         notes = await require_fit(connection, record.replicas if record else wanted_replicas(connection))
         if record is None:

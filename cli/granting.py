@@ -38,13 +38,13 @@ def add(
         for agent in settings.agents:
             await device.deployment.directory.expect(describe(agent, settings))
         async with temporary_runtime(device.deployment) as runtime:
-            giver = GrantIssuer(device, runtime)
-            draft = await giver.draft(worker, fingerprint, records, days)
+            issuer = GrantIssuer(device, runtime)
+            draft = await issuer.draft(worker, fingerprint, records, days)
             if schedule is not None:
-                grant = await giver.for_schedule(draft, schedule.strip().lower())
+                grant = await issuer.for_schedule(draft, schedule.strip().lower())
             else:
                 request = body and inputs.fitted(body, [*map(plain, await device.deployment.directory.cards())])
-                grant = await giver.for_mission(draft, secrets.token_hex(5) if mission is None else mission, request)
+                grant = await issuer.for_mission(draft, secrets.token_hex(5) if mission is None else mission, request)
         return grant, await device.sync()
 
     grant, outcome = on_device(invocation, act)

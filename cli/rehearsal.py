@@ -29,7 +29,7 @@ Reply = str | tuple[str, Json] | list[tuple[str, Json]]
 """An answer, a call, or several calls in one step."""
 
 _MISSION = "test"
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 @dataclass
@@ -146,12 +146,12 @@ async def _running(settings: Settings, home: Home, user: str) -> AsyncIterator[C
 
 async def _settled(client: Client) -> tuple[Json, list[Json]]:
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             mission = await client.request("get", id=_MISSION, wait=10)
             while mission["state"] not in (*FINAL_STATES, "input_required", "auth_required"):
                 mission = await client.request("get", id=_MISSION, wait=10)
     except TimeoutError:
-        raise RemitError("timeout", f"the mission was still working after {_PATIENCE_SECONDS} seconds") from None
+        raise RemitError("timeout", f"the mission was still working after {_TIMEOUT_SECONDS} seconds") from None
     pages = client.pages("log", "events", None, id=_MISSION)
     return mission, [event async for page in pages for event in page["events"]]
 

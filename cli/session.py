@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _RETRY_SECONDS = 0.2
 
 
@@ -103,7 +103,7 @@ async def with_broker(
     runs: tuple[str, ...] | None = None,
 ) -> T:
     clock, waited = asyncio.get_running_loop().time, 0.0
-    while waited < _PATIENCE_SECONDS:
+    while waited < _TIMEOUT_SECONDS:
         broker, began = None, clock()
         try:
             async with AsyncExitStack() as stack:
@@ -114,7 +114,7 @@ async def with_broker(
                 raise
         await asyncio.sleep(_RETRY_SECONDS)
         # An attempt may follow a mission for hours before its neighbour leaves.
-        waited += min(clock() - began, _PATIENCE_SECONDS / 3)
+        waited += min(clock() - began, _TIMEOUT_SECONDS / 3)
     raise RemitError("unreachable", f"another process holds the broker in {home.path}, but it does not answer")
 
 

@@ -40,15 +40,15 @@ def list_tools(invocation: Invocation, agent: str | None) -> None:
 
 async def _survey(settings: Settings, only: str | None) -> Json:
     names = [name for name, agent in settings.agents.items() if agent.remote is None]
-    async with AgentRegistry(settings, names, all_sources=True) as staff:
-        offered = {name: _offered(agent) for name, agent in staff.agents.items()}
+    async with AgentRegistry(settings, names, all_sources=True) as registry:
+        offered = {name: _offered(agent) for name, agent in registry.agents.items()}
         used = {tool["name"] for tools in offered.values() for tool in tools}
         return {
             "agents": [
                 {"name": name, "tools": offered.get(name, [])} for name in settings.agents if only in (None, name)
             ],
-            "unused": [name for name in staff.registry.tools if name not in used],
-            "problems": {name: source.problem for name, source in staff.registry.sources.items() if source.problem},
+            "unused": [name for name in registry.registry.tools if name not in used],
+            "problems": {name: source.problem for name, source in registry.registry.sources.items() if source.problem},
         }
 
 

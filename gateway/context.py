@@ -24,7 +24,9 @@ class ServerContext:
     settings: Settings
 
     async def caller(self, user: str) -> Caller:
-        return await Caller.admit(user, self.runtime.desk, self.runtime.tasks, self.views, self.runtime.deployment)
+        return await Caller.admit(
+            user, self.runtime.mission_service, self.runtime.tasks, self.views, self.runtime.deployment
+        )
 
     async def call(self, user: str, verb: str, headers: Mapping[str, str] | None = None, /, **fields: Any) -> Json:
         """A verb of the API, with a reply of any size. Raises RemitError."""

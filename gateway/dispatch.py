@@ -92,7 +92,9 @@ class Api:
         try:
             async with asyncio.timeout(ANSWER_SECONDS) as limit:
                 runtime = self._runtime
-                admitted = await Caller.admit(caller, runtime.desk, runtime.tasks, self._views, runtime.deployment)
+                admitted = await Caller.admit(
+                    caller, runtime.mission_service, runtime.tasks, self._views, runtime.deployment
+                )
                 if verb == "submit":
                     return fitted(await mission_writes.submit(admitted, body, headers), room)
                 request = requests.read_request(body, HANDLERS[verb][0])

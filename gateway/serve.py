@@ -47,8 +47,8 @@ async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], setting
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         views = await enter(Views(deployment, home))
-        front = ServerContext(runtime, views, Api(runtime, views), settings)
-        service = MicroService(runtime.connection, front.api)
+        gateway = ServerContext(runtime, views, Api(runtime, views), settings)
+        service = MicroService(runtime.connection, gateway.api)
         application = web.Application(middlewares=[guard(tokens)])
         application.on_response_prepare.append(add_safe_headers)
         application.add_routes(
@@ -58,12 +58,14 @@ async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], setting
                 _openapi_route(),
             ]
         )
-        application.add_routes([*session_routes(front, tokens), *event_routes(front, tokens), *api_routes(front.api)])
+        application.add_routes(
+            [*session_routes(gateway, tokens), *event_routes(gateway, tokens), *api_routes(gateway.api)]
+        )
         if settings.webhook:
             await enter(announcing(deployment, views, settings.webhook))
         application.add_routes(hook_routes(ScheduleRepository(deployment), await enter(scheduling(runtime, views))))
         for routes in (mcp_routes, a2a_routes):
-            application.add_routes(await enter(routes(front)))
+            application.add_routes(await enter(routes(gateway)))
         url = await enter(listening(application, *http))
         await enter(service)
         if settings.retention.days:

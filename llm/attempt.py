@@ -45,45 +45,45 @@ class Attempt:
             if await self._transport.get(native.root) == "Ollama is running":
                 self._dialect = native
             self._may_be_ollama = False
-        concessions = set(self._learned)
+        workarounds = set(self._learned)
         while True:
             try:
-                if completion := await self._ask(prompt, concessions, on_text):
-                    self._learned |= concessions & LASTING
+                if completion := await self._ask(prompt, workarounds, on_text):
+                    self._learned |= workarounds & LASTING
                     return completion
             except Failure as failure:
-                concession = self._remedy(failure, prompt, concessions)
-                if concession is None:
+                workaround = self._remedy(failure, prompt, workarounds)
+                if workaround is None:
                     raise
-                log.warning("model_request_changed", model=self._settings.model, change=concession)
-                concessions.add(concession)
+                log.warning("model_request_changed", model=self._settings.model, change=workaround)
+                workarounds.add(workaround)
             on_text("", restart=True)
 
     async def close(self) -> None:
         await self._transport.close()
 
-    def _dialect_for(self, concessions: set[Workaround]) -> Dialect:
-        return ResponsesDialect(self._settings) if "responses" in concessions else self._dialect
+    def _dialect_for(self, workarounds: set[Workaround]) -> Dialect:
+        return ResponsesDialect(self._settings) if "responses" in workarounds else self._dialect
 
     def _remedy(self, failure: Failure, prompt: Prompt, made: set[Workaround]) -> Workaround | None:
         """The first concession that fits the refusal and changes the request."""
         if failure.code != REQUEST_REFUSED:
             return None
         refused = self._dialect_for(made).request(prompt, made)
-        for concession, pattern in self._dialect_for(made).remedies.items():
-            more: set[Workaround] = {concession, *made}
+        for workaround, pattern in self._dialect_for(made).remedies.items():
+            more: set[Workaround] = {workaround, *made}
             fits = re.search(pattern, failure.quote[:REFUSAL_CHARACTERS], re.IGNORECASE)
             if fits and self._dialect_for(more).request(prompt, more) != refused:
-                return concession
+                return workaround
         return None
 
-    async def _ask(self, prompt: Prompt, concessions: set[Workaround], on_text: TextSink) -> Completion | None:
+    async def _ask(self, prompt: Prompt, workarounds: set[Workaround], on_text: TextSink) -> Completion | None:
         """None if the server turned out to be Ollama, and must be asked again in its own protocol."""
-        dialect = self._dialect_for(concessions)
+        dialect = self._dialect_for(workarounds)
         draft = dialect.draft(on_text)
         may_cut = False
         try:
-            async with aclosing(self._transport.post(dialect.url, dialect.request(prompt, concessions))) as documents:
+            async with aclosing(self._transport.post(dialect.url, dialect.request(prompt, workarounds))) as documents:
                 async for document in documents:
                     if not may_cut and isinstance(dialect, ChatDialect) and _is_from_ollama(document):
                         if await self._switch_to_ollama():

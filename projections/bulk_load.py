@@ -84,7 +84,7 @@ async def _fill_here(part: LoadPart) -> None:
         connection = await connect(part.address, name="remit", forever=False)
         stack.push_async_callback(connection.close)
         deployment = await open_deployment(connection, Home(Path(part.home)))
-        draft = ViewStore(Path(part.file), part.identity, deployment.record.shards)
+        draft = ViewStore(Path(part.file), part.identity, deployment.manifest.shards)
         stack.push_async_callback(draft.close)
         gc.freeze()
         await fill(deployment, draft, part.shards, _tell)

@@ -42,7 +42,7 @@ async def rebuild(
 
     The rows are built aside and copied over the old ones in one transaction, so a running `serve` keeps answering.
     """
-    identity, shards, folder = await identity_of(deployment), deployment.record.shards, home.create() / _DRAFT
+    identity, shards, folder = await identity_of(deployment), deployment.manifest.shards, home.create() / _DRAFT
     total = await deployment.journal.length()
     processes = processes or min(os.cpu_count() or 1, _MOST_PROCESSES, 1 + total // _WORTH_A_PROCESS)
     own, *others = (tuple(range(first, shards, processes)) for first in range(processes))
@@ -88,7 +88,7 @@ async def _end(task: asyncio.Task[None]) -> None:
 
 async def digest(deployment: Deployment, home: Home) -> str:
     """A hash of every row. All views that have caught up with the same journal have the same one."""
-    store = ViewStore(home.create() / FILE, await identity_of(deployment), deployment.record.shards)
+    store = ViewStore(home.create() / FILE, await identity_of(deployment), deployment.manifest.shards)
     try:
         return (await store.run(_describe, store))["digest"]
     finally:

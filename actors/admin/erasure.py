@@ -137,7 +137,7 @@ async def _has_had_key(deployment: Deployment, root: TaskId) -> bool:
 
 async def _forks(deployment: Deployment, user: str, origins: set[str]) -> list[TaskId]:
     forks: list[TaskId] = []
-    for shard in range(deployment.record.shards):
+    for shard in range(deployment.manifest.shards):
         roots = subjects.log(shard, TaskId(user, "*"))
         async for stored in read_after(deployment.streams, subjects.log_stream(shard), roots, 0):
             with suppress(UnreadableError):
@@ -172,7 +172,7 @@ async def _erase_missions(deployment: Deployment, roots: Sequence[TaskId], actor
             await deployment.journal.refuse_if_removed(root)
             await mark_mission(deployment, root, key, actor)
         await deployment.keys.destroy(root.user, root.mission)
-        await deployment.annex.remove_all(root)
+        await deployment.metadata.remove_all(root)
         await Conversations(deployment.streams).remove(root)
     if roots:
         for memory in await made_in(deployment, roots[0].user, [root.mission for root in roots]):

@@ -99,7 +99,7 @@ def _track(unsettled: set[TaskId], id: TaskId, data: bytes) -> None:
 async def restore(connection: Connection, home: Home, backup: Backup, *, replace: bool, moved: bool) -> Json:
     """With `moved`, nothing has run since the backup, so that open tasks may go on unasked."""
     await require_jetstream(connection)
-    await connection.open_express()
+    await connection.open_fast_requests()
     streams, id = Streams(connection), os.urandom(8).hex()
     if backup.largest > streams.max_message:
         needs = f"the backup holds a message of {backup.largest} bytes"
@@ -168,9 +168,9 @@ class _Reviver:
         _, _, agent, _, user = published.subject.split(".")
         if is_user(user):
             body, headers = published.open(self._backup.key)
-            made_up = generated_id(published.sequence, published.stored_at)
+            generated = generated_id(published.sequence, published.stored_at)
             with _mission_may_refuse():
-                await self._apply(*await self._runtime.intake.prepare(user, agent, body, headers, made_up))
+                await self._apply(*await self._runtime.intake.prepare(user, agent, body, headers, generated))
 
     async def _deliver(self, data: bytes) -> None:
         """It stays in its mailbox too, where whoever takes it finds its work done."""
@@ -179,13 +179,13 @@ class _Reviver:
         except ValueError:
             return
         with _mission_may_refuse():
-            if letter := await self._runtime.post.open(parcel):
-                await self._apply(parcel.to, letter)
+            if command := await self._runtime.bus.open(parcel):
+                await self._apply(parcel.to, command)
 
-    async def _apply(self, to: TaskId, letter: Command) -> None:
+    async def _apply(self, to: TaskId, command: Command) -> None:
         self._unsettled.add(to)
         with _mission_may_refuse():
-            await self._runtime.control.apply(to, letter, _CAUSE)
+            await self._runtime.handler.apply(to, command, _CAUSE)
 
     async def _settle_all(self, ids: list[TaskId]) -> None:
         for id in ids:
@@ -200,9 +200,9 @@ class _Reviver:
                 continue
             if task and not task.end:
                 self.counts["parked" if task.is_parked else "going_on"] += 1
-                for mail in commands_to_send(task, None):
-                    if isinstance(mail.letter, Start):
-                        await self._apply(mail.to, mail.letter)
+                for outgoing in commands_to_send(task, None):
+                    if isinstance(outgoing.command, Start):
+                        await self._apply(outgoing.to, outgoing.command)
 
     def _settle(self, change: Change) -> None:
         if (task := change.after) is None or task.end:

@@ -61,7 +61,7 @@ class Retention:
         marked = [root for root in roots if await self._mark(root)]
         for root in marked:
             await self._deployment.keys.destroy(root.user, root.mission)
-            await self._deployment.annex.remove_all(root)
+            await self._deployment.metadata.remove_all(root)
         if marked:
             await self._deployment.blobs.remove({(root.user, root.mission) for root in marked})
         for root in marked:

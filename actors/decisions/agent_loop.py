@@ -33,25 +33,25 @@ _CORRECTION_TOKENS = 1000
 _SHORTEST_RESULT = 200
 
 
-def advance(change: Change, situation: DecisionContext) -> None:
+def advance(change: Change, context: DecisionContext) -> None:
     """Starts all that can start now."""
     if change.task.end or change.task.request or end_if_overdue(change):
         return
     try:
-        Rights(change.id.user, situation.user, ()).check_agent(situation.agent.name)
+        Rights(change.id.user, context.user, ()).check_agent(context.agent.name)
     except RemitError as error:
         end_task(change, "failed", error.code, error.message)
         return
     while _goes_on(change):
-        dispatch(change, situation)
+        dispatch(change, context)
         if not _goes_on(change) or any(call.status != "finished" for call in change.task.calls):
             return
-        if (part := change.task.start.part) and part not in situation.agent.parts:
+        if (part := change.task.start.part) and part not in context.agent.parts:
             end_task(change, "failed", "graph_changed", f"the workflow changed under this run: node '{part}' is gone")
-        elif planner := situation.agent.planner:
-            planner.go_on(change, situation)
-        elif change.task.turn or not _open(change, situation.agent):
-            _request(change, situation)
+        elif planner := context.agent.planner:
+            planner.go_on(change, context)
+        elif change.task.turn or not _open(change, context.agent):
+            _request(change, context)
             return
 
 
@@ -70,8 +70,8 @@ def conclude(change: Change, agent: Agent) -> None:
         _take_answer(change, agent, turn)
 
 
-def take_reply(change: Change, situation: DecisionContext, completion: Completion) -> None:
-    agent, step, reply, usage = situation.agent, change.task.steps + 1, completion.reply, completion.usage
+def take_reply(change: Change, context: DecisionContext, completion: Completion) -> None:
+    agent, step, reply, usage = context.agent, change.task.steps + 1, completion.reply, completion.usage
     price = agent.definition.prices.get(f"{completion.provider}/{completion.model}")
     cost = price.of(usage) if price else 0
     if len(reply.calls) > MAX_CALLS:
@@ -82,7 +82,7 @@ def take_reply(change: Change, situation: DecisionContext, completion: Completio
     rulings, blocked = [], ""
     if "after_model" in agent.phases:
         check = check_of(change.task, "after_model", step, reply.text)
-        (screening,) = situation.screened([check])
+        (screening,) = context.screened([check])
         rulings, blocked = rulings_of(screening, check, "", agent.definition.approvers), screening.blocked
         if blocked:
             reply = Reply()
@@ -112,12 +112,12 @@ def _goes_on(change: Change) -> bool:
     return not (change.task.end or change.task.holds)
 
 
-def _request(change: Change, situation: DecisionContext) -> None:
-    agent = situation.agent
+def _request(change: Change, context: DecisionContext) -> None:
+    agent = context.agent
     if change.task.steps >= (steps := change.task.limits.steps):
         run_out(change, "step_limit", f"{agent.name} reached the limit of {steps} steps")
         return
-    screen_prompt(change, situation)
+    screen_prompt(change, context)
     if not _goes_on(change):
         return
     task, definition = change.task, agent.definition

@@ -32,13 +32,13 @@ _OUTCOMES |= {"blocked": "blocked"}
 _MOST_FOUND = 10
 
 
-def dispatch(change: Change, situation: DecisionContext) -> None:
+def dispatch(change: Change, context: DecisionContext) -> None:
     """Takes up each new call. An approved one passes the same checks again, as they are today."""
     delegations: list[tuple[Call, DelegateArguments]] = []
     unscreened: list[Check] = []
     for call in change.task.calls:
         try:
-            if call.status in ("new", "approved") and (wanted := take_up(change, situation, call)):
+            if call.status in ("new", "approved") and (wanted := take_up(change, context, call)):
                 delegations.append((call, wanted))
         except NeedsScreeningError as needed:
             unscreened += needed.checks
@@ -47,29 +47,29 @@ def dispatch(change: Change, situation: DecisionContext) -> None:
     # Those that still wait for approval have a claim on the budget too.
     sharing = len(delegations) + sum(c.tool == "delegate" and c.status == "proposed" for c in change.task.calls)
     for done, (call, wanted) in enumerate(delegations):
-        delegate(change, situation.agent, call, wanted, sharing - done, made_up_in(change.task, situation, wanted))
+        delegate(change, context.agent, call, wanted, sharing - done, made_up_in(change.task, context, wanted))
 
 
-def take_up(change: Change, situation: DecisionContext, call: Call) -> DelegateArguments | None:
+def take_up(change: Change, context: DecisionContext, call: Call) -> DelegateArguments | None:
     """Returns a delegation that may go ahead, which waits for the others of its step to be counted."""
     try:
         if call.tool == "ask":
             asked = read_as(AskArguments, arguments_of(call), "bad_arguments", "bad arguments for ask")
-            choices = planner.choices_for(change.task, call) if (planner := situation.agent.planner) else ()
+            choices = planner.choices_for(change.task, call) if (planner := context.agent.planner) else ()
             change.add(e.QuestionAsked(call.id, next_question(change.task), Asked(asked.question, choices)))
-        elif call.tool == "find_agents" and situation.agent.definition.find_agents:
+        elif call.tool == "find_agents" and context.agent.definition.find_agents:
             query = read_as(
                 FindAgentsArguments, arguments_of(call), "bad_arguments", "bad arguments for find_agents"
             ).skill
             found = [peer for peer in change.task.peers if matches(peer, query)][:_MOST_FOUND]
             finish_call(change, call, "ok", json.encode(found).decode() if found else "No agent matches.")
         elif call.tool == "delegate":
-            return _permitted(change, situation, call, DelegateArguments, check_delegation)
-        elif call.tool == "handoff" and situation.agent.definition.handoff:
-            if wanted := _permitted(change, situation, call, HandoffArguments, check_handoff):
-                hand_off(change, situation.agent, call, wanted)
+            return _permitted(change, context, call, DelegateArguments, check_delegation)
+        elif call.tool == "handoff" and context.agent.definition.handoff:
+            if wanted := _permitted(change, context, call, HandoffArguments, check_handoff):
+                hand_off(change, context.agent, call, wanted)
         else:
-            _take_up_tool(change, situation, call)
+            _take_up_tool(change, context, call)
     except RemitError as error:
         finish_call(change, call, _OUTCOMES.get(error.code, "invalid"), error.message)
     return None
@@ -81,35 +81,35 @@ def arguments_of(call: Call) -> Json:
     return parse_json(call.request.arguments, f"the text of the arguments for {call.tool}")
 
 
-def _take_up_tool(change: Change, situation: DecisionContext, call: Call) -> None:
-    agent = situation.agent
+def _take_up_tool(change: Change, context: DecisionContext, call: Call) -> None:
+    agent = context.agent
     if (tool := agent.tools.get(call.tool)) is None:
         offered = [*agent.card.tools, "ask", *(["delegate"] if agent.card.delegates else [])]
         name = call.request.name
         raise RemitError("unknown_tool", f"there is no tool {quoted(name)}; {suggestion(name, offered)}")
     if (rule := agent.rules[tool.name]).policy == "deny":
         raise RemitError("denied", f"{agent.name} may not use {tool.name}: its policy denies it")
-    _check_rights(change, situation, tool)
-    tool = tool.for_user(situation.user, change.now)
+    _check_rights(change, context, tool)
+    tool = tool.for_user(context.user, change.now)
     arguments = tool.validate(arguments_of(call))
-    screened, reason = screen_call(change, situation, call, arguments)
+    screened, reason = screen_call(change, context, call, arguments)
     if screened != arguments:
         arguments = tool.validate(screened)
-    reason = distrust(change, situation, call, tool, arguments) or reason
+    reason = distrust(change, context, call, tool, arguments) or reason
     if tool.effect != "read" and change.task.start.content.fork:
         reason = "; ".join(filter(None, ("it is a write in a fork, whose origin may have made it already", reason)))
     judged = tool.with_defaults(arguments) if rule.propose_if or rule.deny_if else arguments
-    if _may_run(change, situation, call, rule, arguments, judged, reason):
+    if _may_run(change, context, call, rule, arguments, judged, reason):
         change.add(e.CallStarted(call.id, tool.name, tool.effect, call.attempt + 1))
 
 
-def _check_rights(change: Change, situation: DecisionContext, tool: Tool) -> None:
-    rights = situation.rights(change.task)
+def _check_rights(change: Change, context: DecisionContext, tool: Tool) -> None:
+    rights = context.rights(change.task)
     if not tool.is_part_of_agent:
         rights.check_tool(tool.name, tool.group)
     if tool.effect != "read":
         rights.check_write(tool.name)
-    if tool.scopes and EVERYTHING not in (allowed := rights.data_scopes(situation.agent.definition.scopes)):
+    if tool.scopes and EVERYTHING not in (allowed := rights.data_scopes(context.agent.definition.scopes)):
         for scope in tool.scopes:
             if scope not in allowed:
                 has = ", ".join(sorted(allowed)) or "none"
@@ -118,7 +118,7 @@ def _check_rights(change: Change, situation: DecisionContext, tool: Tool) -> Non
 
 def _permitted(
     change: Change,
-    situation: DecisionContext,
+    context: DecisionContext,
     call: Call,
     kind: type[T],
     check: Callable[[Task, DecisionContext, T], tuple[T, Rule]],
@@ -127,21 +127,21 @@ def _permitted(
 
     def checked(arguments: Json) -> tuple[T, Rule, Json]:
         wanted = read_as(kind, arguments, "bad_arguments", f"bad arguments for {call.tool}")
-        wanted, rule = check(change.task, situation, wanted)
+        wanted, rule = check(change.task, context, wanted)
         return wanted, rule, to_builtins(wanted)
 
     wanted, rule, shown = checked(arguments_of(call))
-    screened, reason = screen_call(change, situation, call, shown)
+    screened, reason = screen_call(change, context, call, shown)
     if screened != shown:
         wanted, rule, shown = checked(screened)
-    return wanted if _may_run(change, situation, call, rule, shown, shown, reason) else None
+    return wanted if _may_run(change, context, call, rule, shown, shown, reason) else None
 
 
 def _may_run(
-    change: Change, situation: DecisionContext, call: Call, rule: Rule, arguments: Json, judged: Json, reason: str
+    change: Change, context: DecisionContext, call: Call, rule: Rule, arguments: Json, judged: Json, reason: str
 ) -> bool:
     """`judged` is what the rule's conditions look at. A `reason` calls for approval whatever the rule says."""
-    task, agent = change.task, situation.agent
+    task, agent = change.task, context.agent
     policy, condition = rule.apply(judged)
     if policy == "deny":
         given = quoted(judged.get(condition.path[0])) if condition else ""

@@ -22,18 +22,16 @@ _ANSWER_TOKENS = 256
 """Kept back for reading each child's answer, on top of whatever the child returns unused."""
 
 
-def check_delegation(
-    task: Task, situation: DecisionContext, wanted: DelegateArguments
-) -> tuple[DelegateArguments, Rule]:
+def check_delegation(task: Task, context: DecisionContext, wanted: DelegateArguments) -> tuple[DelegateArguments, Rule]:
     """Raises unless the delegation is allowed. Returns it with agent and skill as they are configured."""
-    if _is_for_part(situation.agent, wanted):
+    if _is_for_part(context.agent, wanted):
         _check_hop(task)
         files_named_in(wanted.inputs, task.files)
         return wanted, Rule("auto")
     refusals: list[RemitError] = []
-    for peer, skill in _candidates(task, situation.agent, wanted):
+    for peer, skill in _candidates(task, context.agent, wanted):
         try:
-            return replace(wanted, agent=peer.name, skill=skill), _check(task, situation, wanted, peer, skill)
+            return replace(wanted, agent=peer.name, skill=skill), _check(task, context, wanted, peer, skill)
         except RemitError as refusal:
             refusals.append(refusal)
     raise refusals[0]
@@ -66,19 +64,19 @@ def _candidates(task: Task, agent: Agent, wanted: DelegateArguments) -> list[tup
     raise RemitError("denied", f"no agent that {agent.name} may delegate to has the skill {quoted(skill)}; {hint}")
 
 
-def _check(task: Task, situation: DecisionContext, wanted: DelegateArguments, peer: Peer, skill: str) -> Rule:
-    agent, name = situation.agent, peer.name
+def _check(task: Task, context: DecisionContext, wanted: DelegateArguments, peer: Peer, skill: str) -> Rule:
+    agent, name = context.agent, peer.name
     if (rule := agent.definition.rule_for_delegate(name, skill)).policy == "deny":
         skills = ", ".join(found.name for found in peer.skills)
         raise RemitError("denied", f"{agent.name} may delegate to {name} only by 'skill', one of: {skills}")
-    check_way(task, situation, name)
+    check_way(task, context, name)
     files_named_in(wanted.inputs, task.files)
     check_inputs(peer, skill, wanted.inputs)
     return rule
 
 
-def check_way(task: Task, situation: DecisionContext, agent: str) -> None:
-    situation.rights(task).check_agent(agent)
+def check_way(task: Task, context: DecisionContext, agent: str) -> None:
+    context.rights(task).check_agent(agent)
     if agent in (chain := [*agents_above(task), task.agent]):
         raise RemitError("refused", f"refused: {' -> '.join([*chain, agent])} would be a cycle")
     _check_hop(task)

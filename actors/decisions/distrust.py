@@ -21,9 +21,9 @@ _SEARCHES = ("research", "web_search")
 """Their arguments go to the operator's search servers, and to no address that they name."""
 
 
-def distrust(change: Change, situation: DecisionContext, call: Call, tool: Tool, arguments: Json) -> str:
+def distrust(change: Change, context: DecisionContext, call: Call, tool: Tool, arguments: Json) -> str:
     """Why the call needs approval, if whoever asked for it had read an outsider's words. Raises if it is refused."""
-    task, agent = change.task, situation.agent
+    task, agent = change.task, context.agent
     turn, policy = task.turn, agent.definition.after_untrusted
     # What is sent to a remote agent comes from its task or its user, whatever it has answered since.
     if not (turn and turn.untrusted) or policy == "auto" or (agent.card.remote and not task.start.untrusted):
@@ -32,7 +32,7 @@ def distrust(change: Change, situation: DecisionContext, call: Call, tool: Tool,
     if tool.effect == "read":
         is_research = isinstance(tool, BuiltinTool) and tool.group == RESEARCH
         used = set[str]() if is_research and tool.name in _SEARCHES else addresses_used(arguments)
-        if not (unknown := _not_given(task, situation, used)):
+        if not (unknown := _not_given(task, context, used)):
             return ""
         reason, why = f"{reason}, and the task was not given the address {quoted(min(unknown))}", ""
         # A model can go on without the page, so research needs nobody to attend it.
@@ -48,28 +48,28 @@ def distrust(change: Change, situation: DecisionContext, call: Call, tool: Tool,
     return reason
 
 
-def made_up_in(task: Task, situation: DecisionContext, wanted: DelegateArguments) -> tuple[str, ...]:
+def made_up_in(task: Task, context: DecisionContext, wanted: DelegateArguments) -> tuple[str, ...]:
     """The addresses that a delegation names and cannot give, since this task was not given them itself."""
     if not (task.turn and task.turn.untrusted):
         return ()
     named = addresses_given([wanted.objective, wanted.context, wanted.inputs])
-    return tuple(sorted(_not_given(task, situation, named)))
+    return tuple(sorted(_not_given(task, context, named)))
 
 
-def _not_given(task: Task, situation: DecisionContext, addresses: set[str]) -> set[str]:
+def _not_given(task: Task, context: DecisionContext, addresses: set[str]) -> set[str]:
     if not addresses:
         return addresses
-    if task.steps not in situation.given:
-        situation.given[task.steps] = _given(task, situation)
-    if not ((unknown := addresses - situation.given[task.steps]) and task.recalled and task.recalled.tasks):
+    if task.steps not in context.given:
+        context.given[task.steps] = _given(task, context)
+    if not ((unknown := addresses - context.given[task.steps]) and task.recalled and task.recalled.tasks):
         return unknown
-    if situation.earlier is None:
+    if context.earlier is None:
         raise NeedsEarlierError(task)
-    return unknown - situation.earlier
+    return unknown - context.earlier
 
 
-def _given(task: Task, situation: DecisionContext) -> set[str]:
-    agent, inputs = situation.agent, task.start.content.inputs
+def _given(task: Task, context: DecisionContext) -> set[str]:
+    agent, inputs = context.agent, task.start.content.inputs
     definition = agent.definition
     specs = [[tool.spec.description, tool.spec.parameters] for tool in definition.tools]
     configured = addresses_given(

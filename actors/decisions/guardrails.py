@@ -47,38 +47,36 @@ def record(change: Change, rulings: Iterable[e.GuardrailRuled]) -> None:
             change.add(ruling)
 
 
-def screen_prompt(change: Change, situation: DecisionContext) -> None:
+def screen_prompt(change: Change, context: DecisionContext) -> None:
     """Guardrails see each text once, when it is about to enter a prompt."""
     task, step = change.task, change.task.steps + 1
-    if task.screened >= step or "before_model" not in situation.agent.phases:
+    if task.screened >= step or "before_model" not in context.agent.phases:
         return
     calls = task.calls if task.steps else (None, *task.calls)
     checks = [check_of(task, "before_model", step, c.result.text if c else opening_of(task), c) for c in calls]
-    for call, check, screening in zip(calls, checks, situation.screened(checks), strict=True):
-        _record_with_text(change, situation, screening, check, call.id if call else "")
+    for call, check, screening in zip(calls, checks, context.screened(checks), strict=True):
+        _record_with_text(change, context, screening, check, call.id if call else "")
         if screening.blocked:
             block_task(change, screening.blocked)
             return
 
 
-def screen_call(change: Change, situation: DecisionContext, call: Call, arguments: Json) -> tuple[Json, str]:
+def screen_call(change: Change, context: DecisionContext, call: Call, arguments: Json) -> tuple[Json, str]:
     """The arguments to go on with, and why a person must approve them, if a guardrail says so."""
     task = change.task
-    if "before_tool" not in situation.agent.phases:
+    if "before_tool" not in context.agent.phases:
         return arguments, ""
     text, repeats = json.encode(arguments).decode(), _repeats(task, call)
     check = check_of(task, "before_tool", task.steps, text, call, arguments=json.decode(text), repeats=repeats)
-    (screening,) = situation.screened([check])
-    _record_with_text(change, situation, screening, check, call.id)
+    (screening,) = context.screened([check])
+    _record_with_text(change, context, screening, check, call.id)
     if screening.blocked:
         raise RemitError("blocked", f"{call.tool} did not run: {screening.blocked}")
     return json.decode(screening.text), screening.asked
 
 
-def _record_with_text(
-    change: Change, situation: DecisionContext, screening: Screening, check: Check, call: str
-) -> None:
-    rulings = rulings_of(screening, check, call, situation.agent.definition.approvers)
+def _record_with_text(change: Change, context: DecisionContext, screening: Screening, check: Check, call: str) -> None:
+    rulings = rulings_of(screening, check, call, context.agent.definition.approvers)
     if screening.text != check.text:
         rulings[-1] = replace(rulings[-1], content=replace(rulings[-1].content, text=screening.text))
     record(change, rulings)

@@ -16,15 +16,15 @@ from .inputs import check_inputs
 from .outcomes import finish_call
 
 
-def check_handoff(task: Task, situation: DecisionContext, wanted: HandoffArguments) -> tuple[HandoffArguments, Rule]:
+def check_handoff(task: Task, context: DecisionContext, wanted: HandoffArguments) -> tuple[HandoffArguments, Rule]:
     """Raises unless it is allowed. Returns it with the agent's name as it is configured."""
-    rules, name = situation.agent.definition.handoffs, wanted.agent.strip()
+    rules, name = context.agent.definition.handoffs, wanted.agent.strip()
     allowed = {peer.name: peer for peer in task.successors if peer.name in rules}
     if (peer := allowed.get(name) or {key.casefold(): p for key, p in allowed.items()}.get(name.casefold())) is None:
         raise RemitError("denied", f"{task.agent} may not hand off to {quoted(name)}; {suggestion(name, allowed)}")
     if len(task.calls) > 1:
         raise RemitError("refused", "refused: a handoff must be the only call of its reply")
-    check_way(task, situation, peer.name)
+    check_way(task, context, peer.name)
     check_inputs(peer, "", task.start.content.inputs)
     return replace(wanted, agent=peer.name), rules[peer.name]
 

@@ -27,12 +27,12 @@ def may_claim(task: Task | None, round: int, lease: Lease) -> bool:
     return held is None or (held.sequence == lease.sequence and held.delivery < lease.delivery)
 
 
-def claim(change: Change, situation: DecisionContext, lease: Lease, cards: list[Card]) -> None:
-    agent = situation.agent
+def claim(change: Change, context: DecisionContext, lease: Lease, cards: list[Card]) -> None:
+    agent = context.agent
     before, version = change.task, agent.card.version
     change.add(e.TaskClaimed(lease.worker, lease.sequence, lease.delivery, version))
     note_version(change, before.version, agent)
-    peers = peers_among(cards, agent.definition, situation.rights(before)), successors_among(cards, agent.definition)
+    peers = peers_among(cards, agent.definition, context.rights(before)), successors_among(cards, agent.definition)
     if peers != (before.peers, before.successors):
         change.add(e.PeersListed(Peers(*peers)))
     if not before.version:
@@ -50,7 +50,7 @@ def claim(change: Change, situation: DecisionContext, lease: Lease, cards: list[
             if (tool := agent.tools.get(call.tool)) and tool.effect == "write":
                 doubt_call(change, call, timed_out=False)  # It has become a write since it was started.
             else:
-                take_up(change, situation, call)
+                take_up(change, context, call)
 
 
 def note_version(change: Change, before: str, agent: Agent) -> None:

@@ -40,7 +40,7 @@ class Planner(ABC):
     """A `delegate` call names one as the `skill` of its own agent."""
 
     @abstractmethod
-    def go_on(self, change: Change, situation: "DecisionContext") -> None:
+    def go_on(self, change: Change, context: "DecisionContext") -> None:
         """A pure decision, taken at the start and whenever all calls have their results.
 
         It plans the next calls, or ends the task, or holds it for a person.

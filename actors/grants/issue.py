@@ -71,11 +71,11 @@ class GrantIssuer:
         return await self._ready(grant)
 
     async def for_schedule(self, draft: Grant, id: str) -> Grant:
-        book = ScheduleRepository(self._deployment)
-        if (schedule := await book.load(self._user, checked_id(id))) is None:
+        repository = ScheduleRepository(self._deployment)
+        if (schedule := await repository.load(self._user, checked_id(id))) is None:
             raise no_schedule(id)
         definition, state = schedule.definition, schedule.state
-        if not book.runs(definition):
+        if not repository.runs(definition):
             raise RemitError("conflict", f"schedule {id} runs on {definition.runner}, so this device cannot grant it")
         if not isinstance(definition.trigger, Once | Every | Cron):
             raise RemitError("bad_request", "only a schedule that runs by the clock can be granted")
@@ -90,7 +90,7 @@ class GrantIssuer:
         await take_order(self._deployment, self._person.identity, GrantItem(self._person.state(grant)))
 
     async def _ready(self, grant: Grant) -> Grant:
-        await (await self._deployment.keys.grants(self._user)).shelf.put(f"grant.{grant.id}.unsent", Held(1))
+        await (await self._deployment.keys.grants(self._user)).sync_store.put(f"grant.{grant.id}.unsent", Held(1))
         return grant
 
     async def _checked(self, records: Sequence[str]) -> tuple[str, ...]:

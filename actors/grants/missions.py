@@ -45,19 +45,19 @@ async def mark_waiting(deployment: Deployment, id: TaskId, grant: Grant) -> None
                 return
 
 
-async def next_run(shelf: SyncStore, grant: Grant) -> int | None:
-    noted = await shelf.get(f"grant.{grant.id}.due", Held)
+async def next_run(sync_store: SyncStore, grant: Grant) -> int | None:
+    noted = await sync_store.get(f"grant.{grant.id}.due", Held)
     return json.decode(noted.data, type=int | None) if noted else grant.due
 
 
-async def note_next_run(shelf: SyncStore, grant: Grant, due: int | None) -> None:
-    await shelf.put(f"grant.{grant.id}.due", Held(1, json.encode(due)))
+async def note_next_run(sync_store: SyncStore, grant: Grant, due: int | None) -> None:
+    await sync_store.put(f"grant.{grant.id}.due", Held(1, json.encode(due)))
 
 
 async def begin_waiting(deployment: Deployment, user: str, grant: Grant, due: int) -> None:
     """The run becomes a mission without content. Its key is one that the device left, and no worker can open."""
-    shelf, streams = SyncStore(deployment.streams, user), deployment.streams
-    if (reserve := await shelf.get(name := f"grant.{grant.id}.reserve", Held)) is None:
+    sync_store, streams = SyncStore(deployment.streams, user), deployment.streams
+    if (reserve := await sync_store.get(name := f"grant.{grant.id}.reserve", Held)) is None:
         return
     id = TaskId(user, f"{grant.schedule}-{grant.serial}-{slot_at(due)}")
     if not await deployment.keys.is_destroyed(subjects.schedule_key(user, grant.schedule, grant.serial)) and (
@@ -66,4 +66,4 @@ async def begin_waiting(deployment: Deployment, user: str, grant: Grant, due: in
         start = e.TaskStarted(grant.agent, Limits(0, 1, 0, 0), begin_trace("", "")[0])
         origin = CommitOrigin(actor_of(grant.schedule), "schedule", grant.agent, 0, start.trace)
         await deployment.journal.append_blank(id, NOTHING, "reserve", origin, [start, e.GrantLacking(grant.id)])
-    await shelf.erase(name)
+    await sync_store.erase(name)

@@ -23,7 +23,7 @@ async def take_order(deployment: Deployment, identity: Identity, item: GrantItem
     grant = _known(grants, item.statement.read(Ending, user, identity.signing).grant)
     await grants.keep(grant.id, item)
     await grants.delete_keys(grant)
-    await grants.shelf.erase(f"grant.{grant.id}.reserve")
+    await grants.sync_store.erase(f"grant.{grant.id}.reserve")
 
 
 async def take_for_worker(deployment: Deployment, user: str, item: i.OfferItem | i.LentItem | i.CommandItem) -> None:
@@ -36,9 +36,9 @@ async def take_for_worker(deployment: Deployment, user: str, item: i.OfferItem |
         raise RemitError("forbidden", f"grant {grant.id} has expired or was revoked")
     match item:
         case i.OfferItem():
-            await grants.shelf.put_once(f"grant.{grant.id}.key", Held(1, item.key))
+            await grants.sync_store.put_once(f"grant.{grant.id}.key", Held(1, item.key))
             if grant.schedule:
-                await grants.shelf.put_once(f"grant.{grant.id}.reserve", Held(1, item.reserve))
+                await grants.sync_store.put_once(f"grant.{grant.id}.reserve", Held(1, item.reserve))
         case i.LentItem():
             await _store_lent(deployment, user, grant, item)
         case i.CommandItem():

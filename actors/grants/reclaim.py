@@ -34,7 +34,10 @@ class Reclaimer:
     def __init__(self, device: "Device", runtime: Runtime, grant: Grant) -> None:
         self._device, self._runtime, self._grant = device, runtime, grant
         self._deployment, self._user = device.deployment, device.person.user
-        self._book, self._shelf = ScheduleRepository(self._deployment), SyncStore(self._deployment.streams, self._user)
+        self._repository, self._sync_store = (
+            ScheduleRepository(self._deployment),
+            SyncStore(self._deployment.streams, self._user),
+        )
 
     async def take_back(self) -> bool:
         """False if the worker has written meanwhile. It is safe to repeat."""
@@ -44,9 +47,9 @@ class Reclaimer:
                     return False
             except (RemovedError, DamagedError):
                 continue
-        await self._shelf.put(f"grant.{self._grant.id}.settled", Held(1))
+        await self._sync_store.put(f"grant.{self._grant.id}.settled", Held(1))
         if self._grant.schedule:
-            await self._book.store.wake(self._user, self._grant.schedule)
+            await self._repository.store.wake(self._user, self._grant.schedule)
         return True
 
     async def _mission(self, root: TaskId) -> bool:
@@ -67,7 +70,7 @@ class Reclaimer:
                 return False
         for task in tasks.values():
             if (now := await self._runtime.tasks.load(task.id)) and not tasks[ROOT].is_over:
-                await self._runtime.post.send_owed(now, None)
+                await self._runtime.bus.send_outbox(now, None)
         return True
 
     async def _task(self, task: Task, chain: list[JournalEntry], key: Key) -> bool:
@@ -75,29 +78,29 @@ class Reclaimer:
         journal, head, id = self._deployment.journal, chain[-1].head, task.id
         name = f"grant.{self._grant.id}.taking.{id.mission}.{id.task}"
         is_blank = chain[0].commit.envelope.is_blank
-        if (held := await self._shelf.get(name, Held)) is None:
+        if (held := await self._sync_store.get(name, Held)) is None:
             change = Change(id, task, journal.tick(head))
             change.add(*await self._beginning(id) if is_blank else [e.TaskTakenOver()])
             if not change.task.end:
                 abandon(change)
             origin = CommitOrigin(SYSTEM, f"grant {self._grant.id}", task.agent, task.hop, task.start.trace)
             commit = await journal.prepare(id, head, key, origin, change.now, change.events)
-            await self._shelf.put(name, held := Held(1, commits.to_bytes(commit)))
+            await self._sync_store.put(name, held := Held(1, commits.to_bytes(commit)))
         if is_first := await self._device.push_commit(held.data):
             if is_blank:
                 await self._note_run(id)
             await journal.copy(commits.from_bytes(held.data))
-        await self._shelf.erase(name)
+        await self._sync_store.erase(name)
         return is_first
 
     async def _beginning(self, id: TaskId) -> list[e.Event]:
         """A run that came due without a key has no objective yet."""
-        schedule = await self._book.load(self._user, self._grant.schedule)
+        schedule = await self._repository.load(self._user, self._grant.schedule)
         if schedule is None or schedule.handle.serial != self._grant.serial:
             return [e.TaskTakenOver(), e.TaskEnded("canceled", "canceled")]
-        letter = await Runs(self._runtime, None, self._book).prepare(schedule, id, None, None)
-        taken = e.TaskTakenOver(letter.start.limits, letter.start.untrusted, letter.start.content)
-        return [taken, *filter(None, [letter.rejection])]
+        command = await Runs(self._runtime, None, self._repository).prepare(schedule, id, None, None)
+        taken = e.TaskTakenOver(command.start.limits, command.start.untrusted, command.start.content)
+        return [taken, *filter(None, [command.rejection])]
 
     async def _note_run(self, id: TaskId) -> None:
         slot = id.mission.rpartition("-")[2]
@@ -109,4 +112,4 @@ class Reclaimer:
             run, due = ScheduledRun(slot, at, started=time.time()), next(times_from(schedule.definition, at + 1), None)
             return replace(state, active=(*state.active, run), due=due)
 
-        await self._book.change(self._user, self._grant.schedule, note)
+        await self._repository.change(self._user, self._grant.schedule, note)

@@ -37,9 +37,9 @@ async def delete_ended_keys(deployment: Deployment) -> None:
     async def tend(user: str, grant: Grant) -> bool:
         if (grants := await deployment.keys.grants(user)).is_live(grant):
             return False
-        if await grants.shelf.get(f"grant.{grant.id}.deleted", Held) is None:
+        if await grants.sync_store.get(f"grant.{grant.id}.deleted", Held) is None:
             await grants.delete_keys(grant)
-            await grants.shelf.put(f"grant.{grant.id}.deleted", Held(1))
+            await grants.sync_store.put(f"grant.{grant.id}.deleted", Held(1))
         return True
 
     await watch(deployment, tend, 5)

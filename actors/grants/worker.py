@@ -82,7 +82,7 @@ class _Named:
         if (lane := grant and await self._lane(user, grant)) is None:
             await delivery.ack()  # What a task is owed follows from its state, so the device sends it again.
         elif kind == "letter":
-            await lane.runtime.control.handle(delivery)
+            await lane.runtime.handler.handle(delivery)
         else:
             await self._take_in_turn(lane, delivery)
 
@@ -118,12 +118,16 @@ class _Named:
         grants = await self._keys.grants(user)
         if grants.is_live(grant) and (user, grant.id) not in self._refused:
             return False  # Its key has not arrived.
-        if await grants.shelf.get(f"grant.{grant.id}.closed", Held) is None:
+        if await grants.sync_store.get(f"grant.{grant.id}.closed", Held) is None:
             await self._close(user, grant)
-        if grant.schedule and grant.id not in grants.ended and (due := await missions.next_run(grants.shelf, grant)):
+        if (
+            grant.schedule
+            and grant.id not in grants.ended
+            and (due := await missions.next_run(grants.sync_store, grant))
+        ):
             if time.time() < due:
                 return False
-            if await grants.shelf.get(f"grant.{grant.id}.reserve", Held):
+            if await grants.sync_store.get(f"grant.{grant.id}.reserve", Held):
                 await grants.note(grant.id, f"run schedule {grant.schedule}", "the grant has ended")
             await missions.begin_waiting(self._keyless, user, grant, due)
         self._drop(user, grant)
@@ -135,7 +139,7 @@ class _Named:
             if name in self._refused or not grants.is_live(grant):
                 self._drop(user, grant)
                 return None
-            if name in self._lanes or (held := await grants.shelf.get(f"grant.{grant.id}.key", Held)) is None:
+            if name in self._lanes or (held := await grants.sync_store.get(f"grant.{grant.id}.key", Held)) is None:
                 return self._lanes.get(name)
             try:
                 keys = GrantedKeyring(self._keys, user, grant, unwrap_as_worker(held.data, grant, self._private))
@@ -161,14 +165,14 @@ class _Named:
         await grants.delete_keys(grant)
         for id in await missions.missions_of(self._keyless, user, grant):
             await missions.mark_waiting(self._keyless, id, grant)
-        await grants.shelf.put(f"grant.{grant.id}.closed", Held(1))
+        await grants.sync_store.put(f"grant.{grant.id}.closed", Held(1))
 
     async def _run_schedule(self, user: str, grant: Grant, lane: _Lane) -> None:
-        book = ScheduleRepository(lane.runtime.deployment)
-        alarms = Alarms(lane.runtime.deployment.streams, book, Runs(lane.runtime, None, book))
+        repository = ScheduleRepository(lane.runtime.deployment)
+        alarms = Alarms(lane.runtime.deployment.streams, repository, Runs(lane.runtime, None, repository))
         await alarms.advance(user, grant.schedule)
-        if schedule := await book.load(user, grant.schedule):
+        if schedule := await repository.load(user, grant.schedule):
             due = None if schedule.state.paused else schedule.state.due
             if due != lane.due:
-                await missions.note_next_run((await self._keys.grants(user)).shelf, grant, due)
+                await missions.note_next_run((await self._keys.grants(user)).sync_store, grant, due)
                 lane.due = due

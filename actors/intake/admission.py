@@ -52,7 +52,7 @@ class Admission:
         is_user = (await self._deployment.directory.roster()).get(id) is not None
         name, limit = (f"refused.{id}", _REFUSALS_FOR_USER) if is_user else ("refused", _REFUSALS_FOR_STRANGERS)
         try:
-            await self._deployment.ledger.take(name, 1, limit, 60)
+            await self._deployment.quotas.take(name, 1, limit, 60)
         except ExceededError:
             if time.time() - self._warned_at > 10:
                 self._warned_at = time.time()
@@ -72,7 +72,7 @@ class Admission:
     async def _take_rate(self, id: str, user: User) -> RemitError | None:
         try:
             if limit := user.missions_per_minute:
-                await self._deployment.ledger.take(f"rate.{id}", 1, limit, 60)
+                await self._deployment.quotas.take(f"rate.{id}", 1, limit, 60)
         except ExceededError as exceeded:
             started = f"{id} has started {exceeded.used} missions in the last minute"
             return RemitError("busy", f"{started}, and their missions_per_minute is {user.missions_per_minute}")

@@ -52,8 +52,8 @@ _FAULTS = (
 
 
 class Intake:
-    def __init__(self, deployment: Deployment, control: CommandHandler, admission: Admission) -> None:
-        self._deployment, self._control, self._admission = deployment, control, admission
+    def __init__(self, deployment: Deployment, handler: CommandHandler, admission: Admission) -> None:
+        self._deployment, self._handler, self._admission = deployment, handler, admission
         self._started = time.time()
 
     async def handle(self, delivery: Delivery) -> None:
@@ -81,16 +81,16 @@ class Intake:
         await SyncStore(streams, user).note_refusal("", "a published mission", error)
         await streams.delete_before(subjects.MISSIONS, delivery.subject, delivery.sequence + 1, erase=True)
 
-    async def _take_in(self, user: str, agent: str, made_up: str, delivery: Delivery) -> None:
+    async def _take_in(self, user: str, agent: str, generated: str, delivery: Delivery) -> None:
         async with self._admission.of(user) as refusal:
             if refusal and not await self._admission.may_record_refusal(user):
                 return
-            id, start = await self.prepare(user, agent, delivery.data, delivery.headers, made_up, refusal)
+            id, start = await self.prepare(user, agent, delivery.data, delivery.headers, generated, refusal)
             structlog.contextvars.bind_contextvars(mission=id.mission)
             try:
-                await self._control.apply(id, start, f"mission {delivery.sequence}", again=delivery.count > 1)
+                await self._handler.apply(id, start, f"mission {delivery.sequence}", again=delivery.count > 1)
             except DamagedError as error:
-                await self._control.report_damage(id, error)
+                await self._handler.report_damage(id, error)
 
     async def prepare(
         self,
@@ -98,18 +98,18 @@ class Intake:
         agent: str | None,
         data: bytes,
         headers: Mapping[str, str],
-        made_up: str,
+        generated: str,
         refusal: RemitError | None = None,
     ) -> tuple[TaskId, Start]:
         """Makes the key and stores the files. `agent` is None where the body must name it."""
         folded = {name.casefold(): value for name, value in headers.items()}
         trace, parent_span, trace_state = begin_trace(folded.get("traceparent", ""), folded.get("tracestate", ""))
         start = e.TaskStarted(_clear(agent), _NOTHING, trace, parent_span, trace_state)
-        id, roster = TaskId(user, made_up), await self._deployment.directory.roster()
+        id, roster = TaskId(user, generated), await self._deployment.directory.roster()
         accepted, is_admitted = None, refusal is None
         try:
             fields = read_fields(data)
-            id = TaskId(user, name_in(fields, "id") or made_up)
+            id = TaskId(user, name_in(fields, "id") or generated)
             content = Assignment(objective_in(fields)[: None if is_admitted else _NOTE_CHARS])
             content = replace(content, request=digest_of(data))  # It stands for a body that fails the checks.
             start = replace(start, agent=_clear(agent or name_in(fields, "agent")), content=content)

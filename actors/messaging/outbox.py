@@ -18,7 +18,7 @@ class OutgoingCommand(Struct, frozen=True):
     id: str
     to: TaskId
     agent: str
-    letter: Command
+    command: Command
     due: int = 0
 
 

@@ -21,24 +21,26 @@ from .commands import Fund, Retry
 class Receipt(Value, tag="receipt"):
     request: str
     """Its SHA-256."""
-    letters: dict[str, Fund | Retry] = {}
+    commands: dict[str, Fund | Retry] = {}
     """By task."""
 
 
 class Receipts:
     """One request under one key. Each caller has their own keys for each mission."""
 
-    def __init__(self, annex: MissionMetadata, caller: str, mission: TaskId, key: str, request: object) -> None:
-        self._annex, self._mission, self._key, self._name = annex, mission, key, f"{caller} {key}"
+    def __init__(self, metadata: MissionMetadata, caller: str, mission: TaskId, key: str, request: object) -> None:
+        self._metadata, self._mission, self._key, self._name = metadata, mission, key, f"{caller} {key}"
         self._request = hashlib.sha256(json.encode(request, order="sorted")).hexdigest()
 
     async def find(self) -> Receipt | None:
-        found = await self._annex.get(self._mission, self._name, Receipt)
+        found = await self._metadata.get(self._mission, self._name, Receipt)
         return found and self._checked(found)
 
-    async def bind(self, letters: Mapping[str, Fund | Retry]) -> Receipt:
+    async def bind(self, commands: Mapping[str, Fund | Retry]) -> Receipt:
         """The key's one receipt: with these letters, unless another sender was first."""
-        return self._checked(await self._annex.put_once(self._mission, self._name, Receipt(self._request, {**letters})))
+        return self._checked(
+            await self._metadata.put_once(self._mission, self._name, Receipt(self._request, {**commands}))
+        )
 
     def _checked(self, receipt: Receipt) -> Receipt:
         if receipt.request != self._request:

@@ -60,7 +60,7 @@ class RemotePlanner(Planner):
         await self._errands.close()
         await self._link.close()
 
-    def go_on(self, change: Change, situation: DecisionContext) -> None:
+    def go_on(self, change: Change, context: DecisionContext) -> None:
         task = change.task
         if not task.calls:
             _send_anew(change)
@@ -69,7 +69,7 @@ class RemotePlanner(Planner):
         report, words = report_of(call)
         if report:
             notes = replace(notes, task=report.task or notes.task)
-            self._take_report(change, situation, notes, report, words)
+            self._take_report(change, context, notes, report, words)
         elif call.tool == "ask" and call.outcome == "ok":
             _plan(change, notes, ANSWER, {"text": _AUTHORIZED if notes.is_auth else words})
         elif call.outcome == "settled":
@@ -82,7 +82,7 @@ class RemotePlanner(Planner):
             _send(change, replace(notes, may_be_sent=notes.may_be_sent or call.attempt > 0))
 
     def _take_report(
-        self, change: Change, situation: DecisionContext, notes: RemoteNotes, report: RemoteReport, words: str
+        self, change: Change, context: DecisionContext, notes: RemoteNotes, report: RemoteReport, words: str
     ) -> None:
         task = change.task
         if (tokens := uncharged(task, report.tokens)) and notes.planned == task.retries:
@@ -96,7 +96,7 @@ class RemotePlanner(Planner):
         elif report.state != "completed" and notes.begun < task.retries:
             _send_anew(change)
         elif report.state == "completed":
-            _complete(change, situation, notes, report, words)
+            _complete(change, context, notes, report, words)
         else:
             reason = words.strip() or "it gave no reason"
             end_task(change, report.state, f"remote_{report.state}", f"{self._name} reported {report.state}: {reason}")
@@ -157,9 +157,9 @@ def _take_verdict(change: Change, notes: RemoteNotes, call: Call) -> None:
         end_task(change, "failed", "remote_error", f"{task.agent}: no remote task is known. {call.result.text}")
 
 
-def _complete(change: Change, situation: DecisionContext, notes: RemoteNotes, report: RemoteReport, words: str) -> None:
+def _complete(change: Change, context: DecisionContext, notes: RemoteNotes, report: RemoteReport, words: str) -> None:
     task = change.task
-    whole, schema = task.calls[0].result.whole, situation.agent.definition.schema_for(task.start.content.skill)
+    whole, schema = task.calls[0].result.whole, context.agent.definition.schema_for(task.start.content.skill)
     try:
         data = _data(report, words, schema, is_cut=whole is not None)
     except RemitError as error:

@@ -27,8 +27,8 @@ _LONGEST_REST_SECONDS = 86_400
 
 
 class Alarms:
-    def __init__(self, streams: Streams, book: ScheduleRepository, runs: Runs) -> None:
-        self._streams, self._book, self._runs = streams, book, runs
+    def __init__(self, streams: Streams, repository: ScheduleRepository, runs: Runs) -> None:
+        self._streams, self._repository, self._runs = streams, repository, runs
 
     async def handle(self, delivery: Delivery) -> None:
         _, _, user, id = delivery.subject.split(".")
@@ -45,8 +45,8 @@ class Alarms:
 
     async def advance(self, user: str, id: str) -> list[float]:
         """The times at which to look again."""
-        schedule = await self._book.change(user, id, self._decide)
-        if schedule is None or not self._book.runs(schedule.definition):
+        schedule = await self._repository.change(user, id, self._decide)
+        if schedule is None or not self._repository.runs(schedule.definition):
             return []
         await self._discard_skipped(schedule)
         # A run is on record before it starts, so no other process can give its slot a skip.
@@ -64,10 +64,10 @@ class Alarms:
             state = decisions.started(now.state, begun, time.time())
             return replace(state, owes_notice=False) if told else state
 
-        noted = await self._book.change(user, id, note)
+        noted = await self._repository.change(user, id, note)
         for run in schedule.state.active:
             if run.has_payload and run.slot in begun:
-                await self._book.store.discard(schedule.handle, payload_part(run.slot))
+                await self._repository.store.discard(schedule.handle, payload_part(run.slot))
         return _times_to_look(noted.state, time.time()) if noted else []
 
     async def _discard_skipped(self, schedule: Schedule) -> None:
@@ -76,10 +76,10 @@ class Alarms:
         if parts := [payload_part(each.slot) for each in history if each.reason == "paused" and not each.last]:
             stored = await self._streams.subjects(subjects.SCHEDULES, handle.subject(payload_part("*")))
             for part in (part for part in parts if handle.subject(part) in stored):
-                await self._book.store.discard(handle, part)
+                await self._repository.store.discard(handle, part)
 
     async def _decide(self, schedule: Schedule) -> ScheduleState:
-        if not self._book.runs(definition := schedule.definition):
+        if not self._repository.runs(definition := schedule.definition):
             return schedule.state
         state = await self._runs.settle(schedule, time.time())
         return decisions.release(definition, decisions.tick(definition, state, time.time()))

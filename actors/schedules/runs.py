@@ -35,9 +35,9 @@ def result_of(task: Task, most: int) -> str:
 
 
 class Runs:
-    def __init__(self, runtime: Runtime, views: Views | None, book: ScheduleRepository) -> None:
+    def __init__(self, runtime: Runtime, views: Views | None, repository: ScheduleRepository) -> None:
         """Without views, it asks the journal."""
-        self._runtime, self._views, self._store = runtime, views, book.store
+        self._runtime, self._views, self._store = runtime, views, repository.store
 
     async def settle(self, schedule: Schedule, now: float) -> ScheduleState:
         """Its state, with the runs that have ended moved to the history."""
@@ -72,7 +72,7 @@ class Runs:
             async with runtime.admission.of(id.user) as refusal:
                 if refusal and refusal.code == "busy":
                     return False
-                await runtime.control.apply(id, await self.prepare(schedule, id, payload, refusal), "schedule")
+                await runtime.handler.apply(id, await self.prepare(schedule, id, payload, refusal), "schedule")
         return True
 
     async def load(self, id: TaskId) -> Task | None:
@@ -99,13 +99,13 @@ class Runs:
                 )
         body = {"objective": definition.objective, "title": definition.title, "inputs": inputs, "via": via}
         body |= {"limits": definition.limits, "untrusted": untrusted or payload is not None}
-        _, letter = await runtime.intake.prepare(id.user, definition.agent, json.encode(body), {}, id.mission, refusal)
-        start = replace(letter.start, content=replace(letter.start.content, context="\n\n".join(context)))
-        if letter.rejection:  # Its end can trigger others too, so it keeps its chain.
+        _, command = await runtime.intake.prepare(id.user, definition.agent, json.encode(body), {}, id.mission, refusal)
+        start = replace(command.start, content=replace(command.start.content, context="\n\n".join(context)))
+        if command.rejection:  # Its end can trigger others too, so it keeps its chain.
             start = replace(start, via=via)
         if grant := runtime.deployment.keys.grant:
-            letter = replace(letter, inherited=(TaskHandedOver(grant.id, grant.worker.name),))
-        return replace(letter, actor=actor_of(schedule.handle.id), start=start)
+            command = replace(command, inherited=(TaskHandedOver(grant.id, grant.worker.name),))
+        return replace(command, actor=actor_of(schedule.handle.id), start=start)
 
     async def _previous(self, schedule: Schedule) -> tuple[list[str], bool]:
         """What a run is told of the one before, and whether that is untrusted."""

@@ -28,15 +28,17 @@ _LOOK_SECONDS = 3
 @asynccontextmanager
 async def scheduling(runtime: Runtime, views: Views) -> AsyncGenerator[Triggers]:
     deployment, streams, lease = runtime.deployment, runtime.deployment.streams, runtime.lease_seconds
-    book = ScheduleRepository(deployment)
-    runs = Runs(runtime, views, book)
-    triggers = Triggers(deployment, book, runs)
+    repository = ScheduleRepository(deployment)
+    runs = Runs(runtime, views, repository)
+    triggers = Triggers(deployment, repository, runs)
     mailboxes = [
-        Mailbox(streams, subjects.ALARMS, "remit", Alarms(streams, book, runs).handle, lease_seconds=lease),
+        Mailbox(streams, subjects.ALARMS, "remit", Alarms(streams, repository, runs).handle, lease_seconds=lease),
         Mailbox(streams, subjects.TRIGGERS, "remit", triggers.on_message, lease_seconds=lease),
     ]
     async with _started(mailboxes):
-        watching = [*map(asyncio.create_task, (_watch_ends(deployment, book, triggers), delete_ended_keys(deployment)))]
+        watching = [
+            *map(asyncio.create_task, (_watch_ends(deployment, repository, triggers), delete_ended_keys(deployment)))
+        ]
         try:
             yield triggers
         finally:
@@ -45,17 +47,17 @@ async def scheduling(runtime: Runtime, views: Views) -> AsyncGenerator[Triggers]
             await asyncio.wait(watching)
 
 
-async def _watch_ends(deployment: Deployment, book: ScheduleRepository, triggers: Triggers) -> None:
+async def _watch_ends(deployment: Deployment, repository: ScheduleRepository, triggers: Triggers) -> None:
     """Commits are read only while some schedule waits for a mission's end."""
 
     async def until(wanted: bool) -> None:
-        while await book.store.is_routed(END_ROUTE) != wanted:  # noqa: ASYNC110
+        while await repository.store.is_routed(END_ROUTE) != wanted:  # noqa: ASYNC110
             await asyncio.sleep(_LOOK_SECONDS)
 
     while True:
         try:
             await until(True)
-            shards = range(deployment.record.shards)
+            shards = range(deployment.manifest.shards)
             async with _started([RootCommits(deployment.streams, shard, triggers.on_commit) for shard in shards]):
                 await until(False)
         except RemitError as error:

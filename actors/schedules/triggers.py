@@ -45,14 +45,14 @@ def slot_for(cause: str) -> str:
 
 
 class Triggers:
-    def __init__(self, deployment: Deployment, book: ScheduleRepository, runs: Runs) -> None:
-        self._deployment, self._book, self._runs = deployment, book, runs
+    def __init__(self, deployment: Deployment, repository: ScheduleRepository, runs: Runs) -> None:
+        self._deployment, self._repository, self._runs = deployment, repository, runs
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def fire(self, schedule: Schedule, cause: str, payload: Payload, refusal: str = "") -> None:
         """The same cause twice is one slot. Raises RemitError "busy" while the schedule's queue is full."""
         handle, run = schedule.handle, ScheduledRun(slot_for(cause), time.time(), has_payload=True)
-        if not self._book.runs(schedule.definition):
+        if not self._repository.runs(schedule.definition):
             return
         refusal = refusal or await self._refusal_of(schedule, payload.via)
         is_old = await self._runs.load(schedule.mission(run.slot)) is not None
@@ -62,10 +62,10 @@ class Triggers:
                 return now.state
             state = decisions.trigger(now.definition, await self._runs.settle(now, run.at), run, refusal)
             if run in state.queue:
-                await self._book.store.put(handle, payload_part(run.slot), payload, 0)
+                await self._repository.store.put(handle, payload_part(run.slot), payload, 0)
             return state
 
-        await self._book.command(handle.user, handle.id, decide)
+        await self._repository.command(handle.user, handle.id, decide)
 
     async def on_message(self, delivery: Delivery) -> None:
         _, _, user, name = delivery.subject.split(".")
@@ -95,7 +95,7 @@ class Triggers:
 
     async def _routed(self, route: str, user: str, delivery: Delivery) -> list[Schedule]:
         """Those that existed when the message was stored."""
-        found = [await self._book.load(user, id) for id in await self._book.store.routed(route, user)]
+        found = [await self._repository.load(user, id) for id in await self._repository.store.routed(route, user)]
         return [each for each in found if each and each.definition.created <= delivery.stored_at / 1e9]
 
     async def _fire_all(

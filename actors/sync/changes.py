@@ -179,8 +179,8 @@ class ChangeReader:
         if part not in ("definition", "state"):
             return
         if self._person:
-            book = ScheduleRepository(self._deployment)
-            if not ((schedule := await book.load(self._user, id)) and book.runs(schedule.definition)):
+            repository = ScheduleRepository(self._deployment)
+            if not ((schedule := await repository.load(self._user, id)) and repository.runs(schedule.definition)):
                 return
         subject = subjects.schedule_key(self._user, id, json.decode(stored.data)["serial"])
         if key := await self._wrapping(subjects.KEYS, subject):

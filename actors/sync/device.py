@@ -67,8 +67,8 @@ class SyncOutcome:
 class Device:
     def __init__(self, deployment: Deployment, server: RemoteServer, person: Person, name: str) -> None:
         self.deployment, self.server, self.person = deployment, server, person
-        self._voucher = i.Voucher(name, deployment.record.roots)
-        self._shelf = SyncStore(deployment.streams, person.user)
+        self._voucher = i.Voucher(name, deployment.manifest.roots)
+        self._sync_store = SyncStore(deployment.streams, person.user)
         self._stamp = 0
 
     @classmethod
@@ -100,7 +100,7 @@ class Device:
     async def _settle(self) -> Self:
         if not await self.deployment.keys.settle_user(self.person.user, self.person.key):
             raise _in_use(self.person.user)
-        await self._shelf.put_once(PROGRESS, SyncProgress(1))
+        await self._sync_store.put_once(PROGRESS, SyncProgress(1))
         return self
 
     async def pair(self) -> str:
@@ -125,7 +125,7 @@ class Device:
             await remote_erasure.erase_user(self.deployment, person.user)
             return SyncOutcome(is_erased=True)
         epochs = (welcome.epoch, await epoch_of(self.deployment))
-        progress = await self._shelf.get(PROGRESS, SyncProgress)
+        progress = await self._sync_store.get(PROGRESS, SyncProgress)
         if progress is None or progress.epochs != epochs:
             progress = SyncProgress(1, epochs)
         progress = await self._receive(progress, outcome)
@@ -138,13 +138,13 @@ class Device:
             ):
                 await self.end_grant(grant.id)
         # Asked before sending, so that a worker is never woken before the commit that hands it the mission.
-        ready = [each for each in own if await self._shelf.get(f"grant.{each.id}.unsent", Held)]
+        ready = [each for each in own if await self._sync_store.get(f"grant.{each.id}.unsent", Held)]
         progress = await self._send(progress, welcome.now, outcome)
         for grant in ready:
             await self._open_grant(grant, outcome)
         async for stored in self.deployment.streams.scan(subjects.SYNC, subjects.sync(person.user, f"{i.OUTBOX}.*")):
             await self._push_items([json.decode(stored.data, type=i.Kept).item], outcome)
-            await self._shelf.erase(f"{i.OUTBOX}.{stored.subject.rpartition('.')[2]}")
+            await self._sync_store.erase(f"{i.OUTBOX}.{stored.subject.rpartition('.')[2]}")
         if ended := [grant for grant in own if grant.id in grants.ended]:
             await self._send(await self._take_back(ended, progress, outcome), welcome.now, outcome)
         return outcome
@@ -172,7 +172,7 @@ class Device:
             # Any letter has the worker send all that the task is owed, its work message included.
             first = OutgoingCommand(f"grant {grant.id}", TaskId(self.person.user, grant.mission), "", Tick(SYSTEM))
             await CommandBus(self.deployment).forward(first, grant.id)
-        await self._shelf.erase(f"grant.{grant.id}.unsent")
+        await self._sync_store.erase(f"grant.{grant.id}.unsent")
 
     async def _take_back(self, grants: list[Grant], progress: SyncProgress, outcome: SyncOutcome) -> SyncProgress:
         from ..grants.reclaim import Reclaimer
@@ -249,7 +249,7 @@ class Device:
 
     async def _keep(self, before: SyncProgress, after: SyncProgress) -> SyncProgress:
         if after != before:
-            await self._shelf.put(PROGRESS, after)
+            await self._sync_store.put(PROGRESS, after)
         return after
 
     async def _greet(self) -> Welcome:

@@ -47,7 +47,7 @@ class SyncReceiver:
     def __init__(self, deployment: Deployment, identity: Identity, key: Key | None, roots: Collection[bytes]) -> None:
         self._deployment, self._streams, self._identity = deployment, deployment.streams, identity
         self._user, self._key, self._roots = identity.user, key, roots
-        self._shelf = SyncStore(self._streams, self._user)
+        self._sync_store = SyncStore(self._streams, self._user)
         self._edits: dict[str, tuple[int, set[bytes]]] = {}
         self._what = ""
 
@@ -65,7 +65,7 @@ class SyncReceiver:
                 if error.code not in _FAULTS:
                     raise
                 fault = error
-            refused[place] = await self._shelf.note_refusal(sender, self._what, fault)
+            refused[place] = await self._sync_store.note_refusal(sender, self._what, fault)
         return refused
 
     async def _take(self, item: i.Item) -> None:
@@ -84,7 +84,7 @@ class SyncReceiver:
                 _check_names(item.id)
                 if self._key:
                     sharing.opened(self._key, item)
-                await sharing.keep(self._shelf, item)
+                await sharing.keep(self._sync_store, item)
             case i.ErasureItem():
                 await self._erasure(item)
             case GrantItem() | EndingItem():
@@ -190,11 +190,11 @@ class SyncReceiver:
         if key:
             await self._deployment.journal.open(envelope, key)
         elif blobs:
-            await self._shelf.put(attached_to(envelope), Attached(1, blobs))
+            await self._sync_store.put(attached_to(envelope), Attached(1, blobs))
         await self._deployment.journal.copy(commit)
 
     async def _schedule(self, item: i.ScheduleItem) -> None:
-        part, book = json.decode(item.data, type=_Part), ScheduleRepository(self._deployment)
+        part, repository = json.decode(item.data, type=_Part), ScheduleRepository(self._deployment)
         _check_names(item.id, part.serial)
         self._what = f"schedule {item.id}"
         key_subject = subjects.schedule_key(self._user, item.id, part.serial)
@@ -207,7 +207,7 @@ class SyncReceiver:
         first = await self._streams.last(subjects.SCHEDULES, head)
         if first and json.decode(first.data, type=_Part).serial != part.serial:
             raise _id_taken()
-        if not ((here := await book.load(self._user, item.id)) and book.runs(here.definition)):
+        if not ((here := await repository.load(self._user, item.id)) and repository.runs(here.definition)):
             await self._streams.store(subject, item.data)
 
     async def _definition(self, item: i.DefinitionItem) -> None:
@@ -216,7 +216,7 @@ class SyncReceiver:
             plain = self._key.open(item.sealed, i.place_of_definition(self._user, item.version))
             await self._deployment.directory.define(item.version, json.decode(plain, type=Definition))
         else:
-            await self._shelf.put_once(f"kept.definition.{item.version}", i.Kept(1, item))
+            await self._sync_store.put_once(f"kept.definition.{item.version}", i.Kept(1, item))
 
     async def _erasure(self, item: i.ErasureItem) -> None:
         deployment, user = self._deployment, self._user
@@ -232,7 +232,7 @@ class SyncReceiver:
                 last = await remote_erasure.last_envelope(deployment, TaskId(user, mission))
                 if last and last.sealed.key == key:
                     await remote_erasure.erase_mission(deployment, last.id)
-                    await self._shelf.erase(f"attached.{mission}.>")
+                    await self._sync_store.erase(f"attached.{mission}.>")
             case "schedule", (id, serial):
                 await deployment.keys.destroy_for_schedule(user, id, serial)
                 head = await self._streams.last(subjects.SCHEDULES, subjects.schedule(user, id, "definition"))
@@ -241,7 +241,7 @@ class SyncReceiver:
             case _:
                 raise RemitError("bad_request", "it names nothing that can be erased")
         if self._key is None:
-            await self._shelf.put_once(f"kept.erasure.{order.of}.{'.'.join(order.names)}", i.Kept(1, item))
+            await self._sync_store.put_once(f"kept.erasure.{order.of}.{'.'.join(order.names)}", i.Kept(1, item))
 
     def _unwrap(self, subject: str, wrapping: bytes) -> Key | None:
         if (found := json.decode(wrapping, type=Wrapping)).sealed is None:

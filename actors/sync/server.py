@@ -69,7 +69,7 @@ async def epoch_of(deployment: Deployment) -> str:
 class SyncServer:
     def __init__(self, deployment: Deployment, user: str) -> None:
         self._deployment, self._user = deployment, user
-        self.shelf = SyncStore(deployment.streams, user)
+        self.sync_store = SyncStore(deployment.streams, user)
 
     async def identity(self) -> Identity:
         if stored := await self._deployment.streams.last(subjects.KEYS, subjects.identity(self._user)):
@@ -92,29 +92,29 @@ class SyncServer:
         """A new pairing replaces the one before. The recovery code is fixed."""
         spare = statement.read(i.Spare, self._user, (await self.identity()).signing)
         if spare.is_recovery:
-            await self.shelf.put_once("spare.recovery", _Spare(1, spare.sealed, None))
-        elif not await self.shelf.get(seen := f"pairing.{hashlib.sha256(statement.body).hexdigest()[:32]}", _Seen):
-            await self.shelf.erase("spare.pairing")
-            await self.shelf.put("spare.pairing", _Spare(1, spare.sealed, time.time() + i.PAIRING_SECONDS))
-            await self.shelf.put(seen, _Seen(1))
+            await self.sync_store.put_once("spare.recovery", _Spare(1, spare.sealed, None))
+        elif not await self.sync_store.get(seen := f"pairing.{hashlib.sha256(statement.body).hexdigest()[:32]}", _Seen):
+            await self.sync_store.erase("spare.pairing")
+            await self.sync_store.put("spare.pairing", _Spare(1, spare.sealed, time.time() + i.PAIRING_SECONDS))
+            await self.sync_store.put(seen, _Seen(1))
 
     async def claim(self, key: str, *, is_recovery: bool) -> Sealed:
         """`key` is the id of a code's key, which says nothing of the code."""
         await self.identity()
         kind = "recovery" if is_recovery else "pairing"
-        spare = await self.shelf.get(f"spare.{kind}", _Spare)
+        spare = await self.sync_store.get(f"spare.{kind}", _Spare)
         async with self._recorded("", f"a {kind} code"):
             if spare is None or spare.sealed.key != key:
                 raise RemitError("forbidden", f"wrong {kind} code{'' if is_recovery else ', or one that was used'}")
             if spare.until:
-                await self.shelf.erase("spare.pairing")
+                await self.sync_store.erase("spare.pairing")
                 if time.time() > spare.until:
                     raise RemitError("forbidden", "the pairing code has expired; `remit device pair` makes another")
         return spare.sealed
 
     async def greet(self, signing: bytes, statement: Statement) -> Welcome:
         """Enters the device, or its new root after a rotation."""
-        if order := await self.shelf.get(f"erased.{signing[:32].hex() or 'none'}", _Signed):
+        if order := await self.sync_store.get(f"erased.{signing[:32].hex() or 'none'}", _Signed):
             return Welcome(1, erasure=order.statement)
         identity, members = await self.identity(), await self.members()
         async with self._recorded("", "a device"):
@@ -126,40 +126,40 @@ class SyncServer:
         await self._require_paired(voucher.device)
         if (known := members.get(voucher.device)) is None or len(known.voucher.roots) < len(voucher.roots):
             members[voucher.device] = Member(1, voucher, statement)
-            await self.shelf.put(f"device.{voucher.device}", members[voucher.device])
+            await self.sync_store.put(f"device.{voucher.device}", members[voucher.device])
         vouchers = tuple(member.statement for member in members.values())
         return Welcome(1, await epoch_of(self._deployment), time.time_ns() // 1000, vouchers)
 
     async def members(self) -> dict[str, Member]:
-        return {member.voucher.device: member for member in await self.shelf.all("device.*", Member)}
+        return {member.voucher.device: member for member in await self.sync_store.all("device.*", Member)}
 
     async def is_unpaired(self, device: str) -> bool:
-        return await self.shelf.get(f"unpaired.{device}", _Signed) is not None
+        return await self.sync_store.get(f"unpaired.{device}", _Signed) is not None
 
     async def unpair(self, statement: Statement) -> None:
         device = statement.read(i.Unpairing, self._user, (await self.identity()).signing).device
         if device not in await self.members():
             raise RemitError("not_found", "there is no such device; `remit device ls` lists them")
-        await self.shelf.put(f"unpaired.{device}", _Signed(1, statement))
-        await self.shelf.erase("spare.pairing")
+        await self.sync_store.put(f"unpaired.{device}", _Signed(1, statement))
+        await self.sync_store.erase("spare.pairing")
 
     async def erase(self, statement: Statement) -> None:
         identity = await self.identity()
         if statement.read(i.Erasure, self._user, identity.signing).of != "user":
             raise RemitError("bad_request", "this is no order to erase the user")
         await remote_erasure.erase_user(self._deployment, self._user)
-        await self.shelf.put(f"erased.{identity.signing.hex()}", _Signed(1, statement))
+        await self.sync_store.put(f"erased.{identity.signing.hex()}", _Signed(1, statement))
 
     async def push(self, device: str, piece: int, data: bytes, *, is_last: bool) -> dict[int, Refusal]:
         """A batch under the signature of its device, in pieces where it is too large for a message."""
         roots = (await self._member(device)).roots
         if not is_last:
-            await self.shelf.put(f"piece.{device}.{piece}", _Piece(1, data))
+            await self.sync_store.put(f"piece.{device}.{piece}", _Piece(1, data))
             return {}
         if piece:
-            earlier = [await self.shelf.get(f"piece.{device}.{n}", _Piece) for n in range(piece)]
+            earlier = [await self.sync_store.get(f"piece.{device}.{n}", _Piece) for n in range(piece)]
             data = b"".join([*(each.data for each in earlier if each), data])
-            await self.shelf.erase(f"piece.{device}.*")
+            await self.sync_store.erase(f"piece.{device}.*")
         async with self._recorded(device, "a batch"):
             try:
                 batch = json.decode(data, type=Statement).read(i.SyncBatch, self._user, roots[-1])
@@ -175,7 +175,7 @@ class SyncServer:
 
     async def _member(self, device: str) -> i.Voucher:
         await self.identity()
-        if not (is_id(device) and (member := await self.shelf.get(f"device.{device}", Member))):
+        if not (is_id(device) and (member := await self.sync_store.get(f"device.{device}", Member))):
             async with self._recorded("", "a sync"):
                 raise RemitError("forbidden", "this device was never paired")
         await self._require_paired(device)
@@ -191,5 +191,5 @@ class SyncServer:
         try:
             yield
         except RemitError as error:
-            await self.shelf.note_refusal(device, what, error)
+            await self.sync_store.note_refusal(device, what, error)
             raise

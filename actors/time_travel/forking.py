@@ -32,41 +32,41 @@ class ForkOptions(Struct, frozen=True):
     """By the id, tool or node of a call of step `at`."""
 
 
-async def prepare_fork(deployment: Deployment, origin: TaskId, wish: ForkOptions, id: TaskId, actor: Actor) -> Start:
+async def prepare_fork(deployment: Deployment, origin: TaskId, options: ForkOptions, id: TaskId, actor: Actor) -> Start:
     """Makes the fork's key, and stores its files under it."""
     record = await read_record(deployment, origin)
-    task = record.after_step(origin.task, wish.at)
+    task = record.after_step(origin.task, options.at)
     user = (await deployment.directory.roster()).require(id.user)
     Rights(id.user, user, ()).check_agent(task.agent)
     if (card := await deployment.directory.card(task.agent)) is None or card.remote:
         raise RemitError("conflict", f"{task.agent} does not run in this deployment, so its task cannot be forked")
-    task = _with_results(task, wish.results)
+    task = _with_results(task, options.results)
     _check_forkable(record, task)
     before = task.start.content.fork or Fork()
-    instructions = before.instructions if wish.instructions is None else wish.instructions
-    fork = Fork(wish.model or before.model, instructions)
+    instructions = before.instructions if options.instructions is None else options.instructions
+    fork = Fork(options.model or before.model, instructions)
     content = replace(task.start.content, ceiling=narrowed(task.start.content.ceiling, user.scope), fork=fork)
     limits, trace = _within(record.latest(ROOT).start.limits, card.limits), begin_trace("", "")[0]
     start = e.TaskStarted(task.agent, limits, trace, content=content, untrusted=task.untrusted, via=task.start.via)
-    forked = e.TaskForked(origin.mission, origin.task, wish.at, _past(task))
-    letter = Start(actor, start, inherited=(forked, *filter(None, [task.recalled])))
+    forked = e.TaskForked(origin.mission, origin.task, options.at, _past(task))
+    command = Start(actor, start, inherited=(forked, *filter(None, [task.recalled])))
 
     old_key = await deployment.keys.for_mission(origin.user, origin.mission)
     if old_key is None:
         raise RemitError("not_found", f"there is no mission {quoted(origin.mission)}")
     key, copies = await deployment.keys.create_for_mission(id.user, id.mission), dict[str, str]()
-    for file in {file.blob: file for file in files_in(letter)}.values():
+    for file in {file.blob: file for file in files_in(command)}.values():
         data = await deployment.blobs.get_file(origin, old_key, file)
         copies[file.blob] = (await deployment.blobs.put_file(id, key, file.name, file.media_type, data)).blob
-    return _with_blobs(letter, copies)
+    return _with_blobs(command, copies)
 
 
-def check_options(fork: MissionHistory, wish: ForkOptions) -> None:
+def check_options(fork: MissionHistory, options: ForkOptions) -> None:
     """A request that reuses a fork's id with other changes must not pass that fork off as their outcome."""
     task = next(task for event, task in fork.history(ROOT) if isinstance(event, e.TaskForked))
     has = task.start.content.fork or Fork()
-    is_same = wish.model in ("", has.model) and wish.instructions in (None, has.instructions)
-    if not is_same or _with_results(task, wish.results).calls != task.calls:
+    is_same = options.model in ("", has.model) and options.instructions in (None, has.instructions)
+    if not is_same or _with_results(task, options.results).calls != task.calls:
         raise RemitError("conflict", f"there is already a fork {quoted(task.id.mission)}, with other changes")
 
 

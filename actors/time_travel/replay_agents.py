@@ -27,14 +27,16 @@ class _StandIn(Tool):
 
 class ReplayAgents:
     def __init__(self, settings: Settings, record: MissionHistory, definitions: Mapping[str, Definition]) -> None:
-        self.staff = AgentRegistry(settings, list(settings.agents), stand_ins=_stand_ins(settings, record, definitions))
-        self._agents = {name: self.staff.agent(name) for name in settings.agents}
+        self.registry = AgentRegistry(
+            settings, list(settings.agents), stand_ins=_stand_ins(settings, record, definitions)
+        )
+        self._agents = {name: self.registry.agent(name) for name in settings.agents}
 
     def agent_for(self, task: Task) -> Agent:
         name, fork = task.agent, task.start.content.fork
         if name not in self._agents:
             raise RemitError("unknown_agent", f"there is no agent '{name}'; {suggestion(name, self._agents)}")
-        agent = self.staff.agent(name, fork) if fork and fork.varies_agent else self._agents[name]
+        agent = self.registry.agent(name, fork) if fork and fork.varies_agent else self._agents[name]
         return agent.parts.get(task.start.part, agent)
 
     def with_peers(self, task: Task, definition: Definition, rights: Rights) -> Task:

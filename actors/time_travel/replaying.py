@@ -58,7 +58,7 @@ async def replay_export(export: Export, settings: Settings, *, strict: bool) -> 
             if difference := await replay.take(entry):
                 break
     finally:
-        await cast.staff.close_minds()
+        await cast.registry.close_minds()
     about = {"ok": difference is None, "mission": record.root.mission, "tasks": len(record.tasks)}
     prompts = [{"agent": agent, "changed": changed} for agent, changed in replay.prompts.items()]
     return about | {"decisions": replay.decisions, "difference": to_builtins(difference), "changed_prompts": prompts}
@@ -104,8 +104,8 @@ class _Replay:
 
     async def _decide(self, agent: Agent, task: Task, clock: int, earlier: set[str], *, is_first: bool) -> Change:
         screenings: dict[CheckKey, Screening] = {}
-        situation = DecisionContext(agent, self._roster.get(task.id.user), screenings, earlier)
-        task = self._cast.with_peers(task, agent.definition, situation.rights(task))
+        context = DecisionContext(agent, self._roster.get(task.id.user), screenings, earlier)
+        task = self._cast.with_peers(task, agent.definition, context.rights(task))
         while True:
             change = Change(task.id, task, clock)
             try:
@@ -115,7 +115,7 @@ class _Replay:
                 end_task(change, "rejected", error.code, error.message)
             try:
                 conclude(change, agent)
-                advance(change, situation)
+                advance(change, context)
                 return change
             except NeedsScreeningError as needed:
                 for check in needed.checks:

@@ -81,7 +81,7 @@ class _InversePlanner(Planner):
     def __init__(self, inverse: Tool) -> None:
         self.tools = (inverse,)
 
-    def go_on(self, change: Change, situation: "DecisionContext") -> None:
+    def go_on(self, change: Change, context: "DecisionContext") -> None:
         task = change.task
         if not task.calls:
             plan_calls(change, [(self.tools[0].name, task.start.content.inputs)])

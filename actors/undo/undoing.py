@@ -129,7 +129,7 @@ class Undo:
         tool = next((each for each in definition.tools if each.spec.name == write.call.tool), None)
         if write.outcome == "error":
             return "the call failed; whatever it did before that stays"
-        if not (tool and await self._deployment.annex.get(write.task.id, write.call.tool, Invertible)):
+        if not (tool and await self._deployment.metadata.get(write.task.id, write.call.tool, Invertible)):
             return "the tool declares no inverse, and no record holds an edit by this call"
         if write.result is None:
             return "its result was never recorded, and its inverse needs that"

@@ -32,9 +32,9 @@ class ModelCall:
     """A model retries by itself. Each attempt that broke off in mid-reply is billed, so it takes a reservation."""
 
     def __init__(
-        self, live: LivePublisher, ledger: QuotaStore, agent: Agent, task: Task, request: e.ModelRequested
+        self, live: LivePublisher, quotas: QuotaStore, agent: Agent, task: Task, request: e.ModelRequested
     ) -> None:
-        self._live, self._ledger, self._agent, self._task, self._request = live, ledger, agent, task, request
+        self._live, self._quotas, self._agent, self._task, self._request = live, quotas, agent, task, request
         self._lost = 0
         self._outcome: Completion | RemitError | None = None
         self._taken: dict[str, int] = {}
@@ -61,9 +61,9 @@ class ModelCall:
         used = self._lost * request.reserved
         used += self._outcome.usage.tokens if isinstance(self._outcome, Completion) else 0
         for name, slot in self._taken.items():
-            await self._ledger.correct(name, slot, used - request.reserved)
+            await self._quotas.correct(name, slot, used - request.reserved)
 
-    def record(self, change: Change, situation: DecisionContext) -> None:
+    def record(self, change: Change, context: DecisionContext) -> None:
         outcome = self._outcome
         for lost in range(1, self._lost + 1):
             lose_request(change, "model_interrupted")
@@ -73,14 +73,14 @@ class ModelCall:
         if isinstance(outcome, RemitError):
             take_failure(change, self._agent, outcome)
         elif outcome:
-            take_reply(change, situation, outcome)
+            take_reply(change, context, outcome)
 
     async def _take_daily(self, kind: str, name: str, limit: int | None) -> None:
         if limit is None:
             return
         needed = self._request.reserved
         try:
-            self._taken[f"{kind}.{name}"] = await self._ledger.take(f"{kind}.{name}", needed, limit, _DAY_SECONDS)
+            self._taken[f"{kind}.{name}"] = await self._quotas.take(f"{kind}.{name}", needed, limit, _DAY_SECONDS)
         except ExceededError as exceeded:
             used = f"the {kind} {name} has used {exceeded.used} of its daily_tokens of {limit} in the last 24 hours"
             raise ModelError("daily_budget", f"{used}, and the next model call needs up to {needed}") from None

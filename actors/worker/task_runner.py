@@ -49,13 +49,19 @@ class UnmatchedError(Exception):
 
 class TaskRunner:
     def __init__(
-        self, runtime: Runtime, latest: Callable[[], Agent], wake: WorkMessage, delivery: Delivery, key: Key
+        self, runtime: Runtime, latest: Callable[[], Agent], work_message: WorkMessage, delivery: Delivery, key: Key
     ) -> None:
         self.lease = Lease(runtime.deployment.writer.id, delivery.sequence, delivery.count)
-        self._runtime, self._latest, self._agent, self._wake, self._key = runtime, latest, latest(), wake, key
-        self._cause = wake.id
-        self._recollection = HistoryLoader(runtime.deployment)
-        self._interviews: set[ToolQuestion] = set()
+        self._runtime, self._latest, self._agent, self._work_message, self._key = (
+            runtime,
+            latest,
+            latest(),
+            work_message,
+            key,
+        )
+        self._cause = work_message.id
+        self._history = HistoryLoader(runtime.deployment)
+        self._tool_questions: set[ToolQuestion] = set()
         self._findings: list[Finding] = []
         self._unrecorded: list[ToolReported] = []
         """Results of writes. If this holder cannot record them, they go to the task's mailbox."""
@@ -79,7 +85,7 @@ class TaskRunner:
 
     async def work(self, cards: list[Card]) -> bool:
         """Whether the work message is done with. If not, it is someone else's lease and must not be acknowledged."""
-        with self._runtime.tasks.kept(self._wake.to):
+        with self._runtime.tasks.kept(self._work_message.to):
             try:
                 change = await self._transact(
                     partial(self._claim, cards, await self._recall()), again=self.lease.delivery > 1
@@ -99,89 +105,94 @@ class TaskRunner:
         return True
 
     async def _decline(self, task: Task | None) -> bool:
-        if task is None or task.round < self._wake.round:
+        if task is None or task.round < self._work_message.round:
             raise UnmatchedError
         if not task.end and task.lease and task.lease.sequence == self.lease.sequence:
             return False
-        await self._runtime.post.send_owed(task, None)
+        await self._runtime.bus.send_outbox(task, None)
         return True
 
     async def _recall(self) -> e.HistoryRecalled | e.TaskQueued | None:
-        task = await self._runtime.tasks.load(self._wake.to) if self._wake.recalls else None
-        return await self._recollection.find(task, self._agent) if task and task.must_recall else None
+        task = await self._runtime.tasks.load(self._work_message.to) if self._work_message.recalls else None
+        return await self._history.find(task, self._agent) if task and task.must_recall else None
 
     def _claim(
         self,
         cards: list[Card],
         past: e.HistoryRecalled | e.TaskQueued | None,
         change: Change,
-        situation: DecisionContext,
+        context: DecisionContext,
     ) -> None:
-        if not may_claim(change.after, self._wake.round, self.lease):
+        if not may_claim(change.after, self._work_message.round, self.lease):
             return
         if past and change.task.must_recall:
             change.add(past)
         if change.task.queued:
             change.add(e.TaskReleased())
         else:
-            claim(change, situation, self.lease, cards)
-            self._go_on(change, situation)
+            claim(change, context, self.lease, cards)
+            self._go_on(change, context)
 
     async def _record_findings(self) -> Change:
         self._stirred.clear()
         findings, self._findings = self._findings, []
         reported = len(self._unrecorded)
 
-        def decide(change: Change, situation: DecisionContext) -> None:
+        def decide(change: Change, context: DecisionContext) -> None:
             if self.holds(change.after):
-                note_version(change, change.task.version, situation.agent)
+                note_version(change, change.task.version, context.agent)
                 for finding in findings:
-                    finding(change, situation)
-                self._go_on(change, situation)
+                    finding(change, context)
+                self._go_on(change, context)
 
         change = await self._transact(decide)
         if self.holds(change.before):
             del self._unrecorded[:reported]
-        for interview in self._interviews:
-            interview.see(change.after)
+        for tool_question in self._tool_questions:
+            tool_question.see(change.after)
         return change
 
-    def _go_on(self, change: Change, situation: DecisionContext) -> None:
+    def _go_on(self, change: Change, context: DecisionContext) -> None:
         conclude(change, self._agent)
         if self._giving_up and not change.task.end:
             abandon(change)
             change.add(e.TaskReleased())
             return
         if not self._stopping:
-            advance(change, situation)
+            advance(change, context)
         release_if_idle(change)
 
     async def _transact(self, decide: Finding, *, again: bool = False) -> Change:
         self._agent = self._latest()
-        runtime, wake, agent = self._runtime, self._wake, self._agent
+        runtime, work_message, agent = self._runtime, self._work_message, self._agent
         screenings: dict[CheckKey, Screening] = {}
         earlier: set[str] | None = None
         while True:
-            user = (await runtime.deployment.directory.roster()).get(wake.to.user)
-            situation, began = DecisionContext(agent, user, screenings, earlier), time.time()
+            user = (await runtime.deployment.directory.roster()).get(work_message.to.user)
+            context, began = DecisionContext(agent, user, screenings, earlier), time.time()
             try:
                 change = await runtime.tasks.transact(
-                    wake.to, partial(_within, situation, decide), agent.actor, self._cause, again=again, as_holder=True
+                    work_message.to,
+                    partial(_within, context, decide),
+                    agent.actor,
+                    self._cause,
+                    again=again,
+                    as_runner=True,
                 )
                 break
             except NeedsEarlierError as needed:
                 earlier = await given_earlier(runtime.deployment, needed.task)
             except NeedsScreeningError as needed:
-                task = await runtime.tasks.load(wake.to) if agent.card.remote else None
+                task = await runtime.tasks.load(work_message.to) if agent.card.remote else None
                 screen = partial(screen_with_files, runtime.deployment, agent, task)
                 found = await asyncio.gather(*map(screen, needed.checks))
                 screenings |= zip(map(key_of, needed.checks), found, strict=True)
         if self.holds(task := change.after) and task:
             for event in change.events:
                 if isinstance(event, e.ModelRequested) and event is task.request:
-                    self._start(self._ask_model(task, event, situation, began))
+                    self._start(self._ask_model(task, event, context, began))
                 elif isinstance(event, e.CallStarted) and (call := task.call(event.call)):
-                    self._start(self._call_tool(task, call, situation, began), is_write=event.effect == "write")
+                    self._start(self._call_tool(task, call, context, began), is_write=event.effect == "write")
         return change
 
     def _start(self, activity: Coroutine[Any, Any, None], *, is_write: bool = False) -> None:
@@ -214,7 +225,7 @@ class TaskRunner:
                 if is_fresh():
                     break
                 began = time.time()
-                if not self.holds(await self._runtime.tasks.load(self._wake.to)):
+                if not self.holds(await self._runtime.tasks.load(self._work_message.to)):
                     self.look()
                     return False
                 self._confirmed_at = began
@@ -222,19 +233,19 @@ class TaskRunner:
                     break
         return not self._done
 
-    async def _ask_model(self, task: Task, request: e.ModelRequested, situation: DecisionContext, since: float) -> None:
-        earlier = await self._recollection.messages(task.id, task.recalled) if task.recalled else []
+    async def _ask_model(self, task: Task, request: e.ModelRequested, context: DecisionContext, since: float) -> None:
+        earlier = await self._history.messages(task.id, task.recalled) if task.recalled else []
         if await self._still_holds(since):
-            asking = ModelCall(self._runtime.live, self._runtime.deployment.ledger, situation.agent, task, request)
-            await asking.run(situation.user, earlier, partial(self._still_holds, since))
+            asking = ModelCall(self._runtime.live, self._runtime.deployment.quotas, context.agent, task, request)
+            await asking.run(context.user, earlier, partial(self._still_holds, since))
             self._found(asking.record)
 
-    async def _call_tool(self, task: Task, call: Call, situation: DecisionContext, since: float) -> None:
-        run = ToolRun(self._runtime.deployment, self._key, situation.agent, task, call, self._ask_user)
+    async def _call_tool(self, task: Task, call: Call, context: DecisionContext, since: float) -> None:
+        run = ToolRun(self._runtime.deployment, self._key, context.agent, task, call, self._ask_user)
         if call.timing.pause:
             await asyncio.sleep(call.timing.pause)
         try:
-            await run.prepare(situation)
+            await run.prepare(context)
         except RemitError as error:
             self._reported(run.report("error", f"{call.tool} did not run, for want of a file: {error.message}"))
             return
@@ -245,37 +256,37 @@ class TaskRunner:
         elif (report := await run.write(partial(self._found, partial(_doubt, call, True)))) is None:
             self._found(partial(_doubt, call, False))
         elif self._done:
-            await self._post(report)
+            await self._bus(report)
         else:
             self._unrecorded.append(report)
             self._reported(report)
 
     async def _ask_user(self, call: Call, text: str, form: Json | None) -> str:
-        self._interviews.add(interview := ToolQuestion(call, text, form))
+        self._tool_questions.add(tool_question := ToolQuestion(call, text, form))
         try:
-            interview.see(None) if self._done else self._found(interview.put)
-            return await interview.answer(self.look, self._runtime.lease_seconds)
+            tool_question.see(None) if self._done else self._found(tool_question.put)
+            return await tool_question.answer(self.look, self._runtime.lease_seconds)
         finally:
-            self._interviews.discard(interview)
+            self._tool_questions.discard(tool_question)
 
     async def _let_go(self) -> None:
         self._done = True
-        for interview in self._interviews:
-            interview.see(None)
+        for tool_question in self._tool_questions:
+            tool_question.see(None)
         for running in self._repeatable:
             running.cancel()
         for report in self._unrecorded:
-            await self._post(report)
+            await self._bus(report)
 
-    async def _post(self, report: ToolReported) -> None:
-        to = self._wake.to
-        await self._runtime.post.send(
+    async def _bus(self, report: ToolReported) -> None:
+        to = self._work_message.to
+        await self._runtime.bus.send(
             OutgoingCommand(f"result {to} {report.call} {report.attempt}", to, self._agent.name, report)
         )
 
 
-def _within(situation: DecisionContext, decide: Finding, change: Change) -> None:
-    decide(change, situation)
+def _within(context: DecisionContext, decide: Finding, change: Change) -> None:
+    decide(change, context)
 
 
 def _doubt(started: Call, timed_out: bool, change: Change, _: DecisionContext) -> None:

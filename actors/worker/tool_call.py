@@ -57,12 +57,12 @@ class ToolRun:
         self._untrusted = False
         self._blocked = ""
 
-    async def prepare(self, situation: DecisionContext) -> None:
+    async def prepare(self, context: DecisionContext) -> None:
         """All that takes time before the call, so that the lease can be checked after it."""
         task, call, inputs, files = self._task, self.call, None, {}
-        self.tool = self.tool.for_user(situation.user)
+        self.tool = self.tool.for_user(context.user)
         if self.tool.undo:
-            await self._deployment.annex.put(task.id, call.tool, Invertible())
+            await self._deployment.metadata.put(task.id, call.tool, Invertible())
         if self.tool.wants_files:
             inputs = copy.deepcopy(task.start.content.inputs)
             for name, file in task.files.items():
@@ -73,10 +73,10 @@ class ToolRun:
             sent = [file for name, file in files.items() if name in given.get("files", ())]
             screening, sent = await screen_files(self._agent.guards, check, Screening("", ()), sent)
             self._blocked, files = screening.blocked, {file.name: file for file in sent}
-        context = partial(self._context, situation, inputs, files)
+        context = partial(self._context, context, inputs, files)
         self._run = ToolInvocation(context, self._ask, Recorded(self._deployment, task, call))
 
-    def _context(self, situation: DecisionContext, inputs: object, files: dict[str, File]) -> ToolContext:
+    def _context(self, context: DecisionContext, inputs: object, files: dict[str, File]) -> ToolContext:
         task, call = self._task, self.call
         return ToolContext(
             user=task.id.user,
@@ -87,7 +87,7 @@ class ToolRun:
             inputs=inputs,
             files=files,
             traceparent=traceparent(task, call_span(task, call.id, call.attempt)),
-            scopes=situation.rights(task).data_scopes(self._agent.definition.scopes),
+            scopes=context.rights(task).data_scopes(self._agent.definition.scopes),
         )
 
     async def write(self, overdue: Callable[[], None]) -> ToolReported | None:

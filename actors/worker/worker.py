@@ -48,16 +48,16 @@ class Worker:
         self.agents = tuple(dict.fromkeys(agents or settings.agents))
         self._runtime, self._settings = runtime, settings
         self._origin = origin_of(settings.path) if settings.path else None
-        self._staff = AgentRegistry(settings, self.agents)
+        self._registry = AgentRegistry(settings, self.agents)
         self._versions: dict[str, str] = {}
         self._mailboxes: list[Mailbox] = []
-        self._holders: dict[TaskId, list[TaskRunner]] = {}
+        self._runners: dict[TaskId, list[TaskRunner]] = {}
         self._one_suspect = asyncio.Lock()
         self._stopping = asyncio.Event()
 
     async def __aenter__(self) -> "Worker":
         async with contextlib.AsyncExitStack() as stack:
-            await stack.enter_async_context(self._staff)
+            await stack.enter_async_context(self._registry)
             await self._start()
             stack.push_async_callback(self._stop)
             self._stack = stack.pop_all()
@@ -74,27 +74,29 @@ class Worker:
 
     async def adopt(self, mailbox: Mailbox, writer: str) -> None:
         """Starts the mailbox of work that it does as another writer."""
-        await self._runtime.connection.subscribe(subjects.holder(writer), cb=self._take_hint)
+        await self._runtime.connection.subscribe(subjects.runner(writer), cb=self._take_hint)
         await mailbox.start()
         self._mailboxes.append(mailbox)
 
     async def take(self, delivery: Delivery) -> None:
         """A work message for any agent."""
-        if (wake := await decode_message(delivery, WorkMessage)) is None:
+        if (work_message := await decode_message(delivery, WorkMessage)) is None:
             return
-        if wake.agent in self.agents:
-            await self._handle(wake.agent, delivery)
+        if work_message.agent in self.agents:
+            await self._handle(work_message.agent, delivery)
             return
-        await self._fail_as_unfit(wake, "unknown_agent", f"this worker does not run the agent {wake.agent}")
+        await self._fail_as_unfit(
+            work_message, "unknown_agent", f"this worker does not run the agent {work_message.agent}"
+        )
         await delivery.ack()
 
     def concurrency_of(self, agent: str) -> int | None:
         return self._settings.agents[agent].concurrency if agent in self.agents else None
 
     def abandon(self, which: Callable[[TaskId], bool]) -> None:
-        for id in filter(which, self._holders):
-            for holder in self._holders[id]:
-                holder.stop(at_once=True)
+        for id in filter(which, self._runners):
+            for runner in self._runners[id]:
+                runner.stop(at_once=True)
 
     async def _register(self, agent: Agent) -> None:
         for part in agent.parts.values():
@@ -107,10 +109,10 @@ class Worker:
         with contextlib.suppress(ValueError):  # Each model call in flight holds a socket.
             _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        self._hints = await runtime.connection.subscribe(subjects.holder(deployment.writer.id), cb=self._take_hint)
+        self._hints = await runtime.connection.subscribe(subjects.runner(deployment.writer.id), cb=self._take_hint)
         runtime.on_reconnect.append(self._look_at_all)
-        self._staff.before_change = self._register
-        tools = self._staff.registry.tools.values()
+        self._registry.before_change = self._register
+        tools = self._registry.registry.tools.values()
         for name, module in {tool.group: tool.module for tool in tools if isinstance(tool, RecordTool)}.items():
             await deployment.directory.register_module(name, module)
         if research := self._settings.research:
@@ -118,7 +120,7 @@ class Worker:
 
             await announce(deployment, research.providers)
         for name in self.agents:
-            await self._register(self._staff.agents[name])
+            await self._register(self._registry.agents[name])
         for name in self.agents:
             concurrency = self._settings.agents[name].concurrency
             mailbox = Mailbox(
@@ -144,40 +146,40 @@ class Worker:
         self._stopping.set()
         with contextlib.suppress(errors.Error):
             await self._roll_calls.unsubscribe()
-        for holder in self._all_holders():
-            holder.stop()
+        for runner in self._all_runners():
+            runner.stop()
         await asyncio.gather(*(mailbox.close() for mailbox in self._mailboxes))
         if busy := {*self._runtime.writes, *(task for mailbox in self._mailboxes for task in mailbox.handlers)}:
             await asyncio.wait(busy, timeout=self._settings.worker.stop_seconds)
-        for holder in self._all_holders():
-            holder.stop(at_once=True)
+        for runner in self._all_runners():
+            runner.stop(at_once=True)
         await asyncio.gather(*(mailbox.finish(_HAND_BACK_SECONDS) for mailbox in self._mailboxes))
         self._runtime.on_reconnect.remove(self._look_at_all)
 
     async def _handle(self, name: str, delivery: Delivery) -> None:
-        if (wake := await decode_message(delivery, WorkMessage)) is None:
+        if (work_message := await decode_message(delivery, WorkMessage)) is None:
             return
-        id, agent = wake.to, self._agent_for(name, wake)
+        id, agent = work_message.to, self._agent_for(name, work_message)
         structlog.contextvars.bind_contextvars(mission=id.mission, task=id.task, agent=agent.name)
         try:
-            done = await (self._call_off if wake.calls_off else self._work)(agent, wake, delivery)
+            done = await (self._call_off if work_message.calls_off else self._work)(agent, work_message, delivery)
         except DamagedError as error:
-            await self._runtime.control.report_damage(id, error)
+            await self._runtime.handler.report_damage(id, error)
             done = True
         except UnmatchedError:
             if await delivery.drop():
-                await self._runtime.turns.end_if_over(wake)
+                await self._runtime.turns.end_if_over(work_message)
             return
         if done:
-            await self._runtime.turns.end_if_over(wake)
+            await self._runtime.turns.end_if_over(work_message)
             await delivery.ack()
 
-    def _agent_for(self, name: str, wake: WorkMessage) -> Agent:
-        agent = self._staff.agents[name]
-        return agent.parts.get(wake.part, agent)
+    def _agent_for(self, name: str, work_message: WorkMessage) -> Agent:
+        agent = self._registry.agents[name]
+        return agent.parts.get(work_message.part, agent)
 
-    async def _call_off(self, agent: Agent, wake: WorkMessage, delivery: Delivery) -> bool:
-        if (task := await self._runtime.tasks.load(wake.to)) is None or not task.end:
+    async def _call_off(self, agent: Agent, work_message: WorkMessage, delivery: Delivery) -> bool:
+        if (task := await self._runtime.tasks.load(work_message.to)) is None or not task.end:
             raise UnmatchedError
         if agent.planner is None or await agent.planner.call_off(self._runtime.deployment, task):
             return True
@@ -187,33 +189,35 @@ class Worker:
         await delivery.again_in(2**delivery.count / 4)
         return False
 
-    async def _work(self, agent: Agent, wake: WorkMessage, delivery: Delivery) -> bool:
-        runtime, id = self._runtime, wake.to
+    async def _work(self, agent: Agent, work_message: WorkMessage, delivery: Delivery) -> bool:
+        runtime, id = self._runtime, work_message.to
         if (key := await runtime.deployment.keys.for_mission(id.user, id.mission)) is None:
             raise UnmatchedError
-        if same := [holder for holder in self._holders.get(id, ()) if holder.lease.sequence == delivery.sequence]:
+        if same := [runner for runner in self._runners.get(id, ()) if runner.lease.sequence == delivery.sequence]:
             # The broker missed this process's signs of life, but unless another has taken over, nothing is lost.
             task = await runtime.tasks.load(id)
-            if any(holder.holds(task) for holder in same):
+            if any(runner.holds(task) for runner in same):
                 return False
             self._look_at(id)
-        if wake.varies and (task := await runtime.tasks.load(id)):
+        if work_message.varies and (task := await runtime.tasks.load(id)):
             try:
-                agent = self._staff.agent(agent.name, task.start.content.fork)
+                agent = self._registry.agent(agent.name, task.start.content.fork)
             except RemitError as error:
-                await self._fail_as_unfit(wake, error.code, error.message)
+                await self._fail_as_unfit(work_message, error.code, error.message)
                 return True
-            agent = agent.parts.get(wake.part, agent)
+            agent = agent.parts.get(work_message.part, agent)
             await runtime.deployment.directory.define(agent.card.version, agent.definition)
         if delivery.count > 1 and _is_suspect(await runtime.tasks.load(id)):
-            return await self._hold_suspect(agent, wake, delivery, key)
-        return await self._hold(agent, wake, delivery, key)
+            return await self._hold_suspect(agent, work_message, delivery, key)
+        return await self._hold(agent, work_message, delivery, key)
 
-    async def _fail_as_unfit(self, wake: WorkMessage, code: str, message: str) -> None:
+    async def _fail_as_unfit(self, work_message: WorkMessage, code: str, message: str) -> None:
         stop = Stop(SYSTEM, message, "failed", code)
-        await self._runtime.post.send(OutgoingCommand(f"unfit {wake.to} {wake.round}", wake.to, wake.agent, stop))
+        await self._runtime.bus.send(
+            OutgoingCommand(f"unfit {work_message.to} {work_message.round}", work_message.to, work_message.agent, stop)
+        )
 
-    async def _hold_suspect(self, agent: Agent, wake: WorkMessage, delivery: Delivery, key: Key) -> bool:
+    async def _hold_suspect(self, agent: Agent, work_message: WorkMessage, delivery: Delivery, key: Key) -> bool:
         """One at a time, until it makes progress. The others wait unclaimed, so a crash does not count against them."""
         async with contextlib.AsyncExitStack() as turn:
             await turn.enter_async_context(self._one_suspect)
@@ -222,44 +226,44 @@ class Worker:
                 return False
 
             async def end_turn_on_progress() -> None:
-                with self._runtime.tasks.kept(wake.to) as known:
+                with self._runtime.tasks.kept(work_message.to) as known:
                     while known.task is None or _is_suspect(known.task):  # noqa: ASYNC110
                         await asyncio.sleep(_WATCH_SECONDS)
                 await turn.aclose()
 
             watching = asyncio.create_task(end_turn_on_progress())
             try:
-                return await self._hold(agent, wake, delivery, key)
+                return await self._hold(agent, work_message, delivery, key)
             finally:
                 watching.cancel()
 
-    async def _hold(self, agent: Agent, wake: WorkMessage, delivery: Delivery, key: Key) -> bool:
-        runtime, id = self._runtime, wake.to
-        latest = (lambda: agent) if wake.varies else partial(self._agent_for, agent.name, wake)
-        holder = TaskRunner(runtime, latest, wake, delivery, key)
-        self._holders.setdefault(id, []).append(holder)
+    async def _hold(self, agent: Agent, work_message: WorkMessage, delivery: Delivery, key: Key) -> bool:
+        runtime, id = self._runtime, work_message.to
+        latest = (lambda: agent) if work_message.varies else partial(self._agent_for, agent.name, work_message)
+        runner = TaskRunner(runtime, latest, work_message, delivery, key)
+        self._runners.setdefault(id, []).append(runner)
         if self._stopping.is_set():
-            holder.stop()
+            runner.stop()
         try:
-            return await holder.work(await candidate_cards(runtime.deployment.directory, agent.definition))
+            return await runner.work(await candidate_cards(runtime.deployment.directory, agent.definition))
         finally:
-            self._holders[id].remove(holder)
-            if not self._holders[id]:
-                del self._holders[id]
+            self._runners[id].remove(runner)
+            if not self._runners[id]:
+                del self._runners[id]
 
     async def _take_hint(self, message: Msg) -> None:
         self._look_at(json.decode(message.data, type=TaskId))
 
     def _look_at(self, id: TaskId) -> None:
-        for holder in self._holders.get(id, ()):
-            holder.look()
+        for runner in self._runners.get(id, ()):
+            runner.look()
 
     def _look_at_all(self) -> None:
-        for holder in self._all_holders():
-            holder.look()
+        for runner in self._all_runners():
+            runner.look()
 
-    def _all_holders(self) -> list[TaskRunner]:
-        return [holder for holders in self._holders.values() for holder in holders]
+    def _all_runners(self) -> list[TaskRunner]:
+        return [runner for runners in self._runners.values() for runner in runners]
 
 
 def _is_suspect(task: Task | None) -> bool:

@@ -61,17 +61,17 @@ class WorkflowPlanner(Planner):
         inputs, output = card.input_schema or self._state.input_schema, card.output_schema or self._state.schema
         return replace(card, input_schema=inputs, output_schema=output, workflow=self.identity["workflow"])
 
-    def go_on(self, change: Change, situation: DecisionContext) -> None:
+    def go_on(self, change: Change, context: DecisionContext) -> None:
         task = change.task
         try:
             if task.notes is None:
                 values = self._state.initial(task.start.content.objective, self._inputs(task))
-                self._next_step(change, situation, WorkflowNotes(1), [START], Update(values))
+                self._next_step(change, context, WorkflowNotes(1), [START], Update(values))
                 return
             notes, defaults = self._resumed(task)
             if (updates := self._gather(change, notes)) is not None:
                 update = self._state.merged(updates)
-                self._next_step(change, situation, notes, notes.nodes, replace(update, set=defaults | update.set))
+                self._next_step(change, context, notes, notes.nodes, replace(update, set=defaults | update.set))
         except RemitError as error:
             end_task(change, "rejected" if error.code == "bad_inputs" else "failed", error.code, error.message)
 
@@ -148,7 +148,7 @@ class WorkflowPlanner(Planner):
         return None
 
     def _next_step(
-        self, change: Change, situation: DecisionContext, before: WorkflowNotes, done: Iterable[str], update: Update
+        self, change: Change, context: DecisionContext, before: WorkflowNotes, done: Iterable[str], update: Update
     ) -> None:
         task, notes = change.task, WorkflowNotes(1, visits=before.visits, arrived=before.arrived)
         values = update.applied_to(task.values)
@@ -173,10 +173,10 @@ class WorkflowPlanner(Planner):
         elif open_joins := [missing_at(self._layout, *join) for join in notes.arrived.items()]:
             raise RemitError("bad_state", f"nothing is left to run, and {open_joins[0]}")
         else:
-            self._finish(change, situation, values)
+            self._finish(change, context, values)
 
-    def _finish(self, change: Change, situation: DecisionContext, values: Json) -> None:
-        schema = situation.agent.definition.schema_for(change.task.start.content.skill)
+    def _finish(self, change: Change, context: DecisionContext, values: Json) -> None:
+        schema = context.agent.definition.schema_for(change.task.start.content.skill)
         if schema is not None and (problem := violation(schema, values)):
             raise RemitError("invalid_output", f"the final state does not fit the output schema: {problem}")
         answer = values[self._layout.result] if self._layout.result else values

@@ -27,7 +27,7 @@ async def write_backup(deployment: Deployment, key: Key, file: BinaryIO) -> Coun
     What a message needs is stored before it, and so is read after it: a mailbox's message is removed only once the
     journal has its effect, and a commit follows its blobs, its agent's definition and its keys.
     """
-    streams, shards, copied = deployment.streams, deployment.record.shards, Counter[str]()
+    streams, shards, copied = deployment.streams, deployment.manifest.shards, Counter[str]()
     record = await streams.last(subjects.KEYS, subjects.DEPLOYMENT)
     archive = ArchiveWriter(file)
     archive.add(ArchiveHeader(time.time_ns() // 1000, shards))

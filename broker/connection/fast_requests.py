@@ -42,7 +42,7 @@ class FastClient(Client):
         del self._listeners[subscription._id]  # pyright: ignore[reportPrivateUsage]
         await subscription.unsubscribe()
 
-    async def open_express(self) -> None:
+    async def open_fast_requests(self) -> None:
         """Once, before the first `ask`."""
         self._loop, inbox = asyncio.get_running_loop(), self.new_inbox()
         self._answers_at = inbox.encode()

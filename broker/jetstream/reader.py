@@ -29,7 +29,7 @@ _IDLE_HEARTBEAT_SECONDS = 8
 _PULL_SECONDS = 20
 _ABANDONED_SECONDS = 30
 """After this, the server removes the consumer of a reader that was killed."""
-_PATIENCE_SECONDS = 0.3
+_TIMEOUT_SECONDS = 0.3
 _GATHER_SECONDS = 0.2
 """While nobody waits, messages are left to gather this long. One at a time, they cost both ends twice as much."""
 _CLOSE_SECONDS = 1
@@ -205,7 +205,7 @@ class StreamReader:
                     seen = self.position
                     self._pull(inbox, BATCH_MESSAGES - len(self._messages), waits=False)
             awaited, before, self._heard = bool(self._waiters), self.position, False
-            if self._trusted and not await self._stirred_within(_PATIENCE_SECONDS if awaited else self._pulse * 1.5):
+            if self._trusted and not await self._stirred_within(_TIMEOUT_SECONDS if awaited else self._pulse * 1.5):
                 if self._requested and awaited and self.position == before:
                     await self._explain_silence()
                 elif self._requested and not self._heard:

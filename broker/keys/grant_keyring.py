@@ -70,5 +70,5 @@ class GrantedKeyring(Keyring):
 def as_writer(deployment: Deployment, keys: Keyring, writer: Writer) -> Deployment:
     """With streams of its own, since views of records are shared by all who have the same."""
     streams = Streams(deployment.streams.connection)
-    journal = Journal(streams, keys, deployment.blobs, writer, deployment.record.shards)
+    journal = Journal(streams, keys, deployment.blobs, writer, deployment.manifest.shards)
     return dataclasses.replace(deployment, streams=streams, keys=keys, journal=journal, writer=writer)

@@ -67,7 +67,7 @@ async def settle(address: ServerAddress, names: list[str]) -> None:
     """After a start, for the streams that were `without_index`. An update writes key and description together."""
     connection = await connect(address, name="remit", forever=False)
     try:
-        await connection.open_express()
+        await connection.open_fast_requests()
         streams = Streams(connection)
         for name in names:
             if not (info := await streams.manage(f"STREAM.INFO.{name}", tolerate=(NO_STREAM,))).error:

@@ -40,7 +40,7 @@ class KeyedCommand:
         def hashed(*parts: object) -> str:
             return hmac.digest(secret, json.encode(["remit command key", *parts], order="sorted"), "sha256").hex()
 
-        return cls(hashed(key, request)[:16], deployment.streams, subjects.annex(user, _PLACE, hashed(key)[:32]))
+        return cls(hashed(key, request)[:16], deployment.streams, subjects.metadata(user, _PLACE, hashed(key)[:32]))
 
     async def bind(self, record: str = "") -> str:
         """Call it before the write. It gives the `record` of the first such call. Raises for another request's key."""
@@ -64,4 +64,4 @@ class KeyedCommand:
 
 
 async def forget_keys(deployment: Deployment, user: str) -> None:
-    await deployment.annex.remove_all(TaskId(user, _PLACE))
+    await deployment.metadata.remove_all(TaskId(user, _PLACE))

@@ -44,13 +44,13 @@ class MissionMetadata:
 
     async def latest(self, user: str, kind: type[V]) -> V | None:
         """The one that was put last, in any of the user's missions."""
-        pattern = subjects.annex(user, "*", f"{kind.__struct_config__.tag}.*")
+        pattern = subjects.metadata(user, "*", f"{kind.__struct_config__.tag}.*")
         stored = await self._streams.last(subjects.ANNEX, pattern)
         key = stored and await self._keys.for_mission(user, stored.subject.split(".")[-3])
         return _open(key, stored.subject, stored.data, kind) if stored and key else None
 
     async def all(self, id: TaskId, kind: type[V]) -> list[V]:
-        key, pattern = await self._key(id), subjects.annex(id.user, id.mission, f"{kind.__struct_config__.tag}.*")
+        key, pattern = await self._key(id), subjects.metadata(id.user, id.mission, f"{kind.__struct_config__.tag}.*")
         latest = {stored.subject: stored.data async for stored in self._streams.scan(subjects.ANNEX, pattern)}
         return [_open(key, subject, data, kind) for subject, data in latest.items()]
 
@@ -58,7 +58,7 @@ class MissionMetadata:
         await self._purge(_subject(id, kind, name))
 
     async def remove_all(self, id: TaskId) -> None:
-        await self._purge(subjects.annex(id.user, id.mission, ">"))
+        await self._purge(subjects.metadata(id.user, id.mission, ">"))
 
     async def _purge(self, pattern: str) -> None:
         async for stored in self._streams.scan(subjects.ANNEX, pattern):
@@ -72,7 +72,7 @@ class MissionMetadata:
 
 def _subject(id: TaskId, kind: type[Value], name: str) -> str:
     token = hashlib.sha256(name.encode()).hexdigest()[:32]
-    return subjects.annex(id.user, id.mission, f"{kind.__struct_config__.tag}.{token}")
+    return subjects.metadata(id.user, id.mission, f"{kind.__struct_config__.tag}.{token}")
 
 
 def _seal(key: Key, subject: str, value: Value) -> bytes:

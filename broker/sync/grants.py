@@ -42,7 +42,7 @@ class _Kept(Value):
 
 class Grants:
     def __init__(self, streams: Streams, user: str, signing: Callable[[], Awaitable[bytes]]) -> None:
-        self.shelf = SyncStore(streams, user)
+        self.sync_store = SyncStore(streams, user)
         self.by_id: dict[str, Grant] = {}
         self.ended: set[str] = set()
         """By a device's order. An expired grant is here only once a device has noticed."""
@@ -69,7 +69,7 @@ class Grants:
             self.ended.add(item.statement.read(Ending, self._user, signing).grant)
 
     async def keep(self, id: str, item: GrantItem | EndingItem) -> None:
-        await self.shelf.put_once(f"kept.grant.{id}.{item.__struct_config__.tag}", _Kept(1, item))
+        await self.sync_store.put_once(f"kept.grant.{id}.{item.__struct_config__.tag}", _Kept(1, item))
         await self.catch_up()
 
     def is_live(self, grant: Grant) -> bool:
@@ -85,14 +85,14 @@ class Grants:
 
     async def is_settled(self, grant: Grant) -> bool:
         """On its device: whether the work was taken back."""
-        if grant.id not in self._settled and await self.shelf.get(f"grant.{grant.id}.settled", Held):
+        if grant.id not in self._settled and await self.sync_store.get(f"grant.{grant.id}.settled", Held):
             self._settled.add(grant.id)
         return grant.id in self._settled
 
     async def delete_keys(self, grant: Grant) -> None:
         """Overwrites the grant's key and all that was lent under it. It is safe to repeat."""
         user = self._user
-        await self.shelf.erase(f"grant.{grant.id}.key")
+        await self.sync_store.erase(f"grant.{grant.id}.key")
         for stream, subject in (
             (subjects.KEYS, subjects.mission_key(user, "*")),
             (subjects.KEYS, subjects.schedule_key(user, "*", "*")),
@@ -104,4 +104,4 @@ class Grants:
         """The refusal of a whole grant replaces its repeats, which each new process would add."""
         name = hashlib.sha256(f"{what} {refusal}".encode()).hexdigest()[:16] if what == "the grant" else None
         entry = Use(1, time.time(), grant, what, refusal)
-        await self.shelf.put(f"audit.{grant}.{name or secrets.token_hex(8)}", entry)
+        await self.sync_store.put(f"audit.{grant}.{name or secrets.token_hex(8)}", entry)

@@ -43,9 +43,9 @@ def _answering(context: Context) -> Generator[A2aCall]:
 
 
 class A2aHandler(RequestHandler):
-    def __init__(self, front: ServerContext, key: CardKey, tasks: A2aTasks) -> None:
-        self._front, self._key, self._tasks, self._webhooks = front, key, tasks, Webhooks(front)
-        self._sending = Sending(front, tasks, self._webhooks)
+    def __init__(self, gateway: ServerContext, key: CardKey, tasks: A2aTasks) -> None:
+        self._gateway, self._key, self._tasks, self._webhooks = gateway, key, tasks, Webhooks(gateway)
+        self._sending = Sending(gateway, tasks, self._webhooks)
 
     @validate_request_params
     async def on_message_send(self, params: a2a.SendMessageRequest, context: Context) -> a2a.Task:
@@ -60,7 +60,7 @@ class A2aHandler(RequestHandler):
         with _answering(context) as call:
             if not is_id(id := task_id_for(call, params.message)):
                 raise errors.TaskNotFoundError
-            async with drafts_of(self._front, call.task(id)) as drafts:
+            async with drafts_of(self._gateway, call.task(id)) as drafts:
                 history, mission = _history(params.configuration), await self._send(params, context)
                 yield (task := await self._tasks.view(mission, history=history))
                 if mission["state"] in AT_REST:
@@ -102,7 +102,7 @@ class A2aHandler(RequestHandler):
                 params.status_timestamp_after.ToMicroseconds() or None,
             )
             try:
-                missions, next, total = await self._front.views.search(wanted, limit=size, after=params.page_token)
+                missions, next, total = await self._gateway.views.search(wanted, limit=size, after=params.page_token)
             except RemitError as error:
                 if error.code != "bad_request":
                     raise
@@ -115,7 +115,7 @@ class A2aHandler(RequestHandler):
     async def on_cancel_task(self, params: a2a.CancelTaskRequest, context: Context) -> a2a.Task:
         with _answering(context) as call:
             await find(call, params.id)
-            mission = await self._front.call(call.caller.id, "cancel", id=params.id)
+            mission = await self._gateway.call(call.caller.id, "cancel", id=params.id)
             if mission["state"] != "canceled":
                 raise errors.TaskNotCancelableError(f"the task has ended as {mission['state']}")
             return await self._tasks.view(mission)
@@ -155,7 +155,7 @@ class A2aHandler(RequestHandler):
     ) -> a2a.AgentCard:
         with _answering(context) as call:
             Rights(call.caller.id, call.caller.user, ()).check_agent(call.agent.name)
-            return signed_card(call.agent, call.base, self._key, push=self._front.settings.a2a.push, extended=True)
+            return signed_card(call.agent, call.base, self._key, push=self._gateway.settings.a2a.push, extended=True)
 
     async def _send(self, params: a2a.SendMessageRequest, context: Context) -> Json:
         wishes, webhook = params.configuration, None

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
 
 
 class LazyServer:
-    def __init__(self, front: ServerContext, key: CardKey) -> None:
-        self._front, self._key = front, key
+    def __init__(self, gateway: ServerContext, key: CardKey) -> None:
+        self._gateway, self._key = gateway, key
         self._loading: asyncio.Future[A2aServer] | None = None
 
     async def get(self) -> "A2aServer":
@@ -22,4 +22,4 @@ class LazyServer:
     def _load(self) -> "A2aServer":
         from .server import A2aServer
 
-        return A2aServer(self._front, self._key)
+        return A2aServer(self._gateway, self._key)

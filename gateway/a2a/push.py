@@ -44,23 +44,23 @@ class _Watch(Value):
 
 async def set_webhook(deployment: Deployment, task: TaskId, webhook: Webhook) -> None:
     watch = _Watch(1, task, digest(webhook.id), webhook.serial)
-    await deployment.annex.put(task, watch.name, webhook)
+    await deployment.metadata.put(task, watch.name, webhook)
     await deployment.streams.store(subjects.PUSH, json.encode(watch), webhook.serial)
 
 
 async def delete_webhook(deployment: Deployment, task: TaskId, id: str) -> None:
     for kind in (Webhook, Pushed):
-        await deployment.annex.remove(task, digest(id), kind)
+        await deployment.metadata.remove(task, digest(id), kind)
 
 
 @asynccontextmanager
-async def pushing(front: ServerContext, server: LazyServer) -> AsyncGenerator[None]:
-    if not front.settings.a2a.push:
+async def pushing(gateway: ServerContext, server: LazyServer) -> AsyncGenerator[None]:
+    if not gateway.settings.a2a.push:
         yield
         return
-    timeout, streams = aiohttp.ClientTimeout(_ANSWER_SECONDS), front.runtime.deployment.streams
-    async with guarded_session(front.settings.a2a.allow_private, limit=_AT_ONCE, timeout=timeout) as session:
-        handle = _Pusher(front, server, session).handle
+    timeout, streams = aiohttp.ClientTimeout(_ANSWER_SECONDS), gateway.runtime.deployment.streams
+    async with guarded_session(gateway.settings.a2a.allow_private, limit=_AT_ONCE, timeout=timeout) as session:
+        handle = _Pusher(gateway, server, session).handle
         mailbox = Mailbox(streams, subjects.PUSHES, "push", handle, lease_seconds=_LEASE_SECONDS, own_limit=_AT_ONCE)
         await mailbox.start()
         try:
@@ -71,8 +71,8 @@ async def pushing(front: ServerContext, server: LazyServer) -> AsyncGenerator[No
 
 
 class _Pusher:
-    def __init__(self, front: ServerContext, server: LazyServer, session: aiohttp.ClientSession) -> None:
-        self._views, self._deployment = front.views, front.runtime.deployment
+    def __init__(self, gateway: ServerContext, server: LazyServer, session: aiohttp.ClientSession) -> None:
+        self._views, self._deployment = gateway.views, gateway.runtime.deployment
         self._server, self._session = server, session
 
     async def handle(self, delivery: Delivery) -> None:
@@ -87,8 +87,8 @@ class _Pusher:
 
     async def _take_turn(self, watch: _Watch) -> float | None:
         """The seconds until the next turn, or None after the last."""
-        annex, id = self._deployment.annex, watch.task
-        pushed = await annex.get(id, watch.name, Pushed)
+        metadata, id = self._deployment.metadata, watch.task
+        pushed = await metadata.get(id, watch.name, Pushed)
         if pushed is None or pushed.serial != watch.serial:
             pushed = Pushed(watch.serial)
 
@@ -96,17 +96,17 @@ class _Pusher:
             return mission is None or mission["state"] in FINAL_STATES or status_of(mission) != pushed.status
 
         mission = await self._views.wait(id.user, id.mission, is_due, _TURN_SECONDS)
-        webhook, users = await annex.get(id, watch.name, Webhook), (await self._deployment.directory.roster()).users
+        webhook, users = await metadata.get(id, watch.name, Webhook), (await self._deployment.directory.roster()).users
         if not (mission and webhook and webhook.serial == watch.serial and (users is None or id.user in users)):
             return None
         if (status := status_of(mission)) != pushed.status:
             if cause := await self._post(webhook, mission):
                 if (failures := pushed.failures + 1 if pushed.failing == status else 1) <= len(_WAITS_SECONDS):
                     log.warning("a push failed and will be sent again", mission=id.mission, cause=cause)
-                    await annex.put(id, watch.name, Pushed(watch.serial, pushed.status, status, failures))
+                    await metadata.put(id, watch.name, Pushed(watch.serial, pushed.status, status, failures))
                     return _WAITS_SECONDS[failures - 1]
                 log.warning("gave up on a push", mission=id.mission, cause=cause)
-            await annex.put(id, watch.name, Pushed(watch.serial, status))
+            await metadata.put(id, watch.name, Pushed(watch.serial, status))
         return None if mission["state"] in FINAL_STATES else 0
 
     async def _post(self, webhook: Webhook, mission: Json) -> str | None:

@@ -27,10 +27,10 @@ from .records import A2aCall
 
 
 @asynccontextmanager
-async def a2a_routes(front: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
-    deployment, settings = front.runtime.deployment, front.settings.a2a
+async def a2a_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
+    deployment, settings = gateway.runtime.deployment, gateway.settings.a2a
     key, tokens = CardKey(deployment.keys.card_seed), Tokens(deployment)
-    server, open = LazyServer(front, key), Counter[str]()
+    server, open = LazyServer(gateway, key), Counter[str]()
 
     async def agent_of(request: web.Request) -> Card:
         name = request.match_info["agent"]
@@ -52,7 +52,7 @@ async def a2a_routes(front: ServerContext) -> AsyncGenerator[list[web.RouteDef]]
 
     async def operate(request: web.Request) -> web.StreamResponse:
         user, base = request[USER], base_of(request)
-        call = A2aCall(await front.caller(user), await agent_of(request), base)
+        call = A2aCall(await gateway.caller(user), await agent_of(request), base)
         body = protected((await read_body(request)).removeprefix(codecs.BOM_UTF8))
         headers = [(name.lower(), value) for name, value in request.raw_headers]
         if "A2A-Version" in request.query and "A2A-Version" not in request.headers:
@@ -66,7 +66,7 @@ async def a2a_routes(front: ServerContext) -> AsyncGenerator[list[web.RouteDef]]
         finally:
             open[user] -= 1
 
-    async with pushing(front, server):
+    async with pushing(gateway, server):
         yield [
             web.get("/.well-known/jwks.json", keys),
             web.get("/a2a/{agent}/.well-known/agent-card.json", card),

@@ -34,9 +34,9 @@ async def find(call: A2aCall, id: str) -> Json:
 
 
 class Sending:
-    def __init__(self, front: ServerContext, tasks: A2aTasks, webhooks: Webhooks) -> None:
-        self._front, self._tasks, self._webhooks = front, tasks, webhooks
-        self._annex = front.runtime.deployment.annex
+    def __init__(self, gateway: ServerContext, tasks: A2aTasks, webhooks: Webhooks) -> None:
+        self._gateway, self._tasks, self._webhooks = gateway, tasks, webhooks
+        self._metadata = gateway.runtime.deployment.metadata
 
     async def send(self, call: A2aCall, message: a2a.Message, headers: Mapping[str, str], hook: Webhook | None) -> Json:
         parts.check_parts(message)
@@ -56,15 +56,15 @@ class Sending:
 
     async def _start(self, call: A2aCall, id: str, message: a2a.Message, headers: Mapping[str, str]) -> None:
         user, context = call.caller.id, message.context_id or id
-        if await self._front.views.mission(user, id) is None:
-            fields = await parts.submission(message, self._front.settings.a2a.allow_private)
+        if await self._gateway.views.mission(user, id) is None:
+            fields = await parts.submission(message, self._gateway.settings.a2a.allow_private)
             if fields.get("skill") == call.agent.name and not call.agent.skills:
                 del fields["skill"]  # The card's stand-in, where there are none.
             fields |= {"id": id, "agent": call.agent.name, "conversation": conversation_of(context)}
             read_fields(json.encode(fields))  # Intake would reject a body that it cannot read under another id.
-            await self._front.call(user, "submit", headers, **fields)
+            await self._gateway.call(user, "submit", headers, **fields)
         opening = FirstMessage(message.message_id, context, parts.fingerprint(message))
-        first = await self._annex.put_once(call.task(id), "", opening)
+        first = await self._metadata.put_once(call.task(id), "", opening)
         if first.fingerprint not in ("", opening.fingerprint):
             raise InvalidParamsError(
                 f"this messageId began the task {id} with other content; give each message its own"
@@ -76,13 +76,13 @@ class Sending:
         if message.context_id and message.context_id != (await self._tasks.opening(mission)).context:
             raise InvalidParamsError("the message's contextId is not that of its task")
         if decision := parts.decision(message):
-            await self._front.call(user, decision[0], id=id, **decision[1])
+            await self._gateway.call(user, decision[0], id=id, **decision[1])
             return
-        reply = await self._annex.get(call.task(id), message.message_id, AnsweringMessage)
+        reply = await self._metadata.get(call.task(id), message.message_id, AnsweringMessage)
         reply = reply or AnsweringMessage(_named_question(message) or _open_question(mission))
         text = parts.answer(message)
-        reply = await self._annex.put_once(call.task(id), message.message_id, reply)
-        await self._front.call(user, "answer", id=id, question=reply.question, text=text)
+        reply = await self._metadata.put_once(call.task(id), message.message_id, reply)
+        await self._gateway.call(user, "answer", id=id, question=reply.question, text=text)
 
 
 def _named_question(message: a2a.Message) -> str:

@@ -16,9 +16,9 @@ from .tasks import A2aTasks
 
 
 class A2aServer:
-    def __init__(self, front: ServerContext, key: CardKey) -> None:
-        self._key, self._push, self._tasks = key, front.settings.a2a.push, A2aTasks(front)
-        handler = A2aHandler(front, key, self._tasks)
+    def __init__(self, gateway: ServerContext, key: CardKey) -> None:
+        self._key, self._push, self._tasks = key, gateway.settings.a2a.push, A2aTasks(gateway)
+        handler = A2aHandler(gateway, key, self._tasks)
         routes = [*create_jsonrpc_routes(handler, "/", enable_v0_3_compat=True), *create_rest_routes(handler)]
         self.application = Starlette(routes=routes)
         self.application.router.redirect_slashes = False

@@ -27,14 +27,14 @@ Drafts = asyncio.Queue[Json]
 
 
 @asynccontextmanager
-async def drafts_of(front: ServerContext, id: TaskId) -> AsyncGenerator[Drafts]:
+async def drafts_of(gateway: ServerContext, id: TaskId) -> AsyncGenerator[Drafts]:
     drafts = Drafts(_BACKLOG)
 
     async def heard(message: Msg) -> None:
         if (draft := json.decode(message.data))["task"] == ROOT and not drafts.full():
             drafts.put_nowait(draft)
 
-    subscription = await front.runtime.connection.subscribe(subjects.live(id.user, id.mission, "text"), cb=heard)
+    subscription = await gateway.runtime.connection.subscribe(subjects.live(id.user, id.mission, "text"), cb=heard)
     try:
         yield drafts
     finally:

@@ -18,12 +18,12 @@ INLINE_BYTES = 10 * 2**20
 
 
 class A2aTasks:
-    def __init__(self, front: ServerContext) -> None:
-        self._front = front
+    def __init__(self, gateway: ServerContext) -> None:
+        self._gateway = gateway
 
     async def opening(self, mission: Json) -> FirstMessage:
         """A mission that came by another way has only its own ids."""
-        stored = await self._front.runtime.deployment.annex.get(
+        stored = await self._gateway.runtime.deployment.metadata.get(
             TaskId(mission["user"], mission["id"]), "", FirstMessage
         )
         return stored or FirstMessage(mission["id"], mission["conversation"] or mission["id"])
@@ -46,7 +46,7 @@ class A2aTasks:
 
     async def _exchanges(self, task: a2a.Task, user: str) -> list[a2a.Message]:
         async def texts(type: str) -> dict[str, str]:
-            events, _ = await self._front.views.audit({user}, mission=task.id, type=type, limit=1000)
+            events, _ = await self._gateway.views.audit({user}, mission=task.id, type=type, limit=1000)
             return {event["question"]: event["content"]["text"] for event in events if event["content"]}
 
         answers = await texts("question_answered")
@@ -72,7 +72,9 @@ class A2aTasks:
                 part = _data({"omitted_file": file})
             else:
                 room -= file["size"]
-                _, content = await self._front.runtime.desk.artifact(mission["user"], mission["id"], file["name"])
+                _, content = await self._gateway.runtime.mission_service.artifact(
+                    mission["user"], mission["id"], file["name"]
+                )
                 part = a2a.Part(raw=content, filename=file["name"], media_type=file["media_type"])
             artifacts.append(a2a.Artifact(artifact_id=f"file-{number}", name=file["name"], parts=[part]))
         return artifacts

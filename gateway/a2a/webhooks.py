@@ -16,8 +16,8 @@ _MAX_CHARS = 4096
 
 
 class Webhooks:
-    def __init__(self, front: ServerContext) -> None:
-        self._deployment, self._settings = front.runtime.deployment, front.settings.a2a
+    def __init__(self, gateway: ServerContext) -> None:
+        self._deployment, self._settings = gateway.runtime.deployment, gateway.settings.a2a
 
     def require_push(self) -> None:
         if not self._settings.push:
@@ -47,7 +47,7 @@ class Webhooks:
         raise TaskNotFoundError("the task has no such push notification config")
 
     async def all(self, task: TaskId) -> list[a2a.TaskPushNotificationConfig]:
-        return [_shown(task, webhook) for webhook in await self._deployment.annex.all(task, Webhook)]
+        return [_shown(task, webhook) for webhook in await self._deployment.metadata.all(task, Webhook)]
 
     async def delete(self, task: TaskId, id: str) -> None:
         await delete_webhook(self._deployment, task, id)

@@ -27,7 +27,7 @@ _LOOK_SECONDS = 0.05
 _TEXTS_KEPT = 256
 
 
-def event_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
+def event_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
     open_streams = Counter[str]()
 
     async def events(request: web.Request) -> web.StreamResponse:
@@ -35,7 +35,7 @@ def event_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
             raise RemitError("busy", f"{user} already has {MAX_STREAMS_FOR_USER} streams open")
         open_streams[user] += 1
         try:
-            return await _Stream(front, tokens, request).run()
+            return await _Stream(gateway, tokens, request).run()
         finally:
             open_streams[user] -= 1
 
@@ -43,8 +43,8 @@ def event_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
 
 
 class _Stream:
-    def __init__(self, front: ServerContext, tokens: Tokens, request: web.Request) -> None:
-        self._front, self._tokens, self._request = front, tokens, request
+    def __init__(self, gateway: ServerContext, tokens: Tokens, request: web.Request) -> None:
+        self._gateway, self._tokens, self._request = gateway, tokens, request
         self._target = {key: request.query[key] for key in ("id", "owner") if key in request.query}
         # aiohttp gives a header's stray bytes as lone surrogates, which JSON cannot hold.
         last_seen = request.headers.get("Last-Event-ID", "").encode(errors="replace").decode()
@@ -56,7 +56,7 @@ class _Stream:
     async def run(self) -> web.StreamResponse:
         # `log` is asked first, since whoever may only decide something gets a part of `get`.
         await self._call("log", limit=1, after=self._after)
-        mission, connection = await self._call("get"), self._front.runtime.connection
+        mission, connection = await self._call("get"), self._gateway.runtime.connection
         live = await connection.listen(subjects.live(mission["user"], mission["id"], "*"), self._on_live)
         try:
             await self._response.prepare(self._request)
@@ -113,7 +113,7 @@ class _Stream:
         self._stirred.set()
 
     async def _call(self, verb: str, **fields: object) -> Json:
-        return await self._front.call(self._request[USER], verb, **self._target, **fields)
+        return await self._gateway.call(self._request[USER], verb, **self._target, **fields)
 
     async def _send(self, kind: str, data: bytes, id_line: str = "") -> None:
         """`data` is JSON, and so one line."""

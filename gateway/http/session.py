@@ -31,7 +31,7 @@ class Session(Struct):
     """Empty if they have none, and then the browser's counts."""
 
 
-def session_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
+def session_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
     @public
     async def sign_in(request: web.Request) -> web.Response:
         code = read_request(await read_body(request), SignIn).code
@@ -39,7 +39,7 @@ def session_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
         return json_response({"token": token})
 
     async def session(request: web.Request) -> web.Response:
-        return json_response(await from_broker(_session(front, request[USER]), "the user cannot be looked up"))
+        return json_response(await from_broker(_session(gateway, request[USER]), "the user cannot be looked up"))
 
     async def sign_out(request: web.Request) -> web.Response:
         id = id_in(token_in(request))
@@ -50,8 +50,8 @@ def session_routes(front: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
     return [web.post(path, sign_in), web.get(path, session, allow_head=False), web.delete(path, sign_out)]
 
 
-async def _session(front: ServerContext, id: str) -> Json:
-    caller, trace_url = await front.caller(id), front.settings.console.trace_url
+async def _session(gateway: ServerContext, id: str) -> Json:
+    caller, trace_url = await gateway.caller(id), gateway.settings.console.trace_url
     user, is_sealed = caller.user, await caller.deployment.keys.is_zero_knowledge(caller.id)
     return asdict(
         Session(caller.id, user.name, is_sealed, trace_url, bool(user.audits), user.scope.read_only, user.time_zone)

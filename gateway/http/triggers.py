@@ -20,7 +20,7 @@ from .api import read_body
 _TOLERANCE_SECONDS = 300
 
 
-def hook_routes(book: ScheduleRepository, triggers: Triggers) -> list[web.RouteDef]:
+def hook_routes(repository: ScheduleRepository, triggers: Triggers) -> list[web.RouteDef]:
     @public
     async def hook(request: web.Request) -> web.Response:
         user, id = request.match_info["user"], request.match_info["id"]
@@ -32,7 +32,7 @@ def hook_routes(book: ScheduleRepository, triggers: Triggers) -> list[web.RouteD
         body = await read_body(request)
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
-                schedule = await book.load(user, id) if is_user(user) and is_id(id) else None
+                schedule = await repository.load(user, id) if is_user(user) and is_id(id) else None
                 expected = signature_of(schedule.handle.webhook_secret if schedule else b"", message, sent, body)
                 is_signed = any(hmac.compare_digest(expected, each) for each in given.split())
                 if not (schedule and is_signed and isinstance(schedule.definition.trigger, OnWebhook)):

@@ -21,27 +21,27 @@ IDLE_SECONDS = 30 * 60
 
 @dataclass(frozen=True)
 class _InProcess:
-    front: ServerContext
+    gateway: ServerContext
     user: str
 
     async def request(self, verb: str, **fields: Any) -> Json:
-        return await self.front.call(self.user, verb, **fields)
+        return await self.gateway.call(self.user, verb, **fields)
 
     async def submit(self, headers: Mapping[str, str], **fields: Any) -> Json:
-        return await self.front.call(self.user, "submit", headers, **fields)
+        return await self.gateway.call(self.user, "submit", headers, **fields)
 
     async def file(self, mission: str, name: str) -> bytes:
         return base64.b64decode((await self.request("file", id=mission, name=name))["data"])
 
 
 class Host:
-    def __init__(self, front: ServerContext, user: str) -> None:
+    def __init__(self, gateway: ServerContext, user: str) -> None:
         self._manager = StreamableHTTPSessionManager(
-            RemitServer(_InProcess(front, user), user, front.settings.mcp),
+            RemitServer(_InProcess(gateway, user), user, gateway.settings.mcp),
             session_idle_timeout=IDLE_SECONDS,
             max_sessions=MAX_SESSIONS,
         )
-        self._tokens = Tokens(front.runtime.deployment)
+        self._tokens = Tokens(gateway.runtime.deployment)
         self._is_open, self._must_close = asyncio.Event(), asyncio.Event()
         self._running = asyncio.create_task(self._run())
 

@@ -23,16 +23,16 @@ _LOOPBACK = re.compile(r"https?://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 
 
 @asynccontextmanager
-async def mcp_routes(front: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
+async def mcp_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
     hosts: dict[str, Host] = {}
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        _check_origin(request, front.settings.mcp.clean_origins)
+        _check_origin(request, gateway.settings.mcp.clean_origins)
         user, body = request[USER], (await read_body(request)).removeprefix(codecs.BOM_UTF8)
         if user not in hosts:
             hosting = await asyncio.to_thread(importlib.import_module, ".hosting", __package__)
             if user not in hosts:
-                hosts[user] = hosting.Host(front, user)
+                hosts[user] = hosting.Host(gateway, user)
         return await hosts[user].handle(request, body)
 
     try:

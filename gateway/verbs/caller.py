@@ -31,7 +31,7 @@ class Caller:
     id: str
     user: User
     roster: Roster
-    desk: "MissionService"
+    mission_service: "MissionService"
     tasks: "TaskRepository"
     views: Views
     deployment: Deployment
@@ -40,14 +40,14 @@ class Caller:
 
     @classmethod
     async def admit(
-        cls, id: str, desk: "MissionService", tasks: "TaskRepository", views: Views, deployment: Deployment
+        cls, id: str, mission_service: "MissionService", tasks: "TaskRepository", views: Views, deployment: Deployment
     ) -> "Caller":
         roster = await deployment.directory.roster()
-        return cls(id, roster.require(id), roster, desk, tasks, views, deployment)
+        return cls(id, roster.require(id), roster, mission_service, tasks, views, deployment)
 
     async def renewed(self) -> "Caller":
         """With their rights as they are now."""
-        return await self.admit(self.id, self.desk, self.tasks, self.views, self.deployment)
+        return await self.admit(self.id, self.mission_service, self.tasks, self.views, self.deployment)
 
     def typing_in(self, headers: Mapping[str, str]) -> "Caller":
         given = next((value for name, value in headers.items() if name.lower() == ZONE_HEADER.lower()), "")

@@ -100,7 +100,7 @@ async def listing(caller: Caller, request: Request) -> Json:
         {"device": device, "name": member.voucher.name, "paired": not await hub.is_unpaired(device)}
         for device, member in (await hub.members()).items()
     ]
-    return {"devices": devices, "refused": to_builtins((await hub.shelf.refusals())[-_SHOWN_REFUSALS:])}
+    return {"devices": devices, "refused": to_builtins((await hub.sync_store.refusals())[-_SHOWN_REFUSALS:])}
 
 
 async def hello(caller: Caller, request: Introduction) -> Json:

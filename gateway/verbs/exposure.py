@@ -41,10 +41,10 @@ class Exposure(Request, frozen=True, kw_only=True):
 async def exposure(caller: Caller, request: Exposure) -> Json:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "only the user's own clients may ask or say what they were shown")
-    annex = caller.deployment.annex
+    metadata = caller.deployment.metadata
     if request.shown and await _holds_untrusted(caller, id := TaskId(caller.id, checked_id(request.shown, "shown"))):
-        await annex.put(id, "", Shown(1, time.time()))
-    last = await annex.latest(caller.id, Shown)
+        await metadata.put(id, "", Shown(1, time.time()))
+    last = await metadata.latest(caller.id, Shown)
     untrusted = last is not None and time.time() < last.at + LASTS_SECONDS
     given = await _lately_given(caller) if untrusted and request.addresses else set[str]()
     return {"untrusted": untrusted, "given": sorted(given.intersection(request.addresses))}

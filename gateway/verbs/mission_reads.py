@@ -73,12 +73,14 @@ async def log(caller: Caller, request: requests.Log) -> Listing:
 
 
 async def step(caller: Caller, request: requests.Step) -> Document:
-    return Document.of(json.encode(await caller.desk.step(caller.readable(request, request.task), request.step)))
+    return Document.of(
+        json.encode(await caller.mission_service.step(caller.readable(request, request.task), request.step))
+    )
 
 
 async def file(caller: Caller, request: requests.File) -> Document:
     id = caller.readable(request)
-    file, content = await caller.desk.artifact(id.user, id.mission, request.name)
+    file, content = await caller.mission_service.artifact(id.user, id.mission, request.name)
     return Document.of(content, name=file.name, media_type=file.media_type)
 
 

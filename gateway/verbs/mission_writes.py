@@ -15,12 +15,12 @@ _CASCADE_SECONDS = 1
 
 
 async def submit(caller: Caller, body: bytes, headers: Mapping[str, str]) -> Json:
-    return await caller.acted_on(TaskId(caller.id, await caller.desk.submit(caller.id, body, headers)))
+    return await caller.acted_on(TaskId(caller.id, await caller.mission_service.submit(caller.id, body, headers)))
 
 
 async def cancel(caller: Caller, request: requests.Cancel) -> Json:
     id = caller.readable(request, request.task)
-    await caller.desk.cancel(caller.id, id)
+    await caller.mission_service.cancel(caller.id, id)
     ended = await caller.views.wait(id.user, id.mission, lambda now: _all_ended(now, id.task), _CASCADE_SECONDS)
     return caller.view(found(id, ended))
 
@@ -37,26 +37,26 @@ async def reject(caller: Caller, request: requests.Reject) -> Json:
 
 async def answer(caller: Caller, request: requests.Answer) -> Json:
     id = caller.target(request)
-    await caller.desk.answer(caller.id, id.user, id.mission, request.question, request.text)
+    await caller.mission_service.answer(caller.id, id.user, id.mission, request.question, request.text)
     return await caller.acted_on(id)
 
 
 async def top_up(caller: Caller, request: requests.Fund) -> Json:
     if request.amount() == TopUp():
         raise RemitError("bad_request", "a top-up needs 'tokens', 'cost' or 'steps' above 0")
-    await caller.desk.top_up(caller.id, id := caller.target(request), request.amount(), _key(request))
+    await caller.mission_service.top_up(caller.id, id := caller.target(request), request.amount(), _key(request))
     return await caller.acted_on(id)
 
 
 async def retry(caller: Caller, request: requests.Fund) -> Json:
-    await caller.desk.retry(caller.id, id := caller.target(request), request.amount(), _key(request))
+    await caller.mission_service.retry(caller.id, id := caller.target(request), request.amount(), _key(request))
     return await caller.acted_on(id)
 
 
 async def _decide(caller: Caller, request: requests.Reject, approve: bool, arguments: Json | None) -> Json:
     id, names = caller.target(request), request.named()
     try:
-        await caller.desk.decide(caller.id, id.user, id.mission, names, approve, request.feedback, arguments)
+        await caller.mission_service.decide(caller.id, id.user, id.mission, names, approve, request.feedback, arguments)
     except RemitError as error:
         if error.code == "not_found":
             _check_known(names, await caller.mission(id))

@@ -31,16 +31,16 @@ async def with_change(caller: Caller, owner: str, mission: str, item: Json) -> J
     fields = {field: {"after": value} for field, value in after.items()}
     change: Json = {"record": f"{name}/{id}", "action": verb, "fields": fields}
     is_shown = caller.id == owner and may_see(caller, name)
-    shelf, task = RecordService(caller.deployment, owner, module, caller.zone), TaskId(owner, mission, item["task"])
+    service, task = RecordService(caller.deployment, owner, module, caller.zone), TaskId(owner, mission, item["task"])
     try:
-        record = await shelf.load(id)
-        before = module.shown(shelf.row(record).values, caller.zone)
+        record = await service.load(id)
+        before = module.shown(service.row(record).values, caller.zone)
         seen = values_when_proposed(
             record, task, await proposed_at(caller.deployment, task, item["id"]), module.defaults
         )
     except RemitError as error:
         return item | {"change": change | {"note": error.message if is_shown else _HIDDEN}}
-    if names := shelf.overtaken(record, {DELETED: True} if verb == "delete" else after, seen):
+    if names := service.overtaken(record, {DELETED: True} if verb == "delete" else after, seen):
         change |= {"overtaken": names, "note": _OVERTAKEN.format(", ".join(names))}
     if not is_shown:
         return item | {"change": {"note": _HIDDEN} | change}

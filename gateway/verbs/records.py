@@ -88,73 +88,75 @@ async def modules(caller: Caller, _: Modules) -> Json:
 
 
 async def find(caller: Caller, request: Find) -> Listing | Json:
-    shelf = await _shelf(caller, request, request.module)
+    service = await _service(caller, request, request.module)
     asked: dict[str, Any] = {
         key: getattr(request, key) for key in ("where", "since", "until", "sort", "limit", "after")
     }
     try:
         async with asyncio.timeout(_OPENING_SECONDS):
-            found = await shelf.find(query=request.query if isinstance(request, Search) else "", **asked)
+            found = await service.find(query=request.query if isinstance(request, Search) else "", **asked)
     except TimeoutError:
-        raise RemitError("busy", f"your records of {shelf.module.name} are not open yet; ask again") from None
-    items = [_shape(shelf, row) | {"cursor": cursor} for row, cursor in found.rows]
+        raise RemitError("busy", f"your records of {service.module.name} are not open yet; ask again") from None
+    items = [_shape(service, row) | {"cursor": cursor} for row, cursor in found.rows]
     if not found.damaged:
         return Listing("records", items, found.next)
     room = caller.deployment.streams.connection.max_payload // 2
-    return page("records", items, found.next, room) | {"damaged": [f"{shelf.module.name}/{id}" for id in found.damaged]}
+    return page("records", items, found.next, room) | {
+        "damaged": [f"{service.module.name}/{id}" for id in found.damaged]
+    }
 
 
 async def get(caller: Caller, request: Read) -> Json:
-    shelf, id = await _named(caller, request)
-    return _shape(shelf, await shelf.get(id))
+    service, id = await _named(caller, request)
+    return _shape(service, await service.get(id))
 
 
 async def history(caller: Caller, request: Read) -> Json:
-    shelf, id = await _named(caller, request)
-    record = await shelf.load(id)
+    service, id = await _named(caller, request)
+    record = await service.load(id)
     fields = await history_of(caller.deployment, record)
-    for name in fields.keys() & shelf.module.timed:
-        fields[name] = [each | {"value": rewritten(each["value"], shelf.zone, shelf.zone)} for each in fields[name]]
+    for name in fields.keys() & service.module.timed:
+        fields[name] = [each | {"value": rewritten(each["value"], service.zone, service.zone)} for each in fields[name]]
     return {"record": str(record.id), "deleted": bool(record.values.get(DELETED)), "fields": fields}
 
 
 async def create(caller: Caller, request: Create) -> Json:
-    shelf, edit, author = await _editing(caller, request, await _shelf(caller, request, request.module))
-    return {"record": str(await shelf.create(request.id or id_from(f"record {edit}"), request.values, edit, author))}
+    service, edit, author = await _editing(caller, request, await _service(caller, request, request.module))
+    return {"record": str(await service.create(request.id or id_from(f"record {edit}"), request.values, edit, author))}
 
 
 async def update(caller: Caller, request: Update) -> Json:
-    shelf, id = await _named(caller, request)
-    shelf, edit, author = await _editing(caller, request, shelf)
-    return {"record": str(await shelf.update(id, request.values, edit, author, shelf.basis(request.before)))}
+    service, id = await _named(caller, request)
+    service, edit, author = await _editing(caller, request, service)
+    return {"record": str(await service.update(id, request.values, edit, author, service.basis(request.before)))}
 
 
 async def delete(caller: Caller, request: Delete) -> Json:
-    shelf, id = await _named(caller, request)
-    shelf, edit, author = await _editing(caller, request, shelf)
-    return {"record": str(await shelf.delete(id, edit, author, shelf.basis(request.before)))}
+    service, id = await _named(caller, request)
+    service, edit, author = await _editing(caller, request, service)
+    return {"record": str(await service.delete(id, edit, author, service.basis(request.before)))}
 
 
 async def _editing(
-    caller: Caller, request: Create | Update | Delete, shelf: RecordService
+    caller: Caller, request: Create | Update | Delete, service: RecordService
 ) -> tuple[RecordService, str, Author]:
     """The shelf to write to, the edit's id and its author."""
     Rights(caller.id, caller.user, ()).check_write("editing a record")
     author = Author(caller.roster.actor(caller.id))
     if request.key is None:
-        return shelf, secrets.token_hex(8), author
+        return service, secrets.token_hex(8), author
     command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asdict(request) | {"owner": None})
-    return replace(shelf, gate=command.bind), command.id, author
+    return replace(service, gate=command.bind), command.id, author
 
 
 async def _named(caller: Caller, request: OnRecord) -> tuple[RecordService, str]:
     module, slash, id = request.record.partition("/")
     if not slash:
         raise RemitError("bad_request", f"record: {quoted(request.record)} is not MODULE/ID, such as todo/3f2a")
-    return await _shelf(caller, request, module), id.strip()
+    return await _service(caller, request, module), id.strip()
 
 
-async def _shelf(caller: Caller, request: Request, name: str) -> RecordService:
+async def _service(caller: Caller, request: Request, name: str) -> RecordService:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "records are read and edited by their owner alone")
     known = await known_modules(caller)
@@ -165,9 +167,12 @@ async def _shelf(caller: Caller, request: Request, name: str) -> RecordService:
     return RecordService(caller.deployment, caller.id, module, caller.zone)
 
 
-def _shape(shelf: RecordService, row: Row) -> Json:
+def _shape(service: RecordService, row: Row) -> Json:
     times = {"created": timestamp(row.created), "updated": timestamp(row.updated)}
-    return {"record": f"{shelf.module.name}/{row.id}", "values": shelf.module.shown(row.values, shelf.zone)} | times
+    return {
+        "record": f"{service.module.name}/{row.id}",
+        "values": service.module.shown(row.values, service.zone),
+    } | times
 
 
 VERBS: Verbs = {

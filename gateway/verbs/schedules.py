@@ -29,34 +29,38 @@ from .schedule_requests import Add, OnSchedule, RunNow, definition_of, digest_of
 
 
 async def add(caller: Caller, request: Add) -> Json:
-    book, id = ScheduleRepository(caller.deployment), _own(caller, request)
+    repository, id = ScheduleRepository(caller.deployment), _own(caller, request)
     serial = slot_for(f"add {request.key}")[:12] if request.key else ""
-    if serial and (earlier := await _added_before(book, caller.id, request, serial)):
+    if serial and (earlier := await _added_before(repository, caller.id, request, serial)):
         return _with_secret(earlier)
     definition = await definition_of(caller, request)
-    if isinstance(on := definition.trigger, r.OnEnd) and on.schedule and not await book.load(caller.id, on.schedule):
+    if (
+        isinstance(on := definition.trigger, r.OnEnd)
+        and on.schedule
+        and not await repository.load(caller.id, on.schedule)
+    ):
         raise no_schedule(on.schedule)
     try:
-        added = await book.add(caller.id, id, definition, serial)
+        added = await repository.add(caller.id, id, definition, serial)
     except RemitError as error:
         if serial and error.code == "conflict":
             raise RemitError("conflict", f"schedule {id} was removed; to add it again, choose a new key") from None
         raise
-    if schedule := await _added_before(book, caller.id, request, serial) if serial else added:
+    if schedule := await _added_before(repository, caller.id, request, serial) if serial else added:
         return _with_secret(schedule)
-    if (first := await book.load(caller.id, id)) and _as_written(first.definition) == _as_written(definition):
+    if (first := await repository.load(caller.id, id)) and _as_written(first.definition) == _as_written(definition):
         return _whole(first)
     raise RemitError("conflict", f"there is another schedule {id}; remove it, or choose another id")
 
 
-async def _added_before(book: ScheduleRepository, user: str, request: Add, serial: str) -> Schedule | None:
+async def _added_before(repository: ScheduleRepository, user: str, request: Add, serial: str) -> Schedule | None:
     """The schedule that the request's key has made. The key decides its serial, so any `serve` finds it."""
-    found = await book.load(user, request.id)
+    found = await repository.load(user, request.id)
     if found and found.handle.serial == serial:
         if found.definition.request == digest_of(request):
-            await book.store.wake(user, request.id)  # The first try may have stopped short of this.
+            await repository.store.wake(user, request.id)  # The first try may have stopped short of this.
             return found
-    elif not set(await book.store.ids_with(user, serial)) - {request.id}:
+    elif not set(await repository.store.ids_with(user, serial)) - {request.id}:
         return None
     raise RemitError("conflict", f"the key {quoted(request.key)} was used for another request; choose a new one")
 
@@ -69,9 +73,9 @@ def _with_secret(schedule: Schedule) -> Json:
 async def listing(caller: Caller, request: Paged) -> Listing:
     if not caller.may_read(owner := request.owner or caller.id):
         return Listing("schedules")
-    book = ScheduleRepository(caller.deployment)
-    ids = [id for id in await book.store.ids(_checked_owner(owner)) if id > (request.after or "")]
-    found = await asyncio.gather(*(book.load(owner, id) for id in ids[: request.limit]))
+    repository = ScheduleRepository(caller.deployment)
+    ids = [id for id in await repository.store.ids(_checked_owner(owner)) if id > (request.after or "")]
+    found = await asyncio.gather(*(repository.load(owner, id) for id in ids[: request.limit]))
     items = [_brief(each) | {"cursor": each.handle.id} for each in found if each]
     return Listing("schedules", items, ids[request.limit - 1] if len(ids) > request.limit else None)
 

@@ -48,9 +48,9 @@ async def fork(caller: Caller, request: Fork) -> Json:
     origin = caller.readable(request, request.task)
     made_up = hashlib.sha256(f"{origin.mission} {request.key or secrets.token_hex(16)}".encode()).hexdigest()[:16]
     mission = checked_id(request.new_id or made_up, "new_id")
-    wish = ForkOptions(request.at, request.model, request.instructions, request.results)
-    await caller.desk.fork(caller.id, origin, wish, mission, request.key)
-    check_options(await read_record(caller.deployment, id := TaskId(caller.id, mission)), wish)
+    options = ForkOptions(request.at, request.model, request.instructions, request.results)
+    await caller.mission_service.fork(caller.id, origin, options, mission, request.key)
+    check_options(await read_record(caller.deployment, id := TaskId(caller.id, mission)), options)
     return await caller.acted_on(id)
 
 

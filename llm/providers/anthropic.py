@@ -36,11 +36,11 @@ class AnthropicDialect:
         # Signed thinking is void once anything before it has changed, as when history was shortened.
         self.remedies: Mapping[Workaround, str] = {"no_thinking": "thinking", "no_schema": "output_config|schema"}
 
-    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
+    def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         turns: list[Json] = []
         for message in portable(prompt, self.kind):
             role = "assistant" if message.role == "assistant" else "user"
-            blocks = _blocks(message, thinking="no_thinking" not in concessions)
+            blocks = _blocks(message, thinking="no_thinking" not in workarounds)
             if turns and turns[-1]["role"] == role:
                 turns[-1]["content"] += blocks
             elif blocks:
@@ -55,7 +55,7 @@ class AnthropicDialect:
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in prompt.tools
             ]
-        if prompt.output_schema and "no_schema" not in concessions:
+        if prompt.output_schema and "no_schema" not in workarounds:
             body["output_config"] = {"format": {"type": "json_schema", "schema": prompt.output_schema}}
         return body
 

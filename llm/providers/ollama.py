@@ -30,7 +30,7 @@ class OllamaDialect:
         self.headers: dict[str, str] = {}
         self.remedies: Mapping[Workaround, str] = {"no_schema": "format"}
 
-    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
+    def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
         messages += map(_message, portable(prompt, self.kind))
@@ -50,7 +50,7 @@ class OllamaDialect:
         # A format constrains every token, which leaves the model no way to call a tool.
         if prompt.tools:
             body["tools"] = function_tools(prompt)
-        elif prompt.output_schema and "no_schema" not in concessions:
+        elif prompt.output_schema and "no_schema" not in workarounds:
             body["format"] = prompt.output_schema
         return body
 

@@ -33,24 +33,24 @@ class ChatDialect:
         self.headers: dict[str, str] = {}
         self.remedies = _REMEDIES
 
-    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
+    def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
-        messages += (self._message(each, "no_thinking" not in concessions) for each in portable(prompt, self.kind))
+        messages += (self._message(each, "no_thinking" not in workarounds) for each in portable(prompt, self.kind))
         # Some servers ignore the newer name without a word, so it goes only where it is needed.
-        newer = self.kind == "openai" or "max_completion_tokens" in concessions
+        newer = self.kind == "openai" or "max_completion_tokens" in workarounds
         body: Json = {"model": settings.model, "messages": messages, "stream": True}
         body["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
-        if "no_stream_options" not in concessions:
+        if "no_stream_options" not in workarounds:
             body["stream_options"] = {"include_usage": True}
         if settings.temperature is not None:
             body["temperature"] = settings.temperature
         if prompt.tools:
             body["tools"] = function_tools(prompt)
-            if "no_reasoning" in concessions:
+            if "no_reasoning" in workarounds:
                 body["reasoning_effort"] = "none"
         # Elsewhere a response schema constrains every token, which leaves the model no way to call a tool.
-        if prompt.output_schema and "no_schema" not in concessions and (self.kind == "openai" or not prompt.tools):
+        if prompt.output_schema and "no_schema" not in workarounds and (self.kind == "openai" or not prompt.tools):
             schema = {"name": "result", "schema": prompt.output_schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if self.kind == "together":

@@ -26,9 +26,9 @@ class ResponsesDialect:
         self.headers: dict[str, str] = {}
         self.remedies: Mapping[Workaround, str] = {"no_thinking": "reasoning|encrypted", "no_schema": "format|schema"}
 
-    def request(self, prompt: Prompt, concessions: set[Workaround]) -> Json:
+    def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
-        thinking = "no_thinking" not in concessions
+        thinking = "no_thinking" not in workarounds
         body: Json = {
             "model": settings.model,
             "input": [item for message in portable(prompt, self.kind) for item in _items(message, thinking)],
@@ -46,7 +46,7 @@ class ResponsesDialect:
         # Strict mode takes only schemas in which every property is required.
         if prompt.tools:
             body["tools"] = [{"type": "function", "strict": False, **t["function"]} for t in function_tools(prompt)]
-        if prompt.output_schema and "no_schema" not in concessions:
+        if prompt.output_schema and "no_schema" not in workarounds:
             schema = {"name": "result", "schema": prompt.output_schema, "strict": False}
             body["text"] = {"format": {"type": "json_schema", **schema}}
         return body

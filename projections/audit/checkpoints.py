@@ -37,7 +37,7 @@ def read_checkpoint(deployment: Deployment, data: bytes) -> Iterator[Mark]:
     """Raises RemitError "altered", "untrusted" or "newer_format"."""
     first, *lines = lines_of(data)
     root, manifest = read_attested(_KIND, first, _Manifest)
-    if bytes.fromhex(root) not in deployment.record.roots:
+    if bytes.fromhex(root) not in deployment.manifest.roots:
         raise RemitError(
             "untrusted",
             f"it is signed by the root {root}, which this journal does not know: "

@@ -52,7 +52,7 @@ async def export_mission(deployment: Deployment, root: TaskId, *, content: bool)
     manifest = Manifest(
         user=root.user,
         mission=root.mission,
-        roots=tuple(dict.fromkeys([*deployment.record.roots, *(each.root for each in certificates)])),  # Devices too.
+        roots=tuple(dict.fromkeys([*deployment.manifest.roots, *(each.root for each in certificates)])),  # Devices too.
         certificates=certificates,
         heads={task: (chain[-1].head.position, chain[-1].head.hash) for task, chain in chains.items()},
         blobs=tuple(blobs),

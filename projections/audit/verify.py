@@ -66,7 +66,7 @@ class _Check:
     async def run(self, on_progress: OnProgress | None) -> Json:
         deployment = self._deployment
         total, done = await deployment.journal.length(), 0
-        for shard in range(deployment.record.shards):
+        for shard in range(deployment.manifest.shards):
             async with aclosing(read_stream(deployment.streams, shard)) as batches:
                 async for batch in batches:
                     for message in batch.messages:
@@ -84,7 +84,7 @@ class _Check:
         ]
         async for kind, finding in check_edits(deployment):
             self.findings[kind].append(finding)
-        root = {"root": deployment.record.roots[-1].hex()}
+        root = {"root": deployment.manifest.roots[-1].hex()}
         return {"ok": not any(self.findings.values())} | root | self.counts | self.findings
 
     async def _find_lost_keys(self) -> None:

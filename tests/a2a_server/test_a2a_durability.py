@@ -65,7 +65,7 @@ async def test_a_change_while_no_serve_runs_is_pushed_by_the_next_and_after_a_re
     id = (await office.http.post(f"{first.url}/a2a/asker/message:send?A2A-Version=1.0", json=body)).json()["task"]["id"]
     await eventually(lambda: "TASK_STATE_INPUT_REQUIRED" in delivered(site))
     await first.stop()
-    await office.runtime.desk.cancel("me", TaskId("me", id))
+    await office.runtime.mission_service.cancel("me", TaskId("me", id))
     with (backup := team.folder / "backup").open("wb") as file:
         await write_backup(office.runtime.deployment, Roots(KEY).wrapping, file)
     await team.here(worker=False)
@@ -116,6 +116,6 @@ async def test_configs_are_sealed_retried_given_up_and_removed_with_their_missio
 
     await client.create_task_push_notification_config(types.TaskPushNotificationConfig(task_id=id, url=hook))
     await eventually(lambda: is_idle(office))
-    assert await streams.subjects(subjects.ANNEX, subjects.annex("me", id, "webhook.*"))
+    assert await streams.subjects(subjects.ANNEX, subjects.metadata("me", id, "webhook.*"))
     await Retention(office.runtime.deployment, time.time_ns() // 1000).remove([TaskId("me", id)])
-    assert await streams.subjects(subjects.ANNEX, subjects.annex("me", id, ">")) == []
+    assert await streams.subjects(subjects.ANNEX, subjects.metadata("me", id, ">")) == []

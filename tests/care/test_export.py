@@ -42,7 +42,7 @@ async def test_a_client_without_the_key_exports_and_anyone_verifies_offline(team
     offline = {name: value for name, value in client.items() if name != "NATS_URL"}
     status, output, _ = await team.remit("verify", "sealed", env=offline)
     assert status == 0 and "not pinned" in output
-    root = runtime.deployment.record.roots[-1].hex()
+    root = runtime.deployment.manifest.roots[-1].hex()
     status, output, _ = await team.remit("verify", "sealed", "--root", f" {root.upper()}", env=offline)
     assert status == 0 and "not pinned" not in output
     other = Roots("x" * 32).signing.public_key.hex()

@@ -115,7 +115,7 @@ async def test_a_rotation_that_dies_after_any_write_is_finished_by_the_next(nats
         assert not wraps_on_disk(nats_server, before) and home.read("deployment.key.next") is None
         async with deployed(nats_server, home) as deployment:
             report = await verify(deployment)
-            assert (report["ok"], report["without_key"], len(deployment.record.roots)) == (True, 0, writes + 1)
+            assert (report["ok"], report["without_key"], len(deployment.manifest.roots)) == (True, 0, writes + 1)
     assert writes > 10
 
 

@@ -27,7 +27,7 @@ class Bait:
     def lift(self):
         self._path.unlink(missing_ok=True)
 
-    async def taker(self, ledger, workers):
+    async def reclaimer(self, ledger, workers):
         while True:
             pids = [e["pid"] for e in ledger.entries() if (e["what"], e["mission"]) == ("wrote", MISSION)]
             if pids:

@@ -126,7 +126,7 @@ class _Storm:
 
     async def _fault(self, name, target, seconds):
         if self._world.bait.is_laid:
-            target = await self._world.bait.taker(self._world.ledger, self._world.workers)
+            target = await self._world.bait.reclaimer(self._world.ledger, self._world.workers)
         async with faults.exclusively(self._world, target):
             await asyncio.sleep(seconds % 0.5)  # The missions just started get under way.
             whom = getattr(target, "name", "")

@@ -206,9 +206,9 @@ async def grants(team, runtime, sign_in):
     async with Fleet(team, runtime) as fleet, named_worker(team, runtime) as worker:
         one = await fleet.add(runs=True, agent='modules = ["todo"]\nmemory = true')
         await one.device.sync()
-        giver = GrantIssuer(one.device, one.runtime)
-        draft = await giver.draft("night", worker.fingerprint, ["todo"])
-        grant = await giver.for_mission(draft, "g", {"agent": "a", "objective": "Go."})
+        issuer = GrantIssuer(one.device, one.runtime)
+        draft = await issuer.draft("night", worker.fingerprint, ["todo"])
+        grant = await issuer.for_mission(draft, "g", {"agent": "a", "objective": "Go."})
         await one.device.sync()
         me = Visitor(await sign_in("me"))
         await me.open("grants", "Revoke it on one of your devices")

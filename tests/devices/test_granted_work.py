@@ -32,11 +32,11 @@ async def test_tasks_take_turns_and_an_overtaken_decision_is_listed(team):
         team.configure({"a": AGENT}, TOOLS)
         worker = await fleet.enter_async_context(named_worker(team, fleet.runtime))
         one = await fleet.add(runs=True, agent="")
-        giver = GrantIssuer(one.device, one.runtime)
+        issuer = GrantIssuer(one.device, one.runtime)
         team.scripts["a"] = [call(("busy", {})), call(("pay", {})), say("Done.")]
         for id in ("m", "n"):
-            await giver.for_mission(
-                await giver.draft("night", worker.fingerprint, ()), id, {"agent": "a", "objective": "Go."}
+            await issuer.for_mission(
+                await issuer.draft("night", worker.fingerprint, ()), id, {"agent": "a", "objective": "Go."}
             )
         await one.device.sync()
         await asyncio.gather(*(team.until(lambda m: m["state"] == "input_required", id) for id in ("m", "n")))

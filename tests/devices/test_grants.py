@@ -41,7 +41,7 @@ async def fleet(team):
         team.configure({"a": AGENT})
         fleet.worker = await fleet.enter_async_context(named_worker(team, fleet.runtime))
         fleet.one = await fleet.add(runs=True, agent=AGENT)
-        fleet.giver = GrantIssuer(fleet.one.device, fleet.one.runtime)
+        fleet.issuer = GrantIssuer(fleet.one.device, fleet.one.runtime)
         for name in ("milk", "diary"):
             await edit(fleet.one, name, "first", title=f"secret-{name}")
         await sync(fleet.one)
@@ -54,7 +54,7 @@ async def sync(*teams):
 
 
 async def draft(fleet, *records):
-    return await fleet.giver.draft("Night", fleet.worker.fingerprint.upper(), records)
+    return await fleet.issuer.draft("Night", fleet.worker.fingerprint.upper(), records)
 
 
 async def reaches(team, state, id="m"):
@@ -123,7 +123,7 @@ async def test_the_server_opens_only_what_is_granted_and_the_device_finishes_a_r
     assert len(keys) == 2 and text and "secret-" not in text  # The directory, which has the server's own agents.
 
     live = await server.nats.subscribe("remit.live.>")
-    grant = await fleet.giver.for_mission(await draft(fleet, "todo/milk"), "m", GO)
+    grant = await fleet.issuer.for_mission(await draft(fleet, "todo/milk"), "m", GO)
     await sync(one)
     await server.completed()
     listed, refused = server.results("a")
@@ -142,7 +142,7 @@ async def test_the_server_opens_only_what_is_granted_and_the_device_finishes_a_r
 
     whole = await draft(fleet, "todo")
     await one.request("schedule_add", id="often", every="2s", **GO)
-    grant = await fleet.giver.for_schedule(whole, "often")
+    grant = await fleet.issuer.for_schedule(whole, "often")
     await sync(one)
 
     async def run_that(check):
@@ -174,7 +174,7 @@ async def test_devices_decide_for_a_worker_and_revoking_moves_the_mission_and_ch
     steps = [("todo_update", {"id": "milk", "done": True}), ("ask", {"question": "More?"}), ("todo_list", {})]
     steps += [("todo_create", {"title": "secret-new"})]
     server.scripts["a"] = one.scripts["a"] = [*map(call, steps), say("Done.")]
-    grant = await fleet.giver.for_mission(await draft(fleet, "todo"), "m", GO)
+    grant = await fleet.issuer.for_mission(await draft(fleet, "todo"), "m", GO)
     await sync(one)
     await server.waiting()
     await sync(two)
@@ -192,7 +192,7 @@ async def test_devices_decide_for_a_worker_and_revoking_moves_the_mission_and_ch
     assert "secret-later" in server.results("a")[-1]
 
     # Another mission on the same worker has none of these keys.
-    await fleet.giver.for_mission(await draft(fleet), "other", GO)
+    await fleet.issuer.for_mission(await draft(fleet), "other", GO)
     server.scripts["a"] = [call(("todo_get", {"id": "milk"})), call(("ask", {"question": "And?"}))]
     await sync(one)
     await server.waiting("other")
@@ -233,7 +233,7 @@ async def test_devices_decide_for_a_worker_and_revoking_moves_the_mission_and_ch
 
 
 async def test_an_expired_or_altered_grant_is_refused_and_recorded_and_nothing_is_lost(fleet):
-    server, one, giver = fleet.team, fleet.one, fleet.giver
+    server, one, issuer = fleet.team, fleet.one, fleet.issuer
     for arguments, cause in (
         (("night", None, []), "first grant"),
         (("night", "00" * 16, []), "another fingerprint"),
@@ -243,19 +243,19 @@ async def test_an_expired_or_altered_grant_is_refused_and_recorded_and_nothing_i
         (("night", None, [], float("nan")), "lasts"),
     ):
         with pytest.raises(RemitError, match=cause):
-            await giver.draft(*arguments)
+            await issuer.draft(*arguments)
 
-    await giver.for_mission(replace(await draft(fleet, "todo"), until=time.time() - 1), "expired", GO)
+    await issuer.for_mission(replace(await draft(fleet, "todo"), until=time.time() - 1), "expired", GO)
     assert ["expired" in each.message for each in (await one.device.sync()).refused] == [True]
     await one.completed("expired")
 
-    grant = await giver.for_mission(await draft(fleet, "todo/milk"), "m", GO)
+    grant = await issuer.for_mission(await draft(fleet, "todo/milk"), "m", GO)
     signed = one.device.person.state(grant)
     wider = GrantItem(replace(signed, body=signed.body.replace(b"todo/milk", b"todo")))
     assert "signature" in (await one.device.push(items.SyncBatch(1, [wider], {}, False)))[0].message
-    shelf = SyncStore(fleet.server.streams, "me")
-    await shelf.put("kept.grant.wider.grant", items.Kept(1, wider))
-    await shelf.put(f"grant.{grant.id}.key", Held(1, bytes(80)))
+    sync_store = SyncStore(fleet.server.streams, "me")
+    await sync_store.put("kept.grant.wider.grant", items.Kept(1, wider))
+    await sync_store.put(f"grant.{grant.id}.key", Held(1, bytes(80)))
     assert [each.what for each in (await one.device.sync()).refused] == ["a grant"]
     await reaches(server, "auth_required")
     refusals = {"it has ended", "it was altered", "its key was altered"}
@@ -276,7 +276,7 @@ async def test_a_waiting_mission_moves_during_a_sync_and_comes_back_with_its_del
     await one.waiting()
 
     # As under `remit up`: a sync has sent all there was, just before the mission is handed over.
-    sign, send, sent, moved = fleet.giver._sign, device._send, asyncio.Event(), asyncio.Event()
+    sign, send, sent, moved = fleet.issuer._sign, device._send, asyncio.Event(), asyncio.Event()
 
     async def send_and_wait(*arguments):
         progress = await send(*arguments)
@@ -290,8 +290,8 @@ async def test_a_waiting_mission_moves_during_a_sync_and_comes_back_with_its_del
         await sent.wait()
 
     monkeypatch.setattr(device, "_send", send_and_wait)
-    monkeypatch.setattr(fleet.giver, "_sign", sign_and_sync)
-    grant = await fleet.giver.for_mission(await draft(fleet), "m")
+    monkeypatch.setattr(fleet.issuer, "_sign", sign_and_sync)
+    grant = await fleet.issuer.for_mission(await draft(fleet), "m")
     moved.set()
     await fleet.syncing
     assert await grant_key(fleet, grant) is None  # The worker would be woken for a mission that is not its own yet.
@@ -313,7 +313,7 @@ async def test_a_waiting_mission_moves_during_a_sync_and_comes_back_with_its_del
     # With its worker and its devices away, `serve` alone deletes the keys of a grant that expires.
     async with named_worker(server, fleet.runtime, "away") as away:
         pass
-    grant = await fleet.giver.for_mission(await fleet.giver.draft("away", away.fingerprint, ["todo"]), "n", GO)
+    grant = await fleet.issuer.for_mission(await fleet.issuer.draft("away", away.fingerprint, ["todo"]), "n", GO)
     await sync(one)
 
     async def lent():

@@ -25,9 +25,9 @@ async def test_a_push_and_a_revocation_that_are_sent_twice_count_once(team, monk
         await one.device.sync()
         assert (await load(one, "buy")).values == {"title": "Tea"}
 
-        giver = GrantIssuer(one.device, one.runtime)
-        draft = await giver.draft("night", worker.fingerprint, ["todo"])
-        grant = await giver.for_mission(draft, "g", {"agent": "a", "objective": "Go."})
+        issuer = GrantIssuer(one.device, one.runtime)
+        draft = await issuer.draft("night", worker.fingerprint, ["todo"])
+        grant = await issuer.for_mission(draft, "g", {"agent": "a", "objective": "Go."})
         first, before = await one.request("grant_revoke", id=grant.id), await stored(one.deployment)
         assert first["state"] == "ended"
         assert (await one.request("grant_revoke", id=grant.id), await stored(one.deployment)) == (first, before)

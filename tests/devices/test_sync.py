@@ -157,13 +157,13 @@ async def test_bad_input_is_refused_and_recorded_and_nothing_is_lost(fleet, monk
     await edit(two, "bread", "e", title="kept")
     with pytest.raises(RemitError, match="was unpaired"):
         await two.device.sync()
-    theirs = await ChangeReader(two.deployment, "me", None, two.deployment.record.roots.__contains__).batch({})
+    theirs = await ChangeReader(two.deployment, "me", None, two.deployment.manifest.roots.__contains__).batch({})
     with pytest.raises(RemitError, match="was unpaired"):
         await two.device.push(theirs)
     assert len(await one.device.push(theirs)) == len(theirs.items)
     assert (await load(two, "bread")).exists and not (await fleet.server.records.load(todo("bread"))).sealed
 
-    own = await ChangeReader(one.deployment, "me", None, one.deployment.record.roots.__contains__).batch({})
+    own = await ChangeReader(one.deployment, "me", None, one.deployment.manifest.roots.__contains__).batch({})
     altered = replace(own.items[-1], data=own.items[-1].data.replace(b'"clock":1', b'"clock":2'))
     order = items.ErasureItem(Person("me", Key.generate()).state(items.Erasure("record", ("todo", "milk"))))
     refused = await one.device.push(replace(own, items=[altered, order, items.EditItem(b"{", b"")]))

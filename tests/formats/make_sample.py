@@ -182,10 +182,10 @@ async def with_a_device(team, runtime):
     async with named_worker(team, runtime, config=config) as worker, Fleet(team, runtime) as fleet:
         fleet.client.user = "zoe"
         one = await fleet.add(runs=True)
-        giver, team.scripts["a"] = GrantIssuer(one.device, one.runtime), [call(("ask", {"question": "Which?"}))]
+        issuer, team.scripts["a"] = GrantIssuer(one.device, one.runtime), [call(("ask", {"question": "Which?"}))]
         await one.request("record_create", "zoe", module="todo", id="tea", values={"title": "Tea"})
-        draft = await giver.draft(worker.name, worker.fingerprint, ["todo"])
-        grant = await giver.for_mission(draft, "granted", {"agent": "a", "objective": "Go."})
+        draft = await issuer.draft(worker.name, worker.fingerprint, ["todo"])
+        grant = await issuer.for_mission(draft, "granted", {"agent": "a", "objective": "Go."})
         await one.device.sync()
         await team.waiting("granted", "zoe")
         await take_order(
@@ -207,7 +207,7 @@ async def add_evidence(sample, scratch):
 
 
 async def main(scratch):
-    letters = {}
+    commands = {}
     # So small a limit keeps the sample small, though it holds a commit whose content is a blob.
     with NatsServer(scratch / "nats", extra_config="max_payload: 32768") as server:
         async with Team(server, scratch, show_logs=False) as team:
@@ -216,8 +216,8 @@ async def main(scratch):
             runtime = await team.here(worker=False)
 
             async def keep_one_of_each(message):
-                letter = await runtime.post.open(stored_json.decode(message.data, type=SealedCommand))
-                letters.setdefault(type(letter), (message.subject, message.data))
+                command = await runtime.bus.open(stored_json.decode(message.data, type=SealedCommand))
+                commands.setdefault(type(command), (message.subject, message.data))
 
             await team.nats.subscribe(subjects.control("*"), cb=keep_one_of_each)
             await scenario(team, runtime)
@@ -230,7 +230,7 @@ async def main(scratch):
             expected = await shown(team, await team.here(worker=False))
         async with Team(server, scratch, show_logs=False) as team:
             # As if their acknowledgements had been lost.
-            for subject, data in letters.values():
+            for subject, data in commands.values():
                 await team.nats.request(subject, data)
             await team.publish("clerk", {"id": OPEN_MISSION, "objective": "Published twice."})
             sample = FOLDER / f"sample-{len(list(FOLDER.glob('sample-*'))) + 1:02}"

@@ -24,7 +24,7 @@ async def test_any_body_becomes_a_mission_that_is_accepted_or_says_why_not(team)
     runtime, chance, outcomes = await team.here(worker=False), random.Random(1), Counter()
     for number in range(ROUNDS):
         body = mutated(BODY | {"id": f"m{number}"}, chance)
-        id = await runtime.desk.submit("me", body, {})
+        id = await runtime.mission_service.submit("me", body, {})
         journal, key = runtime.deployment.journal, await runtime.deployment.keys.for_mission("me", id)
         assert await journal.read(TaskId("me", id), key), body
         mission = await team.request("get", id=id)

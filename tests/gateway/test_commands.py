@@ -77,10 +77,10 @@ async def test_a_key_stands_for_one_request_and_its_repeat_finishes_what_was_cut
     await team.submit("lead", limits=WAITS)
     await team.until(lambda mission: len(mission["questions"]) == 2)
 
-    async def lose_one(desk, to, agent, letter):
+    async def lose_one(mission_service, to, agent, command):
         if to.task == "t1-2":
             raise TimeoutError
-        await usual(desk, to, agent, letter)
+        await usual(mission_service, to, agent, command)
 
     async with Client(team.url, (await Tokens(runtime.deployment).issue("me", 60))[0]) as client:
         monkeypatch.setattr(MissionService, "_command", lose_one)

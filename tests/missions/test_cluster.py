@@ -60,7 +60,7 @@ async def test_what_a_replaced_leader_lacks_is_not_damage(cluster, tmp_path):
 async def test_of_eight_writers_on_three_replicas_one_wins_each_position(cluster, tmp_path):
     home, rounds, decisions = Home(tmp_path / "home"), 10, []
     async with deployed(cluster, home) as deployment:
-        assert deployment.record.replicas == 3
+        assert deployment.manifest.replicas == 3
         script = await Script(deployment, "m").start()
         all_ready = asyncio.Barrier(9)
 
@@ -120,7 +120,7 @@ async def test_a_stalled_mailbox_gets_a_new_leader_and_keeps_its_messages(cluste
     async def leave_unanswered(delivery):
         held.append(delivery.sequence)
 
-    await cluster.client.open_express()
+    await cluster.client.open_fast_requests()
     streams = Streams(cluster.client)
     await streams.manage("STREAM.CREATE.JOBS", {"name": "JOBS", "retention": "workqueue", "num_replicas": 3})
     box = Mailbox(streams, "JOBS", "all", leave_unanswered, lease_seconds=0.5)

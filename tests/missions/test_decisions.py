@@ -58,7 +58,9 @@ async def test_approvals_that_arrive_at_once_run_what_one_person_saw_exactly_onc
     for id, edits in (("same", [None] * 4), ("edited", [{"invoice": "B", "amount": n} for n in range(4)])):
         await team.submit("a", id=id)
         assert (await team.waiting(id))["proposals"][0]["arguments"] == {"invoice": "A", "amount": 5}
-        approving = [runtimes[n % 2].desk.decide("me", "me", id, ["t1.p1"], True, "", e) for n, e in enumerate(edits)]
+        approving = [
+            runtimes[n % 2].mission_service.decide("me", "me", id, ["t1.p1"], True, "", e) for n, e in enumerate(edits)
+        ]
         refusals = await asyncio.gather(*approving, return_exceptions=True)
         await team.completed(id)
         assert len(await team.events("proposal_decided", id)) == 1

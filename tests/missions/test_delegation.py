@@ -70,7 +70,7 @@ async def test_typed_inputs_and_files_travel_down_and_artifacts_up(team):
 
     mission = await team.completed()
     assert [artifact["name"] for artifact in mission["result"]["artifacts"]] == ["loud.txt"]
-    assert (await runtime.desk.artifact("me", "m", "loud.txt"))[1] == b"PSST"
+    assert (await runtime.mission_service.artifact("me", "m", "loud.txt"))[1] == b"PSST"
     missing, misspelt, fine = team.results("a")
     assert "'source' is a required property" in missing
     assert "did you mean 'quiet.txt'?" in misspelt

@@ -86,13 +86,13 @@ async def test_a_cancel_reaches_children_that_run_queue_wait_or_are_being_create
     held = []
     for runtime in await team.pair():
         # The start of the fourth child is held back, as if it were still on its way.
-        async def apply(to, letter, *more, applied=runtime.control.apply, **options):
-            if to.task == "t1-4" and type(letter).__name__ == "Start":
+        async def apply(to, command, *more, applied=runtime.handler.apply, **options):
+            if to.task == "t1-4" and type(command).__name__ == "Start":
                 held.append(release := asyncio.Event())
                 await release.wait()
-            await applied(to, letter, *more, **options)
+            await applied(to, command, *more, **options)
 
-        runtime.control.apply = apply
+        runtime.handler.apply = apply
     await team.submit("a")
     (proposal,) = (await team.waiting())["proposals"]
     await eventually(lambda: held and team.requests("runs"))

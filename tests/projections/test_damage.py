@@ -114,7 +114,7 @@ async def test_verify_checks_inner_signatures_and_blobs(deployment, views):
     await filed.add(e.CallFinished("1.1", "export", "ok", 1, CallResult("Made", files=(file,))))
     progress = []
     assert await verify(deployment, lambda *step: progress.append(step)) == {
-        "root": deployment.record.roots[-1].hex(),
+        "root": deployment.manifest.roots[-1].hex(),
         "removed": 0,
         "ok": True, "commits": 9, "missions": 3, "tasks": 3, "blobs": 2, "without_key": 0,
         "damaged": [], "newer": [], "strays": [],

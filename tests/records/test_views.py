@@ -66,7 +66,7 @@ async def test_the_command_waits_for_an_opening_and_a_cut_input_says_so(team, mo
     for n in range(201):
         await store.write(RecordId("me", "notes", f"n{n}"), "e", me, lambda _: {"title": "x"})
 
-    async def busy_once(shelf, **asked):
+    async def busy_once(service, **asked):
         monkeypatch.undo()
         raise TimeoutError
 

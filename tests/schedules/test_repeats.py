@@ -9,7 +9,7 @@ from remit.actors.schedules.repository import ScheduleRepository
 
 async def test_a_request_with_a_key_has_its_effect_once(team):
     team.configure({"a": ""})
-    book = ScheduleRepository((await team.here()).deployment)
+    repository = ScheduleRepository((await team.here()).deployment)
     await team.here(worker=False)
     team.scripts["a"] = [say("Done.")]
 
@@ -40,7 +40,7 @@ async def test_a_request_with_a_key_has_its_effect_once(team):
         return replace(schedule.state, history=())
 
     await eventually(is_over)
-    await book.change("me", "hook", forget)
+    await repository.change("me", "hook", forget)
     again = await team.request("schedule_run", id="hook", key="r")
     assert (again["mission"], again["history"]) == (mission, [])
 

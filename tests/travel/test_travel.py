@@ -116,8 +116,8 @@ async def test_a_fork_goes_on_alone_and_makes_no_write_unasked(team):
     assert (await team.request("fork", "eve", id="m", owner="me", at=1))["error"]["code"] == "not_found"
 
     team.scripts["clerk"][0] = call(("pay", {"note": "another spelling", "amount": 5}))
-    wish = {"model": "other", "instructions": "boss anew", "results": {"look": "nothing"}}
-    fork = await team.request("fork", id="m", at=1, new_id="f", **wish)
+    options = {"model": "other", "instructions": "boss anew", "results": {"look": "nothing"}}
+    fork = await team.request("fork", id="m", at=1, new_id="f", **options)
     assert fork["forked_from"] == {"id": "m", "task": "t1", "step": 1}
     assert fork["trace_id"] != origin["trace_id"]
     (proposal,) = (await team.waiting("f"))["proposals"]
@@ -131,9 +131,9 @@ async def test_a_fork_goes_on_alone_and_makes_no_write_unasked(team):
     assert (await team.completed("f"))["usage"]["tokens"] == origin["usage"]["tokens"] - 15
     assert len({entry[2] for entry in team.ledger[1:]}) == 2
 
-    assert (await team.request("fork", id="m", at=1, new_id="f", **wish))["state"] == "completed"
+    assert (await team.request("fork", id="m", at=1, new_id="f", **options))["state"] == "completed"
     for other in ({"model": "absent"}, {"instructions": "else"}, {"results": {"look": "much"}}):
-        assert (await team.request("fork", id="m", at=1, new_id="f", **wish | other))["error"]["code"] == "conflict"
+        assert (await team.request("fork", id="m", at=1, new_id="f", **options | other))["error"]["code"] == "conflict"
     code, _, errors = await team.remit("fork", "m", "--result", "look=a", "--result", "look=b", "--yes")
     assert (code, "twice" in errors) == (2, True), errors
 

@@ -21,7 +21,7 @@ class McpCaller:
         self._limit, self._seconds, self._questions = limit, seconds, 0
 
     @asynccontextmanager
-    async def interview(self) -> AsyncIterator[ToolInvocation]:
+    async def tool_question(self) -> AsyncIterator[ToolInvocation]:
         """One form at a time, with the clock stopped."""
         self._questions += 1
         if self._questions > MAX_QUESTIONS:

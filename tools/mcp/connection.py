@@ -125,7 +125,7 @@ class McpConnection:
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
         try:
-            async with self.callers.asked().interview() as run:
+            async with self.callers.asked().tool_question() as run:
                 # Before the message is cut to length, which could split a secret.
                 params = params.model_copy(update={"message": self._secrets.scrub(params.message)})
                 return await fill_in(

@@ -113,24 +113,24 @@ class RecordTool(Tool):
         if run.recorded is None:
             raise ToolFailedError("outside a mission, use `remit records`")
         task, key = run.recorded.task, run.context.idempotency_key
-        shelf = RecordService(run.recorded.deployment, task.id.user, self.module, self._zone)
+        service = RecordService(run.recorded.deployment, task.id.user, self.module, self._zone)
         author, edit = Author(task.actor, task.id.mission, task.id.task, run.recorded.call.id), id_from(f"edit {key}")
         shown = partial(self.module.shown, zone=self._zone)
         basis = None
         if self._verb in ("update", "delete") and any(each.call == author.call for each in task.proposals.values()):
-            clock = await proposed_at(shelf.deployment, task.id, author.call)
+            clock = await proposed_at(service.deployment, task.id, author.call)
             basis = partial(values_when_proposed, task=task.id, clock=clock, defaults=self.module.defaults)
         match self._verb:
             case "get":
-                return {"id": arguments["id"]} | shown((await shelf.get(arguments["id"])).values)
+                return {"id": arguments["id"]} | shown((await service.get(arguments["id"])).values)
             case "create":
-                return {"created": (await shelf.create(id_from(f"record {key}"), arguments, edit, author)).record}
+                return {"created": (await service.create(id_from(f"record {key}"), arguments, edit, author)).record}
             case "update":
-                return {"updated": (await shelf.update(arguments.pop("id"), arguments, edit, author, basis)).record}
+                return {"updated": (await service.update(arguments.pop("id"), arguments, edit, author, basis)).record}
             case "delete":
-                return {"deleted": (await shelf.delete(arguments["id"], edit, author, basis)).record}
+                return {"deleted": (await service.delete(arguments["id"], edit, author, basis)).record}
             case _:
-                found = await shelf.find(**arguments)
+                found = await service.find(**arguments)
                 cut = found.next and f"only {len(found.rows)} records are here; give `next` as `after` for more"
                 # These come first, so that they are part of an excerpt.
                 said = {"cut": cut, "next": found.next, "damaged": found.damaged}
