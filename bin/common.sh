@@ -13,7 +13,7 @@ fail() {
 
 has() { command -v "$1" >/dev/null; }
 
-# Whether a program is a nats-server that Remit works with: 2.10 or newer, as in broker/server_fitness.py.
+# Whether a program is a nats-server that Remit works with: 2.10 or newer, as in broker/connection/server_fitness.py.
 supported_server() { [[ $("$1" --version 2>/dev/null) =~ v(2\.[1-9][0-9]|[3-9]\.[0-9]+)\. ]]; }
 
 # unpack_deb PACKAGE FOLDER [APT OPTION]...
