@@ -8,7 +8,9 @@ import structlog
 from nats import errors
 
 from ..broker import subjects
-from ..broker.connection.connect import Connection, ServerAddress, connect
+from ..broker.connection.address import ServerAddress
+from ..broker.connection.client_patches import Connection
+from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
 from ..broker.jetstream.mailbox import Mailbox

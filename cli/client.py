@@ -11,7 +11,7 @@ from nats import errors
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
-from ..broker.connection.connect import Connection
+from ..broker.connection.client_patches import Connection
 from ..events.command_keys import CommandKeys
 from . import clocks
 

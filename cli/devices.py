@@ -16,10 +16,10 @@ from ..actors.sync.items import PAIRING_SECONDS
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import embedded_files
-from ..broker.connection.address import ServerAddress, embedded_address, named_server
+from ..broker.connection.address import LINK_FILE, ServerAddress, embedded_address, named_server
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
-from ..broker.sync.device_config import LINK_FILE, DeviceConfig, read_device_config, write_link
+from ..broker.sync.device_config import DeviceConfig, read_device_config, write_link
 from ..broker.sync.sync_state import SyncStore
 from ..events.ids import checked_id
 from ..telemetry.logs import configure_logs

@@ -11,7 +11,8 @@ from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import embedded_files, subjects
 from ..broker.connection.address import ServerAddress, embedded_address, find_server
-from ..broker.connection.connect import Connection, connect
+from ..broker.connection.client_patches import Connection
+from ..broker.connection.connect import connect
 from ..broker.home import Home
 from ..broker.sync.device_config import read_device_config
 from ..telemetry.logs import configure_logs

@@ -10,12 +10,12 @@ import structlog
 from ..actors.sync.device import Device
 from ..base.errors import RemitError
 from ..broker import subjects
-from ..broker.connection.address import ServerAddress
+from ..broker.connection.address import LINK_FILE, ServerAddress
 from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
 from ..broker.home import Home
 from ..broker.jetstream.reader import stop
-from ..broker.sync.device_config import LINK_FILE, DeviceConfig
+from ..broker.sync.device_config import DeviceConfig
 from .client import Client
 from .session import connect_as_service
 

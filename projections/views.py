@@ -42,7 +42,7 @@ class Views:
         path, identity = self._home.create() / FILE, await identity_of(self._deployment)
         async with AsyncExitStack() as stack:
             # An audit with a rare filter can scan for long, and must hold up neither `get` nor the follower.
-            stores = [ViewStore(path, identity, self._deployment.record.shards) for _ in range(3)]
+            stores = [ViewStore(path, identity, self._deployment.manifest.shards) for _ in range(3)]
             for store in stores:
                 stack.push_async_callback(store.close)
             writer, self._reader, self._scanner = stores

@@ -52,7 +52,7 @@ class ScheduleRepository:
         if await SyncStore(self._deployment.streams, user).is_device():
             definition = structs.replace(definition, runner=self._deployment.id)
         if isinstance(definition.trigger, OnEnd):
-            shards = range(self._deployment.record.shards)
+            shards = range(self._deployment.manifest.shards)
             await asyncio.gather(*(RootCommits(self._deployment.streams, shard).mark() for shard in shards))
         await self.store.wake(user, id)
         handle = await self.store.create(user, id, definition, route_of(definition.trigger), serial)

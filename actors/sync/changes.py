@@ -81,7 +81,7 @@ class ChangeReader:
         return i.SyncBatch(1, self._items, cursor, more=False)
 
     def _sources(self) -> list[tuple[str, str, Callable[[Stored], AsyncIterator[i.Item]]]]:
-        user, shards = self._user, range(self._deployment.record.shards)
+        user, shards = self._user, range(self._deployment.manifest.shards)
         return [
             *([(subjects.KEYS, subjects.schedule_key(user, "*", "*"), self._removed_schedule)] if self._person else []),
             (subjects.SYNC, subjects.sync(user, "kept.>"), self._kept),

@@ -73,8 +73,8 @@ class ToolRun:
             sent = [file for name, file in files.items() if name in given.get("files", ())]
             screening, sent = await screen_files(self._agent.guards, check, Screening("", ()), sent)
             self._blocked, files = screening.blocked, {file.name: file for file in sent}
-        context = partial(self._context, context, inputs, files)
-        self._run = ToolInvocation(context, self._ask, Recorded(self._deployment, task, call))
+        tool_context = partial(self._context, context, inputs, files)
+        self._run = ToolInvocation(tool_context, self._ask, Recorded(self._deployment, task, call))
 
     def _context(self, context: DecisionContext, inputs: object, files: dict[str, File]) -> ToolContext:
         task, call = self._task, self.call

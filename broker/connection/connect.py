@@ -11,11 +11,9 @@ import structlog
 from nats import errors
 
 from ...base.errors import RemitError
-from .address import ServerAddress, find_server
+from .address import ServerAddress
 from .client_patches import Connection
 from .server_fitness import require_recent
-
-__all__ = ["Connection", "ServerAddress", "connect", "find_server"]
 
 log = structlog.get_logger()
 

@@ -11,7 +11,8 @@ from contextlib import suppress
 
 from ...base.errors import RemitError
 from .. import embedded_files as files
-from ..connection.connect import ServerAddress, connect
+from ..connection.address import ServerAddress
+from ..connection.connect import connect
 from ..connection.server_fitness import RELEASES
 from ..home import Home
 from ..jetstream.streams import NO_STREAM, Streams

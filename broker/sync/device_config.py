@@ -7,8 +7,6 @@ from ...events.values import Value
 from ..connection.address import LINK_FILE, ServerAddress
 from ..home import Home
 
-__all__ = ["LINK_FILE", "Link", "read_link", "write_link"]
-
 
 class DeviceConfig(Value):
     v: int

@@ -110,7 +110,7 @@ class _Check:
             self._stop(id, reached + 1, DamagedError(id.task, reached + 1, cause))
 
     async def message(self, shard: int, message: StreamMessage) -> None:
-        if (id := task_at(message.subject, shard, self._deployment.record.shards)) is None:
+        if (id := task_at(message.subject, shard, self._deployment.manifest.shards)) is None:
             if len(self.findings["strays"]) < _MAX_STRAYS:
                 self.findings["strays"].append({"stream": subjects.log_stream(shard), "sequence": message.seq})
             return

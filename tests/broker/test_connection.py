@@ -12,7 +12,8 @@ from support.nats_server import NatsServer
 
 from remit.base.errors import RemitError
 from remit.broker.connection import connect as connection
-from remit.broker.connection.connect import ServerAddress, connect
+from remit.broker.connection.address import ServerAddress
+from remit.broker.connection.connect import connect
 
 USERS = """authorization { users: [
   { user: ann, password: right, permissions: { publish: ["open.>"], subscribe: ["open.>", "_ann.>"] } }

@@ -16,7 +16,8 @@ from structlog.testing import capture_logs
 from remit.base.errors import RemitError
 from remit.broker import embedded_files as files
 from remit.broker.connection import server_fitness
-from remit.broker.connection.connect import ServerAddress, connect, find_server
+from remit.broker.connection.address import ServerAddress, find_server
+from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.broker.server import binary, embedded
 from remit.broker.server.binary import find_binary

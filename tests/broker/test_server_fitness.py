@@ -12,7 +12,8 @@ from support.nats_server import NatsServer
 from support.team import KEY
 
 from remit.base.errors import RemitError
-from remit.broker.connection.connect import ServerAddress, connect
+from remit.broker.connection.address import ServerAddress
+from remit.broker.connection.connect import connect
 from remit.broker.connection.server_config import ServerConfig, read_config, words_of
 from remit.broker.connection.server_fitness import ALLOW_UNSYNCED, require_fit, syncs
 from remit.broker.deployment import open_deployment, read_manifest

@@ -10,7 +10,8 @@ from support.team import KEY
 
 from remit.base.errors import RemitError
 from remit.broker import subjects
-from remit.broker.connection.connect import ServerAddress, connect
+from remit.broker.connection.address import ServerAddress
+from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.broker.jetstream.streams import Streams
 from remit.broker.key_rotation import rotate_key

@@ -10,7 +10,8 @@ import nats
 from chaos.proxy import Link
 from support.nats_server import NatsServer
 
-from remit.broker.connection.connect import ServerAddress, connect
+from remit.broker.connection.address import ServerAddress
+from remit.broker.connection.connect import connect
 
 
 class Broker(NatsServer):

@@ -9,7 +9,7 @@ import shlex
 import sys
 from pathlib import Path
 
-import remit.actors.worker
+import remit.actors.worker.worker
 import remit.cli.running
 import remit.gateway.serve  # noqa: F401
 from remit.cli.main import main

@@ -3,7 +3,8 @@
 from contextlib import asynccontextmanager
 
 from remit.broker import subjects
-from remit.broker.connection.connect import ServerAddress, connect
+from remit.broker.connection.address import ServerAddress
+from remit.broker.connection.connect import connect
 from remit.broker.deployment import open_deployment
 from remit.broker.stores.journal import CommitOrigin, Head
 from remit.events import types as e
