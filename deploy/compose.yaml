@@ -1,4 +1,4 @@
-# Run ./prepare first. See docs/deployment.md.
+# Run ./prepare first. See docs/operations/deployment.md.
 name: remit
 
 x-service: &service

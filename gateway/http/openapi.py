@@ -32,8 +32,8 @@ _EVENT = {
     },
 }
 _ABOUT = (
-    "Every verb takes POST, with the same JSON as on NATS. docs/api.md describes the replies; clients must ignore keys "
-    "that they do not know. An unusable `submit` is answered with a 4xx and the `rejected` mission."
+    "Every verb takes POST, with the same JSON as on NATS. Clients must ignore keys that they do not know. "
+    "An unusable `submit` is answered with a 4xx and the `rejected` mission."
 )
 
 

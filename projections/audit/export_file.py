@@ -1,4 +1,7 @@
-"""The file that holds one mission, and reading it back checked, with no broker. docs/format.md describes it."""
+"""The file that holds one mission, and reading it back checked, with no broker.
+
+docs/reference/format.md describes it.
+"""
 
 import hashlib
 from collections.abc import Iterator

@@ -29,7 +29,7 @@ _MAX_STRAYS = 100
 async def verify(
     deployment: Deployment, on_progress: OnProgress | None = None, checkpoint: bytes | None = None
 ) -> Json:
-    """Returns `ok`, counts, and the lists `damaged`, `newer` and `strays`, which docs/views.md explains."""
+    """Returns `ok`, counts, and the lists `damaged`, `newer` and `strays`, which docs/operations/views.md explains."""
     # An empty name is a temporary file, so memory does not grow with the number of tasks.
     with closing(sqlite3.connect("")) as heads:
         check, about = _Check(deployment, heads), {}

@@ -1,4 +1,4 @@
-"""The checker's own reading of the stored format (docs/format.md). Like the checker, it imports nothing of Remit."""
+"""The checker's own reading of the stored format. Like the checker, it imports nothing of Remit."""
 
 import base64
 import collections

@@ -215,7 +215,7 @@ def test_systemd_accepts_the_units(deploy):
 def test_the_files_keep_up_with_the_product():
     for setting in jetstream_setting("", "", None).splitlines()[3:]:
         assert setting in (ROOT / "deploy/nats/common.conf").read_text()
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/operations/monitoring.md").read_text()
     assert set(re.findall(r"remit_\w+", manual)) == DECLARED
     assert set(re.findall(r"Remit[A-Z]\w+", manual)) == set(
         re.findall(r"alert: (\w+)", (ROOT / "deploy/prometheus/alerts.yml").read_text())

@@ -16,7 +16,7 @@ from remit.events.types import EVENT_TYPES
 from remit.gateway.dispatch import VERBS
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^ *(?:[A-Z_]+=\S+ +)*|\$\(|&& )remit ([^\n]*)", re.MULTILINE)
 
@@ -95,7 +95,7 @@ def test_every_link_resolves():
 
 def test_the_readme_links_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in ROOT.glob("docs/**/*.md") if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 STREAMS = [
@@ -104,12 +104,12 @@ STREAMS = [
     if isinstance(name, str) and re.fullmatch(r"REMIT_\w+", name)
 ] + ["REMIT_LOG_0"]
 REFERENCES = {
-    "commands": ("commands.md", list(root_command.commands)),
-    "verbs": ("api.md", VERBS),
-    "events": ("format.md", [kind.__struct_config__.tag.partition("/")[0] for kind in EVENT_TYPES]),
-    "streams": ("format.md", STREAMS),
-    "top-level keys": ("configuration.md", ConfigFile.__struct_encode_fields__),
-    "agent keys": ("configuration.md", AgentSettings.__struct_encode_fields__),
+    "commands": ("reference/commands.md", list(root_command.commands)),
+    "verbs": ("reference/api.md", VERBS),
+    "events": ("reference/format.md", [kind.__struct_config__.tag.partition("/")[0] for kind in EVENT_TYPES]),
+    "streams": ("reference/format.md", STREAMS),
+    "top-level keys": ("reference/configuration.md", ConfigFile.__struct_encode_fields__),
+    "agent keys": ("reference/configuration.md", AgentSettings.__struct_encode_fields__),
     "public names": ("python.md", remit.__all__),
 }
 

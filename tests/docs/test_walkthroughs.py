@@ -29,7 +29,7 @@ def test_the_readme(tmp_path):
 
 
 def test_the_tutorial(tmp_path):
-    output = follow("docs/tutorial.md", tmp_path)
+    output = follow("docs/guides/tutorial.md", tmp_path)
     assert re.search(r'"paper": ?2', output)
     assert "Paper is running low." in output
     assert "the buyer has dealt with it" in output
@@ -37,7 +37,7 @@ def test_the_tutorial(tmp_path):
     assert (tmp_path / "orders.txt").read_text() == "20 paper for me\n"
 
     config = tmp_path / "remit.toml"
-    real = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[-1]
+    real = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/guides/tutorial.md").read_text(), re.DOTALL)[-1]
     config.write_text(config.read_text().partition("[models.")[0] + real)
     assert {model.provider for model in load_settings(config).models.values()} == {"ollama"}
 

@@ -34,7 +34,7 @@ ON_DEVICES = {
     "sync_push": "test_a_push_and_a_revocation_that_are_sent_twice_count_once",
     "grant_revoke": "test_a_push_and_a_revocation_that_are_sent_twice_count_once",
 }
-"""These need a second deployment, so these tests in tests/devices repeat them."""
+"""These need a second deployment, so these tests in tests/actors/sync repeat them."""
 COMMANDS = {}
 """By verb, what makes a request for it that has an effect now. In this order, each finds what it needs."""
 
@@ -304,7 +304,7 @@ async def _(world):
 
 def test_every_verb_is_a_read_or_is_repeated():
     assert sorted([*READS, *COMMANDS, *ON_DEVICES]) == sorted(VERBS)
-    tests = "".join(file.read_text() for file in ROOT.glob("tests/devices/test_*.py"))
+    tests = "".join(file.read_text() for file in ROOT.glob("tests/actors/sync/test_*.py"))
     assert all(f"def {name}(" in tests for name in ON_DEVICES.values())
 
 

@@ -1,0 +1,22 @@
+# docs/guides/mcp.md gives the reason for each.
+server:
+  - prompts-list
+  - prompts-get-simple
+  - prompts-get-with-args
+  - prompts-get-embedded-resource
+  - prompts-get-with-image
+  - completion-complete
+  - resources-read-text
+  - resources-read-binary
+  - resources-templates-read
+  - caching:sep-2549-prompts-list-caching-hints
+  - input-required-result-non-tool-request
+  - input-required-result-basic-sampling
+  - input-required-result-basic-list-roots
+  - input-required-result-capability-check
+  - input-required-result-multiple-input-requests
+  - input-required-result-basic-elicitation
+  - input-required-result-ignore-extra-params
+  - server-stateless:sep-2575-server-rejects-undeclared-capability
+  - server-stateless:sep-2575-missing-capability-http-400
+  - server-stateless:sep-2575-server-sends-tools-list-changed-on-subscription
