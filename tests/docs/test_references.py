@@ -28,6 +28,7 @@ def prose(page):
 def command_lines(page):
     """Each command's words, and whether it is whole: one within a sentence may leave out what it requires."""
     blocks = [body for language, body in FENCED.findall(page.read_text()) if language in ("sh", "")]
+    blocks += re.findall(r"^\$ (.*)", page.read_text(), re.MULTILINE)
     blocks += re.findall(r"(?:^    .*\n)+", prose(page), re.MULTILINE)
     for block in blocks:
         for line in COMMAND.findall(block.replace("\\\n", " ")):
