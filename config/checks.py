@@ -13,7 +13,7 @@ from ..events.values import Policy
 from ..llm.settings import ModelSettings
 from ..tools.base import RESERVED_NAMES, Tool
 from ..tools.openapi.settings import check_apis
-from ..tools.research.search.settings import check_providers
+from ..tools.research.settings import check_providers
 from .a2a import check_a2a
 from .agents import AgentSettings, RuleSettings, SkillSettings
 from .remote import check_remote
@@ -76,7 +76,7 @@ def _check_agents(document: ConfigFile) -> None:
         location = ("agents", name)
         _check_agent_name(name, location)
         if document.has_model(name):
-            _check_mind(document, agent, location)
+            _check_model_and_prompt(document, agent, location)
         if agent.remote and agent.workflow:
             raise MismatchError(location, "an agent has a `workflow` or is `remote`, not both")
         if agent.remote and agent.memory:
@@ -96,7 +96,7 @@ def _check_agents(document: ConfigFile) -> None:
         _check_rules(document, agent, location)
 
 
-def _check_mind(document: ConfigFile, agent: AgentSettings, location: Location) -> None:
+def _check_model_and_prompt(document: ConfigFile, agent: AgentSettings, location: Location) -> None:
     _check_model_name(agent.model, document.models, (*location, "model"))
     for model in (agent.model, *document.models[agent.model].fallbacks):
         if document.limits.cost is not None and document.models[model].input_price is None:

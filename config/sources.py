@@ -7,8 +7,7 @@ from ..base.errors import RemitError
 from ..base.validation import MismatchError
 from ..tools.base import Tool
 from ..tools.registry import ToolSource
-from ..tools.research.ranking.settings import EmbeddingSettings
-from ..tools.research.settings import GROUP
+from ..tools.research.settings import GROUP, EmbeddingSettings
 from .agents import AgentSettings
 from .settings import Settings
 

@@ -39,7 +39,7 @@ class Attempt:
         limit = BASE_REPLY_BYTES + REPLY_BYTES_PER_TOKEN * settings.max_output_tokens
         self._transport = Transport(settings.url, headers, limit)
 
-    async def attempt(self, prompt: Prompt, on_text: TextSink) -> Completion:
+    async def run(self, prompt: Prompt, on_text: TextSink) -> Completion:
         if self._may_be_ollama:
             native = OllamaDialect(self._settings)
             if await self._transport.get(native.root) == "Ollama is running":
@@ -52,7 +52,7 @@ class Attempt:
                     self._learned |= workarounds & LASTING
                     return completion
             except Failure as failure:
-                workaround = self._remedy(failure, prompt, workarounds)
+                workaround = self._workaround_for(failure, prompt, workarounds)
                 if workaround is None:
                     raise
                 log.warning("model_request_changed", model=self._settings.model, change=workaround)
@@ -65,13 +65,13 @@ class Attempt:
     def _dialect_for(self, workarounds: set[Workaround]) -> Dialect:
         return ResponsesDialect(self._settings) if "responses" in workarounds else self._dialect
 
-    def _remedy(self, failure: Failure, prompt: Prompt, made: set[Workaround]) -> Workaround | None:
+    def _workaround_for(self, failure: Failure, prompt: Prompt, applied: set[Workaround]) -> Workaround | None:
         """The first concession that fits the refusal and changes the request."""
         if failure.code != REQUEST_REFUSED:
             return None
-        refused = self._dialect_for(made).request(prompt, made)
-        for workaround, pattern in self._dialect_for(made).remedies.items():
-            more: set[Workaround] = {workaround, *made}
+        refused = self._dialect_for(applied).request(prompt, applied)
+        for workaround, pattern in self._dialect_for(applied).workaround_patterns.items():
+            more: set[Workaround] = {workaround, *applied}
             fits = re.search(pattern, failure.quote[:REFUSAL_CHARACTERS], re.IGNORECASE)
             if fits and self._dialect_for(more).request(prompt, more) != refused:
                 return workaround
@@ -80,7 +80,7 @@ class Attempt:
     async def _ask(self, prompt: Prompt, workarounds: set[Workaround], on_text: TextSink) -> Completion | None:
         """None if the server turned out to be Ollama, and must be asked again in its own protocol."""
         dialect = self._dialect_for(workarounds)
-        draft = dialect.draft(on_text)
+        builder = dialect.reply_builder(on_text)
         may_cut = False
         try:
             async with aclosing(self._transport.post(dialect.url, dialect.request(prompt, workarounds))) as documents:
@@ -89,17 +89,17 @@ class Attempt:
                         if await self._switch_to_ollama():
                             return None
                         may_cut = True
-                    draft.take(document)
+                    builder.take(document)
         except Failure as failure:
             # After the finish reason only the usage can be missing, which is not worth paying for the reply twice.
-            if failure.code != "model_interrupted" or draft.finish is None:
+            if failure.code != "model_interrupted" or builder.finish is None:
                 raise
         except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
             raise bad_reply("sent a reply of an unexpected shape", str(error)) from None
-        reply, finish = draft.conclude(dialect.kind, CallIds(c.id for each in prompt.messages for c in each.calls))
+        reply, finish = builder.build(dialect.kind, CallIds(c.id for each in prompt.messages for c in each.calls))
         if may_cut:
-            check_not_cut(prompt, draft.usage, self._settings.context_window)
-        usage = _filled_in(draft.usage, prompt, reply)
+            check_not_cut(prompt, builder.usage, self._settings.context_window)
+        usage = _filled_in(builder.usage, prompt, reply)
         return Completion(reply, usage, finish, self._settings.model, self._settings.provider)
 
     async def _switch_to_ollama(self) -> bool:

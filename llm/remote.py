@@ -32,54 +32,54 @@ class RemoteModel:
         self._name = name
         self._settings = settings
         self._key = ""
-        self._exchange: Attempt | None = None
+        self._attempt: Attempt | None = None
         self._opening = asyncio.Lock()
 
     async def complete(self, prompt: Prompt, step: int, on_text: TextSink, gate: Gate | None = None) -> Completion:
-        exchange = self._exchange or await self._open()
+        attempt = self._attempt or await self._open()
         sink = RestartingSink(on_text)
-        attempt = 0
+        attempts = 0
         while True:
-            attempt += 1
+            attempts += 1
             try:
-                return await self._attempt(exchange, prompt, sink)
+                return await self._run_with_timeout(attempt, prompt, sink)
             except Failure as failure:
                 sink("", restart=True)
-                patient = failure.wait <= LONGEST_REQUESTED_WAIT_SECONDS
-                if not (failure.retry and patient and attempt <= self._settings.retries):
-                    raise self._error(failure, attempt) from None
+                wait_is_short = failure.wait <= LONGEST_REQUESTED_WAIT_SECONDS
+                if not (failure.retry and wait_is_short and attempts <= self._settings.retries):
+                    raise self._error(failure, attempts) from None
                 # Jitter keeps calls that failed together from returning together.
-                backoff = min(FIRST_WAIT_SECONDS * 2 ** (attempt - 1), LONGEST_BACKOFF_SECONDS)
+                backoff = min(FIRST_WAIT_SECONDS * 2 ** (attempts - 1), LONGEST_BACKOFF_SECONDS)
                 wait = max(failure.wait, backoff * 0.75) + backoff * random.uniform(0, 0.25)  # noqa: S311
-                log.warning("model_retry", model=self._name, code=failure.code, attempt=attempt, wait=round(wait, 2))
+                log.warning("model_retry", model=self._name, code=failure.code, attempt=attempts, wait=round(wait, 2))
             await asyncio.sleep(wait)
             if gate:
                 await gate()
 
     async def close(self) -> None:
-        exchange, self._exchange = self._exchange, None
-        if exchange:
-            await exchange.close()
+        attempt, self._attempt = self._attempt, None
+        if attempt:
+            await attempt.close()
 
-    async def _attempt(self, exchange: "Attempt", prompt: Prompt, sink: TextSink) -> Completion:
+    async def _run_with_timeout(self, attempt: "Attempt", prompt: Prompt, sink: TextSink) -> Completion:
         seconds = self._settings.timeout_seconds
         try:
             async with asyncio.timeout(seconds):
-                return await exchange.attempt(prompt, sink)
+                return await attempt.run(prompt, sink)
         except TimeoutError:
             sink("")  # It may have been reasoning all that time.
             raise Failure("model_timeout", f"did not finish in {seconds:g} s ('timeout_seconds')", retry=True) from None
 
     async def _open(self) -> "Attempt":
         async with self._opening:
-            if self._exchange is None:
+            if self._attempt is None:
                 self._key = self._read_key()
                 # Loading the HTTP client and the system's certificates would hold up every other task.
                 await asyncio.to_thread(import_module, ".attempt", __package__)
                 from .attempt import Attempt
 
-                self._exchange = Attempt(self._settings, self._key)
-            return self._exchange
+                self._attempt = Attempt(self._settings, self._key)
+            return self._attempt
 
     def _read_key(self) -> str:
         variable = self._settings.key_variable

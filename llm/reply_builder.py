@@ -81,7 +81,7 @@ class ReplyBuilder:
     def take(self, document: Any) -> None:
         raise NotImplementedError
 
-    def say(self, text: str) -> None:
+    def add_text(self, text: str) -> None:
         text, self._half = self._half + text, ""
         if "\ud800" <= text[-1:] <= "\udbff":
             text, self._half = text[:-1], text[-1]
@@ -95,7 +95,7 @@ class ReplyBuilder:
         self.calls.append(PartialCall())
         return self.calls[-1]
 
-    def conclude(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
+    def build(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
         """Extras are filed under `kind`, so that only that kind of provider gets them back."""
         if self.finish is None:
             raise Failure("model_interrupted", "ended its reply without a finish reason", retry=True)

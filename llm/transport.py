@@ -18,7 +18,7 @@ from .failures import Failure, bad_reply, error_response
 
 CONNECT_SECONDS = 10
 SMALL_BODY_BYTES = 64 * 1024
-# What is parsed between two turns of the event loop.
+# What is parsed between two passes of the event loop.
 SLICE_BYTES = 16 * 1024
 
 

@@ -8,7 +8,7 @@ from ..base.json import Json
 from ..base.validation import build
 from ..events.values import Effect
 from .base import ToolInvocation
-from .definition import FunctionTool, tool
+from .function_tool import FunctionTool, tool
 from .output import ToolOutput, to_output
 
 

@@ -15,11 +15,11 @@ from typing import Any
 from ..base.errors import RemitError, suggestion
 from ..base.text import quoted
 from .base import Tool
-from .definition import FunctionTool, is_tool
+from .function_tool import FunctionTool, is_tool
 from .guardrail import is_guardrail
 from .guards import BUILT_IN
-from .neighbours import find_clash, origin
-from .records.declaring import is_module, module_of
+from .import_clashes import find_clash, origin
+from .records.decorator import is_module, module_of
 from .records.tools import tools_of
 
 _homes: set[Path] = set()

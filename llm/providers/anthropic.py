@@ -34,7 +34,10 @@ class AnthropicDialect:
         self.url = f"{settings.url.removesuffix('/v1')}/v1/messages"
         self.headers = {"anthropic-version": API_VERSION}
         # Signed thinking is void once anything before it has changed, as when history was shortened.
-        self.remedies: Mapping[Workaround, str] = {"no_thinking": "thinking", "no_schema": "output_config|schema"}
+        self.workaround_patterns: Mapping[Workaround, str] = {
+            "no_thinking": "thinking",
+            "no_schema": "output_config|schema",
+        }
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         turns: list[Json] = []
@@ -59,7 +62,7 @@ class AnthropicDialect:
             body["output_config"] = {"format": {"type": "json_schema", "schema": prompt.output_schema}}
         return body
 
-    def draft(self, on_text: TextSink) -> ReplyBuilder:
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return AnthropicReplyBuilder(on_text)
 
 
@@ -150,10 +153,10 @@ class AnthropicReplyBuilder(ReplyBuilder):
         elif event.type == "message_delta" and event.delta:
             self._account(event.usage, event.delta.stop_reason)
 
-    def conclude(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
+    def build(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
         if any(block["type"] in _THINKING for block in self._layout):
             self.extra["layout"] = self._layout
-        return super().conclude(kind, ids)
+        return super().build(kind, ids)
 
     def _begin(self, index: int, fields: Json) -> None:
         block = convert(fields, _Block)
@@ -162,7 +165,7 @@ class AnthropicReplyBuilder(ReplyBuilder):
             self._open[index] = fields
             self._layout.append(fields)
         elif block.type == "text":
-            self.say(block.text)
+            self.add_text(block.text)
             self._layout.append({"type": "text"})
         elif block.type == "tool_use":
             call = self._open[index] = self.begin_call()
@@ -172,7 +175,7 @@ class AnthropicReplyBuilder(ReplyBuilder):
             self._layout.append({"type": "tool_use"})
 
     def _add(self, block: PartialCall | Json | None, delta: _Delta) -> None:
-        self.say(delta.text)
+        self.add_text(delta.text)
         if isinstance(block, PartialCall):
             block.arguments.append(delta.partial_json)
         elif block is not None:

@@ -22,9 +22,9 @@ class Dialect(Protocol):
     """The name its extras are stored under."""
     url: str
     headers: dict[str, str]
-    remedies: Mapping[Workaround, str]
+    workaround_patterns: Mapping[Workaround, str]
     """What to try, in order, each with a pattern for the refusals that it may overcome."""
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json: ...
 
-    def draft(self, on_text: TextSink) -> ReplyBuilder: ...
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder: ...

@@ -28,7 +28,7 @@ class OllamaDialect:
         self.root = re.sub(r"/(v1|api(/chat)?)$", "", settings.url)
         self.url = f"{self.root}/api/chat"
         self.headers: dict[str, str] = {}
-        self.remedies: Mapping[Workaround, str] = {"no_schema": "format"}
+        self.workaround_patterns: Mapping[Workaround, str] = {"no_schema": "format"}
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
@@ -54,7 +54,7 @@ class OllamaDialect:
             body["format"] = prompt.output_schema
         return body
 
-    def draft(self, on_text: TextSink) -> ReplyBuilder:
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return OllamaReplyBuilder(on_text, self._settings.max_output_tokens)
 
 
@@ -107,7 +107,7 @@ class OllamaReplyBuilder(ReplyBuilder):
             raise error_in_stream(line.error)
         self.response_model = line.model or self.response_model
         message = line.message or _Message()
-        self.say(message.content)
+        self.add_text(message.content)
         if message.thinking:
             extend(self.extra, "thinking", message.thinking)
         for made in message.tool_calls or ():

@@ -112,15 +112,15 @@ class ChatReplyBuilder(ReplyBuilder):
                 raise bad_reply("stopped for an unexpected reason", reason)
             self.finish = "refusal" if self._refused else finish
 
-    def conclude(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
+    def build(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
         # A signature that came outside any call is checked on the first one.
         if self.calls and not self.calls[0].extra and "extra_content" in self.extra:
             self.calls[0].extra["extra_content"] = self.extra.pop("extra_content")
-        return super().conclude(kind, ids)
+        return super().build(kind, ids)
 
     def _take_delta(self, delta: _Delta, whole: bool) -> None:
         content = "".join(part.text for part in delta.content) if isinstance(delta.content, list) else delta.content
-        self.say((content or "") + (delta.refusal or ""))
+        self.add_text((content or "") + (delta.refusal or ""))
         self._refused |= bool(delta.refusal)
         for key, text in (("reasoning", delta.reasoning), ("reasoning_content", delta.reasoning_content)):
             if text:

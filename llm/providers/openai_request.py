@@ -13,7 +13,7 @@ from .openai_reply import ChatReplyBuilder
 
 # Gemini refuses unsigned calls in a history, and takes this in place of a signature for another model's.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
-_REMEDIES: Mapping[Workaround, str] = {
+_WORKAROUND_PATTERNS: Mapping[Workaround, str] = {
     "no_reasoning": "tools.*reasoning|reasoning.*tools",
     "responses": "reasoning_effort|v1/responses",
     "max_completion_tokens": "max_completion_tokens",
@@ -31,7 +31,7 @@ class ChatDialect:
             self.kind = next((name for name, each in PRESETS.items() if each.base_url == settings.url), "compatible")
         self.url = f"{settings.url}/chat/completions"
         self.headers: dict[str, str] = {}
-        self.remedies = _REMEDIES
+        self.workaround_patterns = _WORKAROUND_PATTERNS
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
@@ -59,7 +59,7 @@ class ChatDialect:
             body["transforms"] = []  # Its default cuts the middle out of a prompt for a small window.
         return body
 
-    def draft(self, on_text: TextSink) -> ReplyBuilder:
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return ChatReplyBuilder(on_text)
 
     def _message(self, message: Message, thinking: bool) -> Json:

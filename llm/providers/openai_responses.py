@@ -24,7 +24,10 @@ class ResponsesDialect:
         self._settings = settings
         self.url = f"{settings.url}/responses"
         self.headers: dict[str, str] = {}
-        self.remedies: Mapping[Workaround, str] = {"no_thinking": "reasoning|encrypted", "no_schema": "format|schema"}
+        self.workaround_patterns: Mapping[Workaround, str] = {
+            "no_thinking": "reasoning|encrypted",
+            "no_schema": "format|schema",
+        }
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
@@ -51,7 +54,7 @@ class ResponsesDialect:
             body["text"] = {"format": {"type": "json_schema", **schema}}
         return body
 
-    def draft(self, on_text: TextSink) -> ReplyBuilder:
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return ResponsesReplyBuilder(on_text)
 
 
@@ -126,7 +129,7 @@ class ResponsesReplyBuilder(ReplyBuilder):
             raise error_in_stream(document.get("error") or document)
         if event.type in ("response.output_text.delta", "response.refusal.delta"):
             self._streamed = True
-            self.say(convert(event.delta, str))
+            self.add_text(convert(event.delta, str))
         elif event.type in ("response.completed", "response.incomplete", "response.failed"):
             self._take_response(convert(event.response, _Response))
         elif not event.type:
@@ -158,6 +161,6 @@ class ResponsesReplyBuilder(ReplyBuilder):
         elif item.type == "message":
             for part in item.content or ():
                 if not self._streamed:
-                    self.say(part.text + part.refusal)
+                    self.add_text(part.text + part.refusal)
                 if part.refusal:
                     self.finish = "refusal"

@@ -18,7 +18,7 @@ from remit import File, ToolContext, tool
 from remit.base.errors import RemitError
 from remit.base.json_schema import check_schema, violation
 from remit.tools.base import ToolInvocation
-from remit.tools.definition import FunctionTool
+from remit.tools.function_tool import FunctionTool
 
 
 @tool(effect="read", timeout_seconds=5)

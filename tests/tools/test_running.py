@@ -13,7 +13,7 @@ import pytest
 from remit import File, ToolContext, tool
 from remit.tools import threads
 from remit.tools.base import ToolInvocation
-from remit.tools.definition import FunctionTool
+from remit.tools.function_tool import FunctionTool
 
 
 def run(function):

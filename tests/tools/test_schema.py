@@ -7,7 +7,7 @@ from msgspec import Meta
 from remit import tool
 from remit.base.errors import RemitError
 from remit.base.json_schema import check_schema, violation
-from remit.tools.definition import FunctionTool
+from remit.tools.function_tool import FunctionTool
 
 SCHEMA = {
     "type": "object",

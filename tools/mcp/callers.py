@@ -15,7 +15,7 @@ current: ContextVar["McpCaller | None"] = ContextVar("mcp_caller", default=None)
 
 class McpCaller:
     def __init__(self, run: ToolInvocation | None, limit: asyncio.Timeout, seconds: float) -> None:
-        self.run, self.turn, self.is_over = run, asyncio.Lock(), False
+        self.run, self.question_lock, self.is_over = run, asyncio.Lock(), False
         self.user = run.context.user if run else ""
         self.task = (self.user, run.context.mission, run.context.task) if run else None
         self._limit, self._seconds, self._questions = limit, seconds, 0
@@ -26,7 +26,7 @@ class McpCaller:
         self._questions += 1
         if self._questions > MAX_QUESTIONS:
             raise ToolFailedError(f"one call may ask at most {MAX_QUESTIONS} questions")
-        async with self.turn:
+        async with self.question_lock:
             if self.run is None or not self._set_limit(None):
                 raise ToolFailedError("nobody is there to answer")
             try:
@@ -74,7 +74,7 @@ class McpCallers:
         if caller := current.get():
             return caller
         users = {caller.user for caller in self._running}
-        free = [caller for caller in self._running if not caller.turn.locked()] or self._running
+        free = [caller for caller in self._running if not caller.question_lock.locked()] or self._running
         if self._gave_up - users:
             self.needs_fresh_start = True
         elif len(users) == 1 and len({caller.task for caller in free}) == 1:

@@ -18,8 +18,8 @@ from ..base import ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ..secrets import Secrets
 from .callers import McpCallers, current
 from .forms import fill_in
-from .offers import MAX_TOOLS
-from .target import McpEndpoint, Program
+from .target import McpEndpoint, McpProgram
+from .tools import MAX_TOOLS
 from .transports import RefusedError, UnreadableMessageError, over_http, over_stdio
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _NO_REPLY = ("Server returned an error response", "Unexpected content type", "SS
 """How the SDK's own errors begin. Nothing else tells them from a server's."""
 
 
-class ForgottenError(ToolFailedError):
+class McpSessionLostError(ToolFailedError):
     """The server no longer knows this connection, and did not read the request."""
 
 
@@ -39,7 +39,7 @@ class McpConnection:
 
     def __init__(self, name: str, secrets: Secrets) -> None:
         self.callers = McpCallers()
-        self.needs_look = asyncio.Event()
+        self.needs_refresh = asyncio.Event()
         """Its tools may have changed, or it may be gone."""
         self.lost: str | None = None
         self.malformed = 0
@@ -47,7 +47,7 @@ class McpConnection:
         self._name, self._secrets = name, secrets
 
     @asynccontextmanager
-    async def opened(self, target: Program | McpEndpoint) -> AsyncIterator[None]:
+    async def opened(self, target: McpProgram | McpEndpoint) -> AsyncIterator[None]:
         self.client = Client(
             over_http(target) if isinstance(target, McpEndpoint) else over_stdio(target, self._lose),
             client_info=types.Implementation(name="remit", version="1"),
@@ -71,11 +71,11 @@ class McpConnection:
             async with self.callers.calling(run, seconds):
                 return await send(self.client)
         except asyncio.CancelledError:
-            self.needs_look.set()
+            self.needs_refresh.set()
             raise
         except Exception as error:
             if type(error) is not MCPError:
-                self.needs_look.set()
+                self.needs_refresh.set()
             if isinstance(error, SessionNotFoundError):
                 self._lose("it ended the session")
             raise _failure(error)(f"the MCP server {self._name}: {self.describe(error)}") from None
@@ -104,23 +104,23 @@ class McpConnection:
 
     def _lose(self, why: str) -> None:
         self.lost = self.lost or why
-        self.needs_look.set()
+        self.needs_refresh.set()
 
     async def _notified(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self.needs_look.set()
+            self.needs_refresh.set()
 
     async def _listen(self) -> None:
         tools = self.client.server_capabilities.tools
         while self.client.protocol_version >= _LISTENING_SINCE and tools and tools.list_changed:
             with suppress(MCPError, SubscriptionLost):
                 async with self.client.listen(tools_list_changed=True) as changes:
-                    self.needs_look.set()
+                    self.needs_refresh.set()
                     try:
                         async for _ in changes:
-                            self.needs_look.set()
+                            self.needs_refresh.set()
                     finally:
-                        self.needs_look.set()
+                        self.needs_refresh.set()
             await asyncio.sleep(5)
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
@@ -162,7 +162,7 @@ class McpConnection:
 
 def _failure(error: Exception) -> type[ToolFailedError]:
     if isinstance(error, SessionNotFoundError):
-        return ForgottenError
+        return McpSessionLostError
     if isinstance(error, MCPError) and error.message.startswith(_NO_REPLY):
         return UnknownOutcomeError  # Also if it could not be reached to resume a stream: the call had arrived.
     if isinstance(error.__cause__, RefusedError | httpx2.ConnectError | httpx2.ConnectTimeout):

@@ -15,11 +15,11 @@ from ...base.text import quoted
 from ..base import Tool, ToolFailedError, ToolInvocation
 from ..registry import ToolSource
 from ..secrets import Secrets
-from .connection import ForgottenError, McpConnection
+from .connection import McpConnection, McpSessionLostError
 from .contents import output_of
-from .offers import Offers, list_tools
 from .settings import McpServerSettings, PromptSettings
-from .target import McpEndpoint, Program, target_of
+from .target import McpEndpoint, McpProgram, target_of
+from .tools import McpToolBuilder, list_tools
 
 log = structlog.get_logger()
 
@@ -28,7 +28,7 @@ T = TypeVar("T")
 START_SECONDS = 60
 """A launcher may first download the server."""
 LIST_SECONDS = 30
-_LOOK_SECONDS = 60
+_REFRESH_SECONDS = 60
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 30.0
 _RETURN_SECONDS = 10
 """How long a call waits for a server that is away."""
@@ -42,46 +42,46 @@ class McpSource:
         self.left_out: Sequence[str] = ()
         self._owner, self._settings, self._folder = f"the MCP server {name}", settings, folder
         self.secrets = Secrets(self._owner)
-        self._offers = Offers(name, settings, self.secrets, self.request)
+        self._builder = McpToolBuilder(name, settings, self.secrets, self.request)
         self._connection: McpConnection | None = None
-        self._keeping: asyncio.Task[None] | None = None
+        self._connecting: asyncio.Task[None] | None = None
         self._tried, self._seen = asyncio.Event(), object()
 
     async def open(self, changed: Callable[[], None]) -> None:
         self._changed = changed
         target = target_of(self._owner, self._settings, self._folder, self.secrets)
-        self._keeping = asyncio.create_task(self._keep_connected(target))
+        self._connecting = asyncio.create_task(self._keep_connected(target))
         await self._tried.wait()
 
     async def close(self) -> None:
         self._connection = None
-        if keeping := self._keeping:
-            self._keeping = None
-            keeping.cancel()
-            await asyncio.wait([keeping])
+        if connecting := self._connecting:
+            self._connecting = None
+            connecting.cancel()
+            await asyncio.wait([connecting])
 
     async def request(self, send: Callable[[Client], Awaitable[T]], run: ToolInvocation | None) -> T:
         """The runtime never cuts a write off, so this gives up at twice the time limit. Raises ToolFailedError."""
         seconds = 2 * self._settings.timeout_seconds if run else LIST_SECONDS
-        with suppress(ForgottenError):
+        with suppress(McpSessionLostError):
             return await (await self._connected()).request(send, run, seconds)
         return await (await self._connected()).request(send, run, seconds)
 
     async def _connected(self) -> McpConnection:
         deadline = time.monotonic() + min(_RETURN_SECONDS, self._settings.timeout_seconds / 2)
         while (connection := self._connection) is None or connection.lost:
-            if time.monotonic() > deadline or not self._keeping:
+            if time.monotonic() > deadline or not self._connecting:
                 raise ToolFailedError(f"nothing was sent, as {self._owner} is away: {self.problem or 'it restarts'}")
             await asyncio.sleep(0.05)
         return connection
 
-    async def _keep_connected(self, target: Program | McpEndpoint) -> None:
+    async def _keep_connected(self, target: McpProgram | McpEndpoint) -> None:
         pause = _SHORTEST_PAUSE
-        while self._keeping:
+        while self._connecting:
             connection, began = McpConnection(self.name, self.secrets), time.monotonic()
             try:
                 async with asyncio.timeout(START_SECONDS) as start, connection.opened(target):
-                    await self._look(connection)
+                    await self._refresh(connection)
                     start.reschedule(None)
                     self._tried.set()
                     await self._follow(connection)
@@ -90,7 +90,7 @@ class McpSource:
                 self.problem = connection.describe(error)
             self._connection = None
             self._tried.set()
-            if not self._keeping:
+            if not self._connecting:
                 return
             pause = _SHORTEST_PAUSE if time.monotonic() - began > 2 * START_SECONDS else min(2 * pause, _LONGEST_PAUSE)
             # The problem may be in the server's words, which a log never holds.
@@ -99,29 +99,29 @@ class McpSource:
 
     async def _follow(self, connection: McpConnection) -> None:
         while True:
-            await _wait(connection.needs_look, _LOOK_SECONDS)
+            await _wait(connection.needs_refresh, _REFRESH_SECONDS)
             if connection.lost:
                 return
-            connection.needs_look.clear()
+            connection.needs_refresh.clear()
             try:
-                await self._look(connection)
+                await self._refresh(connection)
             except Exception as error:
                 # It may only be busy, and a restart would cut off the calls that it is working on.
                 self._connection, self.problem = None, connection.describe(error)
                 await _wait(connection.callers.idle, 2 * self._settings.timeout_seconds)
-                await self._look(connection)
+                await self._refresh(connection)
             await asyncio.sleep(0.2)
 
-    async def _look(self, connection: McpConnection) -> None:
+    async def _refresh(self, connection: McpConnection) -> None:
         offered, connection.malformed = connection.client.server_capabilities, 0
         async with asyncio.timeout(LIST_SECONDS):
             listed = await list_tools(connection.client) if offered.tools else []
         if (seen := (listed, offered.resources is not None)) != self._seen:
             # In a thread, since checking hundreds of schemas would hold up the worker's leases.
-            tools, left_out = await asyncio.to_thread(self._offers.tools, listed, has_resources=seen[1])
+            tools, left_out = await asyncio.to_thread(self._builder.tools, listed, has_resources=seen[1])
             if count := len(left_out) + connection.malformed:
                 log.warning("malformed tools are left out", server=self.name, count=count, tools=",".join(left_out))
-            if unknown := self._offers.unknown_effects(listed, tools):
+            if unknown := self._builder.unknown_effects(listed, tools):
                 log.warning("'effects' names no tool of this server", server=self.name, tools=",".join(unknown))
             self.tools, self.left_out, self._seen = tools, left_out, seen
             self._changed()

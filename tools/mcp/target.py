@@ -18,7 +18,7 @@ _SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie", re.I
 
 
 @dataclass(frozen=True, repr=False)
-class Program:
+class McpProgram:
     command: list[str]
     env: dict[str, str]
     cwd: Path
@@ -30,7 +30,7 @@ class McpEndpoint:
     headers: dict[str, str]
 
 
-def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Secrets) -> Program | McpEndpoint:
+def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Secrets) -> McpProgram | McpEndpoint:
     """Raises RemitError."""
 
     def expand(text: str) -> str:
@@ -51,7 +51,7 @@ def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Se
     if not (found := shutil.which(cwd / command if os.sep in command else command, path=env.get("PATH"))):
         hint = "its arguments go in 'args'" if " " in command else "install it, or set disabled = true"
         raise RemitError("config", f"the command {quoted(settings.command)} of {owner} was not found; {hint}")
-    return Program([found, *map(expand, settings.args)], env, cwd)
+    return McpProgram([found, *map(expand, settings.args)], env, cwd)
 
 
 def _endpoint(owner: str, url: str, headers: dict[str, str], secrets: Secrets) -> McpEndpoint:

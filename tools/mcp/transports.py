@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from .orphans import ended_with_us
-from .target import McpEndpoint, Program
+from .target import McpEndpoint, McpProgram
 
 MAX_MESSAGE_BYTES = 16 << 20
 _ENDLESS_BYTES = 4 * MAX_MESSAGE_BYTES
@@ -50,7 +50,7 @@ async def over_http(endpoint: McpEndpoint) -> AsyncIterator[Any]:
             headers={"Accept-Encoding": "identity"} | endpoint.headers,
             timeout=httpx2.Timeout(None, connect=10),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
-            event_hooks={"request": [_hurry_farewell], "response": [_inspect]},
+            event_hooks={"request": [_limit_session_close], "response": [_inspect]},
         ) as http,
         streamable_http_client(
             endpoint.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
@@ -59,7 +59,7 @@ async def over_http(endpoint: McpEndpoint) -> AsyncIterator[Any]:
         yield streams
 
 
-async def _hurry_farewell(request: httpx2.Request) -> None:
+async def _limit_session_close(request: httpx2.Request) -> None:
     if request.method == "DELETE":
         request.extensions["timeout"] = httpx2.Timeout(_EXIT_SECONDS).as_dict()
 
@@ -89,7 +89,7 @@ class _Limited(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def over_stdio(program: Program, lost: Callable[[str], None]) -> AsyncIterator[Any]:
+async def over_stdio(program: McpProgram, lost: Callable[[str], None]) -> AsyncIterator[Any]:
     """Its stderr may hold anything, so it is dropped."""
     process = await anyio.open_process(
         program.command, env=program.env, cwd=program.cwd, stderr=subprocess.DEVNULL, start_new_session=True

@@ -13,7 +13,7 @@ from .store import Memory
 _CANDIDATES = 50
 _LANGUAGES = 3
 _SAMPLES = 7
-_TURN_TEXTS = 200
+_TEXTS_PER_BATCH = 200
 
 
 def _words(memory: Memory) -> str:
@@ -24,7 +24,7 @@ def _names(memory: Memory) -> str:
     return "\n".join(memory.about)
 
 
-class Finder:
+class MemoryFinder:
     """A memory has the same slot in every index. An index is filled when it is next used."""
 
     def __init__(self, memories: Iterable[Memory]) -> None:
@@ -75,6 +75,6 @@ class Finder:
 
     def _fill(self, index: Index, text_of: Callable[[Memory], str]) -> bool:
         """A little further. True once it is complete."""
-        for memory in self._memories[len(index) : len(index) + _TURN_TEXTS]:
+        for memory in self._memories[len(index) : len(index) + _TEXTS_PER_BATCH]:
             index.add(text_of(memory) if memory else "")
         return len(index) == len(self._memories)

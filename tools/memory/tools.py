@@ -13,9 +13,9 @@ from ...broker.stores.records import Author
 from ..base import Recorded, Tool, ToolFailedError, ToolInvocation
 from ..builtin import BuiltinTool
 from ..output import ToolOutput, to_output
-from ..research.forgetting import Forgetting
+from ..research.erasure_watcher import ErasureWatcher
 from ..research.ranking.ranker import Ranker
-from .finder import Finder
+from .finder import MemoryFinder
 from .names import GROUP, MEMORIES
 from .store import Memory, keep, memory_id
 from .view import current_view, notes_for
@@ -34,7 +34,7 @@ class _MemoryTool(BuiltinTool):
 class MemoryTools:
     def __init__(self, ranker: Ranker) -> None:
         self._ranker = ranker
-        self._forgetting = Forgetting(lambda _: ranker.forget())
+        self._erasures = ErasureWatcher(lambda _: ranker.forget())
         remember = _MemoryTool(self.remember, GROUP, effect="idempotent")
         self.tools: list[Tool] = [remember, _MemoryTool(self.recall, GROUP), _MemoryTool(self.read_notes, GROUP)]
         for tool in self.tools:
@@ -73,7 +73,7 @@ class MemoryTools:
             about: Only what concerns the person or thing with this name.
         """
         recorded = _recorded(run)
-        await self._forgetting.watch(run)
+        await self._erasures.watch(run)
         found = await self.find(recorded.deployment, recorded.task.id.user, recorded.task.agent, query, about, limit)
         user = (await recorded.deployment.directory.roster()).get(recorded.task.id.user)
         zone = zone_of(user.time_zone if user else "")
@@ -91,7 +91,7 @@ class MemoryTools:
     ) -> list[Memory]:
         view = await current_view(deployment, user, MEMORIES)
         if agent not in view.finders:
-            view.finders[agent] = Finder(each for each in view.memories.values() if each.agent == agent)
+            view.finders[agent] = MemoryFinder(each for each in view.memories.values() if each.agent == agent)
         return await view.finders[agent].find(self._ranker, query.strip(), about.strip(), limit)
 
 

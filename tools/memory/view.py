@@ -22,40 +22,40 @@ from .names import NOTES
 from .store import Memory, memory_of
 
 if TYPE_CHECKING:
-    from .finder import Finder
+    from .finder import MemoryFinder
 
 log = structlog.get_logger()
 
 _MAX_VIEWS = 128
-_TURN_SECONDS = 0.005
+_YIELD_SECONDS = 0.005
 
 
-class View:
+class MemoryView:
     """An opening that is canceled goes on from where it was, at the next call."""
 
     def __init__(self, user: str, module: str, key: str | None) -> None:
         self.key = key
         self.memories: dict[str, Memory] = {}
-        self.finders: dict[str, Finder] = {}
+        self.finders: dict[str, MemoryFinder] = {}
         """By agent, made by its first recall and kept up to date from here."""
         self._user, self._module = user, module
         self._incomplete: dict[str, Record] = {}
         self._withdrawn: set[str] = set()
         """Such as those that were undone. Their text is not held."""
-        self._doubted: set[str] = set()
+        self._invalidated: set[str] = set()
         self._position = 0
         self._lock = asyncio.Lock()
 
-    def doubt(self, id: str) -> None:
+    def invalidate(self, id: str) -> None:
         """Drops it at once. The stream alone says whether it was erased, so the next call reads it again."""
         if id in self.memories:
             self._drop(id)
-            self._doubted.add(id)
+            self._invalidated.add(id)
 
     def has_had(self, id: str) -> bool:
         """Also one that is erased. One whose writing was cut off does not count."""
         left = self._incomplete.get(id)
-        is_known = id in self.memories or id in self._withdrawn or id in self._doubted
+        is_known = id in self.memories or id in self._withdrawn or id in self._invalidated
         return is_known or bool(left and (left.is_erased or left.sealed))
 
     def of_agent(self, agent: str) -> list[Memory]:
@@ -66,17 +66,17 @@ class View:
         subject = subjects.record(RecordId(self._user, self._module, "*"), ">")
         async with self._lock:
             messages = read_after(deployment.streams, subjects.RECORDS, subject, self._position)
-            turn_began = time.monotonic()
+            last_yield = time.monotonic()
             async with aclosing(cast(Any, messages)):
                 async for message in messages:
                     await self._take(deployment.records, message.subject.split(".")[4], message)
                     self._position = message.seq
-                    if time.monotonic() - turn_began > _TURN_SECONDS:
+                    if time.monotonic() - last_yield > _YIELD_SECONDS:
                         await asyncio.sleep(0)
-                        turn_began = time.monotonic()
-            for id in list(self._doubted):
+                        last_yield = time.monotonic()
+            for id in list(self._invalidated):
                 await self._take(deployment.records, id, None)
-                self._doubted.discard(id)
+                self._invalidated.discard(id)
 
     async def _take(self, store: Records, id: str, message: StreamMessage | None) -> None:
         record = self._incomplete.get(id) or Record(RecordId(self._user, self._module, id))
@@ -109,11 +109,11 @@ class View:
             finder.remove(id)
 
 
-_Views = LRUCache[tuple[str, str], View]
+_Views = LRUCache[tuple[str, str], MemoryView]
 _open: WeakKeyDictionary[Streams, _Views] = WeakKeyDictionary()
 
 
-async def current_view(deployment: Deployment, user: str, module: str) -> View:
+async def current_view(deployment: Deployment, user: str, module: str) -> MemoryView:
     """With all that was stored before the call."""
     await deployment.keys.permit(user, "list", module)
     if (views := _open.get(deployment.streams)) is None:
@@ -121,7 +121,7 @@ async def current_view(deployment: Deployment, user: str, module: str) -> View:
         await _drop_what_is_erased(deployment.streams, views)
     key = found.id if (found := await deployment.keys.for_user(user)) else None
     if (view := views.get((user, module))) is None or view.key != key:
-        view = views[user, module] = View(user, module, key)
+        view = views[user, module] = MemoryView(user, module, key)
     await view.catch_up(deployment)
     return view
 
@@ -135,6 +135,6 @@ async def _drop_what_is_erased(streams: Streams, views: _Views) -> None:
     def marked(subject: bytes, _reply: bytes, _data: bytes, _headers: bytes | None) -> None:
         user, module, id = subject.decode(errors="replace").split(".")[2:5]
         if view := views.get((user, module)):
-            view.doubt(id)
+            view.invalidate(id)
 
     await streams.connection.listen(subjects.record(RecordId("*", "*", "*"), "erased"), marked)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...base.json import Json
 from .description import DescriptionError, items, mapping, resolved
-from .schemas import Schemas
+from .schemas import SchemaConverter
 from .settings import HEADER_NAME
 
 FORM = "application/x-www-form-urlencoded"
@@ -21,7 +21,7 @@ _OWN_HEADERS |= {"upgrade", "x-forwarded-host", "x-http-method", "x-http-method-
 _DESCRIPTION_CHARS = 2000
 
 
-class Listed(NamedTuple):
+class ListedOperation(NamedTuple):
     """An operation before its arguments are worked out."""
 
     name: str
@@ -54,7 +54,7 @@ class Operation:
     needs_body: bool
 
 
-def listed_in(document: Json, longest: int) -> Iterator[Listed]:
+def listed_in(document: Json, longest: int) -> Iterator[ListedOperation]:
     names: set[str] = set()
     for path, item in mapping(document.get("paths")).items():
         shared = resolved(document, item) if path.startswith("/") else {}
@@ -64,10 +64,12 @@ def listed_in(document: Json, longest: int) -> Iterator[Listed]:
             if name in names or len(name) > longest:
                 name = f"{name[: longest - 9]}_{hashlib.sha256(ascii((method, path)).encode()).hexdigest()[:8]}"
             names.add(name)
-            yield Listed(name, id, method.upper(), path, shared[method], shared)
+            yield ListedOperation(name, id, method.upper(), path, shared[method], shared)
 
 
-def operation_of(document: Json, schemas: Schemas, listed: Listed, filled: Collection[tuple[str, str]]) -> Operation:
+def operation_of(
+    document: Json, schemas: SchemaConverter, listed: ListedOperation, filled: Collection[tuple[str, str]]
+) -> Operation:
     """`filled` has the place and lower-case name of each parameter that the configuration sets."""
     arguments: dict[str, Argument] = {}
     described: Json = {}
@@ -113,7 +115,7 @@ def operation_of(document: Json, schemas: Schemas, listed: Listed, filled: Colle
     )
 
 
-def _parameters(document: Json, listed: Listed, filled: Collection[tuple[str, str]]) -> Iterator[Json]:
+def _parameters(document: Json, listed: ListedOperation, filled: Collection[tuple[str, str]]) -> Iterator[Json]:
     in_path = PLACEHOLDER.findall(listed.path)
     found = {("path", name): {"in": "path", "name": name, "schema": {"type": "string"}} for name in in_path}
     for each in (*items(listed.shared.get("parameters")), *items(listed.node.get("parameters"))):

@@ -26,7 +26,7 @@ class _Converted(NamedTuple):
     size: int
 
 
-class Schemas:
+class SchemaConverter:
     """Keywords that are unknown or malformed are dropped: the API itself has the last word on a request."""
 
     def __init__(self, document: Json) -> None:

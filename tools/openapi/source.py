@@ -15,8 +15,8 @@ from ..base import Tool, ToolFailedError
 from ..secrets import Secrets
 from .description import MAX_BYTES, DescriptionError, items, mapping, parse
 from .exchange import exchange, new_session, same_origin
-from .operations import PLACEHOLDER, Listed, listed_in, operation_of
-from .schemas import Schemas
+from .operations import PLACEHOLDER, ListedOperation, listed_in, operation_of
+from .schemas import SchemaConverter
 from .settings import ApiSettings, is_url
 from .tool import ApiEndpoint, ApiTool
 
@@ -104,7 +104,7 @@ class ApiSource:
 
     def _tools_of(self, document: Json) -> list[Tool]:
         assert self._session
-        settings, prefix, schemas = self._settings, self._settings.prefix.strip(), Schemas(document)
+        settings, prefix, schemas = self._settings, self._settings.prefix.strip(), SchemaConverter(document)
         base_url = str(self._base or self._server_of(document)).rstrip("/")
         if "?" in base_url or "#" in base_url:
             raise self._mistake("the API's address cannot have a query; set base_url without one, and use `query`")
@@ -142,7 +142,7 @@ class ApiSource:
             tools.append(tool)
         return tools
 
-    def _named(self, given: Iterable[str], listed: dict[str, Listed], key: str) -> list[str]:
+    def _named(self, given: Iterable[str], listed: dict[str, ListedOperation], key: str) -> list[str]:
         """An operation goes by its id, and by its tool's name with or without the prefix."""
         prefix = self._settings.prefix.strip()
         known = {prefix + name: name for name in listed} | {each.id: name for name, each in listed.items() if each.id}
@@ -179,6 +179,6 @@ class ApiSource:
         return RemitError("config", self._secrets.scrub(f"apis.{self.name}: {problem}"))
 
 
-def _has_own_server(document: Json, listed: Listed) -> bool:
+def _has_own_server(document: Json, listed: ListedOperation) -> bool:
     own = items(listed.node.get("servers") or listed.shared.get("servers"))
     return bool(own) and own[:1] != items(document.get("servers"))[:1]

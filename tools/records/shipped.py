@@ -4,7 +4,7 @@ from dataclasses import field
 from datetime import date, datetime
 from typing import Literal
 
-from .declaring import module, module_of
+from .decorator import module, module_of
 
 
 @module

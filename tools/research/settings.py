@@ -1,15 +1,73 @@
-"""The `[research]` table. Importing it loads none of the extra's libraries."""
+"""The `[research]` table and the tables within it. Importing it loads none of the extra's libraries."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from ...base.errors import RemitError, suggestion
+from ...base.text import quoted
 from ..guarded_http import Allowed
-from .ranking.settings import EmbeddingSettings
-from .reading.settings import ReadingSettings
-from .search.settings import ProviderSettings
 
 GROUP = "research"
+
+Use = Literal["first", "fallback", "science", "answers", "reading"]
+
+_SEARCHING: tuple[Use, ...] = ("first", "fallback", "science")
+USES: dict[str, tuple[Use, ...]] = {
+    "brave": _SEARCHING,
+    "tavily": _SEARCHING,
+    "exa": _SEARCHING,
+    "perplexity": (*_SEARCHING, "answers"),
+    "anthropic": ("answers",),
+    "jina": ("reading",),
+}
+"""What a user can switch each provider on for."""
+
+
+class ProviderSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    who: tuple[str, ...] = ()
+    """Who may opt in: users, `role:NAME` or `*`."""
+    base_url: str = ""
+    model: str = ""
+    """The one that writes cited answers. Without it, the provider gives none."""
+
+
+def check_providers(providers: Mapping[str, ProviderSettings]) -> None:
+    for name, provider in providers.items():
+        if name not in USES:
+            raise RemitError("config", f"research.providers: there is no {quoted(name)}; {suggestion(name, USES)}")
+        if not provider.who:
+            raise RemitError("config", f'research.providers.{name} needs `who`, such as ["ana", "role:staff"] or ["*"]')
+        if name == "anthropic" and not provider.model.strip():
+            raise RemitError("config", "research.providers.anthropic needs the `model` that writes its answers")
+
+
+class ReadingSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    browser: bool = True
+    """Whether a browser on the PATH may run the scripts of a page that has no text without them."""
+
+
+class EmbeddingSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    provider: Literal["none", "local", "openai", "ollama"] = "none"
+    model: str = ""
+    folder: str = ""
+    """Holds a local model, which is then not downloaded."""
+    base_url: Annotated[str, Meta(pattern=r"^\s*https?://\S")] | None = None
+    api_key_env: str | None = None
+    languages: tuple[str, ...] = ("en",)
+    """Those that the model covers, or `*`. In any other it makes rankings worse."""
+
+    def __post_init__(self) -> None:
+        is_server = self.provider in ("openai", "ollama")
+        if is_server and not self.model.strip():
+            raise ValueError(f"provider '{self.provider}' needs a 'model'")
+        if not is_server and (self.base_url or self.api_key_env):
+            raise ValueError("'base_url' and 'api_key_env' need the provider 'openai' or 'ollama'")
+        if self.folder and (self.provider != "local" or self.model):
+            raise ValueError("'folder' needs the provider 'local', and takes the place of 'model'")
+        if self.model and self.provider == "none":
+            raise ValueError("'model' needs a 'provider'")
 
 
 class ResearchSettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -6,11 +6,11 @@ from pathlib import Path
 from ..base import Tool
 from ..builtin import BuiltinTool
 from .feeds.pool import FeedPool
-from .inquiry import ResearchTools
 from .ranking.ranker import Ranker
 from .reading.reader import Reader
 from .search.searcher import Searcher
 from .settings import GROUP, ResearchSettings
+from .tools import ResearchTools
 
 
 class ResearchSource:
@@ -21,8 +21,8 @@ class ResearchSource:
         searcher, reader, ranker = Searcher(settings), Reader(settings), Ranker(settings.embeddings, folder)
         feeds = FeedPool(settings, folder, reader, searcher, ranker)
         self._parts = (feeds, searcher, reader, ranker)
-        inquiry = ResearchTools(settings, searcher, feeds, reader, ranker)
-        own = (inquiry.research, inquiry.web_search, inquiry.read_url)
+        research = ResearchTools(settings, searcher, feeds, reader, ranker)
+        own = (research.research, research.web_search, research.read_url)
         self.tools: Sequence[Tool] = [
             *(BuiltinTool(each, GROUP, untrusted=True, cites=True) for each in own),
             *(tool for part in (reader, feeds, searcher) for tool in part.tools),

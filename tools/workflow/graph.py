@@ -21,7 +21,7 @@ Data = Json | Callable[..., Json]
 Into = str | Callable[[str], Json | None] | None
 
 
-class Options(TypedDict, total=False):
+class NodeOptions(TypedDict, total=False):
     each: Callable[[Any], Sequence[Any]]
     """Runs the node once for each item, in parallel. Its functions then take the state and the item."""
     retries: int
@@ -71,11 +71,11 @@ class Workflow:
 
     @overload
     def node(
-        self, function: F, /, *, name: str | None = ..., effect: Effect = ..., **options: Unpack[Options]
+        self, function: F, /, *, name: str | None = ..., effect: Effect = ..., **options: Unpack[NodeOptions]
     ) -> F: ...
     @overload
     def node(
-        self, /, *, name: str | None = ..., effect: Effect = ..., **options: Unpack[Options]
+        self, /, *, name: str | None = ..., effect: Effect = ..., **options: Unpack[NodeOptions]
     ) -> Callable[[F], F]: ...
     def node(self, function: Any = None, /, *, name: str | None = None, effect: Effect = "read", **options: Any) -> Any:
         """Adds a function that takes the state and returns the fields that change. It stays a plain function."""
@@ -91,7 +91,7 @@ class Workflow:
         return add if function is None else add(function)
 
     def tool(
-        self, name: str, tool: str, arguments: Data | None = None, *, into: Into = None, **options: Unpack[Options]
+        self, name: str, tool: str, arguments: Data | None = None, *, into: Into = None, **options: Unpack[NodeOptions]
     ) -> None:
         """Adds a call of one of the agent's tools, under its policy."""
         self._add(name, "tool", options, target=tool, data=arguments, into=into)
@@ -104,7 +104,7 @@ class Workflow:
         into: Into,
         instructions: str = "",
         model: str | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[NodeOptions],
     ) -> None:
         """Adds a model call. Its answer must fit the type of the field `into`."""
         self._add(name, "model", options, target=model, text=prompt, into=into, instructions=instructions)
@@ -117,7 +117,7 @@ class Workflow:
         *,
         inputs: Data | None = None,
         into: Into = None,
-        **options: Unpack[Options],
+        **options: Unpack[NodeOptions],
     ) -> None:
         """Adds a delegation to one of the agent's delegates."""
         self._add(name, "agent", options, target=agent, text=objective, data=inputs, into=into)
@@ -129,7 +129,7 @@ class Workflow:
         *,
         inputs: Data | None = None,
         into: Into = None,
-        **options: Unpack[Options],
+        **options: Unpack[NodeOptions],
     ) -> None:
         """Adds a run of another workflow, with a state of its own."""
         if not isinstance(workflow, Workflow):
@@ -137,7 +137,7 @@ class Workflow:
         self._add(name, "subgraph", options, target=workflow, data=inputs, into=into)
 
     def decision(
-        self, name: str, question: Text, *, into: Into, choices: Sequence[str] = (), **options: Unpack[Options]
+        self, name: str, question: Text, *, into: Into, choices: Sequence[str] = (), **options: Unpack[NodeOptions]
     ) -> None:
         """Adds a question to the user. With `choices`, any other answer is refused."""
         if "timeout_seconds" in options:
@@ -162,8 +162,8 @@ class Workflow:
         if name in self._nodes:
             raise ValueError(f"there already is a node '{name}'")
         for option, value in options.items():
-            if option not in Options.__annotations__:
-                raise TypeError(f"a node has no option '{option}'; {suggestion(option, Options.__annotations__)}")
+            if option not in NodeOptions.__annotations__:
+                raise TypeError(f"a node has no option '{option}'; {suggestion(option, NodeOptions.__annotations__)}")
             if not _is_valid(option, value):
                 raise ValueError(f"node '{name}' cannot have {option}={quoted(value)}")
         self._nodes[name] = Node(name=name, kind=kind, **fields, **options)

@@ -8,8 +8,8 @@ from mcp import types
 from remit.base.errors import RemitError
 from remit.config.loading import load_settings
 from remit.tools.mcp.forms import fill_in
-from remit.tools.mcp.offers import Offers
 from remit.tools.mcp.settings import McpServerSettings
+from remit.tools.mcp.tools import McpToolBuilder
 from remit.tools.secrets import Secrets
 
 FILE = """{
@@ -92,7 +92,7 @@ def offered(settings, **hints):
         types.Tool(name=name, input_schema={"type": "object"}, annotations=types.ToolAnnotations(open_world_hint=hint))
         for name, hint in hints.items()
     ]
-    return Offers("s", settings, Secrets("s"), None).tools(listed, has_resources=False)[0]
+    return McpToolBuilder("s", settings, Secrets("s"), None).tools(listed, has_resources=False)[0]
 
 
 @pytest.mark.parametrize(

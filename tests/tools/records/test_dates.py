@@ -10,7 +10,7 @@ from remit.broker.stores.records import Author
 from remit.config.loading import load_settings
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
-from remit.tools.records.declaring import module, module_of
+from remit.tools.records.decorator import module, module_of
 from remit.tools.records.shipped import SHIPPED
 
 TOKYO = ZoneInfo("Asia/Tokyo")

@@ -19,10 +19,10 @@ from remit.broker.stores.feed_cache import CachedEntry
 from remit.tools.base import ToolInvocation
 from remit.tools.research.feeds import pool
 from remit.tools.research.feeds.curated import curated
-from remit.tools.research.feeds.keeping import DAY, kept
 from remit.tools.research.feeds.parsing import MOST_MARKUP, parse_feed
-from remit.tools.research.found import Hit, Hits, SearchQuery, UnreadablePageError
+from remit.tools.research.feeds.retention import DAY, kept
 from remit.tools.research.reading.extractors import Extracted, Extractors
+from remit.tools.research.results import Hit, Hits, SearchQuery, UnreadablePageError
 from remit.tools.research.settings import ResearchSettings
 
 URL = "https://news.example/a/feed?token=secret"

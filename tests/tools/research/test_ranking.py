@@ -5,10 +5,10 @@ from aiohttp import web
 from structlog.testing import capture_logs
 from support.web import Site
 
-from remit.tools.research.found import SearchQuery
 from remit.tools.research.ranking.index import Index
 from remit.tools.research.ranking.ranker import Ranker
-from remit.tools.research.ranking.settings import EmbeddingSettings
+from remit.tools.research.results import SearchQuery
+from remit.tools.research.settings import EmbeddingSettings
 
 ENGLISH = ["The soup is too salty.", "Automobiles are getting dearer.", "He repaired the car.", ""]
 GERMAN = ["Die Suppe ist versalzen.", "Die Häuser am Fluss wurden überschwemmt."]

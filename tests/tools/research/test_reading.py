@@ -12,13 +12,11 @@ from remit.events.sources import parse
 from remit.events.values import estimate_tokens
 from remit.tools.base import ToolFailedError, ToolInvocation
 from remit.tools.context import ToolContext
-from remit.tools.research.found import UnreadablePageError
 from remit.tools.research.reading import extractors, fetching, jina
 from remit.tools.research.reading import reader as reading
 from remit.tools.research.reading.browser import find_browser
-from remit.tools.research.reading.settings import ReadingSettings
-from remit.tools.research.search.settings import ProviderSettings
-from remit.tools.research.settings import ResearchSettings
+from remit.tools.research.results import UnreadablePageError
+from remit.tools.research.settings import ProviderSettings, ReadingSettings, ResearchSettings
 
 RUN = ToolInvocation(ToolContext(), None)
 TEXT = "The council met on Monday, and talked at length about the weir, its history and the cost of its upkeep."

@@ -18,11 +18,10 @@ from remit.events.ids import Actor
 from remit.events.sources import Source, parse
 from remit.tools.base import Recorded, ToolFailedError, ToolInvocation
 from remit.tools.context import ToolContext
-from remit.tools.research.found import Hit, Hits, SearchQuery
-from remit.tools.research.search import calling, keys
+from remit.tools.research.results import Hit, Hits, SearchQuery
+from remit.tools.research.search import keys, provider_client
 from remit.tools.research.search.searcher import Searcher
-from remit.tools.research.search.settings import USES, ProviderSettings, check_providers
-from remit.tools.research.settings import ResearchSettings
+from remit.tools.research.settings import USES, ProviderSettings, ResearchSettings, check_providers
 
 KEY, URL, DAY = "key-0123456789", "https://weir.example/a", datetime(2026, 3, 1, tzinfo=UTC)
 USERS = '[roles.staff]\n[users.ana]\nroles = ["staff"]\n[users.bo]\n'
@@ -69,7 +68,7 @@ async def test_the_search_server_is_asked_plainly_cached_per_user_and_its_failur
             (lambda _: asyncio.Event().wait(), "did not answer within"),
         ]:
             site.pages["/search"] = page
-            monkeypatch.setattr(calling, "SEARCH_SECONDS", 0.05 if "within" in problem else 20)
+            monkeypatch.setattr(provider_client, "SEARCH_SECONDS", 0.05 if "within" in problem else 20)
             found = await searcher.search(SearchQuery("pier"), run_of())
             assert not found.hits and problem in found.problems[0]
         assert not site.asked("/elsewhere")

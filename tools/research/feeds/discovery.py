@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct
 
 from ...base import ToolInvocation
-from ..found import Hits, SearchQuery, UnreadablePageError
+from ..results import Hits, SearchQuery, UnreadablePageError
 from .parsing import MOST_BYTES, Feed, NotAFeedError, parse_feed
 from .text import decode, one_line, typed_address, unescape, web_address
 
@@ -40,7 +40,7 @@ class _PageError(NotAFeedError):
         self.url, self.body = url, body
 
 
-class Discovery:
+class FeedDiscovery:
     def __init__(self, reader: "Reader", searcher: "Searcher") -> None:
         self._reader, self._searcher = reader, searcher
 

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 
 from ....broker.stores.feed_cache import CachedEntry
-from ..found import UnreadablePageError
+from ..results import UnreadablePageError
 from .text import date_of, decode, one_line, web_address, without_markup, without_secrets
 
 MOST_BYTES = 4 * 2**20

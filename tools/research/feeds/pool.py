@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from ....broker.stores.feed_cache import CachedEntry, CachedFeed, FeedCache
 from ...base import Tool, ToolFailedError, ToolInvocation
 from ...builtin import BuiltinTool
-from ..found import Hit, Hits, SearchQuery, UnreadablePageError
+from ..results import Hit, Hits, SearchQuery, UnreadablePageError
 from ..settings import GROUP, ResearchSettings
 from .curated import curated
-from .discovery import Discovery, FetchedFeed
-from .keeping import DAY, is_expired, kept
+from .discovery import FeedDiscovery, FetchedFeed
+from .retention import DAY, is_expired, kept
 from .text import one_line, without_secrets
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class FeedPool:
         self, settings: ResearchSettings, folder: Path, reader: "Reader", searcher: "Searcher", ranker: "Ranker"
     ) -> None:
         self._feeds = {address: CachedFeed(address) for address in curated(settings, folder)}
-        self._discovery, self._ranker = Discovery(reader, searcher), ranker
+        self._discovery, self._ranker = FeedDiscovery(reader, searcher), ranker
         self._shared: FeedCache | None = None
         self._refreshing: dict[str, asyncio.Task[None]] = {}
         self._catching_up, self._places = asyncio.Lock(), asyncio.Semaphore(_AT_ONCE)

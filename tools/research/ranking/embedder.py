@@ -15,9 +15,9 @@ from msgspec import Struct, json
 from ....base.errors import RemitError
 from ...context import valid_unicode
 from ...secrets import Secrets
+from ..settings import EmbeddingSettings
 from .index import Scores
 from .local_model import DEFAULT_MODEL, LocalModel
-from .settings import EmbeddingSettings
 from .words import code_of
 
 log = structlog.get_logger()

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..found import SearchQuery
+from ..results import SearchQuery
+from ..settings import EmbeddingSettings
 from .embedder import Embedder
 from .index import Index, Scores
-from .settings import EmbeddingSettings
 from .stories import stories_of
 from .words import MAX_CHARS, code_of, language_of
 

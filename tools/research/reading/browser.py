@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from yarl import URL
 
-from ..found import UnreadablePageError
+from ..results import UnreadablePageError
 from .extractors import without_secrets
 from .fetching import MOST_BYTES, USER_AGENT, Fetched, Fetcher, one_line
 
@@ -39,7 +39,7 @@ def find_browser() -> str | None:
 
 
 async def rendered(program: str, fetched: Fetched, fetcher: Fetcher) -> bytes:
-    """The page's HTML once its scripts have run. Each page gets a browser of its own. Raises UnreadableError."""
+    """The page's HTML once its scripts have run. Each page gets a browser of its own. Raises UnreadablePageError."""
     from playwright.async_api import Error, async_playwright
 
     try:

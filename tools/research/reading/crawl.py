@@ -12,7 +12,7 @@ from yarl import URL
 from ....events.sources import Source, render
 from ....events.values import estimate_tokens
 from ...base import ToolFailedError, ToolInvocation
-from ..found import UnreadablePageError
+from ..results import UnreadablePageError
 from .extractors import Extracted
 from .fetching import one_line, web_address
 

@@ -76,7 +76,7 @@ class Extractors:
         await asyncio.gather(*map(self._end, [*self._all]))
 
     async def _start(self) -> Process:
-        command = (sys.executable, "-P", "-m", f"{__package__}.extracting")
+        command = (sys.executable, "-P", "-m", f"{__package__}.extractor_process")
         process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=without_secrets(), start_new_session=True
         )

@@ -13,7 +13,7 @@ from protego import Protego
 from yarl import URL
 
 from ...guarded_http import Allowed, guarded_session, refusal_in
-from ..found import UnreadablePageError
+from ..results import UnreadablePageError
 
 ROBOT = "Remit"
 USER_AGENT = f"{ROBOT}/{version('remit')} (research agent; honours robots.txt)"
@@ -57,7 +57,7 @@ class _Site:
         return self._next - time.monotonic() > _LONGEST_WAIT
 
     @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def slot(self) -> AsyncIterator[None]:
         async with self._slots:
             async with self._queue:
                 while (wait := self._next - time.monotonic()) > 0:
@@ -78,7 +78,7 @@ class Fetcher:
         self._down = TTLCache[URL, str](500, _DOWN_SECONDS)
 
     async def fetch(self, url: str, headers: Mapping[str, str] | None = None) -> Fetched:
-        """Raises UnreadableError, but not for a status."""
+        """Raises UnreadablePageError, but not for a status."""
         try:
             async with asyncio.timeout(_FETCH_SECONDS):
                 return await self._follow(web_address(url), headers or {}, is_robots=False)
@@ -109,11 +109,11 @@ class Fetcher:
                 site.delay = min(site.robots.crawl_delay(ROBOT) or 0, _LONGEST_WAIT)
         if not await asyncio.to_thread(site.robots.can_fetch, str(url), ROBOT):
             raise UnreadablePageError("the site's robots.txt does not allow it")
-        fetched = await self._get_in_turn(site, url, headers)
-        return await self._get_in_turn(site, url, headers) if fetched.status == 429 and not site.is_banned else fetched
+        fetched = await self._get_in_slot(site, url, headers)
+        return await self._get_in_slot(site, url, headers) if fetched.status == 429 and not site.is_banned else fetched
 
-    async def _get_in_turn(self, site: _Site, url: URL, headers: Mapping[str, str]) -> Fetched:
-        async with site.turn():
+    async def _get_in_slot(self, site: _Site, url: URL, headers: Mapping[str, str]) -> Fetched:
+        async with site.slot():
             fetched = await self._get(url, headers, MOST_BYTES)
             if fetched.status == 429:
                 site.back_off(fetched.headers.get("Retry-After", "").strip())
@@ -156,7 +156,7 @@ async def body_of(response: aiohttp.ClientResponse, most: int) -> bytes:
 
 
 def web_address(text: str, base: URL | None = None) -> URL:
-    """Without its fragment. Raises UnreadableError."""
+    """Without its fragment. Raises UnreadablePageError."""
     if len(text) > _MOST_URL_CHARS:
         raise UnreadablePageError(f"the address is longer than {_MOST_URL_CHARS} characters")
     with contextlib.suppress(ValueError):

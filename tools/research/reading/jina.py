@@ -7,7 +7,7 @@ import msgspec
 from yarl import URL
 
 from ...guarded_http import may_reach
-from ..found import Page, UnreadablePageError
+from ..results import Page, UnreadablePageError
 from .fetching import MOST_BYTES, USER_AGENT, body_of, one_line
 
 NAME = "jina"
@@ -35,7 +35,7 @@ async def is_public(url: URL) -> bool:
 
 
 async def read_through_jina(service: str, key: str, url: str) -> Page:
-    """Raises UnreadableError."""
+    """Raises UnreadablePageError."""
     headers = {"Authorization": f"Bearer {key}", "Accept": "application/json", "User-Agent": USER_AGENT}
     try:
         async with (

@@ -8,8 +8,8 @@ from cachetools import TTLCache
 
 from ...base import Tool, ToolInvocation
 from ...builtin import BuiltinTool
-from ..forgetting import Forgetting
-from ..found import Page, UnreadablePageError
+from ..erasure_watcher import ErasureWatcher
+from ..results import Page, UnreadablePageError
 from ..search.keys import key_of
 from ..settings import GROUP, ResearchSettings
 from . import jina
@@ -34,13 +34,13 @@ class Reader:
         self._browsers = asyncio.Semaphore(_BROWSERS)
         # By user, since a quick answer would tell one user what another has read.
         self._pages = TTLCache[tuple[str, str], Page](_CACHE_BYTES, _CACHE_SECONDS, getsizeof=_size_of)
-        self._forgetting = Forgetting.of(self._pages)
+        self._erasures = ErasureWatcher.of(self._pages)
         crawler = Crawler(self._visit, settings.tokens)
         self.tools: list[Tool] = [BuiltinTool(crawler.crawl, GROUP, untrusted=True, cites=True)]
 
     async def read(self, url: str, run: ToolInvocation) -> Page:
-        """Raises UnreadableError."""
-        await self._forgetting.watch(run)
+        """Raises UnreadablePageError."""
+        await self._erasures.watch(run)
         key = (run.context.user, str(web_address(url)))
         if page := self._pages.get(key):
             return page
@@ -66,7 +66,7 @@ class Reader:
         return [results[url] for url in urls]
 
     async def fetch(self, url: str, headers: Mapping[str, str] | None = None) -> Fetched:
-        """With the guards and limits of `read`, and no cache. Raises UnreadableError, but not for a status."""
+        """With the guards and limits of `read`, and no cache. Raises UnreadablePageError, but not for a status."""
         return await self._fetcher.fetch(url, headers)
 
     async def close(self) -> None:

@@ -8,10 +8,10 @@ from msgspec import Meta
 
 from ....events.sources import SNIPPET, Source, merged, render
 from ...base import ToolFailedError, ToolInvocation
-from .calling import Connections, ProviderCall, ProviderError, one_line
+from ..settings import ProviderSettings
 from .keys import ProviderOffer, usable
+from .provider_client import ProviderCall, ProviderClient, ProviderError, one_line
 from .services import SERVICES, is_address
-from .settings import ProviderSettings
 
 _SECONDS = 120
 _OUTPUT_TOKENS = 2000
@@ -25,10 +25,10 @@ class _Answer:
     problems: list[str] = field(default_factory=list[str])
 
 
-class Answers:
-    def __init__(self, providers: Mapping[str, ProviderSettings], connections: Connections, tokens: int) -> None:
+class CitedAnswers:
+    def __init__(self, providers: Mapping[str, ProviderSettings], client: ProviderClient, tokens: int) -> None:
         self.providers = {name: each for name, each in providers.items() if name in _WRITERS and each.model.strip()}
-        self._connections, self._room = connections, tokens * 3
+        self._client, self._room = client, tokens * 3
 
     async def cited_answer(
         self, run: ToolInvocation, question: Annotated[str, Meta(pattern=r"\S", max_length=4000)]
@@ -42,7 +42,7 @@ class Answers:
             settings, (base_url, ask, read) = self.providers[name], _WRITERS[name]
             call = ask(question, settings.model.strip(), account.key)
             try:
-                answer = await self._connections.ask(settings.base_url or base_url, call, read, account.key, _SECONDS)
+                answer = await self._client.ask(settings.base_url or base_url, call, read, account.key, _SECONDS)
             except ProviderError as error:
                 problems.append(f"{name}: {error}")
                 continue

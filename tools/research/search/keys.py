@@ -18,7 +18,7 @@ from ....events.ids import Actor
 from ....events.policy.rights import Roster
 from ....events.values import Value
 from ...base import ToolInvocation
-from .settings import ProviderSettings, Use
+from ..settings import ProviderSettings, Use
 
 if TYPE_CHECKING:
     from ....broker.deployment import Deployment

@@ -6,12 +6,12 @@ from msgspec.structs import replace
 from ....base.errors import RemitError
 from ...base import Tool, ToolInvocation
 from ...builtin import BuiltinTool
-from ..forgetting import Forgetting
-from ..found import Hits, SearchQuery
+from ..erasure_watcher import ErasureWatcher
+from ..results import Hits, SearchQuery
 from ..settings import GROUP, ResearchSettings
-from .answers import Answers
-from .calling import Connections, ProviderError
+from .answers import CitedAnswers
 from .keys import Account, ProviderOffer, usable
+from .provider_client import ProviderClient, ProviderError
 from .services import SERVICES, searxng_call, searxng_hits, without_syntax
 
 _CACHE_SECONDS = 3600
@@ -23,12 +23,12 @@ _Route = tuple[Account | None, ...]
 
 class Searcher:
     def __init__(self, settings: ResearchSettings) -> None:
-        self._providers, self._connections = settings.providers, Connections()
+        self._providers, self._client = settings.providers, ProviderClient()
         self._server = settings.searxng_url.strip().rstrip("/").removesuffix("/search")
         self._offer = ProviderOffer.of({name: each for name, each in settings.providers.items() if name in SERVICES})
         self._cache = TTLCache[tuple[str, SearchQuery, int], Hits](_CACHE_CHARS, _CACHE_SECONDS, getsizeof=_size)
-        self._forgetting = Forgetting.of(self._cache)
-        answers = Answers(settings.providers, self._connections, settings.tokens)
+        self._erasures = ErasureWatcher.of(self._cache)
+        answers = CitedAnswers(settings.providers, self._client, settings.tokens)
         self.tools: list[Tool] = []
         if answers.providers:
             self.tools.append(BuiltinTool(answers.cited_answer, GROUP, untrusted=True, cites=True))
@@ -41,7 +41,7 @@ class Searcher:
         except RemitError as error:
             found = Hits(problems=(f"the user's provider keys could not be read: {error.message}",))
         route = self._route(query, accounts)
-        await self._forgetting.watch(run)
+        await self._erasures.watch(run)
         # A hash, so that the cache holds no keys.
         if known := self._cache.get(asked := (run.context.user, query, hash(route))):
             return known
@@ -54,7 +54,7 @@ class Searcher:
         return found
 
     async def close(self) -> None:
-        await self._connections.close()
+        await self._client.close()
 
     def _route(self, query: SearchQuery, accounts: list[Account]) -> _Route:
         science, first, fallback = (
@@ -74,12 +74,12 @@ class Searcher:
     async def _ask_server(self, query: SearchQuery) -> Hits:
         if not (text := without_syntax(query.text)):
             raise ProviderError("it was not asked, since the query holds only search syntax")
-        return await self._connections.ask(self._server, searxng_call(replace(query, text=text)), searxng_hits)
+        return await self._client.ask(self._server, searxng_call(replace(query, text=text)), searxng_hits)
 
     async def _ask_provider(self, account: Account, query: SearchQuery) -> Hits:
         service = SERVICES[account.provider]
         base_url = self._providers[account.provider].base_url or service.base_url
-        return await self._connections.ask(base_url, service.call(query, account.key), service.read, account.key)
+        return await self._client.ask(base_url, service.call(query, account.key), service.read, account.key)
 
 
 def _size(found: Hits) -> int:

@@ -9,8 +9,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from ....base.json import Json
-from ..found import Hit, Hits, SearchQuery
-from .calling import ProviderCall, one_line
+from ..results import Hit, Hits, SearchQuery
+from .provider_client import ProviderCall, one_line
 
 _ASKED = 10
 _KEPT = 30
@@ -24,7 +24,7 @@ _COMMANDS = re.compile(r"^(?:\s*![^\s!]\S*)+|(?<!\S)(?:!!\S*|:[A-Za-z]{2}(?:[-_]
 _MARKS = re.compile(r"(?<!\S)[!:?<]+")
 
 
-class Service(NamedTuple):
+class SearchService(NamedTuple):
     base_url: str
     call: Callable[[SearchQuery, str], ProviderCall]
     """Of a query and a key."""
@@ -119,8 +119,8 @@ def _given(**values: Any) -> Json:
 
 
 SERVICES = {
-    "brave": Service("https://api.search.brave.com", _brave, _brave_hits),
-    "tavily": Service("https://api.tavily.com", _tavily, _results("content", "published_date")),
-    "exa": Service("https://api.exa.ai", _exa, _results("text", "publishedDate")),
-    "perplexity": Service("https://api.perplexity.ai", _perplexity, _results("snippet", "date")),
+    "brave": SearchService("https://api.search.brave.com", _brave, _brave_hits),
+    "tavily": SearchService("https://api.tavily.com", _tavily, _results("content", "published_date")),
+    "exa": SearchService("https://api.exa.ai", _exa, _results("text", "publishedDate")),
+    "perplexity": SearchService("https://api.perplexity.ai", _perplexity, _results("snippet", "date")),
 }

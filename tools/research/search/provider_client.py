@@ -43,7 +43,7 @@ class ProviderCall:
     """Of a status, or of a code in the error, where this service has its own."""
 
 
-class Connections:
+class ProviderClient:
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
 

@@ -13,10 +13,10 @@ from ...events.values import estimate_tokens
 from ...telemetry.metrics import SEARCH_ERRORS, count
 from ..base import ToolInvocation
 from .feeds.pool import FeedPool
-from .found import Category, Hit, Hits, Page, SearchQuery, TimeRange, UnreadablePageError
 from .passages import best_within, passages_of
 from .ranking.ranker import Ranker
 from .reading.reader import Reader
+from .results import Category, Hit, Hits, Page, SearchQuery, TimeRange, UnreadablePageError
 from .search.searcher import Searcher
 from .settings import ResearchSettings
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Clash(NamedTuple):
+class ImportClash(NamedTuple):
     file: Path
     line: int
     name: str
@@ -19,7 +19,7 @@ class Clash(NamedTuple):
     given: Path
 
 
-def find_clash(file: Path, home: Path, homes: Set[Path]) -> Clash | None:
+def find_clash(file: Path, home: Path, homes: Set[Path]) -> ImportClash | None:
     """In `file`, and in the modules of `home` that it imports. `homes` are the folders of all tool files."""
     pending, seen, others = [file], {file}, homes - {home}
     while others and pending:
@@ -27,7 +27,7 @@ def find_clash(file: Path, home: Path, homes: Set[Path]) -> Clash | None:
             if (meant := _module_in(home, name)) is None or meant == importer:
                 continue
             if (given := origin(name)) and given != meant and any(_module_in(each, name) == given for each in others):
-                return Clash(importer, line, name, meant, given)
+                return ImportClash(importer, line, name, meant, given)
             if given == meant:
                 own = {*meant.parent.rglob("*.py")} if meant.name == "__init__.py" else {meant}
                 pending += sorted(own - seen)

@@ -8,14 +8,14 @@ from ...broker import subjects
 from ..base import ToolInvocation
 
 
-class Forgetting:
+class ErasureWatcher:
     def __init__(self, forget: Callable[[str], None]) -> None:
         """`forget` takes the user."""
         self._forget = forget
         self._connections = WeakSet[object]()
 
     @classmethod
-    def of(cls, cache: MutableMapping[Any, Any]) -> "Forgetting":
+    def of(cls, cache: MutableMapping[Any, Any]) -> "ErasureWatcher":
         """For a cache whose keys begin with the user."""
 
         def forget(user: str) -> None:

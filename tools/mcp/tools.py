@@ -58,7 +58,7 @@ async def list_tools(client: Client) -> list[types.Tool]:
     raise RemitError("too_large", f"it lists more than {MAX_TOOLS} tools, or {_MAX_PAGES} pages")
 
 
-class Offers:
+class McpToolBuilder:
     def __init__(self, server: str, settings: McpServerSettings, secrets: Secrets, request: Request) -> None:
         self._server, self._settings, self._secrets = server, settings, secrets
         self._effects: dict[str, Effect] = {name.strip(): effect for name, effect in settings.effects.items()}
