@@ -1,1 +1,4 @@
-"""What every other folder builds on: errors, text, JSON, validation and dates. It imports none of them."""
+"""What every other folder builds on: errors, text, JSON, validation and dates.
+
+It imports none of them. Read `errors` first.
+"""

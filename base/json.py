@@ -14,7 +14,7 @@ _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 def parse_answer(text: str, what: str) -> Any:
-    """Models like to put their JSON in a code fence."""
+    """Parse a model's answer as JSON, with or without a code fence around it."""
     fenced = _FENCE.fullmatch(text.strip())
     return parse_json(fenced[1] if fenced else text, what)
 

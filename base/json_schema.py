@@ -28,11 +28,11 @@ _EXAMPLES = {
     "hostname": "example.com",
 }
 _LATER_FORMATS = ("uuid", "duration")
-"""The library skips these under a draft from before their time."""
+"""Formats that the library skips under a draft from before their time."""
 
 
 def check_schema(schema: Json) -> None:
-    """Raises RemitError unless values can be checked against it."""
+    """Raise RemitError unless this is a JSON Schema that values can be checked against."""
     _validator(schema)
 
 
@@ -69,7 +69,7 @@ def misformatted(schema: Json, value: Any) -> str | None:
 
 
 def best_reading(schema: Json, name: str, readings: Sequence[Any]) -> Any:
-    """Of several readings of one property's value: the first that fits, else the first of the right type.
+    """Pick one of several readings of a property's value: the first that fits, else the first of the right type.
 
     Failing both it is the first. Checking the whole object is left to `violation`.
     """
@@ -181,7 +181,7 @@ def _message(error: Any) -> str:
 
 
 def _printable(message: str) -> str:
-    """The library's message holds the whole value, however large, at its start or its end."""
+    """Shorten and escape the library's message, which holds the whole value at its start or its end."""
     half = _MESSAGE_CHARS // 4
     ends = message if len(message) <= 2 * half else message[:half] + message[-half:]
     shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in ends)
@@ -189,7 +189,7 @@ def _printable(message: str) -> str:
 
 
 def _location(path: Sequence[str | int], value: Any) -> Iterator[str | int]:
-    """The library gives a key of digits as a number."""
+    """The path with keys of digits as text again, since the library gives them as numbers."""
     for step in path:
         if isinstance(value, dict):
             yield str(step)

@@ -27,7 +27,7 @@ _WEEKDAY = re.compile(r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|su
 
 
 class UnclearError(ValueError):
-    """Its text goes on from the value, as in "'4 March' needs a day, ..."."""
+    """A date, time or zone cannot be read. The message follows the value, as in "'4 March' needs a day, ..."."""
 
 
 def tidy(text: str) -> str:
@@ -51,7 +51,7 @@ def read_time(given: str, now: datetime, use: Use, on: date | None = None) -> da
 
 
 def read_length(given: str) -> float:
-    """In seconds. Raises UnclearError."""
+    """Read a length of time, such as `1h 30m`, as seconds. Raises UnclearError."""
     text = re.sub(r",| and(?= )", "", tidy(given))
     if not text or re.sub(_PART, "", text).strip():
         raise UnclearError("is not a length of time")
@@ -75,7 +75,7 @@ def read_clock(text: str) -> time:
 
 
 def weekday_of(word: str) -> int | None:
-    """Monday is 0."""
+    """The number of the weekday that the word names or abbreviates, with Monday as 0."""
     return next((n for n, day in enumerate(WEEKDAYS) if len(word) > 1 and f"{day}s".startswith(word)), None)
 
 
@@ -166,7 +166,7 @@ def _is_day_word(words: str) -> bool:
 
 
 def _days(words: str, today: date, use: Use) -> list[date]:
-    """The first of them on which the time is still ahead counts."""
+    """The days that the words may mean. The first on which the time is still ahead counts."""
     words = words.removeprefix("on ")
     if not words:
         if use != "schedule":

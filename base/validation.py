@@ -33,6 +33,8 @@ Location = tuple[str | int, ...]
 
 
 class MismatchError(Exception):
+    """A value does not fit. `location` is the path to it, and `problem` says what is wrong."""
+
     def __init__(self, location: Location, problem: str) -> None:
         self.location = location
         self.problem = problem
@@ -40,12 +42,14 @@ class MismatchError(Exception):
 
 
 class Field(NamedTuple):
+    """A named value that `conform_fields` expects: its type, and whether it must be given."""
+
     annotation: Any
     required: bool
 
 
 def dotted(location: Iterable[str | int]) -> str:
-    """`agents.cashflow.tools` or `lines[2].amount`."""
+    """Write a location as text, such as `agents.cashflow.tools` or `lines[2].amount`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{_key(step)}" for step in location).removeprefix(".")
 
 
@@ -83,6 +87,7 @@ def conform(value: Any, annotation: Any, location: Location = ()) -> Any:
 def conform_fields(
     value: Mapping[str, Any], fields: Mapping[str, Field], location: Location = (), *, noun: str = "key"
 ) -> dict[str, Any]:
+    """Like `conform`, for a mapping with these fields. `noun` is what an error calls a field."""
     conformed: dict[str, Any] = {}
     for name, item in value.items():
         if (field := fields.get(name)) is None:

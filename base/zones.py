@@ -19,7 +19,7 @@ def _names() -> dict[str, str]:
 
 
 def read_zone(given: str) -> str:
-    """Its name in the time zone database. Raises UnclearError."""
+    """Read a zone as a person typed it, and return its name in the time zone database. Raises UnclearError."""
     if name := _names().get(typed := tidy(given).replace(" ", "_")):
         return name
     city = next((name for key, name in sorted(_names().items()) if key.endswith(f"/{typed}")), None)
@@ -28,7 +28,7 @@ def read_zone(given: str) -> str:
 
 
 def zone_of(name: str) -> tzinfo:
-    """Without a name, this machine's."""
+    """The zone of this name, or this machine's if the name is empty."""
     if name:
         return ZoneInfo(name)
     import tzlocal
@@ -39,7 +39,7 @@ def zone_of(name: str) -> tzinfo:
 
 
 def name_of(zone: tzinfo) -> str:
-    """As `read_zone` takes it. Empty for a machine's zone that has no such name."""
+    """The zone's name as `read_zone` takes it. Empty for a machine's zone that has no such name."""
     key = getattr(zone, "key", None) or ""
     if "/" in key and not key.startswith(("/", "Etc/")):
         return key

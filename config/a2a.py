@@ -10,6 +10,8 @@ from ..tools.guarded_http import check_allowed
 
 
 class A2aSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[a2a]` table: how agents are served to A2A callers."""
+
     url: str = ""
     """Where callers reach the HTTP port, if not at the address that it listens on."""
     push: bool = True
@@ -17,7 +19,7 @@ class A2aSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def check_a2a(a2a: A2aSettings) -> None:
-    """Raises MismatchError."""
+    """Raise MismatchError if the table's URL or private networks are malformed."""
     if a2a.url and not _is_base(a2a.url.strip()):
         raise MismatchError(("a2a", "url"), "expected a URL like https://HOST or https://HOST/PATH, with no login")
     check_allowed(a2a.allow_private, ("a2a", "allow_private"))

@@ -13,25 +13,31 @@ YEAR_SECONDS = 365 * 24 * 3600
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
-    """A table of the file."""
+    """The base of remit.toml's tables, which are immutable and refuse unknown keys."""
 
 
 class RuleSettings(Section, frozen=True):
+    """The long form of a rule for a tool, group, delegate or handoff: a policy, its conditions and approvers."""
+
     policy: Policy = "auto"
     propose_if: str | tuple[str, ...] = ()
     deny_if: str | tuple[str, ...] = ()
     approvers: tuple[str, ...] | None = None
-    """None, like the next: as for the agent."""
+    """None means the agent's own, here and in `owner_approves`."""
     owner_approves: bool | None = None
 
 
 class SkillSettings(Section, frozen=True):
+    """One entry of an agent's `skills`: a kind of work that it offers, with schemas for inputs and output."""
+
     description: str = ""
     input_schema: Json | None = None
     output_schema: Json | None = None
 
 
 class AgentSettings(Section, frozen=True):
+    """One `[agents.NAME]` table: an agent's model, instructions, rules and limits."""
+
     description: str = ""
     """What other agents and users are told about it."""
     instructions: str = ""
@@ -39,10 +45,10 @@ class AgentSettings(Section, frozen=True):
     tools: dict[str, Policy | RuleSettings] = {}
     groups: dict[str, Policy | RuleSettings] = {}
     research_first: bool | str = False
-    """Always, or where the objective matches this pattern."""
+    """Whether a task begins with a call of `research`: always, or where the objective matches this pattern."""
     memory: bool = False
     modules: tuple[str, ...] = ()
-    """Of records. It may read them, and propose changes."""
+    """The modules whose records it may read, and propose changes to."""
     default_policy: Policy = "deny"
     delegates: dict[str, Policy | RuleSettings] = {}
     handoffs: dict[str, Policy | RuleSettings] = {}

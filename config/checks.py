@@ -44,7 +44,7 @@ def _check_providers(document: ConfigFile) -> None:
 
 
 def _check_groups(document: ConfigFile) -> None:
-    """Rules and rights name a group, so it must be one thing."""
+    """Refuse two sources of one name, since rules and rights refer to a group by it."""
     taken = {Path(source.strip()).name.removesuffix(".py").rpartition(".")[2] for source in document.tools}
     for table, names in (("mcp_servers", document.mcp_servers), ("apis", document.apis)):
         for name in names:
@@ -148,7 +148,10 @@ def check_tools_named(
     unmarked: Collection[str],
     location: Location,
 ) -> None:
-    """`unmarked` names the functions in the tool files that are no tools."""
+    """Raise MismatchError if the agent's table names a tool, group or argument that does not exist.
+
+    `unmarked` names the functions in the tool files that are no tools.
+    """
     groups = {*sources, *(tool.group for tool in tools.values())}
     for table, names in (("tools", tools), ("groups", groups)):
         for name, given in getattr(agent, table).items():

@@ -32,7 +32,7 @@ _TOML_WORDS = {"object": "a table", "array": "a list", "str": "a string", "int":
 
 
 def load_settings(path: Path) -> Settings:
-    """Runs none of the user's code."""
+    """Read and check the file, without running any of the user's code. Raises RemitError."""
     text = ""
     try:
         data = tomllib.loads(text := _read_text(path))
@@ -136,7 +136,7 @@ def _read_schema_files(data: Json, folder: Path) -> None:
 
 
 def schema_files(path: Path) -> list[Path]:
-    """Those that a configuration names, even one that does not load."""
+    """The schema files that a configuration names, even one that does not load."""
     try:
         data = tomllib.loads(_read_text(path))
         return [(path.parent / table[key].strip()).resolve() for table, key, _ in _named_schemas(data)]
@@ -154,7 +154,10 @@ def _named_schemas(data: Json) -> Iterator[tuple[Json, str, Location]]:
 
 
 def _refuse_lists_of_names(data: Json) -> None:
-    """The file's own `tools` is a list, so an agent's is easily written as one too."""
+    """Explain a list given where an agent needs a table of policies.
+
+    The file's own `tools` is a list, so an agent's is easily written as one too.
+    """
     for name, agent in _tables(data, "agents"):
         for key in ("tools", "groups", "delegates", "handoffs"):
             if isinstance(given := agent.get(key), list | str):

@@ -17,6 +17,8 @@ _RESULT_CHARS = 1_000_000
 
 
 class McpSettings(Section, frozen=True):
+    """The `[mcp]` table: the tools that Remit's own MCP server offers for direct calls, and their rules."""
+
     tools: dict[str, Policy | RuleSettings] = {}
     approvers: tuple[str, ...] = ()
     owner_approves: bool = True
@@ -26,7 +28,7 @@ class McpSettings(Section, frozen=True):
     wait_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 45
     """How long a call stays open. Many clients give up, and cancel, after 60."""
     origins: tuple[str, ...] = ()
-    """Of web pages that may call, beside those on loopback."""
+    """The origins of web pages that may call, beside those on loopback."""
 
     @property
     def clean_origins(self) -> list[str]:
@@ -34,7 +36,7 @@ class McpSettings(Section, frozen=True):
 
 
 def with_direct_agent(agents: dict[str, AgentSettings], mcp: McpSettings) -> dict[str, AgentSettings]:
-    """Raises MismatchError."""
+    """The agents, plus the one that runs direct calls if `[mcp]` lists tools. Raises MismatchError."""
     _check(agents, mcp)
     direct = AgentSettings(
         description="Runs the tool calls of MCP clients.",

@@ -18,7 +18,7 @@ def modules_named(agent: AgentSettings) -> list[str]:
 def shipped_tools(
     agents: Mapping[str, AgentSettings], tools: Mapping[str, Tool], sources: Collection[str]
 ) -> dict[str, Tool]:
-    """Only of the modules that an agent names, so that the others take no names. Raises MismatchError."""
+    """The tools of the shipped modules that an agent names. The others take no names. Raises MismatchError."""
     own = {tool.group for tool in tools.values() if isinstance(tool, RecordTool)}
     shipped: dict[str, Tool] = {}
     for agent, table in agents.items():

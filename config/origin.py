@@ -15,17 +15,20 @@ _SCHEMAS = ("input_schema", "output_schema")
 
 @dataclass(frozen=True)
 class ConfigOrigin:
-    """Both digests are shown to users, so neither gives away a path or a setting."""
+    """Identifies a configuration file and its version.
+
+    Both digests are shown to users, so neither gives away a path or a setting.
+    """
 
     file: str
-    """Of the machine and the path."""
+    """A digest of the machine's name and the path."""
     version: str
-    """Of the settings, less comments, layout and users, and of the Python and schema files that they name."""
+    """A digest of the settings, less comments, layout and users, and of the Python and schema files they name."""
     agents: tuple[str, ...]
 
 
 def origin_of(path: Path) -> ConfigOrigin:
-    """Runs and checks nothing. A file that cannot be read has a version that no worker runs."""
+    """Identify a file without running or checking it. One that cannot be read has a version that no worker runs."""
     file, version = _digest(f"{socket.gethostname()} {path.resolve()}"), ""
     agents: dict[str, Any] = {}
     with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError):

@@ -13,6 +13,8 @@ _Seconds = Annotated[float, Meta(gt=0, le=86400)]
 
 
 class RemoteSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """Where an agent that runs elsewhere is reached over A2A, and how it is trusted."""
+
     card: str
     """The card's address, or the agent's, below which the card has its well-known path."""
     protocol: Literal["1.0", "0.3"] = "1.0"
@@ -20,15 +22,15 @@ class RemoteSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """A public JWK, JWK set or PEM key, or the path of a file that holds one."""
     token_env: str = ""
     timeout_seconds: _Seconds = 30
-    """For one request."""
+    """How long one request may take."""
     away_seconds: _Seconds = 300
     """How long the agent may be out of reach."""
     allow_private: bool | tuple[str, ...] = False
-    """For the addresses of its files."""
+    """The private addresses from which its files may be fetched."""
 
 
 def check_remote(remote: RemoteSettings, location: Location) -> None:
-    """Raises MismatchError."""
+    """Raise MismatchError if the card's address or the private networks are malformed."""
     try:
         address = urlsplit(remote.card.strip())
         is_usable = address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0

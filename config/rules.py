@@ -14,7 +14,7 @@ from .users import cleaned
 
 
 def rule_for_tool(agent: AgentSettings, tool: Tool) -> Rule:
-    """A rule for the tool beats one for its group, which beats the agent's default."""
+    """The agent's rule for a tool. A rule for the tool beats one for its group, which beats the agent's default."""
     if tool.is_memory and not agent.memory:
         return rule_of(agent, "deny")
     default = "auto" if tool.is_part_of_agent else agent.default_policy
@@ -40,7 +40,7 @@ def approvers_of(agent: AgentSettings, rule: RuleSettings | None = None) -> Appr
 
 
 def rule_of(agent: AgentSettings, given: Policy | RuleSettings, location: Location = ()) -> Rule:
-    """Raises MismatchError, which reading the file has ruled out."""
+    """Build a rule from a policy or its long form. Raises MismatchError only for settings that were not checked."""
     settings = RuleSettings(given) if isinstance(given, str) else given
     approvers = approvers_of(agent, settings)
     if not (approvers.owner or approvers.who):

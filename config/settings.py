@@ -17,6 +17,8 @@ from .webhook import WebhookSettings
 
 
 class LimitSettings(Section, frozen=True):
+    """The `[limits]` table: how far a mission may go in delegations, steps, tokens, cost and time."""
+
     hops: Annotated[int, Meta(ge=0, le=100)] = 4
     tasks: Annotated[int, Meta(ge=1, le=100_000)] = 50
     steps: Annotated[int, Meta(ge=1, le=100_000)] = 25
@@ -27,17 +29,23 @@ class LimitSettings(Section, frozen=True):
 
 
 class WorkerSettings(Section, frozen=True):
+    """The `[worker]` table: how long a lease lasts, and how long stopping may take."""
+
     lease_seconds: Annotated[float, Meta(ge=0.5, le=3600)] = 10
     stop_seconds: Annotated[float, Meta(ge=0, le=3600)] = 10
     """How long a stopping worker waits for calls in flight."""
 
 
 class RetentionSettings(Section, frozen=True):
+    """The `[retention]` table: how long missions are kept."""
+
     days: Annotated[float, Meta(gt=0, le=36_500)] | None = None
     """None: missions are kept for ever."""
 
 
 class ConsoleSettings(Section, frozen=True):
+    """The `[console]` table: where the console links to for a trace."""
+
     trace_url: Annotated[str, Meta(pattern=r"^(https?://\S*\{trace_id\}\S*)?$")] = ""
 
 
@@ -66,6 +74,8 @@ class ConfigFile(Section, frozen=True):
 
 
 class Settings(ConfigFile, frozen=True):
+    """A configuration that was read and checked, with the path of its file."""
+
     path: Path | None = None
     """The file these were read from."""
 

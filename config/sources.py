@@ -13,7 +13,7 @@ from .settings import Settings
 
 
 def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Collection[str]) -> list[ToolSource]:
-    """All of them, without `agents`."""
+    """The tool sources that these agents may use, or all of them if `agents` is None."""
 
     def is_used(source: str) -> bool:
         return agents is None or any(_may_use(settings.agents[name], source, functions) for name in agents)
@@ -36,7 +36,7 @@ def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Col
 
 
 def memory_tools(settings: Settings, functions: Mapping[str, Tool]) -> dict[str, Tool]:
-    """Only if an agent has a memory, so that they take no names otherwise. Raises MismatchError."""
+    """The memory tools, or none if no agent has a memory, so that they take no names. Raises MismatchError."""
     if not (agents := [name for name, agent in settings.agents.items() if agent.memory]):
         return {}
     with needs_research_extra(settings):

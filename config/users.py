@@ -15,6 +15,8 @@ from ..events.policy.rights import EVERYTHING, Roster, Scope, User
 
 
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[roles.NAME]` table: the rights that its users get."""
+
     agents: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
@@ -23,6 +25,8 @@ class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class UserSettings(RoleSettings, frozen=True):
+    """One `[users.NAME]` table: a user's own rights, roles, quotas and time zone."""
+
     name: str = ""
     roles: tuple[str, ...] = ()
     read_only: bool = False
@@ -54,7 +58,10 @@ def check_users(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSetti
 
 
 def check_people(people: Iterable[str], users: Iterable[str], roles: Iterable[str], location: Location) -> None:
-    """A file without users cannot know them: they may be in another process's file."""
+    """Raise MismatchError for a user or role that is not declared.
+
+    A file without users is not checked, since they may be in another process's file.
+    """
     known = {*users, *(f"role:{role}" for role in roles)}
     for person in cleaned(people):
         if users and person != EVERYTHING and person not in known:
@@ -62,14 +69,14 @@ def check_people(people: Iterable[str], users: Iterable[str], roles: Iterable[st
 
 
 def cleaned(names: Iterable[str]) -> tuple[str, ...]:
-    """Without stray spaces, and with a prefix such as `role:` in lower case."""
+    """The names, each once, without stray spaces, and with a prefix such as `role:` in lower case."""
     parts = (name.strip().partition(":") for name in names)
     tidy = (f"{a.strip().lower()}:{c.strip()}" if a.strip().lower() in _PREFIXES else a + b + c for a, b, c in parts)
     return tuple(dict.fromkeys(tidy))
 
 
 def narrowing(names: Iterable[str] | None) -> tuple[str, ...] | None:
-    """None where the list allows everything."""
+    """The cleaned names, or None where the list allows everything."""
     return None if names is None or EVERYTHING in (tidy := cleaned(names)) else tidy
 
 

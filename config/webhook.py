@@ -14,13 +14,15 @@ _SECRET_BYTES = range(24, 65)
 
 
 class WebhookSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[webhook]` table: where notifications are posted, and the secret that signs them."""
+
     url: str
     secret_env: str = "REMIT_WEBHOOK_SECRET"  # noqa: S105
     content: bool = False
     """Whether a call's arguments and a question's text are sent too."""
 
     def secret(self) -> bytes:
-        """Read only by the processes that send."""
+        """Read the signing secret from the environment. Only the processes that send need it. Raises RemitError."""
         name = self.secret_env.strip()
         text = os.environ.get(name, "").removeprefix("\ufeff").strip()
         with suppress(ValueError):

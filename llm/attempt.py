@@ -28,6 +28,11 @@ log = structlog.get_logger()
 
 
 class Attempt:
+    """Makes single attempts at a reply from one server.
+
+    One instance serves all calls of a model, and remembers the protocol and the workarounds that the server needs.
+    """
+
     def __init__(self, settings: ModelSettings, key: str) -> None:
         self._settings = settings
         make = {"ollama": OllamaDialect, "anthropic": AnthropicDialect}.get(settings.provider, ChatDialect)
@@ -40,6 +45,7 @@ class Attempt:
         self._transport = Transport(settings.url, headers, limit)
 
     async def run(self, prompt: Prompt, on_text: TextSink) -> Completion:
+        """Get one reply, applying workarounds if the server refuses the request. Raises Failure."""
         if self._may_be_ollama:
             native = OllamaDialect(self._settings)
             if await self._transport.get(native.root) == "Ollama is running":
@@ -66,7 +72,7 @@ class Attempt:
         return ResponsesDialect(self._settings) if "responses" in workarounds else self._dialect
 
     def _workaround_for(self, failure: Failure, prompt: Prompt, applied: set[Workaround]) -> Workaround | None:
-        """The first concession that fits the refusal and changes the request."""
+        """The first workaround that fits the refusal and changes the request."""
         if failure.code != REQUEST_REFUSED:
             return None
         refused = self._dialect_for(applied).request(prompt, applied)
@@ -78,7 +84,10 @@ class Attempt:
         return None
 
     async def _ask(self, prompt: Prompt, workarounds: set[Workaround], on_text: TextSink) -> Completion | None:
-        """None if the server turned out to be Ollama, and must be asked again in its own protocol."""
+        """Send one request and read its reply.
+
+        Returns None if the server turned out to be Ollama, and must be asked again in its own protocol.
+        """
         dialect = self._dialect_for(workarounds)
         builder = dialect.reply_builder(on_text)
         may_cut = False
@@ -116,7 +125,7 @@ def _is_from_ollama(document: object) -> bool:
 
 
 def _filled_in(usage: Usage, prompt: Prompt, reply: Reply) -> Usage:
-    """A count of zero is a missing count: taken at its word, it would make every call free."""
+    """Estimate the token counts that are missing. Zero counts as missing, or every call would be free."""
     if usage.input_tokens and usage.output_tokens:
         return usage
     estimate = estimate_usage(prompt, reply)

@@ -11,6 +11,7 @@ from .settings import ModelSettings
 
 
 def build_model(name: str, models: Mapping[str, ModelSettings]) -> Model:
+    """The model of `[models.NAME]`, with its fallbacks. Raises ModelError if one is not configured."""
     names = [name, *_settings(name, models).fallbacks]
     chain = {each: _single(each, _settings(each, models)) for each in names}
     return FallbackModel(chain) if len(chain) > 1 else chain[name]

@@ -29,7 +29,11 @@ _STATUS_OF_TYPE = {
 
 
 class Failure(Exception):  # noqa: N818
-    """`cause` completes the sentence "model NAME at URL ...". `quote` is the provider's own, untrusted, text."""
+    """One attempt at a reply failed.
+
+    `cause` completes the sentence "model NAME at URL ...". `quote` is the provider's own, untrusted, text. `retry` says
+    whether the failure is transient, and `wait` how many seconds the server asked for.
+    """
 
     def __init__(self, code: str, cause: str, quote: str = "", *, retry: bool = False, wait: float = 0) -> None:
         super().__init__(code)
@@ -49,7 +53,7 @@ def overflow(quote: str) -> Failure:
 
 
 def error_in_stream(error: Any) -> Failure:
-    """For an error that arrives under HTTP 200."""
+    """Classify an error that arrives under HTTP 200."""
     fields = error if isinstance(error, dict) else {}
     stated = (fields.get("code"), fields.get("status_code"), _STATUS_OF_TYPE.get(str(fields.get("type"))))
     status = next((each for each in stated if isinstance(each, int) and 400 <= each < 600), 500)
@@ -57,6 +61,7 @@ def error_in_stream(error: Any) -> Failure:
 
 
 def error_response(status: int, body: str, headers: Mapping[str, str]) -> Failure:
+    """Classify an HTTP error by its status and body."""
     quote = _message(body)
     if "tool_use_failed" in body or "json_validate_failed" in body:
         return bad_reply("wrote a malformed tool call or answer")

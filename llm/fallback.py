@@ -27,6 +27,8 @@ class RestartingSink:
 
 
 class FallbackModel:
+    """Asks its models in order until one replies. A context overflow in the first is raised at once."""
+
     def __init__(self, models: Mapping[str, Model]) -> None:
         self._models = models
         self.max_output_tokens = max(model.max_output_tokens for model in models.values())

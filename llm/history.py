@@ -13,6 +13,8 @@ _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
 class CallIds:
+    """Keeps the ids of tool calls unique, generating one in place of an empty or repeated id."""
+
     def __init__(self, used: Iterable[str] = ()) -> None:
         self._used = {"", *used}
         self._made = 0
@@ -52,7 +54,10 @@ def portable(prompt: Prompt, kind: str) -> Iterator[Message]:
 
 
 def instructions(prompt: Prompt) -> str:
-    """A server may enforce an output schema without showing it to the model, or not take one at all."""
+    """The system prompt, with the output schema added.
+
+    A server may enforce an output schema without showing it to the model, or not take one at all.
+    """
     schema = msgspec.json.encode(prompt.output_schema).decode()
     if not prompt.output_schema or schema in prompt.system:
         return prompt.system
@@ -60,7 +65,10 @@ def instructions(prompt: Prompt) -> str:
 
 
 def arguments_object(call: ToolCall) -> msgspec.Raw:
-    """Servers refuse a history whose arguments are not an object, yet the model should see its mistake."""
+    """A call's arguments as a JSON object, wrapped in one if they are malformed.
+
+    Servers refuse a history whose arguments are not an object, yet the model should see its mistake.
+    """
     try:
         msgspec.json.decode(call.arguments, type=Json)
     except (msgspec.DecodeError, RecursionError):

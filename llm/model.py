@@ -14,6 +14,8 @@ Gate = Callable[[], Awaitable[None]]
 
 
 class Completion(Struct, frozen=True):
+    """A model's whole reply, with the tokens that it used and why it ended."""
+
     reply: Reply
     usage: Usage
     finish: Finish
@@ -23,6 +25,8 @@ class Completion(Struct, frozen=True):
 
 
 class TextSink(Protocol):
+    """Receives a reply's text while it streams in."""
+
     def __call__(self, text: str, /, *, restart: bool = False) -> None:
         """Takes streamed text, which is empty for other output.
 
@@ -42,6 +46,8 @@ class ContextOverflowError(ModelError):
 
 
 class Model(Protocol):
+    """A language model as the runtime calls it: remote, scripted, or a list of fallbacks."""
+
     @property
     def max_output_tokens(self) -> int:
         """The most that one reply can hold, whichever fallback gives it."""

@@ -26,6 +26,8 @@ log = structlog.get_logger()
 
 
 class RemoteModel:
+    """A model on an HTTP server. It retries transient failures with back-off, and connects at the first call."""
+
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.max_output_tokens = settings.max_output_tokens
         self.context_window = settings.context_window

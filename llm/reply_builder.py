@@ -26,6 +26,7 @@ def valid_unicode(text: str) -> str:
 
 
 def storable(value: Any, depth: int = 0) -> Any:
+    """A copy of a provider's data that can be stored as JSON. Raises Failure if it is nested too deeply."""
     if depth > MAX_DEPTH:
         raise bad_reply(f"sent data nested deeper than {MAX_DEPTH} levels")
     if isinstance(value, dict):
@@ -54,6 +55,8 @@ def check_room(parts: list[Any]) -> None:
 
 @dataclass
 class PartialCall:
+    """A tool call whose parts are still arriving."""
+
     id: str = ""
     name: str = ""
     arguments: list[str] = field(default_factory=list)
@@ -61,7 +64,7 @@ class PartialCall:
 
 
 class ReplyBuilder:
-    """Each dialect fills one in from its own documents."""
+    """Collects a reply as it streams in. Each dialect has a subclass that implements `take`."""
 
     def __init__(self, on_text: TextSink) -> None:
         self.calls: list[PartialCall] = []
@@ -79,9 +82,11 @@ class ReplyBuilder:
         return not (self._text.tell() or self.calls)
 
     def take(self, document: Any) -> None:
+        """Read one JSON document of the reply into text, calls, usage and `finish`. Raises Failure."""
         raise NotImplementedError
 
     def add_text(self, text: str) -> None:
+        """Append text and stream it on, holding back half a surrogate pair until the rest arrives."""
         text, self._half = self._half + text, ""
         if "\ud800" <= text[-1:] <= "\udbff":
             text, self._half = text[:-1], text[-1]
@@ -96,7 +101,10 @@ class ReplyBuilder:
         return self.calls[-1]
 
     def build(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
-        """Extras are filed under `kind`, so that only that kind of provider gets them back."""
+        """Return the finished reply and why it ended, or raise Failure if it is incomplete.
+
+        Extras are filed under `kind`, so that only that kind of provider gets them back.
+        """
         if self.finish is None:
             raise Failure("model_interrupted", "ended its reply without a finish reason", retry=True)
         # A call that the output limit cut off must not pass for one without arguments.

@@ -11,7 +11,10 @@ from .usage import estimate_usage
 
 
 class ScriptModel:
-    """A task's nth step gets the nth reply, so any worker gives the same one."""
+    """A model whose replies are listed in its settings.
+
+    A task's nth step gets the nth reply, so any worker gives the same one.
+    """
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.max_output_tokens = settings.max_output_tokens

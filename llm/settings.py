@@ -14,6 +14,8 @@ USUAL_OUTPUT_TOKENS = 4096
 
 
 class Preset(Struct, frozen=True):
+    """A known provider's usual address and key variable."""
+
     title: str
     base_url: str
     api_key_env: str | None
@@ -35,12 +37,16 @@ PRESETS: dict[str, Preset] = {
 
 
 class ScriptCall(Struct, frozen=True, forbid_unknown_fields=True):
+    """A tool call in a scripted reply."""
+
     tool: str
     arguments: dict[str, Any] | str = {}
     """A string is passed on as it is, to rehearse a malformed call."""
 
 
 class ScriptReply(Struct, frozen=True, forbid_unknown_fields=True):
+    """What a scripted model answers at one step."""
+
     text: str = ""
     calls: tuple[ScriptCall, ...] = ()
     delay_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 0
@@ -50,6 +56,8 @@ _Price = Annotated[float, Meta(ge=0, le=10**6)] | None
 
 
 class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[models.NAME]` table: which model to call, where, and within what limits."""
+
     provider: Provider
     base_url: str | None = None
     model: str = ""
@@ -65,7 +73,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """Other models' names, tried in order. Their own fallbacks are not followed."""
     replies: tuple[ScriptReply, ...] = ()
     input_price: _Price = None
-    """For a million tokens, like the other two."""
+    """The price of a million input tokens. The other two prices are for a million too."""
     output_price: _Price = None
     cached_price: _Price = None
 
@@ -111,7 +119,10 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def key_variable(self) -> str | None:
-        """A preset's usual variable is read only for the preset's own address."""
+        """The environment variable that holds the API key, if any.
+
+        A preset's usual variable is read only for the preset's own address.
+        """
         if self.api_key_env is not None:
             return self.api_key_env.strip()
         return PRESETS[self.provider].api_key_env if self.is_preset_url else None

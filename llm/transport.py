@@ -23,6 +23,8 @@ SLICE_BYTES = 16 * 1024
 
 
 class Transport:
+    """The HTTP session of one model server. It bounds a reply's size, and turns HTTP errors into `Failure`."""
+
     def __init__(self, url: str, headers: dict[str, str], max_reply_bytes: int) -> None:
         self._max_reply_bytes = max_reply_bytes
         self._session = aiohttp.ClientSession(
@@ -78,7 +80,7 @@ class Transport:
 
 
 async def _documents(lines: AsyncIterator[bytes]) -> AsyncGenerator[Any]:
-    """Goes by the lines themselves, because servers and proxies mislabel the content type."""
+    """Parse lines into JSON documents. The format is told from the lines, since servers and proxies mislabel it."""
     spread = bytearray()
     async for raw in lines:
         line = raw.removeprefix(b"\xef\xbb\xbf").strip()
@@ -134,7 +136,10 @@ def _connection_failure(error: Exception, answered: bool) -> Failure:
 
 
 def _proxy(url: str) -> str | None:
-    """Looked up once; aiohttp's `trust_env` would use two threads for each request, and read .netrc too."""
+    """The environment's proxy for this address.
+
+    Looked up once; aiohttp's `trust_env` would use two threads for each request, and read .netrc too.
+    """
     parts = urlsplit(url)
     host = parts.hostname or ""
     if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host):

@@ -1,4 +1,4 @@
-"""A tool as the runtime uses it, wherever it comes from."""
+"""The `Tool` interface that the runtime calls, whatever a tool comes from, and the errors that a call raises."""
 
 import re
 import traceback
@@ -27,12 +27,12 @@ DEFAULT_TIMEOUT_SECONDS = 300.0
 
 
 def is_tool_name(name: str) -> bool:
-    """Every model provider accepts these."""
+    """Whether every model provider accepts this as a tool's name."""
     return re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) is not None
 
 
 class ToolFailedError(Exception):
-    """Its text is the call's result, for the model."""
+    """A call failed. The message becomes its error result, which the model sees."""
 
 
 class UnknownOutcomeError(ToolFailedError):
@@ -40,7 +40,7 @@ class UnknownOutcomeError(ToolFailedError):
 
 
 class Recorded(Struct, frozen=True):
-    """A call that is part of a mission."""
+    """The deployment, task and journal record of a call that is part of a mission."""
 
     deployment: "Deployment"
     task: "Task"
@@ -48,6 +48,8 @@ class Recorded(Struct, frozen=True):
 
 
 class Ask(Protocol):
+    """Puts a question, with any form to fill in, to the user during a call, and returns the answer."""
+
     def __call__(self, text: str, form: Json | None = None, /) -> Awaitable[str]: ...
 
 
@@ -59,6 +61,7 @@ class ToolInvocation(Struct):
     ask: Ask
     """Puts a question to the user, with any form to fill in. The call's time limit starts anew with the answer."""
     recorded: Recorded | None = None
+    """None outside a mission, as under `remit tools call`."""
 
     @property
     def context(self) -> ToolContext:
@@ -69,6 +72,8 @@ class ToolInvocation(Struct):
 
 @dataclass(eq=False, kw_only=True)
 class Tool(ABC):
+    """Something that an agent can call: what the model is told about it, its effect and limits, and how to run it."""
+
     spec: ToolSpec
     effect: Effect
     group: str = ""
@@ -82,7 +87,7 @@ class Tool(ABC):
     """Its results are sources, as `events.sources.render` writes them."""
     wants_files: bool = False
     is_part_of_agent: bool = False
-    """Then the right to the agent is the right to the tool, and it needs no rule."""
+    """Whether the right to the agent includes this tool, which then needs no rule."""
     is_memory: bool = False
     """Only an agent with `memory = true` has it."""
     undo: Callable[[Json, str], Any] | None = None
@@ -106,15 +111,15 @@ class Tool(ABC):
         return arguments
 
     def with_defaults(self, arguments: Json) -> Json:
-        """What the tool will see, for rules that depend on it."""
+        """The arguments as the tool will see them, with defaults filled in, for rules that depend on them."""
         described: dict[str, Any] = self.spec.parameters.get("properties", {})
         defaults = {k: each["default"] for k, each in described.items() if isinstance(each, dict) and "default" in each}
         return defaults | arguments
 
     def describe(self, error: Exception) -> str:
-        """What `run` raised, for the model and for whoever mends the tool."""
+        """Describe an error that `run` raised, for the model and for the tool's author."""
         return valid_unicode("".join(traceback.format_exception_only(error)).strip())
 
     @abstractmethod
     async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
-        """Takes validated arguments. Raises only an Exception, unless the caller is canceled."""
+        """Make the call, with validated arguments. Raises only an Exception, unless the caller is canceled."""

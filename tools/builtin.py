@@ -13,7 +13,7 @@ from .output import ToolOutput, to_output
 
 
 class BuiltinTool(FunctionTool):
-    """Of an async function or method whose first parameter is `run: Run`."""
+    """A tool of Remit's own, made from an async function or method that takes a `ToolInvocation` first."""
 
     def __init__(
         self,

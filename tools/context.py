@@ -7,12 +7,28 @@ from typing import Any
 
 
 def valid_unicode(text: str) -> str:
-    """Lone surrogates, as in an undecodable file name, can be neither stored nor sent."""
+    """Replace lone surrogates, as in an undecodable file name, which can be neither stored nor sent."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 class File:
-    """A file given to a task, or an artifact that a tool returns."""
+    """A file that was given to a task, or one that a tool returns.
+
+    A tool finds the task's files in `ToolContext.files`. A `File` that it returns, alone or inside a list or dict,
+    becomes an artifact of the mission; the model is told only its name, media type and size.
+
+    Example:
+        ```python
+        @tool(effect="read")
+        def export() -> File:
+            return File("stock.csv", "apples,12")
+        ```
+
+    Args:
+        name: The file's name. An artifact replaces an earlier one of the same name.
+        content: Bytes, or text, which is encoded as UTF-8. The attribute `content` is always bytes.
+        media_type: Such as "text/csv". If left out, it is guessed from the name.
+    """
 
     # Not a dataclass: the JSON encoder must hand it back to us wherever it sits in a result.
     __slots__ = ("content", "media_type", "name")
@@ -30,6 +46,7 @@ class File:
 
     @property
     def text(self) -> str:
+        """The content read as UTF-8, without a byte order mark. Raises UnicodeDecodeError for other content."""
         return self.content.decode("utf-8-sig")
 
     def __eq__(self, other: object) -> bool:
@@ -57,22 +74,38 @@ def _guess_media_type(name: str, *, is_text: bool) -> str:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ToolContext:
-    """Given to the parameter annotated with this class. Every field has a default, for unit tests."""
+    """Whom and what a tool call is for.
+
+    Remit fills in any parameter annotated with this class. The model neither sees nor sets it. Every field has a
+    default, so a unit test can pass `ToolContext(user="ana")`.
+
+    Example:
+        ```python
+        @tool(effect="idempotent")
+        def pay(invoice: str, context: ToolContext) -> str:
+            return bank.pay(invoice, payer=context.user, key=context.idempotency_key)
+        ```
+    """
 
     user: str = "me"
+    """The id of the user that the agent acts for."""
     mission: str = ""
+    """The id of the mission that the call is part of."""
     task: str = ""
+    """The id of the task, within that mission, that made the call."""
     actor: str = ""
     """The agent's name with its version."""
     idempotency_key: str = ""
-    """The same each time this call is run."""
+    """A key that is the same each time this call is run. Pass it to a service so that it can drop a repeat."""
     inputs: Any = None
-    """The task's inputs."""
+    """The structured inputs that the task was given, or None."""
     files: Mapping[str, File] = field(default_factory=dict[str, File])
     """The task's files by name."""
     traceparent: str = ""
+    """The W3C trace context, to pass on to the services that the tool calls."""
     scopes: frozenset[str] = frozenset({"*"})
     """The data scopes that the user, every delegation on the way and the agent all allow. `*` is all."""
 
     def may_see(self, scope: str) -> bool:
+        """Whether this call may use data of `scope`. Remit cannot filter a tool's data, so the tool must ask."""
         return "*" in self.scopes or scope in self.scopes

@@ -17,7 +17,7 @@ def fields_of(schema: Json) -> dict[str, Json]:
 
 
 def read_form(schema: Json, text: str) -> Json | None:
-    """The values, or None if the person declines. Raises ValueError for an answer that does not fit."""
+    """Read a person's answer as the form's values, or None if they decline. Raises ValueError if it does not fit."""
     if _word(text) == "decline":
         return None
     if not (fields := fields_of(schema)):
@@ -37,6 +37,7 @@ def _word(text: str) -> str:
 
 
 def directions(schema: Json) -> str:
+    """Tell a person how to answer the form."""
     fields, required = fields_of(schema), schema.get("required", ())
     if not fields:
         return "Answer 'yes' to go on."
@@ -58,7 +59,7 @@ def _describe(field: Json, is_required: bool) -> str:
 
 
 def _choices(field: Json) -> dict[str, Any]:
-    """By what a person is shown."""
+    """The field's allowed values, by the title that a person is shown."""
     if isinstance(items := field.get("items"), dict):
         return _choices(items)
     titled = [each for each in field.get("oneOf") or field.get("anyOf") or () if isinstance(each, dict)]

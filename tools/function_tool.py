@@ -62,16 +62,36 @@ def tool(
     undo: Callable[[Json, str], Any] | None = None,
     **unknown: object,
 ) -> Any:
-    """Offer a function to agents. It can still be called like any other.
+    """Make a function a tool that agents can call. It can still be called like any other function.
+
+    The function may be plain or async. The model is shown its name, docstring and typed parameters, and its arguments
+    are checked against those types. A parameter annotated with `ToolContext` is filled in by Remit. A returned `str`
+    reaches the model as it is, and anything else as JSON. An exception becomes an error result, and the task goes on.
+
+    List the function's file under `tools` in remit.toml, and give the tool a policy in the agent's table.
+
+    Example:
+        ```python
+        @tool(effect="read")
+        def stock(item: str) -> int:
+            '''Count the units of an item in the warehouse.'''
+            return inventory[item]
+        ```
 
     Args:
-        effect: "read" and "idempotent" may be run again after a crash; "write" only if a person says so.
+        function: The function, where the decorator is used without parentheses.
+        effect: What a call does to the world. A "read" or "idempotent" call may be run again after a crash. A "write"
+            is run again only if a person says so.
         name: What the model and remit.toml call it, if not the function's name.
         timeout_seconds: How long a call may take.
         scopes: The data scopes that a call needs, all of them.
-        untrusted: Its results may hold an outsider's words, so later writes need approval.
+        untrusted: Whether its results may hold an outsider's words. By default, later writes then need approval.
         output_schema: A JSON Schema. A result that does not fit is withheld from the model.
         undo: What `remit undo` runs for a call, with its arguments as a dict and its result as text.
+
+    Raises:
+        TypeError: If an option is unknown, or `undo` does not take two values.
+        ValueError: If the name, effect or timeout is not valid, or a "read" has an `undo`.
     """
     for option in unknown:
         raise TypeError(f"@tool has no option '{option}'; {suggestion(option, _Options._fields)}")
@@ -118,7 +138,7 @@ def _checked_name(name: str) -> str:
 
 
 def _alias(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function of its own to mark, since the original may be a bound method or serve as a second tool."""
+    """Wrap the function to get one that can be marked. The original may be a bound method or serve as a second tool."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
@@ -135,7 +155,10 @@ def is_tool(candidate: object) -> bool:
 
 
 class FunctionTool(Tool):
-    """Made from a decorated function once its module has run, so its hints may name types defined further down."""
+    """A tool that runs a function marked with `@tool`.
+
+    It is made once the function's module has run, so that its hints may name types defined further down.
+    """
 
     def __init__(self, function: Callable[..., Any], group: str = "", origin: str = "") -> None:
         options: _Options = getattr(function, _OPTIONS_ATTRIBUTE)
@@ -182,7 +205,7 @@ class FunctionTool(Tool):
         return msgspec.json.decode(msgspec.json.encode(values, enc_hook=str))
 
     def describe(self, error: Exception) -> str:
-        """With the last line in the tool's own file. Its folder is no business of a model's."""
+        """Describe an error, with the last line that ran in the tool's file. The model is not told the folder."""
         file = getattr(getattr(inspect.unwrap(self.function), "__code__", None), "co_filename", "")
         # The likes of SystemExit come wrapped.
         frames = [frame for each in (error.__cause__, error) if each for frame in traceback.walk_tb(each.__traceback__)]

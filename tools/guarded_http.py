@@ -18,7 +18,7 @@ _REFUSAL = "it is a private, loopback or link-local address, and allow_private d
 
 
 def check_allowed(allowed: Allowed, location: Location) -> None:
-    """Raises MismatchError."""
+    """Raise MismatchError unless each entry of `allow_private` is an address or a network."""
     for index, network in enumerate(() if isinstance(allowed, bool) else allowed):
         try:
             _network(network)
@@ -28,7 +28,7 @@ def check_allowed(allowed: Allowed, location: Location) -> None:
 
 
 def may_reach(address: str, allowed: Allowed) -> bool:
-    """For a numeric address."""
+    """Whether a numeric address is public, or private and allowed."""
     found = _unwrapped(ip_address(address.partition("%")[0]))
     if allowed is True or any(found in _network(each) for each in allowed or ()):
         return True
@@ -37,7 +37,10 @@ def may_reach(address: str, allowed: Allowed) -> bool:
 
 
 def guarded_session(allowed: Allowed, *, limit: int = 100, **options: Any) -> aiohttp.ClientSession:
-    """The check is on each socket, so it comes after redirects and name resolution. It keeps no cookies."""
+    """An HTTP session that refuses private addresses other than those allowed, and keeps no cookies.
+
+    The check is on each socket, so it comes after redirects and name resolution.
+    """
 
     def open_socket(info: aiohttp.AddrInfoType) -> socket.socket:
         family, kind, protocol, _, address = info

@@ -26,49 +26,76 @@ _PHASES_ATTRIBUTE = "__remit_guardrail__"
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Check:
-    """What a guardrail is asked about. Every field has a default, for unit tests."""
+    """The text that a guardrail is asked about, and where it comes from.
+
+    Every field has a default, so a unit test can pass `Check(tool="send_mail", arguments={"to": "a@b.c"})`.
+    """
 
     phase: Phase = "before_model"
+    """When the check is made: "before_model", "after_model", "before_tool" or "after_tool"."""
     text: str = ""
     """What is about to enter the prompt, the model's reply, the call's arguments as JSON, or the tool's result."""
     tool: str = ""
+    """The tool of the call that the text belongs to, if any."""
     arguments: Json | None = None
+    """The call's arguments, in "before_tool" and "after_tool". Otherwise None."""
     file: str = ""
     """The name of the file whose content is checked, if it is a file's."""
     number: int = 0
-    """Of the call in its step, from 1."""
+    """The call's place in its step, from 1."""
     repeats: int = 0
     """How many earlier calls in the task's history had this tool and these arguments. Set before a tool only."""
     user: str = "me"
+    """The id of the user that the agent acts for."""
     mission: str = ""
+    """The mission's id."""
     task: str = ""
+    """The task's id."""
     agent: str = ""
+    """The name of the agent whose guardrail this is."""
     step: int = 1
+    """The task's step, from 1."""
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What a guardrail returns. To pass, it returns None."""
+    """What a guardrail rules. Make one with `warn`, `redact`, `ask` or `block`; to pass, return None instead.
+
+    The reason is logged and the model may be told it, so it should not quote what is held back.
+    """
 
     action: Action
+    """What happens to the checked text."""
     reason: str = ""
+    """Why, for people and the model. Only the first 1,000 characters are kept."""
     text: str = ""
+    """For a redaction, what replaces the checked text."""
 
     @classmethod
     def warn(cls, reason: str) -> "Verdict":
+        """Let the text go on, and record `reason` in the mission's log."""
         return cls("warn", reason)
 
     @classmethod
     def redact(cls, text: str, reason: str = "") -> "Verdict":
-        """`text` takes the place of the checked text."""
+        """Let `text` go on in place of the checked text.
+
+        In "before_tool" it must be a JSON object that still fits the tool's parameters.
+        """
         return cls("redact", reason, text)
 
     @classmethod
     def ask(cls, reason: str) -> "Verdict":
+        """Make the task wait until an approver allows or refuses the text."""
         return cls("ask", reason)
 
     @classmethod
     def block(cls, reason: str) -> "Verdict":
+        """Stop the text.
+
+        Before or after a model, the task fails. Before a tool the call does not run, and after one its result is
+        withheld; in both cases the model is told why.
+        """
         return cls("block", reason)
 
 
@@ -76,7 +103,26 @@ PASS = Verdict("pass")
 
 
 def guardrail(*phases: Phase) -> Callable[[F], F]:
-    """Mark a function that takes a `Check`. Its other parameters are options, which remit.toml sets."""
+    """Make a function a guardrail, which checks text on its way into or out of a model or a tool.
+
+    The function, plain or async, takes a `Check` and returns a `Verdict`, or None to pass. Its other parameters are
+    options, which remit.toml sets. Put it in a tool file, and list its name in an agent's `guardrails`.
+
+    It blocks if it raises, returns anything else, or takes more than 30 seconds. It may see one text twice, after a
+    crash or an approval, so it should have no side effects.
+
+    Example:
+        ```python
+        @guardrail("before_tool")
+        def own_domain(check: Check, domain: str = "example.org") -> Verdict | None:
+            if check.tool == "send_mail" and not check.arguments["to"].endswith(f"@{domain}"):
+                return Verdict.ask("the mail leaves the company")
+            return None
+        ```
+
+    Args:
+        *phases: When it runs: one or more of "before_model", "after_model", "before_tool" and "after_tool".
+    """
     if not phases or callable(phases[0]):
         raise TypeError('@guardrail needs its phases, as in @guardrail("before_tool")')
     for phase in phases:
@@ -119,7 +165,7 @@ class Guard:
         self._function = function
 
     async def run(self, check: Check) -> Verdict:
-        """Whatever goes wrong in a guardrail blocks."""
+        """Run the guardrail within its timeout. Whatever goes wrong in it gives a verdict that blocks."""
         running = asyncio.create_task(self._verdict(check))
         try:
             done, _ = await asyncio.wait([running], timeout=TIMEOUT_SECONDS)
@@ -155,18 +201,22 @@ class Screening:
 
     @property
     def blocked(self) -> str:
-        """Why, if one blocked."""
+        """Why a guardrail blocked the text, or empty if none did."""
         return "".join(
             f"the guardrail {name} blocked it: {v.reason}" for name, v in self.verdicts if v.action == "block"
         )
 
     @property
     def asked(self) -> str:
+        """Why guardrails asked for approval, or empty if none did."""
         return "; ".join(f"{name}: {verdict.reason}" for name, verdict in self.verdicts if verdict.action == "ask")
 
 
 async def screen(guards: Iterable[Guard], check: Check) -> Screening:
-    """Each sees the text as those before it left it, and the first to block is the last to run."""
+    """Run the guardrails of the check's phase in order.
+
+    Each sees the text as those before it left it, and the first to block is the last to run.
+    """
     verdicts: list[tuple[str, Verdict]] = []
     for guard in guards:
         if check.phase not in guard.phases:

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 
 class ImportClash(NamedTuple):
+    """An import of `name`, at `line` of `file`, that would load `given` where `meant` lies beside the file."""
+
     file: Path
     line: int
     name: str
@@ -20,7 +22,10 @@ class ImportClash(NamedTuple):
 
 
 def find_clash(file: Path, home: Path, homes: Set[Path]) -> ImportClash | None:
-    """In `file`, and in the modules of `home` that it imports. `homes` are the folders of all tool files."""
+    """Find the first clash in `file`, or in the modules of `home` that it imports.
+
+    `homes` are the folders of all tool files.
+    """
     pending, seen, others = [file], {file}, homes - {home}
     while others and pending:
         for name, line in _imports(importer := pending.pop()):

@@ -27,14 +27,14 @@ _homes: set[Path] = set()
 
 
 class MissingSourceError(RemitError):
-    """The mistake is in the list of sources, not in one of them."""
+    """An entry of `tools` in remit.toml names no Python file or installed module."""
 
     def __init__(self, message: str) -> None:
         super().__init__("config", message)
 
 
 def load_tools(sources: Sequence[str], folder: Path) -> dict[str, Tool]:
-    """Like any import, each source runs once in a process."""
+    """Import the sources, and return their tools by name. Like any import, each source runs once in a process."""
     tools: dict[str, FunctionTool] = {}
     for source in sources:
         module, group = load_source(source.strip(), folder.resolve())
@@ -87,6 +87,7 @@ def unmarked_functions(sources: Sequence[str], folder: Path) -> set[str]:
 
 
 def load_source(source: str, folder: Path) -> tuple[ModuleType, str]:
+    """Import one file or module. Returns it with the name of its group."""
     is_import = not source.lower().endswith(".py") and all(part.isidentifier() for part in source.split("."))
     path = (folder / Path(source).expanduser()).resolve()
     if not is_import and not (path.suffix.lower() == ".py" and path.is_file()):

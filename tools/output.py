@@ -10,10 +10,12 @@ from .context import File, valid_unicode
 
 
 class ToolOutput(msgspec.Struct, frozen=True):
+    """A call's result: the text for the model, and the files that become artifacts."""
+
     text: str
     files: tuple[File, ...] = ()
     untrusted: bool = False
-    """This result is, although its tool's need not be."""
+    """Whether this one result is untrusted, even if its tool is not."""
 
 
 def to_output(result: object) -> ToolOutput:

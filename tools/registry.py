@@ -13,24 +13,29 @@ log = structlog.get_logger()
 
 
 class ToolSource(Protocol):
-    """An MCP server or an HTTP API. Its name is the group of its tools."""
+    """A supplier of tools that may change, such as an MCP server or an HTTP API. Its name is their group."""
 
     name: str
     tools: Sequence[Tool]
-    """As last seen, also while it is away."""
+    """Its tools as last seen, also while it is unreachable."""
     left_out: Sequence[str]
     """Those of its tools that cannot be offered."""
     problem: str | None
     """Why it cannot be used now, without secrets."""
 
     async def open(self, changed: Callable[[], None]) -> None:
-        """Returns after the first try to reach it, and goes on trying. Raises RemitError for what cannot pass."""
+        """Connect, and call `changed` whenever the tools change.
+
+        Returns after the first try, and goes on trying. Raises RemitError for a failure that is not transient.
+        """
 
     async def close(self) -> None:
-        """Also after an `open` that failed."""
+        """Release what it holds. This is also called after an `open` that failed."""
 
 
 class ToolRegistry:
+    """All of a process's tools by name. As an async context manager, it opens and closes their sources."""
+
     def __init__(self, functions: Mapping[str, Tool], sources: Sequence[ToolSource]) -> None:
         self.sources = {source.name: source for source in sources}
         self.tools: Mapping[str, Tool] = functions
@@ -63,7 +68,10 @@ class ToolRegistry:
             self.on_change()
 
     def _merge(self) -> list[str]:
-        """A name stays with the group that had it, so that no server can take over another's tool and its rules."""
+        """Rebuild `tools`, and return the name clashes.
+
+        A name stays with the group that had it, so that no server can take over another's tool and its rules.
+        """
         merged, clashes = dict(self._functions), list[str]()
         for tool in (tool for source in self.sources.values() for tool in source.tools):
             first = merged.get(tool.name, tool)

@@ -16,11 +16,11 @@ _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}"
 _SHORTEST = 8
 """Taking out shorter values, such as a port or `true`, would garble results and protect nothing."""
 _PLACES = ("HOME", "LOGNAME", "PATH", "PWD", "TMPDIR", "USER")
-"""No secrets, and a model must be able to read the paths that hold them."""
+"""Variables that are not secret. A model must be able to read the paths that hold their values."""
 
 
 class Secrets:
-    """Those of one source."""
+    """The secrets of one tool source: reads them from the environment, and scrubs them from its output."""
 
     def __init__(self, owner: str) -> None:
         self._owner = owner
@@ -53,7 +53,7 @@ class Secrets:
         return text
 
     def scrub_values(self, value: Any) -> Any:
-        """In all texts of a JSON value, other than its keys."""
+        """Scrub all texts of a JSON value, other than its keys."""
         if isinstance(value, dict):
             return {key: self.scrub_values(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -75,7 +75,7 @@ def _from_environment(variable: str) -> str:
 
 
 def _spellings(value: str) -> Iterable[str]:
-    """As a server is likely to echo it."""
+    """The encodings in which a server is likely to echo a value."""
     escaped = json.dumps(value)[1:-1]
     encoded = base64.b64encode(value.encode()).decode()
     return value, escaped, escaped.replace("/", "\\/"), quote(value), quote(value, safe=""), quote_plus(value), encoded

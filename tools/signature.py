@@ -19,6 +19,8 @@ class SignatureError(Exception):
 
 
 class Signature(NamedTuple):
+    """What a function's hints and docstring say: a description, a JSON Schema, and the parameters to fill in."""
+
     description: str
     parameters: Json
     fields: dict[str, Field]

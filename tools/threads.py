@@ -24,7 +24,10 @@ _lock = threading.Lock()
 
 
 async def run_guarded(function: Callable[[], Any], is_async: bool, finish: Callable[[Any], T]) -> T:
-    """`finish` of its result, on the function's thread. Raises only an Exception, unless the caller is canceled."""
+    """Run a user's function, and return `finish` of its result, called on the function's thread.
+
+    Raises only an Exception, unless the caller is canceled.
+    """
 
     def start() -> Any:
         # A plain decorator around an async function also returns something to await.
@@ -49,7 +52,7 @@ async def run_guarded(function: Callable[[], Any], is_async: bool, finish: Calla
 
 
 async def run_in_thread(function: Callable[[], T]) -> T:
-    """Canceling this stops the waiting, not the function."""
+    """Run a blocking function on a daemon thread. Canceling this stops the waiting, not the function."""
     future: asyncio.Future[tuple[Any, BaseException | None]] = asyncio.get_running_loop().create_future()
     with _lock:
         inbox = _idle.popitem()[0] if _idle else None

@@ -1,1 +1,1 @@
-"""The providers' wire protocols."""
+"""The providers' wire protocols, each a `Dialect` and a `ReplyBuilder`. Read `base` first."""

@@ -27,6 +27,8 @@ _FINISHES: dict[str, Finish] = {
 
 
 class AnthropicDialect:
+    """Writes requests for Anthropic's `/v1/messages`."""
+
     kind = "anthropic"
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -130,6 +132,8 @@ class _Event(Struct):
 
 
 class AnthropicReplyBuilder(ReplyBuilder):
+    """Reads a Messages reply, streamed or whole, and keeps its thinking blocks to send back later."""
+
     def __init__(self, on_text: TextSink) -> None:
         super().__init__(on_text)
         # Thinking blocks in full, and the places of the others, whose content the reply already holds.

@@ -14,17 +14,23 @@ Workaround = Literal[
 """A change to a request that a server refused."""
 
 LASTING: frozenset[Workaround] = frozenset({"no_reasoning", "responses", "max_completion_tokens", "no_stream_options"})
-"""Those that are about the server rather than one prompt, and so worth remembering."""
+"""The workarounds that are about the server rather than one prompt, and so are remembered."""
 
 
 class Dialect(Protocol):
+    """One wire protocol: where to post, how to write a request, and how to read the reply."""
+
     kind: str
-    """The name its extras are stored under."""
+    """The name under which a reply's provider-specific extras are stored, so that no other provider gets them."""
     url: str
     headers: dict[str, str]
     workaround_patterns: Mapping[Workaround, str]
-    """What to try, in order, each with a pattern for the refusals that it may overcome."""
+    """The workarounds to try, in order, each with a pattern for the refusals that it may overcome."""
 
-    def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json: ...
+    def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
+        """The JSON body for this prompt, with these workarounds applied."""
+        ...
 
-    def reply_builder(self, on_text: TextSink) -> ReplyBuilder: ...
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
+        """A new builder for one reply."""
+        ...

@@ -21,6 +21,8 @@ SMALLEST_DEFAULT_WINDOW = 4096
 
 
 class OllamaDialect:
+    """Writes requests for Ollama's `/api/chat`."""
+
     kind = "ollama"
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -97,6 +99,8 @@ class _Line(Struct):
 
 
 class OllamaReplyBuilder(ReplyBuilder):
+    """Reads Ollama's JSON lines, and notices a full window or a tool call that Ollama dropped."""
+
     def __init__(self, on_text: TextSink, max_output_tokens: int) -> None:
         super().__init__(on_text)
         self._max_output_tokens = max_output_tokens
@@ -127,9 +131,10 @@ class OllamaReplyBuilder(ReplyBuilder):
 
 
 def check_not_cut(prompt: Prompt, usage: Usage, window: int | None) -> None:
-    """For an Ollama of which only /v1 can be reached, which drops what does not fit and does not say so.
+    """Raise a context overflow if Ollama may have cut the prompt.
 
-    Its count of tokens read shows a large loss only, so a prompt that may exceed the window is refused too.
+    This is for an Ollama of which only /v1 can be reached, which drops what does not fit and does not say so. Its count
+    of tokens read shows a large loss only, so a prompt that may exceed the window is refused too.
     """
     read = usage.input_tokens
     words = len(prompt.system.split()) + sum(len(message.text.split()) for message in prompt.messages)

@@ -86,6 +86,8 @@ class _Chunk(Struct):
 
 
 class ChatReplyBuilder(ReplyBuilder):
+    """Reads a chat completions reply, tolerating the many ways in which servers split tool calls."""
+
     def __init__(self, on_text: TextSink) -> None:
         super().__init__(on_text)
         self._refused = False

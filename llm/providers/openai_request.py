@@ -24,6 +24,8 @@ _WORKAROUND_PATTERNS: Mapping[Workaround, str] = {
 
 
 class ChatDialect:
+    """Writes requests for `/chat/completions`, the protocol of every provider that has none of its own here."""
+
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self.kind: str = settings.provider

@@ -18,6 +18,8 @@ _FINISHES: dict[str, Finish] = {"completed": "stop", "max_output_tokens": "lengt
 
 
 class ResponsesDialect:
+    """Writes requests for OpenAI's `/responses`. It is used only through the workaround "responses"."""
+
     kind = "responses"
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -117,7 +119,10 @@ class _Event(Struct):
 
 
 class ResponsesReplyBuilder(ReplyBuilder):
-    """Only text is taken from the deltas, because the last event repeats the whole response."""
+    """Reads a Responses reply.
+
+    Only text is taken from the deltas, because the last event repeats the whole response.
+    """
 
     def __init__(self, on_text: TextSink) -> None:
         super().__init__(on_text)

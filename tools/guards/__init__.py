@@ -1,4 +1,4 @@
-"""The guardrails that come with Remit."""
+"""The guardrails that come with Remit. `BUILT_IN` lists them; read `limits` first."""
 
 from collections.abc import Callable
 from typing import Any

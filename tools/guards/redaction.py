@@ -17,13 +17,18 @@ _STRING_OR_NUMBER = re.compile(r'("(?:[^"\\]++|\\.)*+"|-?[0-9][0-9.eE+-]*+)')
 
 
 class Finding(NamedTuple):
+    """A span of text to redact, and the kind of thing that it holds."""
+
     start: int
     end: int
     kind: str
 
 
 def redact(text: str, find: Callable[[str], Iterable[Finding]]) -> Verdict | None:
-    """The reason counts what was found and quotes none of it. Redacting the result again changes nothing."""
+    """A verdict that redacts what `find` finds, or None if it finds nothing.
+
+    The reason counts what was found and quotes none of it. Redacting the result again changes nothing.
+    """
     redacted, found = (_redact_json if _is_json(text) else _redact_text)(text, find)
     if not found:
         return None
@@ -47,7 +52,10 @@ def _redact_text(text: str, find: Callable[[str], Iterable[Finding]]) -> tuple[s
 
 
 def _redact_json(text: str, find: Callable[[str], Iterable[Finding]]) -> tuple[str, list[Finding]]:
-    """The finder sees one text with its escapes resolved, so they hide nothing and a key is next to its value."""
+    """Redact within JSON's strings and numbers.
+
+    The finder sees one text with its escapes resolved, so they hide nothing and a key is next to its value.
+    """
     pieces = _STRING_OR_NUMBER.split(text)  # Those at odd places are the strings and numbers.
     plain = [f'"{json.loads(piece)}"' if "\\" in piece else piece for piece in pieces]
     starts, whole = [0, *accumulate(map(len, plain))], "".join(plain)

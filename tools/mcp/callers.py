@@ -10,10 +10,15 @@ from ..base import ToolFailedError, ToolInvocation
 MAX_QUESTIONS = 20
 
 current: ContextVar["McpCaller | None"] = ContextVar("mcp_caller", default=None)
-"""The SDK carries it to a question that came in the call's own reply. Over stdio, 2025-11-25 has no such link."""
+"""The call that is running.
+
+The SDK carries it to a question that came in the call's own reply; over stdio, protocol 2025-11-25 has no such link.
+"""
 
 
 class McpCaller:
+    """One call in flight on a connection, through which the server can put questions to the call's user."""
+
     def __init__(self, run: ToolInvocation | None, limit: asyncio.Timeout, seconds: float) -> None:
         self.run, self.question_lock, self.is_over = run, asyncio.Lock(), False
         self.user = run.context.user if run else ""
@@ -22,7 +27,7 @@ class McpCaller:
 
     @asynccontextmanager
     async def tool_question(self) -> AsyncIterator[ToolInvocation]:
-        """One form at a time, with the clock stopped."""
+        """Hold the call for one question at a time, and pause its timeout meanwhile."""
         self._questions += 1
         if self._questions > MAX_QUESTIONS:
             raise ToolFailedError(f"one call may ask at most {MAX_QUESTIONS} questions")
@@ -41,18 +46,20 @@ class McpCaller:
 
 
 class McpCallers:
+    """The calls in flight on one connection, tracked so that a server's question goes to the right user."""
+
     def __init__(self) -> None:
         self.idle = asyncio.Event()
         self.idle.set()
         self.needs_fresh_start = False
-        """Calls that were given up stand in the way of questions."""
+        """Whether to reconnect, because abandoned calls make it unclear whom a question is for."""
         self._running: list[McpCaller] = []
         self._gave_up: set[str] = set()
         """Users whose calls the server may still be working on."""
 
     @asynccontextmanager
     async def calling(self, run: ToolInvocation | None, seconds: float) -> AsyncIterator[None]:
-        """Raises TimeoutError."""
+        """Track a call for the length of the block. Raises TimeoutError after `seconds`."""
         async with asyncio.timeout(seconds) as limit:
             self._running.append(caller := McpCaller(run, limit, seconds))
             self.idle.clear()
@@ -70,7 +77,10 @@ class McpCallers:
                     self.idle.set()
 
     def asked(self) -> McpCaller:
-        """Never a guess between two users, or two tasks. Raises ToolFailedError."""
+        """The call that a server's question belongs to.
+
+        Raises ToolFailedError rather than guess between two users, or two tasks.
+        """
         if caller := current.get():
             return caller
         users = {caller.user for caller in self._running}

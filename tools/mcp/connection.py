@@ -35,12 +35,14 @@ class McpSessionLostError(ToolFailedError):
 
 
 class McpConnection:
+    """One session with an MCP server. It sends requests and relays questions, and is not reused once `lost`."""
+
     client: Client
 
     def __init__(self, name: str, secrets: Secrets) -> None:
         self.callers = McpCallers()
         self.needs_refresh = asyncio.Event()
-        """Its tools may have changed, or it may be gone."""
+        """Set when its tools may have changed, or it may be gone."""
         self.lost: str | None = None
         self.malformed = 0
         """Entries dropped from lists of tools."""
@@ -66,7 +68,7 @@ class McpConnection:
                 listening.cancel()
 
     async def request(self, send: Callable[[Client], Awaitable[T]], run: ToolInvocation | None, seconds: float) -> T:
-        """Raises ToolFailedError."""
+        """Send one request within `seconds`. Raises ToolFailedError."""
         try:
             async with self.callers.calling(run, seconds):
                 return await send(self.client)
@@ -135,7 +137,7 @@ class McpConnection:
             return types.ErrorData(code=types.INVALID_REQUEST, message=f"Remit has no answer: {error}")
 
     def _storable(self, form: Json) -> Json | None:
-        """None for a form that holds a secret. Its answers are then checked only here."""
+        """The form, or None if it holds a secret and must not be stored. Its answers are then checked only here."""
         text = json.encode(form).decode()
         return form if self._secrets.scrub(text) == text else None
 

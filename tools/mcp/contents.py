@@ -14,7 +14,7 @@ from ..output import ToolOutput
 
 
 def output_of(parts: Iterable[Any], structured: Any = None) -> ToolOutput:
-    """Takes a result's content, or a resource's contents."""
+    """Turn a result's content, or a resource's contents, into a tool's output."""
     lines, files, has_text = list[str](), dict[str, File](), False
     for given in parts:
         match part := given.resource if isinstance(given, types.EmbeddedResource) else given:
@@ -36,7 +36,7 @@ def output_of(parts: Iterable[Any], structured: Any = None) -> ToolOutput:
 
 
 def _file(encoded: str, part: Any) -> File | None:
-    """Named by its content, since an artifact replaces an earlier one of the same name."""
+    """Decode a file, and name it by its content, since an artifact replaces an earlier one of the same name."""
     try:
         content = base64.b64decode("".join(encoded.split()), validate=True)
     except ValueError:

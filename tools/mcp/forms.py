@@ -16,7 +16,7 @@ _MAX_FIELDS = 50
 async def fill_in(
     server: str, request: types.ElicitRequestParams, ask: Callable[[str, Json], Awaitable[str]]
 ) -> types.ElicitResult:
-    """Raises RemitError for a form that nobody could fill in."""
+    """Ask the user until an answer fits the server's form. Raises RemitError for a form that nobody could fill in."""
     opening = f"The MCP server {server} asks: {request.message[:_MESSAGE_CHARS]}"
     if isinstance(request, types.ElicitRequestURLParams):
         opening += f"\nIt wants you to open this address, which Remit has not checked: {request.url}"

@@ -22,6 +22,8 @@ _TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[]}])')
 
 
 class McpServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[mcp_servers.NAME]` table: how to start or reach the server, and how to treat its tools."""
+
     command: str = ""
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -33,18 +35,23 @@ class McpServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     effects: dict[str, Effect] = {}
     timeout_seconds: Annotated[float, Meta(gt=0, le=7 * 24 * 3600)] = DEFAULT_TIMEOUT_SECONDS
     untrusted: bool | None = None
-    """None: all tools of a server with a url, and those that do not say that their world is closed."""
+    """Whether its results are untrusted.
+
+    If None, they are for all tools of a server with a url, and for those that do not say that their world is closed.
+    """
     disabled: bool = False
     include_tools: tuple[str, ...] | None = None
     exclude_tools: tuple[str, ...] = ()
 
     def offers(self, tool: str) -> bool:
-        """By the server's own name for it."""
+        """Whether the settings include this tool, by the server's own name for it."""
         is_included = self.include_tools is None or tool in map(str.strip, self.include_tools)
         return is_included and tool not in map(str.strip, self.exclude_tools)
 
 
 class PromptSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """An agent's `prompt` table: which prompt of which MCP server comes before its instructions."""
+
     server: str
     name: str
     arguments: dict[str, str] = {}
@@ -91,7 +98,7 @@ def _entries(path: Path) -> Iterator[tuple[str, Json]]:
 
 
 def _server_of(name: str, entry: Json) -> McpServerSettings:
-    """Other keys belong to other programs, and none of them may loosen Remit's rules."""
+    """Read one entry of another program's file. Unknown keys are ignored, and none may loosen Remit's rules."""
     kind = re.sub(r"[^a-z]", "", str(entry.get("type") or "stdio").lower())
     if kind not in ("stdio", "http", "streamablehttp"):
         way_out = f"leave it out with {dotted(('mcp_servers', name, 'disabled'))} = true"

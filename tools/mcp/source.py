@@ -26,7 +26,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 START_SECONDS = 60
-"""A launcher may first download the server."""
+"""How long a server may take to start. A launcher may first download it."""
 LIST_SECONDS = 30
 _REFRESH_SECONDS = 60
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 30.0
@@ -35,6 +35,8 @@ _RETURN_SECONDS = 10
 
 
 class McpSource:
+    """The `ToolSource` of one MCP server. It reconnects when the connection is lost, and keeps `tools` current."""
+
     def __init__(self, name: str, settings: McpServerSettings, folder: Path) -> None:
         self.name = name
         self.tools: Sequence[Tool] = ()
@@ -61,7 +63,10 @@ class McpSource:
             await asyncio.wait([connecting])
 
     async def request(self, send: Callable[[Client], Awaitable[T]], run: ToolInvocation | None) -> T:
-        """The runtime never cuts a write off, so this gives up at twice the time limit. Raises ToolFailedError."""
+        """Send a request, once more if the server had lost the session.
+
+        The runtime never cuts a write off, so this gives up at twice the tool's timeout. Raises ToolFailedError.
+        """
         seconds = 2 * self._settings.timeout_seconds if run else LIST_SECONDS
         with suppress(McpSessionLostError):
             return await (await self._connected()).request(send, run, seconds)
@@ -129,14 +134,14 @@ class McpSource:
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:
-    """Not `wait_for`, which in Python 3.11 can swallow a cancel."""
+    """Wait for the event, at most `seconds`. Not `wait_for`, which in Python 3.11 can swallow a cancel."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
 
 
 async def prompt_text(source: ToolSource, prompt: PromptSettings) -> str:
-    """The text of all its messages. Raises RemitError."""
+    """Fetch a server's prompt, and join the text of all its messages. Raises RemitError."""
     assert isinstance(source, McpSource)
     name = prompt.name.strip()
     try:

@@ -19,6 +19,8 @@ _SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie", re.I
 
 @dataclass(frozen=True, repr=False)
 class McpProgram:
+    """A server that Remit starts and talks to over stdio. Its `env` may hold secrets, so it has no repr."""
+
     command: list[str]
     env: dict[str, str]
     cwd: Path
@@ -26,12 +28,14 @@ class McpProgram:
 
 @dataclass(frozen=True, repr=False)
 class McpEndpoint:
+    """A server that is reached over HTTP. Its address and headers may hold secrets, so it has no repr."""
+
     url: str
     headers: dict[str, str]
 
 
 def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Secrets) -> McpProgram | McpEndpoint:
-    """Raises RemitError."""
+    """Resolve a server's settings into a program or an endpoint, and note its secrets. Raises RemitError."""
 
     def expand(text: str) -> str:
         if "${input:" in text:

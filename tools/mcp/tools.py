@@ -1,4 +1,4 @@
-"""What a server offers, as tools."""
+"""Turns the tools and resources that an MCP server lists into Remit's tools."""
 
 import hashlib
 import re
@@ -27,12 +27,14 @@ MAX_DEFINITION_BYTES = 100_000
 _MAX_PAGES = 200
 
 Act = Callable[[Json, Client], Awaitable[tuple[ToolOutput, bool]]]
-"""Gives the output, and whether it describes a failure."""
+"""Makes one request. Returns the output, and whether it describes a failure."""
 Request = Callable[[Callable[[Client], Awaitable[Any]], ToolInvocation], Awaitable[Any]]
 
 
 @dataclass(eq=False, kw_only=True)
 class McpTool(Tool):
+    """A tool that calls an MCP server, and scrubs that server's secrets from the result."""
+
     act: Act
     request: Request
     secrets: Secrets
@@ -46,7 +48,7 @@ class McpTool(Tool):
 
 
 async def list_tools(client: Client) -> list[types.Tool]:
-    """Raises RemitError for a list without end."""
+    """Fetch every page of the server's tools. Raises RemitError for a list without end."""
     tools, cursor = list[types.Tool](), None
     for _ in range(_MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
@@ -59,6 +61,8 @@ async def list_tools(client: Client) -> list[types.Tool]:
 
 
 class McpToolBuilder:
+    """Builds tools from one server's list, with the names, effects and trust that its settings give."""
+
     def __init__(self, server: str, settings: McpServerSettings, secrets: Secrets, request: Request) -> None:
         self._server, self._settings, self._secrets = server, settings, secrets
         self._effects: dict[str, Effect] = {name.strip(): effect for name, effect in settings.effects.items()}
@@ -72,7 +76,10 @@ class McpToolBuilder:
         )
 
     def tools(self, listed: Sequence[types.Tool], *, has_resources: bool) -> tuple[list[Tool], list[str]]:
-        """And the names of those left out. Sorted, so that a server's order does not change an agent's version."""
+        """The tools, and the names of those left out.
+
+        They are sorted, so that a server's order does not change an agent's version.
+        """
         found, left_out = {tool.name: tool for tool in self._for_resources() if has_resources}, list[str]()
         distinct = {tool.name: tool for tool in listed if self._settings.offers(tool.name)}.values()
         for tool in sorted(distinct, key=lambda tool: (not is_tool_name(tool.name), tool.name)):

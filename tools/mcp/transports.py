@@ -1,4 +1,4 @@
-"""The two ways to a server, each with a limit on a message's size. The SDK's stdio transport has none."""
+"""The stdio and HTTP transports, each with a limit on a message's size. The SDK's stdio transport has none."""
 
 import asyncio
 import logging
@@ -40,7 +40,7 @@ class RefusedError(httpx2.RequestError):
 
 
 class UnreadableMessageError(httpx2.RequestError):
-    pass
+    """The server's messages cannot be used: they are too large or compressed, or it does not read its input."""
 
 
 @asynccontextmanager
@@ -90,7 +90,7 @@ class _Limited(httpx2.AsyncByteStream):
 
 @asynccontextmanager
 async def over_stdio(program: McpProgram, lost: Callable[[str], None]) -> AsyncIterator[Any]:
-    """Its stderr may hold anything, so it is dropped."""
+    """Start the program, and yield the SDK's streams over its pipes. Its stderr may hold anything, so it is dropped."""
     process = await anyio.open_process(
         program.command, env=program.env, cwd=program.cwd, stderr=subprocess.DEVNULL, start_new_session=True
     )
@@ -165,7 +165,10 @@ async def _messages(stream: ByteReceiveStream) -> AsyncIterator[types.JSONRPCMes
 
 
 def _message(line: bytes, *, is_whole: bool) -> types.JSONRPCMessage | None:
-    """A reply that cannot be read fails its call, if either end says which that is. Servers also print banners."""
+    """Parse one line, or return None for other output, such as a banner.
+
+    A reply that cannot be read fails its call, if either end of the line has the call's id.
+    """
     if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()).startswith(b"{"):
         return None
     if is_whole:

@@ -1,1 +1,1 @@
-"""What an agent remembers of each user. Internal."""
+"""What an agent remembers of each user. Read `tools` first; `store` writes memories and `view` reads them."""

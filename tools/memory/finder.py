@@ -25,7 +25,10 @@ def _names(memory: Memory) -> str:
 
 
 class MemoryFinder:
-    """A memory has the same slot in every index. An index is filled when it is next used."""
+    """Search indexes over one agent's memories of one user.
+
+    A memory has the same slot in every index. An index is filled when it is next used.
+    """
 
     def __init__(self, memories: Iterable[Memory]) -> None:
         self._memories: list[Memory | None] = list(memories)
@@ -47,7 +50,7 @@ class MemoryFinder:
                 index.remove(slot, text_of(memory))
 
     async def find(self, ranker: Ranker, query: str, about: str, limit: int) -> list[Memory]:
-        """Best first, and of equals the later. Without a query, the latest."""
+        """The memories that match, best first, and of equals the later. Without a query, the latest."""
         sample = [each.text for each in self._memories[:: len(self._memories) // _SAMPLES + 1] if each]
         language = await asyncio.to_thread(language_of, query, sample) if query else ""
         while True:
@@ -74,7 +77,7 @@ class MemoryFinder:
         return index
 
     def _fill(self, index: Index, text_of: Callable[[Memory], str]) -> bool:
-        """A little further. True once it is complete."""
+        """Add one more batch to the index. Returns whether it is complete."""
         for memory in self._memories[len(index) : len(index) + _TEXTS_PER_BATCH]:
             index.add(text_of(memory) if memory else "")
         return len(index) == len(self._memories)

@@ -1,4 +1,4 @@
-"""No declared module can have these names, because of their hyphens."""
+"""The module and tool names that memory uses. A hyphen keeps a module's name apart from any declared module's."""
 
 from ...events.edits import MEMORIES
 

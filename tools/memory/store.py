@@ -11,6 +11,8 @@ from .names import MEMORIES
 
 
 class Memory(Struct, frozen=True, gc=False):
+    """One fact that an agent keeps about a user, or the notes that a user keeps for an agent."""
+
     id: str
     agent: str
     text: str
@@ -21,20 +23,26 @@ class Memory(Struct, frozen=True, gc=False):
 
 
 def memory_of(record: Record) -> Memory:
-    """Raises MsgspecError."""
+    """Read a record as a memory. Raises MsgspecError."""
     first = record.history[0].edit
     return convert(record.values | {"id": record.id.record, "mission": first.mission, "clock": first.clock}, Memory)
 
 
 def memory_id(mission: str, seed: str) -> str:
-    """It shows its mission, so that erasing one needs no key and finds what was only half written."""
+    """Generate a memory's id.
+
+    It shows its mission, so that erasing one needs no key and finds what was only half written.
+    """
     return id_from(mission) + id_from(seed)
 
 
 async def keep(
     deployment: Deployment, user: str, module: str, memory: Memory, author: Author, edit: str = "made"
 ) -> bool:
-    """False if another edit was first to take its id. It is stored with a later clock than the one it has."""
+    """Store a memory, with a later clock than the one it has.
+
+    Returns False if another edit was first to take its id.
+    """
     values = {"agent": memory.agent, "text": memory.text, "about": memory.about, "untrusted": memory.untrusted}
     id = RecordId(user, module, memory.id)
     record = await deployment.records.write(
@@ -44,7 +52,10 @@ async def keep(
 
 
 async def made_in(deployment: Deployment, user: str, missions: list[str]) -> set[RecordId]:
-    """With those whose erasure was interrupted: such a record has its key or its edit still."""
+    """The ids of the memories made in these missions.
+
+    That includes those whose erasure was interrupted: such a record has its key or its edit still.
+    """
     wanted, every = set(map(id_from, missions)), subjects.record(RecordId(user, MEMORIES, "*"), ">")
     names = (each.subject.split(".") async for each in read_after(deployment.streams, subjects.RECORDS, every, 0))
     return {RecordId(*name[2:5]) async for name in names if name[5] != "erased" and name[4][:16] in wanted}

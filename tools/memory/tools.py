@@ -32,6 +32,8 @@ class _MemoryTool(BuiltinTool):
 
 
 class MemoryTools:
+    """The tools `remember`, `recall` and `read_notes`. Their docstrings are what the model is told."""
+
     def __init__(self, ranker: Ranker) -> None:
         self._ranker = ranker
         self._erasures = ErasureWatcher(lambda _: ranker.forget())

@@ -1,4 +1,4 @@
-"""One user's memories or notes, opened. They are held in this process only, since content never rests unsealed."""
+"""One user's memories or notes, decrypted. They are held in this process only, since content is stored sealed."""
 
 import asyncio
 import time
@@ -31,7 +31,10 @@ _YIELD_SECONDS = 0.005
 
 
 class MemoryView:
-    """An opening that is canceled goes on from where it was, at the next call."""
+    """An in-memory copy of one user's memories or notes, which catches up with the stream on demand.
+
+    If that is canceled, the next call goes on from where it was.
+    """
 
     def __init__(self, user: str, module: str, key: str | None) -> None:
         self.key = key
@@ -41,25 +44,25 @@ class MemoryView:
         self._user, self._module = user, module
         self._incomplete: dict[str, Record] = {}
         self._withdrawn: set[str] = set()
-        """Such as those that were undone. Their text is not held."""
+        """Ids that were written and no longer count, such as undone ones. Their text is not held."""
         self._invalidated: set[str] = set()
         self._position = 0
         self._lock = asyncio.Lock()
 
     def invalidate(self, id: str) -> None:
-        """Drops it at once. The stream alone says whether it was erased, so the next call reads it again."""
+        """Drop a memory at once. The stream alone says whether it was erased, so the next call reads it again."""
         if id in self.memories:
             self._drop(id)
             self._invalidated.add(id)
 
     def has_had(self, id: str) -> bool:
-        """Also one that is erased. One whose writing was cut off does not count."""
+        """Whether this id was ever written, even if it is erased now. A write that was cut off does not count."""
         left = self._incomplete.get(id)
         is_known = id in self.memories or id in self._withdrawn or id in self._invalidated
         return is_known or bool(left and (left.is_erased or left.sealed))
 
     def of_agent(self, agent: str) -> list[Memory]:
-        """Oldest first."""
+        """One agent's memories, oldest first."""
         return sorted((each for each in self.memories.values() if each.agent == agent), key=lambda n: (n.clock, n.id))
 
     async def catch_up(self, deployment: Deployment) -> None:
@@ -114,7 +117,7 @@ _open: WeakKeyDictionary[Streams, _Views] = WeakKeyDictionary()
 
 
 async def current_view(deployment: Deployment, user: str, module: str) -> MemoryView:
-    """With all that was stored before the call."""
+    """The user's view of a module, with all that was stored before the call."""
     await deployment.keys.permit(user, "list", module)
     if (views := _open.get(deployment.streams)) is None:
         views = _open[deployment.streams] = _Views(_MAX_VIEWS)
@@ -127,7 +130,10 @@ async def current_view(deployment: Deployment, user: str, module: str) -> Memory
 
 
 async def notes_for(deployment: Deployment, user: str, agent: str) -> list[Memory]:
-    """The last counts. There are several only after an interrupted change, or changes on two devices."""
+    """The user's notes for an agent, of which the last counts.
+
+    There are several only after an interrupted change, or changes on two devices.
+    """
     return (await current_view(deployment, user, NOTES)).of_agent(agent)
 
 

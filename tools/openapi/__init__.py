@@ -1,1 +1,1 @@
-"""HTTP APIs described by OpenAPI, as sources of tools. Internal."""
+"""HTTP APIs described by OpenAPI, as sources of tools. Read `source` first, then `tool`."""

@@ -18,7 +18,7 @@ _TOO_DEEP = f"it is nested more than {_MAX_DEPTH} levels deep"
 
 
 class DescriptionError(Exception):
-    """Its text says what is wrong with the description, or with one operation."""
+    """An OpenAPI description, or one operation in it, cannot be used. The message says why."""
 
 
 class _Loader(yaml.CSafeLoader):
@@ -75,7 +75,10 @@ def _from_yaml(text: str) -> Any:
 
 
 def _measure(text: str) -> None:
-    """Before anything is built: aliases multiply, and libyaml builds nested nodes on the C stack."""
+    """Refuse YAML that is too large or deep, before it is built.
+
+    Aliases multiply, and libyaml builds nested nodes on the C stack.
+    """
     size, anchored, begun = 0, dict[str | None, int](), list[tuple[str | None, int]]()
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.AliasEvent):

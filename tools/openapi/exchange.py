@@ -16,6 +16,8 @@ _CONNECT_SECONDS = 30
 
 
 class HttpReply(NamedTuple):
+    """An API's answer: its status, the headers that matter here, and its body."""
+
     status: int
     media_type: str
     charset: str | None
@@ -39,7 +41,7 @@ def new_session() -> aiohttp.ClientSession:
 
 
 async def _once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-    """aiohttp sends a PUT or DELETE again if it sees a connection error, so it gets to see none."""
+    """Keep aiohttp from sending a PUT or DELETE again, which it does when it sees a connection error."""
     try:
         return await send(request)
     except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
@@ -58,7 +60,10 @@ async def exchange(
     seconds: float,
     body: bytes | None = None,
 ) -> HttpReply:
-    """Follows the redirects of a GET or HEAD within the origin. Raises ToolFailedError."""
+    """Send a request once, and read the reply.
+
+    Follows the redirects of a GET or HEAD within the origin. Raises ToolFailedError.
+    """
     limits, redirects = aiohttp.ClientTimeout(connect=min(seconds / 2, _CONNECT_SECONDS)), 0
     try:
         async with asyncio.timeout(seconds):
@@ -83,7 +88,10 @@ def same_origin(one: URL, other: URL) -> bool:
 
 
 def _with_query(url: URL, fixed: Mapping[str, str]) -> URL:
-    """Not in yarl's spelling, which `Secrets` would miss when the server echoes it."""
+    """Add the configured parameters.
+
+    They are not in yarl's spelling, which `Secrets` would miss when the server echoes it.
+    """
     url = url.with_fragment(None).without_query_params(*fixed)
     return URL(f"{url}{'&' if url.raw_query_string else '?'}{urlencode(fixed, quote_via=quote)}", encoded=True)
 

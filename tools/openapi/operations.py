@@ -34,6 +34,8 @@ class ListedOperation(NamedTuple):
 
 
 class Argument(NamedTuple):
+    """Where one of a tool's arguments goes in the HTTP request, and how it is written there."""
+
     place: str
     """`path`, `query` or `header`; `body` for one field of the body, and `whole` for all of it."""
     name: str
@@ -44,6 +46,8 @@ class Argument(NamedTuple):
 
 @dataclass(frozen=True)
 class Operation:
+    """One API operation as a tool needs it: its method and path, and its arguments with their schema."""
+
     method: str
     path: str
     description: str
@@ -70,7 +74,10 @@ def listed_in(document: Json, longest: int) -> Iterator[ListedOperation]:
 def operation_of(
     document: Json, schemas: SchemaConverter, listed: ListedOperation, filled: Collection[tuple[str, str]]
 ) -> Operation:
-    """`filled` has the place and lower-case name of each parameter that the configuration sets."""
+    """Work out an operation's arguments.
+
+    `filled` has the place and lower-case name of each parameter that the configuration sets. Raises DescriptionError.
+    """
     arguments: dict[str, Argument] = {}
     described: Json = {}
     required: list[str] = []

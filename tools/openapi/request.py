@@ -15,6 +15,8 @@ _SEPARATORS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 
 
 class HttpRequest(NamedTuple):
+    """A call's arguments as an HTTP request, before the API's address and configured values are added."""
+
     method: str
     path: str
     """Percent-encoded."""
@@ -24,7 +26,7 @@ class HttpRequest(NamedTuple):
 
 
 def request_for(operation: Operation, arguments: Json, fixed_query: Collection[str]) -> HttpRequest:
-    """Raises MismatchError."""
+    """Put each argument in its place in a request. Raises MismatchError for a value that cannot go there."""
     in_path, query, headers = dict[str, str](), list[tuple[str, str]](), dict[str, str]()
     has_fields = any(each.place == "body" for each in operation.arguments.values())
     body: Any = {} if operation.needs_body and has_fields else None

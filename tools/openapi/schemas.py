@@ -27,7 +27,10 @@ class _Converted(NamedTuple):
 
 
 class SchemaConverter:
-    """Keywords that are unknown or malformed are dropped: the API itself has the last word on a request."""
+    """Converts the schemas of one description.
+
+    Keywords that are unknown or malformed are dropped: the API itself has the last word on a request.
+    """
 
     def __init__(self, document: Json) -> None:
         self._document = document

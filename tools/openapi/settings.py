@@ -13,6 +13,8 @@ HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 
 class ApiSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[apis.NAME]` table: an API's description, address and credentials, and which operations to offer."""
+
     openapi: str
     """The description's file or URL."""
     base_url: str = ""
@@ -30,7 +32,7 @@ def is_url(text: str) -> bool:
 
 
 def check_apis(apis: Mapping[str, ApiSettings]) -> None:
-    """Raises MismatchError."""
+    """Raise MismatchError for a malformed description, prefix, address or header name."""
     for name, api in apis.items():
         if not api.openapi.strip():
             raise MismatchError(("apis", name, "openapi"), "give the file or URL of the API's description")

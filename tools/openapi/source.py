@@ -28,6 +28,8 @@ _MAX_SCHEMAS_BYTES = 32 << 20
 
 
 class ApiSource:
+    """The `ToolSource` of one HTTP API. It loads the description, and keeps trying if that cannot be fetched."""
+
     def __init__(self, name: str, settings: ApiSettings, folder: Path) -> None:
         self.name = name
         self.tools: Sequence[Tool] = ()
@@ -143,7 +145,10 @@ class ApiSource:
         return tools
 
     def _named(self, given: Iterable[str], listed: dict[str, ListedOperation], key: str) -> list[str]:
-        """An operation goes by its id, and by its tool's name with or without the prefix."""
+        """Resolve names of operations.
+
+        An operation goes by its id, and by its tool's name with or without the prefix.
+        """
         prefix = self._settings.prefix.strip()
         known = {prefix + name: name for name in listed} | {each.id: name for name, each in listed.items() if each.id}
         known |= {name: name for name in listed}

@@ -42,6 +42,8 @@ class ApiEndpoint:
 
 @dataclass(eq=False, kw_only=True)
 class ApiTool(Tool):
+    """A tool that calls one operation of an HTTP API, and scrubs the API's secrets from the result."""
+
     operation: Operation
     endpoint: ApiEndpoint = field(repr=False)
 
@@ -55,7 +57,7 @@ class ApiTool(Tool):
         return arguments
 
     def _is_meant(self, name: str, value: object) -> bool:
-        """Models send null for an optional argument they mean to leave out."""
+        """Whether to keep an argument. Models send null for an optional argument they mean to leave out."""
         schema = self.spec.parameters
         if name not in schema["properties"]:
             raise MismatchError((name,), f"unknown argument; {suggestion(name, schema['properties'])}")

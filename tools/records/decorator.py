@@ -32,10 +32,28 @@ def module(record: type[T], /) -> type[T]: ...
 def module(*, name: str) -> Callable[[type[T]], type[T]]: ...
 @dataclass_transform()
 def module(record: type | None = None, /, *, name: str | None = None) -> Any:
-    """Make a module of records from a dataclass. Agents that list it in `modules` get its six tools.
+    """Declare a kind of record that agents keep for each user.
+
+    The class becomes a dataclass. An agent that lists the module in `modules` gets six tools, which list, search, get,
+    create, update and delete its records. The class's docstring describes them to the model, and its methods are not
+    run.
+
+    A field is a `str`, `int`, `float`, `bool`, `date`, `datetime`, a `Literal` or `Enum` of texts, or a list of one of
+    these, with or without `| None`. The field names `id`, `created` and `updated` are reserved.
+
+    Example:
+        ```python
+        @module
+        class Books:
+            '''What the user has read.'''
+
+            title: str
+            finished: date | None = None
+        ```
 
     Args:
-        name: What it is called, if not the class's name in snake case.
+        record: The class, where the decorator is used without parentheses.
+        name: What the module is called, if not the class's name in snake case.
     """
 
     def mark(record: type) -> type:
@@ -57,7 +75,10 @@ def is_module(candidate: object) -> bool:
 
 
 def module_of(record: type) -> Module:
-    """Once its file has run, so that its hints may name types defined further down. Raises TypeError or NameError."""
+    """Read a class marked with `@module`.
+
+    Call it once its file has run, so that its hints may name types defined further down. Raises TypeError or NameError.
+    """
     described: Any = types.type_info(record)
     by_name = {field.name: field for field in described.fields}
     fields = {field.name: _field_spec(by_name[field.name]) for field in dataclasses.fields(record)}

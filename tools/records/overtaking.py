@@ -1,4 +1,4 @@
-"""Whether a record has changed under a proposal: what its fields held when that was made."""
+"""What a record held when a change to it was proposed, to tell whether it has changed since."""
 
 from ...base.json import Json
 from ...broker.deployment import Deployment
@@ -19,7 +19,7 @@ async def proposed_at(deployment: Deployment, task: TaskId, call_or_proposal: st
 
 
 def values_when_proposed(record: Record, task: TaskId, clock: int, defaults: Json) -> Json:
-    """With the task's own later edits, which are no news to it."""
+    """The record's values at that clock, plus the task's own later edits, which it knows of."""
 
     def was_known(entry: OpenedEdit) -> bool:
         edit = entry.edit

@@ -22,6 +22,8 @@ _EXAMPLES = {"date": "2027-03-04, tomorrow or friday", "date-time": "2027-03-04T
 
 
 class FieldSpec(Value):
+    """One field of a module: its type, any choices, and its default. With `many` it is a list."""
+
     kind: Kind
     choices: tuple[str, ...] = ()
     many: bool = False
@@ -64,6 +66,8 @@ class FieldSpec(Value):
 
 
 class Module(Value):
+    """A kind of record, such as `todo`: its fields, and the checks for their values."""
+
     name: str
     description: str
     fields: dict[str, FieldSpec]
@@ -78,10 +82,11 @@ class Module(Value):
         return tuple(name for name, field in self.fields.items() if field.kind == "date-time")
 
     def checked(self, given: Json, now: datetime | None = None, *, whole: bool = False, single: bool = False) -> Json:
-        """In their one spelling, with moments in UTC. Raises RemitError.
+        """Check values, and return them in their canonical spelling, with moments in UTC. Raises RemitError.
 
         Args:
             now: In the user's zone, for reading dates. By default it is this machine's.
+            whole: The values are a new record, so every required field must be given.
             single: The values are filters, so a list field takes one item.
         """
         now = now or datetime.now(zone_of(""))
@@ -114,7 +119,7 @@ class Module(Value):
                 raise RemitError("bad_request", f"{self.name}: {problem}")
 
     def shown(self, values: Json, zone: tzinfo) -> Json:
-        """With moments as the clocks in `zone` have them."""
+        """The values with their moments written in `zone`."""
         return values | {name: rewritten(values[name], zone, zone) for name in self.timed if name in values}
 
     def _starts(self) -> dict[str, str]:

@@ -22,6 +22,8 @@ Basis = Callable[[Record], Json]
 
 @dataclass(frozen=True)
 class RecordPage:
+    """One page of a search: its rows, the cursor of the next page, and the ids of records that cannot be read."""
+
     rows: list[tuple[Row, str]]
     """Each with its cursor."""
     next: str | None
@@ -30,6 +32,8 @@ class RecordPage:
 
 @dataclass(frozen=True)
 class RecordService:
+    """Finds, reads, creates, changes and deletes one user's records of one module."""
+
     deployment: Deployment
     user: str
     module: Module
@@ -62,7 +66,7 @@ class RecordService:
         return RecordPage(rows, rows[-1][1] if more else None, sorted(table.damaged)[:100])
 
     async def load(self, id: str) -> Record:
-        """Also one that is deleted."""
+        """Load a record, even a deleted one. Raises RemitError if there is none to read."""
         if not (record := await self.deployment.records.load(self._id(id))).entries:
             raise _missing(record)
         return record
@@ -98,7 +102,7 @@ class RecordService:
         return await self._change(id, {DELETED: True}, edit, author, basis)
 
     def basis(self, before: Json | None) -> Basis | None:
-        """That of a caller who says which values they saw."""
+        """The `Basis` of a caller who says which values they saw, or None if they name none."""
 
         def seen(record: Record) -> Json:
             # A stored value may no longer pass its module's checks, so only the others are read as typed.

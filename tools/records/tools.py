@@ -50,6 +50,8 @@ def tools_of(module: Module, origin: str) -> dict[str, Tool]:
 
 
 class RecordTool(Tool):
+    """One of a module's six tools. `verb` says which: list, search, get, create, update or delete."""
+
     def __init__(self, module: Module, verb: str, origin: str) -> None:
         description = f"{_PURPOSES[verb].format(module.name)}. {module.description}".strip()
         super().__init__(
@@ -68,7 +70,7 @@ class RecordTool(Tool):
         return bound
 
     def _checked(self, values: Json, **how: bool) -> Json:
-        """With moments in the user's zone, since a proposal shows them."""
+        """Check values, and write their moments in the user's zone, since a proposal shows them."""
         now = datetime.fromtimestamp(self._clock / 1e6, self._zone) if self._clock else datetime.now(self._zone)
         return self.module.shown(self.module.checked(values, now, **how), self._zone)
 

@@ -1,1 +1,4 @@
-"""Searching and reading the web: the extra `remit[research]`. Internal."""
+"""Searching and reading the web: the extra `remit[research]`.
+
+Read `tools` first. It combines `search`, `feeds`, `reading` and `ranking`, which `source` sets up.
+"""

@@ -17,7 +17,7 @@ _CUT = "\n[The rest of these findings is left out, for lack of room. A report mu
 
 
 @dataclass
-class DeepResearchState:
+class DeepResearchState:  # noqa: D101  A docstring would enter the workflow's schema, and so its version.
     objective: Replace[str]
     context: Replace[str] = ""
     queries: Replace[Annotated[list[str], Meta(description=f"Up to {_QUERIES} web searches.")]] = field(
@@ -41,7 +41,10 @@ def _question(state: DeepResearchState) -> str:
 
 
 def _with_findings(state: DeepResearchState) -> str:
-    """Each search gets an equal share of the room, and loses its weakest sources first."""
+    """The question with the findings so far.
+
+    Each search gets an equal share of the room, and loses its weakest sources first.
+    """
     chars = max(state.room, 0) * 3 // max(len(state.findings), 1)
     fits = sum(map(estimate_tokens, state.findings)) <= state.room
     kept = (each if fits else _cut(each, chars) for each in state.findings)
@@ -55,7 +58,10 @@ def _cut(findings: str, size: int) -> str:
 
 
 def _may_look_again(state: DeepResearchState) -> bool:
-    """Looking for gaps takes one prompt, and the next search about doubles those that write and correct."""
+    """Whether rounds and tokens are left for another search.
+
+    Looking for gaps takes one prompt, and the next search about doubles the prompts that write and correct.
+    """
     return state.rounds < _ROUNDS and sum(map(estimate_tokens, state.findings)) * 5 // 2 + _RESERVE_TOKENS <= state.room
 
 

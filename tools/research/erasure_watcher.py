@@ -9,14 +9,15 @@ from ..base import ToolInvocation
 
 
 class ErasureWatcher:
+    """Listens for erasures and removals, and calls `forget` with the user whose data they concern."""
+
     def __init__(self, forget: Callable[[str], None]) -> None:
-        """`forget` takes the user."""
         self._forget = forget
         self._connections = WeakSet[object]()
 
     @classmethod
     def of(cls, cache: MutableMapping[Any, Any]) -> "ErasureWatcher":
-        """For a cache whose keys begin with the user."""
+        """A watcher that drops a user's entries from a cache whose keys begin with the user."""
 
         def forget(user: str) -> None:
             for key in [key for key in cache if key[0] == user]:
@@ -25,7 +26,7 @@ class ErasureWatcher:
         return cls(forget)
 
     async def watch(self, run: ToolInvocation) -> None:
-        """Call it before the cache is filled."""
+        """Start listening on the call's connection, if not done yet. Call it before the cache is filled."""
         if run.recorded and (connection := run.recorded.deployment.streams.connection) not in self._connections:
             await connection.listen(subjects.KEY_CHANGED, self._changed)
             self._connections.add(connection)

@@ -12,7 +12,7 @@ _MOST_OF_A_STORY = 4
 
 
 def passages_of(text: str) -> list[str]:
-    """Whole sentences where that is possible. Of a very long text, only the first."""
+    """Cut a text into passages, of whole sentences where possible. Of a very long text, only the start is used."""
     passages: list[str] = []
     for piece, begins_line in _sentences(text[: PASSAGE_CHARS * _MOST_OF_A_PAGE]):
         if passages and len(passages[-1]) + len(piece) < PASSAGE_CHARS:
@@ -30,7 +30,10 @@ def _sentences(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def best_within(ranked: Iterable[tuple[int, int, str]], tokens: int, heading_tokens: list[int]) -> dict[int, list[str]]:
-    """From (story, place in it, text), best first: each chosen story's passages in the order of its text."""
+    """Choose the best passages that fit `tokens`.
+
+    It takes (story, place in it, text), best first, and returns each chosen story's passages in the order of its text.
+    """
     chosen: dict[int, dict[int, str]] = {}
     for story, place, text in ranked:
         cost = estimate_tokens(text) + 4 + (0 if story in chosen else heading_tokens[story])

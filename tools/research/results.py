@@ -1,4 +1,4 @@
-"""What searching and reading give."""
+"""The queries, hits and pages that the parts of research pass to each other."""
 
 from datetime import datetime
 from typing import Literal
@@ -12,6 +12,8 @@ TimeRange = Literal["any", "day", "week", "month", "year"]
 
 
 class SearchQuery(Struct, frozen=True):
+    """What to search for, in the form that every search service and the feed pool take."""
+
     text: str
     category: Category = "general"
     language: str = ""
@@ -20,6 +22,8 @@ class SearchQuery(Struct, frozen=True):
 
 
 class Hit(Struct, frozen=True):
+    """One search result, before its page is read."""
+
     url: str
     title: str
     snippet: str = ""
@@ -27,6 +31,8 @@ class Hit(Struct, frozen=True):
 
 
 class Hits(Struct, frozen=True):
+    """The results of a search, with what failed and which outside services saw the query."""
+
     hits: tuple[Hit, ...] = ()
     problems: tuple[str, ...] = ()
     """Engines, providers or feeds that gave nothing, each with why."""
@@ -35,6 +41,8 @@ class Hits(Struct, frozen=True):
 
 
 class Page(Struct, frozen=True):
+    """The text of a web page or PDF, and how complete it is."""
+
     url: str
     """After redirects."""
     title: str
@@ -49,4 +57,4 @@ class Page(Struct, frozen=True):
 
 
 class UnreadablePageError(ToolFailedError):
-    """Says why one address gave no text."""
+    """An address gave no text. The message says why."""

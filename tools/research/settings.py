@@ -26,6 +26,8 @@ USES: dict[str, tuple[Use, ...]] = {
 
 
 class ProviderSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """One `[research.providers.NAME]` table: an outside service that users may opt in to with their own key."""
+
     who: tuple[str, ...] = ()
     """Who may opt in: users, `role:NAME` or `*`."""
     base_url: str = ""
@@ -44,11 +46,15 @@ def check_providers(providers: Mapping[str, ProviderSettings]) -> None:
 
 
 class ReadingSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[research.reading]` table: how pages are read."""
+
     browser: bool = True
     """Whether a browser on the PATH may run the scripts of a page that has no text without them."""
 
 
 class EmbeddingSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[research.embeddings]` table: the model, if any, that ranks by meaning as well as by words."""
+
     provider: Literal["none", "local", "openai", "ollama"] = "none"
     model: str = ""
     folder: str = ""
@@ -71,6 +77,8 @@ class EmbeddingSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class ResearchSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[research]` table: where to search, and how much to read and return."""
+
     searxng_url: str = ""
     feeds: tuple[str, ...] = ()
     opml: tuple[str, ...] = ()

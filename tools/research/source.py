@@ -14,6 +14,8 @@ from .tools import ResearchTools
 
 
 class ResearchSource:
+    """The `ToolSource` of the research tools. It sets up the searcher, feed pool, reader and ranker they share."""
+
     def __init__(self, settings: ResearchSettings, folder: Path) -> None:
         self.name = GROUP
         self.problem: str | None = None

@@ -31,6 +31,8 @@ _HOW_TO_CITE = (
 
 
 class ResearchTools:
+    """The tools that search, read and rank. Their docstrings are what the model is told."""
+
     def __init__(
         self, settings: ResearchSettings, searcher: Searcher, feeds: FeedPool, reader: Reader, ranker: Ranker
     ) -> None:
@@ -101,7 +103,10 @@ class ResearchTools:
         return "\n\n".join([*shown, _HOW_TO_CITE])
 
     async def _search(self, run: ToolInvocation, queries: Sequence[SearchQuery]) -> tuple[Hits, dict[str, str]]:
-        """The lists, interleaved and each address once, and through which outside services each was found."""
+        """Run all queries.
+
+        Returns their hits, interleaved and each address once, and the outside services that found each.
+        """
         searches = [each.search(query, run) for query in queries for each in (self._searcher, self._feeds)]
         lists: list[Hits] = await asyncio.gather(*searches)
         hits, through = dict[str, Hit](), dict[str, str]()
@@ -114,7 +119,7 @@ class ResearchTools:
         return Hits(tuple(hits.values()), problems, seen_by), through
 
     async def _worth_reading(self, queries: Sequence[SearchQuery], hits: Sequence[Hit]) -> list[Hit]:
-        """Taken in turns from the engines' order, which knows more than a snippet shows, and from our own."""
+        """Pick hits alternately from the engines' order, which knows more than a snippet shows, and from our own."""
         texts = [f"{hit.title}\n{hit.snippet}" for hit in hits]
         ours = await self._ranker.rank(queries, texts, [hit.published for hit in hits])
         order = list(

@@ -1,1 +1,1 @@
-"""Workflows as their authors write them. `Workflow`, `Replace`, `Extend`, `START` and `END` are public."""
+"""Workflows as their authors declare them; `actors/workflow` runs them. Read `graph` first."""

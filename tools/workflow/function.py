@@ -20,7 +20,10 @@ def tool_name(node: Node) -> str:
 
 
 class NodeTool(Tool):
-    """Its result is `{"update": ...}`, or `{"mistake": ...}`, which running it again would not mend."""
+    """The tool that runs a function node.
+
+    Its result is `{"update": ...}`, or `{"mistake": ...}`, which running it again would not mend.
+    """
 
     def __init__(self, node: Node, state: StateType) -> None:
         self._node, self._state = node, state

@@ -13,7 +13,10 @@ from ..base import is_tool_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-START, END = "start", "end"
+START = "start"
+"""Where a workflow begins, as in `workflow.edge(START, "plan")`."""
+END = "end"
+"""Where a workflow ends, as in `workflow.edge("write", END)`. Every node must be able to reach it."""
 
 Kind = Literal["function", "tool", "model", "agent", "subgraph", "decision"]
 Text = str | Callable[..., str]
@@ -22,16 +25,22 @@ Into = str | Callable[[str], Json | None] | None
 
 
 class NodeOptions(TypedDict, total=False):
+    """The keyword options that every kind of node takes."""
+
     each: Callable[[Any], Sequence[Any]]
     """Runs the node once for each item, in parallel. Its functions then take the state and the item."""
     retries: int
+    """How often a call that fails or times out is made again. The default is 0."""
     timeout_seconds: float
+    """How long a call may take. By default 300 for a function, the tool's own for a tool, and otherwise no limit."""
     visits: int
     """How often a run may enter it. Every cycle needs a node that says so."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
+    """One declared node. Its `kind` says which of the other fields apply."""
+
     name: str
     kind: Kind
     target: Any = None
@@ -50,6 +59,8 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Edge:
+    """Which nodes follow which. With `choose` it is a branch, which goes on with only some of its targets."""
+
     sources: tuple[str, ...]
     """Several make a join, which waits for all of them."""
     targets: tuple[str, ...]
@@ -57,10 +68,30 @@ class Edge:
 
 
 class Workflow:
-    """A graph of nodes over a typed state. An agent runs it with `workflow = "FILE.py:NAME"`.
+    """A graph of nodes over a typed state, for work whose order you decide rather than a model.
+
+    Add nodes with `node`, `tool`, `model`, `agent`, `subgraph` and `decision`, and connect them from `START` to `END`
+    with `edge` and `branch`. An agent runs it with `workflow = "FILE.py:NAME"`. The graph is checked when it loads.
+
+    Prompts, objectives, questions, arguments and inputs are values or functions of the state. Those functions must be
+    quick and have no effects, since they may run more than once. `into` names the field that takes a node's result, or
+    is a function from the result's text to an update.
+
+    Example:
+        ```python
+        @dataclass
+        class State:
+            objective: Replace[str]
+            poem: Replace[str] = ""
+
+        workflow = Workflow(State, result="poem")
+        workflow.model("write", lambda state: f"Write a poem on {state.objective}", into="poem")
+        workflow.edge(START, "write", END)
+        ```
 
     Args:
-        state: A dataclass whose fields are each `Replace[...]` or `Extend[...]`.
+        state: A dataclass or `msgspec.Struct` whose fields are each `Replace[...]` or `Extend[...]`. A mission's inputs
+            are its first values, and a field named `objective` gets the objective.
         result: The field that is the answer's text. Without it, that is the whole state as JSON.
     """
 
@@ -78,7 +109,17 @@ class Workflow:
         self, /, *, name: str | None = ..., effect: Effect = ..., **options: Unpack[NodeOptions]
     ) -> Callable[[F], F]: ...
     def node(self, function: Any = None, /, *, name: str | None = None, effect: Effect = "read", **options: Any) -> Any:
-        """Adds a function that takes the state and returns the fields that change. It stays a plain function."""
+        """Add a function that takes the state and returns a dict of the fields that change, or None.
+
+        It may be plain or async, and can still be called by itself. A parameter named `context` gets the `ToolContext`,
+        and one named `tokens_left` what the run can still spend.
+
+        Args:
+            function: The function, where the decorator is used without parentheses.
+            name: The node's name, if not the function's.
+            effect: A "read" runs again if its worker dies, so give "write" to a function that changes something.
+            **options: `each`, `retries`, `timeout_seconds` and `visits`.
+        """
         if effect not in get_args(Effect):
             raise ValueError(f"a node has no effect {quoted(effect)}; {suggestion(str(effect), get_args(Effect))}")
 
@@ -93,7 +134,15 @@ class Workflow:
     def tool(
         self, name: str, tool: str, arguments: Data | None = None, *, into: Into = None, **options: Unpack[NodeOptions]
     ) -> None:
-        """Adds a call of one of the agent's tools, under its policy."""
+        """Add a call of one of the agent's tools, under the agent's policy for it.
+
+        Args:
+            name: The node's name.
+            tool: The tool's name.
+            arguments: A dict, or a function of the state that returns one.
+            into: The field that takes the result. A text field takes it as it is, and any other reads it as JSON.
+            **options: `each`, `retries`, `timeout_seconds` and `visits`.
+        """
         self._add(name, "tool", options, target=tool, data=arguments, into=into)
 
     def model(
@@ -106,7 +155,16 @@ class Workflow:
         model: str | None = None,
         **options: Unpack[NodeOptions],
     ) -> None:
-        """Adds a model call. Its answer must fit the type of the field `into`."""
+        """Add one call of a model, without tools.
+
+        Args:
+            name: The node's name.
+            prompt: Text, or a function of the state that returns it.
+            into: The field that takes the answer, which must fit its type.
+            instructions: What follows the agent's own instructions.
+            model: The name of a `[models.NAME]` table, if not the agent's model.
+            **options: `each`, `retries`, `timeout_seconds` and `visits`.
+        """
         self._add(name, "model", options, target=model, text=prompt, into=into, instructions=instructions)
 
     def agent(
@@ -119,7 +177,16 @@ class Workflow:
         into: Into = None,
         **options: Unpack[NodeOptions],
     ) -> None:
-        """Adds a delegation to one of the agent's delegates."""
+        """Add a delegation to another agent.
+
+        Args:
+            name: The node's name.
+            agent: One of the `delegates` of the agent that runs the workflow.
+            objective: Text, or a function of the state that returns it.
+            inputs: A dict, or a function of the state that returns one.
+            into: The field that takes the delegate's answer.
+            **options: `each`, `retries`, `timeout_seconds` and `visits`.
+        """
         self._add(name, "agent", options, target=agent, text=objective, data=inputs, into=into)
 
     def subgraph(
@@ -131,7 +198,15 @@ class Workflow:
         into: Into = None,
         **options: Unpack[NodeOptions],
     ) -> None:
-        """Adds a run of another workflow, with a state of its own."""
+        """Add a run of another workflow, with a state of its own.
+
+        Args:
+            name: The node's name.
+            workflow: The workflow to run.
+            inputs: The first values of its state: a dict, or a function of this state that returns one.
+            into: The field that takes its result.
+            **options: `each`, `retries`, `timeout_seconds` and `visits`.
+        """
         if not isinstance(workflow, Workflow):
             raise TypeError(f"subgraph '{name}' needs a Workflow, not {quoted(workflow)}")
         self._add(name, "subgraph", options, target=workflow, data=inputs, into=into)
@@ -139,19 +214,37 @@ class Workflow:
     def decision(
         self, name: str, question: Text, *, into: Into, choices: Sequence[str] = (), **options: Unpack[NodeOptions]
     ) -> None:
-        """Adds a question to the user. With `choices`, any other answer is refused."""
+        """Add a question to the user. The run waits for the answer.
+
+        Args:
+            name: The node's name.
+            question: Text, or a function of the state that returns it.
+            into: The field that takes the answer.
+            choices: The only answers allowed. They default to the words of a `Literal` or enum field.
+            **options: `each`, `retries` and `visits`.
+        """
         if "timeout_seconds" in options:
             raise TypeError("a decision waits for its person; only the mission's deadline ends that")
         self._add(name, "decision", options, text=question, into=into, choices=_names(choices))
 
     def edge(self, *path: str | Sequence[str]) -> None:
-        """Connects each part to the next. The nodes of a list run in parallel, and what follows waits for all."""
+        """Connect each part of `path` to the next.
+
+        `edge(START, "a", "b", END)` is a chain. In `edge("a", ["b", "c"], "d")`, `b` and `c` run in parallel, and `d`
+        waits for both. Only a list waits: separate edges to one node may each start it.
+        """
         if len(path) < 2 or not all(path):
             raise ValueError('an edge needs at least two names, as in edge(START, "plan")')
         self._edges += [Edge(sources, targets) for sources, targets in itertools.pairwise(map(_names, path))]
 
     def branch(self, source: str, choose: Callable[[Any], str | Sequence[str]], to: Sequence[str]) -> None:
-        """After `source`, goes on with what `choose(state)` names: one or several of `to`."""
+        """Choose what follows a node when it has run.
+
+        Args:
+            source: The node's name.
+            choose: A function of the state that returns one of `to`, or a list of them to run in parallel.
+            to: Every name that `choose` can return, which may include `END`.
+        """
         if not (callable(choose) and to):
             raise TypeError("branch takes a node's name, a function of the state, and the names it can return")
         self._edges.append(Edge(_names(source), _names(to), choose))

@@ -16,8 +16,10 @@ from .state import StateType
 
 
 class Layout:
+    """A workflow's graph, checked for dangling edges, dead ends and unbounded cycles, and indexed for a run."""
+
     def __init__(self, workflow: Workflow) -> None:
-        """Raises ValueError."""
+        """Raises ValueError for a mistake in the declaration."""
         self.nodes = dict(workflow._nodes)
         self.state, self.result = StateType(workflow._state), workflow._result
         self.leaving: dict[str, list[Edge]] = defaultdict(list)
@@ -36,7 +38,7 @@ class Layout:
         self.passed = lru_cache(256)(self._passed)
 
     def drawing(self) -> Json:
-        """For the directory."""
+        """The nodes and edges as JSON, for the directory."""
         edges = [{"from": each.sources, "to": each.targets, "conditional": bool(each.choose)} for each in self.edges]
         return json.decode(json.encode({"nodes": [*map(_drawn, self.nodes.values())], "edges": edges}))
 

@@ -16,14 +16,23 @@ from ...events.content import Update
 T = TypeVar("T")
 
 Replace = Annotated[T, "remit: replace"]
-"""An update takes this field's place. Two parallel nodes may not both write it."""
+"""Marks a field of a workflow's state whose value an update replaces, as in `title: Replace[str]`.
+
+The run fails if two parallel nodes both write it.
+"""
 Extend = Annotated[T, "remit: extend"]
-"""An update is added to this list or dict."""
+"""Marks a list or dict of a workflow's state that an update adds to, as in `notes: Extend[list[str]]`.
+
+Parallel nodes' lists are appended in the order of their edges and items. Dicts are merged, and the run fails if two
+parallel nodes write the same key.
+"""
 
 _OBJECTIVE = "objective"
 
 
 class StateField(NamedTuple):
+    """One field of a workflow's state: its type, and how it takes updates."""
+
     annotation: Any
     container: type | None
     """`list` or `dict` where it is extended."""
@@ -36,8 +45,10 @@ class StateField(NamedTuple):
 
 
 class StateType:
+    """A workflow's state class, with the means to build states and to check and merge updates."""
+
     def __init__(self, kind: type) -> None:
-        """Raises ValueError."""
+        """Raises ValueError for a mistake in the declaration."""
         if not (isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, msgspec.Struct))):
             raise ValueError("a workflow's state is a dataclass or a msgspec.Struct")
         self.kind = kind
@@ -72,7 +83,7 @@ class StateType:
             raise RemitError("bad_inputs", f"the inputs do not fit the workflow's state: {error}") from None
 
     def completed(self, values: Json) -> Json:
-        """With every default. Raises msgspec.ValidationError."""
+        """The values with every default filled in. Raises msgspec.ValidationError."""
         state = self.build(values)
         return json.decode(json.encode({name: getattr(state, name) for name in self.fields}))
 
@@ -89,7 +100,7 @@ class StateType:
         return {name: self._checked_value(node, name, value, is_stored) for name, value in update.items()}
 
     def merged(self, updates: Iterable[tuple[str, Json]]) -> Update:
-        """Of the nodes of one step, in their order."""
+        """Merge the updates of one step's nodes, in their order. Raises RemitError if two conflict."""
         replaced, extended, writers = dict[str, Any](), dict[str, Any](), dict[tuple[str, str], str]()
 
         def claim(node: str, name: str, key: str, what: str) -> None:

@@ -1,1 +1,1 @@
-"""Finding, reading and pooling feeds."""
+"""Finding, reading and pooling feeds. Read `pool` first."""

@@ -18,7 +18,10 @@ def curated(settings: ResearchSettings, folder: Path) -> list[str]:
 
 
 def _in_opml(path: Path) -> list[str]:
-    """Not by an XML parser, since many exports have a bare & or quotation marks in their titles."""
+    """The feeds of an OPML file.
+
+    No XML parser is used, since many exports have a bare & or quotation marks in their titles.
+    """
     try:
         text = re.sub(r"<!--.*?(?:-->|\Z)", "", decode(path.read_bytes()), flags=re.DOTALL)
     except OSError as error:

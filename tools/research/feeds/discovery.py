@@ -28,6 +28,8 @@ _FEED_PATH = re.compile(r"\b(rss|atom|feeds?)\b", re.IGNORECASE)
 
 
 class FetchedFeed(Struct, frozen=True):
+    """A feed with its address, and the validators for fetching it again only if it has changed."""
+
     url: str
     feed: Feed
     etag: str
@@ -41,11 +43,13 @@ class _PageError(NotAFeedError):
 
 
 class FeedDiscovery:
+    """Fetches feeds, and finds them for a site or a topic."""
+
     def __init__(self, reader: "Reader", searcher: "Searcher") -> None:
         self._reader, self._searcher = reader, searcher
 
     async def fetch(self, url: str, etag: str = "", modified: str = "") -> FetchedFeed | None:
-        """None if it has not changed."""
+        """Fetch and parse a feed. Returns None if it has not changed."""
         conditions = {
             name: value for name, value in (("If-None-Match", etag), ("If-Modified-Since", modified)) if value
         }

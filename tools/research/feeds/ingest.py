@@ -7,7 +7,7 @@ from ...workflow.state import Replace
 
 
 @dataclass
-class Ingestion:
+class Ingestion:  # noqa: D101  A docstring would enter the workflow's schema, and so its version.
     summary: Replace[str] = ""
 
 

@@ -22,24 +22,28 @@ MOST_MARKUP = 50_000
 """Tags, attributes and references. feedparser's time goes by these, not by bytes."""
 _MARKUP = re.compile(r"""[<&]|=\s*+["']""")
 _ATTRIBUTES = re.compile(r"""<[^\s<>]++(?:\s++[^\s<>=]++\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+')){200}""")
-"""A tag with that many. Its time goes by their square."""
+"""Matches a tag with 200 attributes. feedparser's time grows with the square of their number."""
 _ROOT = re.compile(r"<(html|(?:\w{1,20}:)?(?:rss|feed|rdf))[\s>]", re.IGNORECASE)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{},]', re.DOTALL)
 _CLOSING = {"{": "}", "[": "]"}
 
 
 class NotAFeedError(UnreadablePageError):
+    """A document is in none of the formats of a feed."""
+
     def __init__(self) -> None:
         super().__init__("it is not RSS, Atom or JSON Feed")
 
 
 class Feed(Struct, frozen=True):
+    """A feed's title and entries, whichever format it came in."""
+
     title: str
     entries: tuple[CachedEntry, ...]
 
 
 def parse_feed(body: bytes, url: str, content_type: str = "") -> Feed:
-    """Of a file that is cut off, what is there. Takes time, so not for the event loop."""
+    """Parse a feed, or as much as there is of one that is cut off. This is slow, so keep it off the event loop."""
     text, url = decode(body[:MOST_BYTES], content_type).lstrip(), without_secrets(url)
     title, entries = _from_json(text, url) if text.startswith("{") else _from_xml(text, url)
     return Feed(one_line(title, 300), tuple(each for each in entries if each.title or each.snippet or each.published))

@@ -36,6 +36,8 @@ _DAYS = {"day": 1, "week": 7, "month": 31, "year": 366}
 
 
 class FeedPool:
+    """Searches the curated feeds, refreshes those that are stale, and shares their entries with other workers."""
+
     def __init__(
         self, settings: ResearchSettings, folder: Path, reader: "Reader", searcher: "Searcher", ranker: "Ranker"
     ) -> None:
@@ -91,7 +93,10 @@ class FeedPool:
         return tuple(f"the feed {without_secrets(name)} was not updated: {cause}" for name, cause in causes.items())
 
     async def _catch_up(self, run: ToolInvocation) -> None:
-        """Outside a mission there is no broker, and the pool is this process's own."""
+        """Take in what other workers fetched.
+
+        Outside a mission there is no broker, and the pool is this process's own.
+        """
         if run.recorded is None:
             return
         async with self._catching_up:
@@ -107,7 +112,10 @@ class FeedPool:
                 self._refreshing[address] = asyncio.create_task(self._update(address))
 
     async def _refresh(self, addresses: Sequence[str], seconds: float) -> None:
-        """A feed that takes longer is still fetched, for the next search."""
+        """Update these feeds, waiting at most `seconds`.
+
+        A feed that takes longer is still fetched, for the next search.
+        """
         self._start(addresses)
         if addresses:
             done, _ = await asyncio.wait([self._refreshing[address] for address in addresses], timeout=seconds)
@@ -137,7 +145,10 @@ class FeedPool:
         return replace(feed, checked=now, problem="", entries=kept(feed.entries, listed, now))
 
     async def _locate(self, feed: CachedFeed) -> FetchedFeed | None:
-        """None if it has not changed. A feed that failed before may have moved, and is looked for anew."""
+        """Fetch a feed, or return None if it has not changed.
+
+        One that failed before may have moved, and is looked for anew.
+        """
         if feed.url and not feed.problem:
             return await self._discovery.fetch(feed.url, feed.etag, feed.modified)
         if feed.url not in ("", feed.address):
@@ -151,7 +162,10 @@ def _is_stale(feed: CachedFeed, now: float) -> bool:
 
 
 def _candidates(feeds: Sequence[CachedFeed], query: SearchQuery, now: float) -> list[CachedEntry]:
-    """Each address once, the latest first. An entry without a date is in no time range."""
+    """The entries in the query's time range, each address once, the latest first.
+
+    An entry without a date is in no time range.
+    """
     since = now - _DAYS[query.time_range] * DAY if query.time_range in _DAYS else None
     entries = {
         entry.url: entry

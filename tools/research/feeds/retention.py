@@ -12,11 +12,11 @@ from .parsing import MOST_ENTRIES
 DAY = 86_400
 KEPT_SECONDS = 30 * DAY
 _MOST_BYTES = 600_000
-"""Sealed, that fits one message of the broker."""
+"""The most of one feed's entries that, sealed, fits one message of the broker."""
 
 
 def kept(before: Sequence[CachedEntry], listed: Sequence[CachedEntry], now: float) -> tuple[CachedEntry, ...]:
-    """What the feed lists, and then what left it last."""
+    """The entries to keep: those the feed lists, then those it dropped most recently, as far as they fit."""
     urls = {entry.url for entry in listed}
     gone = [replace(entry, left=entry.left or now) for entry in before if entry.url not in urls]
     entries = [*(_believable(each, now) for each in listed), *(each for each in gone if not is_expired(each, now))]
@@ -29,5 +29,5 @@ def is_expired(entry: CachedEntry, now: float) -> bool:
 
 
 def _believable(entry: CachedEntry, now: float) -> CachedEntry:
-    """A date in the future would make it the latest news for good."""
+    """Remove a date in the future, which would make the entry the latest news for good."""
     return replace(entry, published=None) if entry.published and entry.published.timestamp() > now + DAY else entry

@@ -34,7 +34,7 @@ _IN_ENGLISH = {name: month for month, names in _MONTHS.items() for name in names
 
 
 def decode(body: bytes, content_type: str = "") -> str:
-    """What is valid UTF-8 is taken as that, since declarations are often wrong."""
+    """Decode a feed or page. What is valid UTF-8 is taken as that, since declarations are often wrong."""
     if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return body.decode("utf-16", "replace")
     text = body.decode("utf-8-sig", "replace")
@@ -54,7 +54,7 @@ def without_markup(markup: str) -> str:
 
 
 def unescape(text: str) -> str:
-    """Only references with their semicolon, so that `&copy=1` in an address stays."""
+    """Resolve only the character references that have their semicolon, so that `&copy=1` in an address stays."""
     return re.sub(r"&#?\w{1,32};", lambda found: html.unescape(found[0]), text)
 
 
@@ -63,7 +63,7 @@ def one_line(text: str, most: int) -> str:
 
 
 def web_address(link: str, base: str = "") -> str:
-    """Absolute, or empty if it is no address of the web."""
+    """The link as an absolute http or https address, or empty if it is none."""
     with suppress(ValueError):
         url = urljoin(base, link := link.strip()).replace(" ", "%20")
         parts = urlsplit(url)
@@ -73,13 +73,13 @@ def web_address(link: str, base: str = "") -> str:
 
 
 def typed_address(typed: str) -> str:
-    """Also takes `example.org/news` and `feed://example.org/rss`."""
+    """Like `web_address`, but also takes `example.org/news` and `feed://example.org/rss`."""
     typed = re.sub(r"^feed:(//)?", "", typed.strip(), flags=re.IGNORECASE)
     return web_address(f"https://{typed}" if re.fullmatch(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?]\S*)?", typed) else typed)
 
 
 def without_secrets(url: str) -> str:
-    """A private feed has its token in the query, or before the host."""
+    """The address without its query and login, where a private feed has its token."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

@@ -1,1 +1,1 @@
-"""Ordering texts by how well they answer a query."""
+"""Ordering texts by how well they answer a query. Read `ranker` first."""

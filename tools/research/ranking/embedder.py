@@ -39,6 +39,8 @@ class _Reply(Struct):
 
 
 class Embedder:
+    """Turns texts into vectors, and caches them. After a failure it does not use the model for five minutes."""
+
     def __init__(self, settings: EmbeddingSettings, folder: Path) -> None:
         self._settings, own = settings, settings.folder.strip()
         self._source = folder / Path(own).expanduser() if own else settings.model.strip() or DEFAULT_MODEL
@@ -54,7 +56,7 @@ class Embedder:
         self._known.clear()
 
     async def vectors(self, texts: Sequence[str]) -> Scores | None:
-        """A row of length 1 for each, or None while the model cannot be had."""
+        """A unit vector for each text, or None while the model is unavailable."""
         cut = [valid_unicode(text[:_CHARS]).strip() or "." for text in texts]
         keys = [hashlib.sha256(text.encode()).digest() for text in cut]
         async with self._one_at_a_time:

@@ -17,7 +17,10 @@ _QUERY_STEMS = 64
 
 
 class Index:
-    """Texts take slots in the order in which they are added. Not for two threads at once."""
+    """A BM25 index in one language.
+
+    Texts take slots in the order in which they are added. Not for two threads at once.
+    """
 
     def __init__(self, language: str) -> None:
         self._stems = Stems(language)
@@ -40,7 +43,7 @@ class Index:
         self._texts += bool(stems)
 
     def remove(self, slot: int, text: str) -> None:
-        """Takes the text as it was added. Its slot stays empty."""
+        """Remove a text, given as it was added. Its slot stays empty."""
         for stem in (stems := set(self._stems(text))):
             slots, counts = self._postings[stem]
             place = bisect_left(slots, slot)

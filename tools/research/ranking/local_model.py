@@ -16,7 +16,7 @@ _TOKENS = 256
 
 @cache
 class LocalModel:
-    """From a folder, or by its name on Hugging Face. Making one and using it both block."""
+    """An embedding model, loaded from a folder or by its name on Hugging Face. Making one and using it both block."""
 
     def __init__(self, source: Path | str) -> None:
         # Both libraries would report to their makers, and read these when they are imported.
@@ -33,7 +33,7 @@ class LocalModel:
         self._inputs = [each.name for each in self._session.get_inputs()]
 
     def embed(self, text: str) -> Scores:
-        """One at a time, since in a quantised model the texts of a batch change each other's vectors."""
+        """The vector of one text. In a quantised model, the texts of a batch would change each other's vectors."""
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         outputs: Any = self._session.run(None, {name: given[name] for name in self._inputs})
@@ -41,7 +41,7 @@ class LocalModel:
 
 
 def _file(source: Path | str, names: tuple[str, ...]) -> str:
-    """The first that the model has. The hub is asked only if none was downloaded before."""
+    """The path of the first of `names` that the model has. The hub is asked only if none was downloaded before."""
     if isinstance(source, Path):
         found = (str(source / name) for name in names if (source / name).is_file())
     else:

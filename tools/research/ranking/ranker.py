@@ -30,6 +30,8 @@ _HALF_LIFE_SECONDS = 7 * 86_400
 
 
 class Ranker:
+    """Orders texts by their words and meaning, and groups those that report one story."""
+
     def __init__(self, settings: EmbeddingSettings, folder: Path) -> None:
         self._embedder = Embedder(settings, folder)
         self._indexes: dict[str, Index] = {}
@@ -67,7 +69,7 @@ class Ranker:
         return (scores * weights).sum(axis=0)
 
     async def cluster(self, texts: Sequence[str], language: str) -> list[list[int]]:
-        """The reports of each story, in the order of their first."""
+        """Group the texts' indexes by story, in the order of each story's first text."""
         compared, vectors = texts[:MAX_CLUSTERED], None
         if len(texts) < 2:
             return [[n] for n in range(len(texts))]
@@ -112,7 +114,10 @@ def _likeness_to_best(scores: Scores, vectors: Scores) -> Scores:
 
 
 def _freshness(published: Sequence[datetime | None]) -> Scores:
-    """From 1 down to a half. An unknown date counts as one half-life old, and so does one that is days ahead."""
+    """A weight for each date, from 1 down to a half.
+
+    An unknown date counts as one half-life old, and so does one that is days ahead.
+    """
     now = time.time()
     ages = np.array([(now - each.timestamp()) / _HALF_LIFE_SECONDS if each else 1 for each in published], np.float32)
     return (0.5 + 0.5 * 0.5 ** np.where(ages < -0.25, 1, ages.clip(0))).astype(np.float32)

@@ -14,7 +14,10 @@ _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
 def stories_of(texts: Sequence[str], language: str, vectors: Scores | None) -> list[list[int]]:
-    """A text is compared with each story's first, so that a chain of likenesses does not join two stories."""
+    """Group the texts' indexes by story.
+
+    A text is compared with each story's first, so that a chain of likenesses does not join two stories.
+    """
     stems_of = Stems(language)
     stems = [set(stems_of(text[:_CHARS])) for text in texts]
     numbers = [{re.sub("[.,]", "", each) for each in _NUMBER.findall(text[:_CHARS])} for text in texts]

@@ -9,7 +9,7 @@ import Stemmer
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 MAX_CHARS = 20_000
-"""Of one text, these count."""
+"""How much of one text is read."""
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")
@@ -31,12 +31,15 @@ _FILLERS = {
 
 
 def code_of(language: str) -> str:
-    """`de` of ` DE-at`."""
+    """The bare language code, such as `de` for `DE-at`."""
     return re.split("[-_]", language.strip().lower())[0]
 
 
 def language_of(question: str, texts: Sequence[str]) -> str:
-    """A few words do not show their language, so the texts that were found for them then help."""
+    """Guess the question's language.
+
+    A few words do not show their language, so the texts that were found for them then help.
+    """
     language, certainty = _identifier().classify(question[:1000])
     if certainty >= _SURE and len(question.split()) >= _SURE_WORDS:
         return language
@@ -53,7 +56,10 @@ def _identifier() -> LanguageIdentifier:
 
 
 class Stems:
-    """Not for two threads at once. The words of a language without a stemmer stay whole."""
+    """Splits a text into the stems of its words, less filler words.
+
+    Not for two threads at once. The words of a language without a stemmer stay whole.
+    """
 
     def __init__(self, language: str) -> None:
         self._fillers = frozenset(_FILLERS.get(language, "").split())

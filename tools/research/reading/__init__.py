@@ -1,1 +1,1 @@
-"""From an address to its text."""
+"""From an address to its text. Read `reader` first."""

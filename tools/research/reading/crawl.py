@@ -23,6 +23,8 @@ _TOKENS_OF_NOTES = 60
 
 
 class Crawler:
+    """Follows links within one site, and fits the start of each page into a budget of tokens."""
+
     def __init__(self, visit: Callable[[str, str], Awaitable[tuple[str, Extracted]]], tokens: int) -> None:
         self._visit, self._tokens = visit, tokens
 
@@ -97,7 +99,7 @@ def _links_within(site: tuple[str, int | None], pages: Iterable[Extracted]) -> I
 
 
 def _within(found: dict[str, Extracted], tokens: int) -> list[str]:
-    """Each page gets an equal share of what those before it left."""
+    """Render the pages that fit `tokens`. Each page gets an equal share of what those before it left."""
     shown: list[str] = []
     for place, (url, page) in enumerate(found.items()):
         least = estimate_tokens(_shown(place + 1, url, page, 0)) + _LEAST_TOKENS_A_PAGE

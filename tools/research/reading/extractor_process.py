@@ -76,7 +76,10 @@ def _of_html(html: str, document: RawDocument) -> Extracted:
 
 
 def _drop_what_is_paid(tree: HtmlElement) -> bool:
-    """Some sites send the whole article and hide it. Taking that would be getting around the paywall."""
+    """Remove the parts that the page marks as paid, and return whether it is a paid page.
+
+    Some sites send the whole article and hide it. Taking that would be getting around the paywall.
+    """
     scripts = tree.xpath('//script[@type="application/ld+json"]')
     described = " ".join(each.text or "" for each in scripts)
     if not (_NOT_FREE.search(described) or tree.xpath(_LOCKED)):

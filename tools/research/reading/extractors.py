@@ -15,6 +15,8 @@ _PASSED_ON = ("PATH", "PYTHONPATH", "PYTHONHOME", "HOME", "LD_LIBRARY_PATH", "TM
 
 
 class RawDocument(Struct, frozen=True):
+    """A fetched page or PDF as it is sent to an extractor process, with any CSS selector to apply."""
+
     url: str
     content_type: str
     body: bytes
@@ -22,6 +24,8 @@ class RawDocument(Struct, frozen=True):
 
 
 class Extracted(Struct, frozen=True):
+    """What an extractor process found in a document, or in `problem` why it found nothing."""
+
     text: str = ""
     title: str = ""
     published: datetime | None = None
@@ -43,13 +47,15 @@ def without_secrets() -> dict[str, str]:
 
 
 class Extractors:
+    """A small pool of processes that extract text. One that fails or runs out of time is ended."""
+
     def __init__(self) -> None:
         self._slots, self._warming = asyncio.Semaphore(_PROCESSES), asyncio.Lock()
         self._idle: list[Process] = []
         self._all: set[Process] = set()
 
     async def warm(self) -> None:
-        """So that the libraries load while the first page is on its way."""
+        """Start the first process early, so that its libraries load while the first page is fetched."""
         async with self._warming:
             if not self._all:
                 self._idle.append(await self._start())

@@ -32,6 +32,8 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Fetched(Struct, frozen=True):
+    """The answer to a GET, with its body decompressed."""
+
     url: str
     """After redirects."""
     status: int
@@ -71,6 +73,8 @@ class _Site:
 
 
 class Fetcher:
+    """Fetches public addresses, honouring each site's robots.txt, crawl delay and rate limit."""
+
     def __init__(self, allowed: Allowed) -> None:
         self._allowed: Allowed = allowed
         self._session: aiohttp.ClientSession | None = None
@@ -78,7 +82,7 @@ class Fetcher:
         self._down = TTLCache[URL, str](500, _DOWN_SECONDS)
 
     async def fetch(self, url: str, headers: Mapping[str, str] | None = None) -> Fetched:
-        """Raises UnreadablePageError, but not for a status."""
+        """GET an address, following redirects. Raises UnreadablePageError, but not for a status."""
         try:
             async with asyncio.timeout(_FETCH_SECONDS):
                 return await self._follow(web_address(url), headers or {}, is_robots=False)
@@ -148,7 +152,7 @@ class Fetcher:
 
 
 async def body_of(response: aiohttp.ClientResponse, most: int) -> bytes:
-    """Decompressed, and only up to a little more than `most`."""
+    """Read the body, decompressed, and only up to a little more than `most` bytes."""
     body = bytearray()
     while len(body) <= most and (chunk := await response.content.read(65536)):
         body += chunk
@@ -156,7 +160,7 @@ async def body_of(response: aiohttp.ClientResponse, most: int) -> bytes:
 
 
 def web_address(text: str, base: URL | None = None) -> URL:
-    """Without its fragment. Raises UnreadablePageError."""
+    """Parse an http or https address, and drop its fragment. Raises UnreadablePageError."""
     if len(text) > _MOST_URL_CHARS:
         raise UnreadablePageError(f"the address is longer than {_MOST_URL_CHARS} characters")
     with contextlib.suppress(ValueError):
@@ -167,5 +171,5 @@ def web_address(text: str, base: URL | None = None) -> URL:
 
 
 def one_line(said: object) -> str:
-    """What an outsider had a hand in must not begin a line of a result, where it could pose as a source."""
+    """Put an outsider's text on one line. It must not begin a line of a result, where it could pose as a source."""
     return " ".join(str(said).split())[:200] or type(said).__name__

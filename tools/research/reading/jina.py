@@ -35,7 +35,7 @@ async def is_public(url: URL) -> bool:
 
 
 async def read_through_jina(service: str, key: str, url: str) -> Page:
-    """Raises UnreadablePageError."""
+    """Have Jina Reader read the page. Raises UnreadablePageError."""
     headers = {"Authorization": f"Bearer {key}", "Accept": "application/json", "User-Agent": USER_AGENT}
     try:
         async with (

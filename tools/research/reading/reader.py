@@ -28,6 +28,8 @@ _PLACEHOLDER_CHARS = 100
 
 
 class Reader:
+    """Reads the text of web pages and PDFs, and caches it for each user."""
+
     def __init__(self, settings: ResearchSettings) -> None:
         self._settings = settings
         self._fetcher, self._extractors = Fetcher(settings.allow_private), Extractors()
@@ -39,7 +41,7 @@ class Reader:
         self.tools: list[Tool] = [BuiltinTool(crawler.crawl, GROUP, untrusted=True, cites=True)]
 
     async def read(self, url: str, run: ToolInvocation) -> Page:
-        """Raises UnreadablePageError."""
+        """The page at this address, from the cache if this user has read it lately. Raises UnreadablePageError."""
         await self._erasures.watch(run)
         key = (run.context.user, str(web_address(url)))
         if page := self._pages.get(key):
@@ -66,7 +68,10 @@ class Reader:
         return [results[url] for url in urls]
 
     async def fetch(self, url: str, headers: Mapping[str, str] | None = None) -> Fetched:
-        """With the guards and limits of `read`, and no cache. Raises UnreadablePageError, but not for a status."""
+        """GET an address with the guards and limits of `read`, and no cache.
+
+        Raises UnreadablePageError, but not for a status.
+        """
         return await self._fetcher.fetch(url, headers)
 
     async def close(self) -> None:

@@ -1,1 +1,1 @@
-"""Search providers."""
+"""Web search, through SearXNG or outside providers. Read `searcher` first."""

@@ -26,6 +26,8 @@ class _Answer:
 
 
 class CitedAnswers:
+    """Asks the user's providers in order for an answer with sources, until one writes it."""
+
     def __init__(self, providers: Mapping[str, ProviderSettings], client: ProviderClient, tokens: int) -> None:
         self.providers = {name: each for name, each in providers.items() if name in _WRITERS and each.model.strip()}
         self._client, self._room = client, tokens * 3

@@ -29,6 +29,8 @@ _OFFER = "remit.directory.providers"
 
 
 class ProviderOffer(Value):
+    """The providers that the operator configured, each with who may opt in, as stored in the directory."""
+
     v: int
     who: dict[str, tuple[str, ...]]
 
@@ -41,6 +43,8 @@ class ProviderOffer(Value):
 
 
 class Choice(Value):
+    """A user's stored choice for one provider: what to use it for, and their key, sealed."""
+
     v: int
     provider: str
     uses: tuple[Use, ...]
@@ -48,7 +52,7 @@ class Choice(Value):
 
 
 class Account(Value):
-    """A choice, opened."""
+    """A user's `Choice` with its key decrypted."""
 
     provider: str
     uses: tuple[Use, ...]
@@ -59,7 +63,7 @@ class Account(Value):
 
 
 async def announce(deployment: "Deployment", providers: Mapping[str, ProviderSettings]) -> None:
-    """For the processes that have no configuration file."""
+    """Publish the offer in the directory, for the processes that have no configuration file."""
     await deployment.directory.put(_OFFER, ProviderOffer.of(providers))
 
 
@@ -68,13 +72,16 @@ async def announced(deployment: "Deployment") -> ProviderOffer | None:
 
 
 async def key_of(run: ToolInvocation, name: str) -> str | None:
-    """None unless the call's user is allowed this provider, has stored a key, and has switched it on."""
+    """The user's key for a provider.
+
+    It is None unless they are allowed the provider, have stored a key, and have switched it on.
+    """
     offer = await announced(run.recorded.deployment) if run.recorded else None
     return next((each.key for each in await usable(run, offer) if each.provider == name), None) if offer else None
 
 
 async def usable(run: ToolInvocation, offer: ProviderOffer) -> list[Account]:
-    """In the order of the offer."""
+    """The user's accounts that are allowed and switched on, in the order of the offer."""
     if not (run.recorded and offer.who):
         return []
     deployment, user = run.recorded.deployment, run.context.user
@@ -84,7 +91,7 @@ async def usable(run: ToolInvocation, offer: ProviderOffer) -> list[Account]:
 
 
 async def accounts_of(deployment: "Deployment", user: str) -> dict[str, Account]:
-    """None can be opened where the user's key is not, as under a grant."""
+    """The user's accounts by provider. There are none where the user's key is missing, as under a grant."""
     if not (ids := await stored_ids(deployment, user)) or (above := await deployment.keys.for_user(user)) is None:
         return {}
     records = [record for id in ids if (record := await deployment.records.load(id)).exists]

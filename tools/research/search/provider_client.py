@@ -29,21 +29,25 @@ _MEANINGS = {
 
 
 class ProviderError(ToolFailedError):
-    """Its text is one line, and holds no key."""
+    """A search server or provider failed. The message is one line, and holds no key."""
 
 
 @dataclass(frozen=True)
 class ProviderCall:
+    """One HTTP request to a search service, relative to its base URL."""
+
     path: str
     headers: Mapping[str, str] = field(default_factory=dict[str, str], repr=False)
     parameters: Json | None = None
     body: Json | None = None
-    """With one, it is a POST."""
+    """The JSON body. With one the request is a POST, and otherwise a GET."""
     meanings: Mapping[int | str, str] = field(default_factory=dict[int | str, str])
-    """Of a status, or of a code in the error, where this service has its own."""
+    """What a status, or a code in the error, means where this service has a meaning of its own."""
 
 
 class ProviderClient:
+    """Sends requests to search services over one session, and scrubs the key from their replies."""
+
     def __init__(self) -> None:
         self._session: aiohttp.ClientSession | None = None
 

@@ -22,6 +22,8 @@ _Route = tuple[Account | None, ...]
 
 
 class Searcher:
+    """Sends a query to one search service after another, in the user's order, and caches the hits for that user."""
+
     def __init__(self, settings: ResearchSettings) -> None:
         self._providers, self._client = settings.providers, ProviderClient()
         self._server = settings.searxng_url.strip().rstrip("/").removesuffix("/search")

@@ -25,9 +25,11 @@ _MARKS = re.compile(r"(?<!\S)[!:?<]+")
 
 
 class SearchService(NamedTuple):
+    """One search provider's protocol: its address, how to write a request, and how to read the reply."""
+
     base_url: str
     call: Callable[[SearchQuery, str], ProviderCall]
-    """Of a query and a key."""
+    """Builds the request from a query and a key."""
     read: Callable[[Any], Hits]
 
 
