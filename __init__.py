@@ -6,9 +6,9 @@ if TYPE_CHECKING:
     from .base.errors import RemitError
     from .client import Client
     from .tools.context import File, ToolContext
-    from .tools.definition import tool
+    from .tools.function_tool import tool
     from .tools.guardrail import Check, Verdict, guardrail
-    from .tools.records.declaring import module
+    from .tools.records.decorator import module
     from .tools.workflow.graph import END, START, Workflow
     from .tools.workflow.state import Extend, Replace
 
@@ -36,11 +36,11 @@ _HOMES = {
     "client": ("Client",),
     "base.errors": ("RemitError",),
     "tools.context": ("File", "ToolContext"),
-    "tools.definition": ("tool",),
+    "tools.function_tool": ("tool",),
     "tools.guardrail": ("Check", "Verdict", "guardrail"),
     "tools.workflow.graph": ("END", "START", "Workflow"),
     "tools.workflow.state": ("Extend", "Replace"),
-    "tools.records.declaring": ("module",),
+    "tools.records.decorator": ("module",),
 }
 
 

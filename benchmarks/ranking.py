@@ -8,9 +8,9 @@ import statistics
 import sys
 from pathlib import Path
 
-from remit.tools.research.found import SearchQuery
 from remit.tools.research.ranking.ranker import Ranker
-from remit.tools.research.ranking.settings import EmbeddingSettings
+from remit.tools.research.results import SearchQuery
+from remit.tools.research.settings import EmbeddingSettings
 
 TARGETS = {"cranfield": 0.42, "xquad-de": 0.93, "xquad-en": 0.96}
 

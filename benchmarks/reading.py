@@ -15,10 +15,9 @@ from support.web import Site, article
 
 from remit.tools.base import ToolInvocation
 from remit.tools.context import ToolContext
-from remit.tools.research.found import Page
 from remit.tools.research.reading.reader import Reader
-from remit.tools.research.reading.settings import ReadingSettings
-from remit.tools.research.settings import ResearchSettings
+from remit.tools.research.results import Page
+from remit.tools.research.settings import ReadingSettings, ResearchSettings
 
 PAGES = 20
 HOSTS_OF_ROUNDS = (5, 5, 5, 5, 1)

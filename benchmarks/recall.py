@@ -22,7 +22,7 @@ from remit.tools.memory.names import MEMORIES
 from remit.tools.memory.store import Memory, keep
 from remit.tools.memory.tools import MemoryTools
 from remit.tools.research.ranking.ranker import Ranker
-from remit.tools.research.ranking.settings import EmbeddingSettings
+from remit.tools.research.settings import EmbeddingSettings
 
 SIZE = int(sys.argv[1]) if sys.argv[1:] else 100_000
 ME, CHANCE = Actor("user", "me"), random.Random(1)

@@ -8,7 +8,7 @@ from ...base.json import Json
 from ...events.edits import RecordId
 from ...events.policy.rights import Rights
 from ...tools.research.search import keys
-from ...tools.research.search.settings import USES, Use
+from ...tools.research.settings import USES, Use
 from .caller import Caller, Verbs
 from .requests import Request
 

@@ -14,7 +14,7 @@ from remit.broker.stores.quotes import Quotes
 from remit.events.ids import TaskId
 from remit.events.quotes import of_previous_run, passages
 from remit.tools.base import Recorded, ToolInvocation
-from remit.tools.research.forgetting import Forgetting
+from remit.tools.research.erasure_watcher import ErasureWatcher
 
 GUARD = """
 from remit import guardrail, Verdict
@@ -144,7 +144,7 @@ async def test_caches_of_pages_and_searches_drop_what_a_user_looked_up(team):
     await team.completed()
     await team.request("record_create", module="todo", id="x", values={"title": "Milk"})
     cache = {}
-    await Forgetting.of(cache).watch(ToolInvocation(None, None, Recorded(deployment, None, None)))
+    await ErasureWatcher.of(cache).watch(ToolInvocation(None, None, Recorded(deployment, None, None)))
     for erased in ({"id": "m"}, {"id": "todo/x"}, {"everything": True}):
         cache.update({("me", "a page"): "text", ("bob", "a page"): "text"})
         await team.request("erase", **erased)

@@ -11,7 +11,7 @@ from remit.actors.grants.issue import GrantIssuer
 from remit.broker.home import Home
 from remit.config.loading import load_settings
 from remit.gateway.serve import serving
-from remit.tools.research.search.settings import USES
+from remit.tools.research.settings import USES
 
 MARKUP = "<img src=x><b>milk</b>"
 FLOW = """
