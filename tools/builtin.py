@@ -8,12 +8,12 @@ from ..base.json import Json
 from ..base.validation import build
 from ..events.values import Effect
 from .base import ToolInvocation
-from .definition import FunctionTool, tool
+from .function_tool import FunctionTool, tool
 from .output import ToolOutput, to_output
 
 
 class BuiltinTool(FunctionTool):
-    """Of an async function or method whose first parameter is `run: Run`."""
+    """A tool of Remit's own, made from an async function or method that takes a `ToolInvocation` first."""
 
     def __init__(
         self,

@@ -21,6 +21,8 @@ SMALLEST_DEFAULT_WINDOW = 4096
 
 
 class OllamaDialect:
+    """Writes requests for Ollama's `/api/chat`."""
+
     kind = "ollama"
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -28,7 +30,7 @@ class OllamaDialect:
         self.root = re.sub(r"/(v1|api(/chat)?)$", "", settings.url)
         self.url = f"{self.root}/api/chat"
         self.headers: dict[str, str] = {}
-        self.remedies: Mapping[Workaround, str] = {"no_schema": "format"}
+        self.workaround_patterns: Mapping[Workaround, str] = {"no_schema": "format"}
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
@@ -54,7 +56,7 @@ class OllamaDialect:
             body["format"] = prompt.output_schema
         return body
 
-    def draft(self, on_text: TextSink) -> ReplyBuilder:
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return OllamaReplyBuilder(on_text, self._settings.max_output_tokens)
 
 
@@ -97,6 +99,8 @@ class _Line(Struct):
 
 
 class OllamaReplyBuilder(ReplyBuilder):
+    """Reads Ollama's JSON lines, and notices a full window or a tool call that Ollama dropped."""
+
     def __init__(self, on_text: TextSink, max_output_tokens: int) -> None:
         super().__init__(on_text)
         self._max_output_tokens = max_output_tokens
@@ -107,7 +111,7 @@ class OllamaReplyBuilder(ReplyBuilder):
             raise error_in_stream(line.error)
         self.response_model = line.model or self.response_model
         message = line.message or _Message()
-        self.say(message.content)
+        self.add_text(message.content)
         if message.thinking:
             extend(self.extra, "thinking", message.thinking)
         for made in message.tool_calls or ():
@@ -127,9 +131,10 @@ class OllamaReplyBuilder(ReplyBuilder):
 
 
 def check_not_cut(prompt: Prompt, usage: Usage, window: int | None) -> None:
-    """For an Ollama of which only /v1 can be reached, which drops what does not fit and does not say so.
+    """Raise a context overflow if Ollama may have cut the prompt.
 
-    Its count of tokens read shows a large loss only, so a prompt that may exceed the window is refused too.
+    This is for an Ollama of which only /v1 can be reached, which drops what does not fit and does not say so. Its count
+    of tokens read shows a large loss only, so a prompt that may exceed the window is refused too.
     """
     read = usage.input_tokens
     words = len(prompt.system.split()) + sum(len(message.text.split()) for message in prompt.messages)

@@ -18,13 +18,18 @@ _FINISHES: dict[str, Finish] = {"completed": "stop", "max_output_tokens": "lengt
 
 
 class ResponsesDialect:
+    """Writes requests for OpenAI's `/responses`. It is used only through the workaround "responses"."""
+
     kind = "responses"
 
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
         self.url = f"{settings.url}/responses"
         self.headers: dict[str, str] = {}
-        self.remedies: Mapping[Workaround, str] = {"no_thinking": "reasoning|encrypted", "no_schema": "format|schema"}
+        self.workaround_patterns: Mapping[Workaround, str] = {
+            "no_thinking": "reasoning|encrypted",
+            "no_schema": "format|schema",
+        }
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
@@ -51,7 +56,7 @@ class ResponsesDialect:
             body["text"] = {"format": {"type": "json_schema", **schema}}
         return body
 
-    def draft(self, on_text: TextSink) -> ReplyBuilder:
+    def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return ResponsesReplyBuilder(on_text)
 
 
@@ -114,7 +119,10 @@ class _Event(Struct):
 
 
 class ResponsesReplyBuilder(ReplyBuilder):
-    """Only text is taken from the deltas, because the last event repeats the whole response."""
+    """Reads a Responses reply.
+
+    Only text is taken from the deltas, because the last event repeats the whole response.
+    """
 
     def __init__(self, on_text: TextSink) -> None:
         super().__init__(on_text)
@@ -126,7 +134,7 @@ class ResponsesReplyBuilder(ReplyBuilder):
             raise error_in_stream(document.get("error") or document)
         if event.type in ("response.output_text.delta", "response.refusal.delta"):
             self._streamed = True
-            self.say(convert(event.delta, str))
+            self.add_text(convert(event.delta, str))
         elif event.type in ("response.completed", "response.incomplete", "response.failed"):
             self._take_response(convert(event.response, _Response))
         elif not event.type:
@@ -158,6 +166,6 @@ class ResponsesReplyBuilder(ReplyBuilder):
         elif item.type == "message":
             for part in item.content or ():
                 if not self._streamed:
-                    self.say(part.text + part.refusal)
+                    self.add_text(part.text + part.refusal)
                 if part.refusal:
                     self.finish = "refusal"

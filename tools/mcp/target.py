@@ -18,7 +18,9 @@ _SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie", re.I
 
 
 @dataclass(frozen=True, repr=False)
-class Program:
+class McpProgram:
+    """A server that Remit starts and talks to over stdio. Its `env` may hold secrets, so it has no repr."""
+
     command: list[str]
     env: dict[str, str]
     cwd: Path
@@ -26,12 +28,14 @@ class Program:
 
 @dataclass(frozen=True, repr=False)
 class McpEndpoint:
+    """A server that is reached over HTTP. Its address and headers may hold secrets, so it has no repr."""
+
     url: str
     headers: dict[str, str]
 
 
-def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Secrets) -> Program | McpEndpoint:
-    """Raises RemitError."""
+def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Secrets) -> McpProgram | McpEndpoint:
+    """Resolve a server's settings into a program or an endpoint, and note its secrets. Raises RemitError."""
 
     def expand(text: str) -> str:
         if "${input:" in text:
@@ -51,7 +55,7 @@ def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Se
     if not (found := shutil.which(cwd / command if os.sep in command else command, path=env.get("PATH"))):
         hint = "its arguments go in 'args'" if " " in command else "install it, or set disabled = true"
         raise RemitError("config", f"the command {quoted(settings.command)} of {owner} was not found; {hint}")
-    return Program([found, *map(expand, settings.args)], env, cwd)
+    return McpProgram([found, *map(expand, settings.args)], env, cwd)
 
 
 def _endpoint(owner: str, url: str, headers: dict[str, str], secrets: Secrets) -> McpEndpoint:

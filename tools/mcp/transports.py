@@ -1,4 +1,4 @@
-"""The two ways to a server, each with a limit on a message's size. The SDK's stdio transport has none."""
+"""The stdio and HTTP transports, each with a limit on a message's size. The SDK's stdio transport has none."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from .orphans import ended_with_us
-from .target import McpEndpoint, Program
+from .target import McpEndpoint, McpProgram
 
 MAX_MESSAGE_BYTES = 16 << 20
 _ENDLESS_BYTES = 4 * MAX_MESSAGE_BYTES
@@ -40,7 +40,7 @@ class RefusedError(httpx2.RequestError):
 
 
 class UnreadableMessageError(httpx2.RequestError):
-    pass
+    """The server's messages cannot be used: they are too large or compressed, or it does not read its input."""
 
 
 @asynccontextmanager
@@ -50,7 +50,7 @@ async def over_http(endpoint: McpEndpoint) -> AsyncIterator[Any]:
             headers={"Accept-Encoding": "identity"} | endpoint.headers,
             timeout=httpx2.Timeout(None, connect=10),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2),
-            event_hooks={"request": [_hurry_farewell], "response": [_inspect]},
+            event_hooks={"request": [_limit_session_close], "response": [_inspect]},
         ) as http,
         streamable_http_client(
             endpoint.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
@@ -59,7 +59,7 @@ async def over_http(endpoint: McpEndpoint) -> AsyncIterator[Any]:
         yield streams
 
 
-async def _hurry_farewell(request: httpx2.Request) -> None:
+async def _limit_session_close(request: httpx2.Request) -> None:
     if request.method == "DELETE":
         request.extensions["timeout"] = httpx2.Timeout(_EXIT_SECONDS).as_dict()
 
@@ -89,8 +89,8 @@ class _Limited(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def over_stdio(program: Program, lost: Callable[[str], None]) -> AsyncIterator[Any]:
-    """Its stderr may hold anything, so it is dropped."""
+async def over_stdio(program: McpProgram, lost: Callable[[str], None]) -> AsyncIterator[Any]:
+    """Start the program, and yield the SDK's streams over its pipes. Its stderr may hold anything, so it is dropped."""
     process = await anyio.open_process(
         program.command, env=program.env, cwd=program.cwd, stderr=subprocess.DEVNULL, start_new_session=True
     )
@@ -165,7 +165,10 @@ async def _messages(stream: ByteReceiveStream) -> AsyncIterator[types.JSONRPCMes
 
 
 def _message(line: bytes, *, is_whole: bool) -> types.JSONRPCMessage | None:
-    """A reply that cannot be read fails its call, if either end says which that is. Servers also print banners."""
+    """Parse one line, or return None for other output, such as a banner.
+
+    A reply that cannot be read fails its call, if either end of the line has the call's id.
+    """
     if not (line := line.removeprefix(b"\xef\xbb\xbf").strip()).startswith(b"{"):
         return None
     if is_whole:

@@ -13,7 +13,7 @@ from .store import Memory
 _CANDIDATES = 50
 _LANGUAGES = 3
 _SAMPLES = 7
-_TURN_TEXTS = 200
+_TEXTS_PER_BATCH = 200
 
 
 def _words(memory: Memory) -> str:
@@ -24,8 +24,11 @@ def _names(memory: Memory) -> str:
     return "\n".join(memory.about)
 
 
-class Finder:
-    """A memory has the same slot in every index. An index is filled when it is next used."""
+class MemoryFinder:
+    """Search indexes over one agent's memories of one user.
+
+    A memory has the same slot in every index. An index is filled when it is next used.
+    """
 
     def __init__(self, memories: Iterable[Memory]) -> None:
         self._memories: list[Memory | None] = list(memories)
@@ -47,7 +50,7 @@ class Finder:
                 index.remove(slot, text_of(memory))
 
     async def find(self, ranker: Ranker, query: str, about: str, limit: int) -> list[Memory]:
-        """Best first, and of equals the later. Without a query, the latest."""
+        """The memories that match, best first, and of equals the later. Without a query, the latest."""
         sample = [each.text for each in self._memories[:: len(self._memories) // _SAMPLES + 1] if each]
         language = await asyncio.to_thread(language_of, query, sample) if query else ""
         while True:
@@ -74,7 +77,7 @@ class Finder:
         return index
 
     def _fill(self, index: Index, text_of: Callable[[Memory], str]) -> bool:
-        """A little further. True once it is complete."""
-        for memory in self._memories[len(index) : len(index) + _TURN_TEXTS]:
+        """Add one more batch to the index. Returns whether it is complete."""
+        for memory in self._memories[len(index) : len(index) + _TEXTS_PER_BATCH]:
             index.add(text_of(memory) if memory else "")
         return len(index) == len(self._memories)

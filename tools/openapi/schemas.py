@@ -26,8 +26,11 @@ class _Converted(NamedTuple):
     size: int
 
 
-class Schemas:
-    """Keywords that are unknown or malformed are dropped: the API itself has the last word on a request."""
+class SchemaConverter:
+    """Converts the schemas of one description.
+
+    Keywords that are unknown or malformed are dropped: the API itself has the last word on a request.
+    """
 
     def __init__(self, document: Json) -> None:
         self._document = document

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct
 
 from ...base import ToolInvocation
-from ..found import Hits, SearchQuery, UnreadablePageError
+from ..results import Hits, SearchQuery, UnreadablePageError
 from .parsing import MOST_BYTES, Feed, NotAFeedError, parse_feed
 from .text import decode, one_line, typed_address, unescape, web_address
 
@@ -28,6 +28,8 @@ _FEED_PATH = re.compile(r"\b(rss|atom|feeds?)\b", re.IGNORECASE)
 
 
 class FetchedFeed(Struct, frozen=True):
+    """A feed with its address, and the validators for fetching it again only if it has changed."""
+
     url: str
     feed: Feed
     etag: str
@@ -40,12 +42,14 @@ class _PageError(NotAFeedError):
         self.url, self.body = url, body
 
 
-class Discovery:
+class FeedDiscovery:
+    """Fetches feeds, and finds them for a site or a topic."""
+
     def __init__(self, reader: "Reader", searcher: "Searcher") -> None:
         self._reader, self._searcher = reader, searcher
 
     async def fetch(self, url: str, etag: str = "", modified: str = "") -> FetchedFeed | None:
-        """None if it has not changed."""
+        """Fetch and parse a feed. Returns None if it has not changed."""
         conditions = {
             name: value for name, value in (("If-None-Match", etag), ("If-Modified-Since", modified)) if value
         }
