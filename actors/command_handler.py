@@ -1,4 +1,4 @@
-"""Applies the commands and timers of every agent's tasks. It needs no agent's code, so any process does it."""
+"""Applies the commands and timers of every agent's tasks. It needs no agent's code, so any process can do it."""
 
 import contextlib
 import itertools
@@ -33,7 +33,10 @@ class _AnyVersion(Struct):
 
 
 async def decode_message(delivery: Delivery, kind: type[T]) -> T | None:
-    """Drops what is no message of Remit's, and leaves one of a later format to a process that knows it."""
+    """Decode a mailbox's message. Returns None after dropping one that is not Remit's.
+
+    Raises for a message of a later format, which leaves it to a process that knows the format.
+    """
     try:
         version = json.decode(delivery.data, type=_AnyVersion).v
     except (MsgspecError, UnicodeError, RecursionError):
@@ -47,39 +50,42 @@ async def decode_message(delivery: Delivery, kind: type[T]) -> T | None:
 
 
 class CommandHandler:
+    """Takes commands from the control and timer mailboxes, and commits what each one decides."""
+
     def __init__(self, deployment: Deployment, tasks: TaskRepository, bus: CommandBus, live: LivePublisher) -> None:
         self._deployment, self._tasks, self._bus, self._live = deployment, tasks, bus, live
 
     async def handle(self, delivery: Delivery) -> None:
-        if (parcel := await decode_message(delivery, SealedCommand)) is None:
+        """Apply one delivered command and acknowledge it, or put it off until it is due."""
+        if (stored := await decode_message(delivery, SealedCommand)) is None:
             return
-        if (wait := parcel.due / 1e6 - time.time()) > 0:
+        if (wait := stored.due / 1e6 - time.time()) > 0:
             await delivery.again_in(wait + 0.001)
             return
-        structlog.contextvars.bind_contextvars(mission=parcel.to.mission, task=parcel.to.task)
+        structlog.contextvars.bind_contextvars(mission=stored.to.mission, task=stored.to.task)
         matched, command = True, None
         try:
-            command = await self._bus.open(parcel)
-            matched = command is not None and await self.apply(parcel.to, command, parcel.id, again=delivery.count > 1)
+            command = await self._bus.open(stored)
+            matched = command is not None and await self.apply(stored.to, command, stored.id, again=delivery.count > 1)
         except DamagedError as error:
-            await self.report_damage(parcel.to, error)
+            await self.report_damage(stored.to, error)
         except RemitError as error:
             if error.code not in _REFUSALS:
                 raise
-            # Its sender was told. But an earlier handler may have applied it and died, with messages still owed.
+            # Its sender was told. But an earlier handler may have applied it and died, with messages still unsent.
             log.debug("a command had no effect", code=error.code)
             if (grant := self._deployment.keys.grant) and (what := _COMMANDS.get(type(command))):
                 # Its sender is a device, which has long had its answer. The audit is not sealed.
-                grants = await self._deployment.keys.grants(parcel.to.user)
-                await grants.note(grant.id, f"{what} for mission {parcel.to.mission}", "it no longer applies")
-            await self._tasks.transact(parcel.to, lambda _: None, SYSTEM, parcel.id)
+                grants = await self._deployment.keys.grants(stored.to.user)
+                await grants.note(grant.id, f"{what} for mission {stored.to.mission}", "it no longer applies")
+            await self._tasks.transact(stored.to, lambda _: None, SYSTEM, stored.id)
             matched = error.code != "not_found"
         await (delivery.ack() if matched else delivery.drop())
 
     async def apply(self, to: TaskId, command: Command, cause: str, *, again: bool = False) -> bool:
-        """Only for a command that rests in a mailbox, unacknowledged, until this returns.
+        """Commit what the command decides. Returns False if the journal may not yet show what it refers to.
 
-        False if the journal may not yet have shown what it is about.
+        The command must stay stored in a mailbox, unacknowledged, until this returns.
         """
         likely_new = isinstance(command, Start)
         change = await self._tasks.transact(
@@ -88,7 +94,10 @@ class CommandHandler:
         return bool(change.events or not isinstance(command, ChildEnded | ToolReported | Tick) or change.task.end)
 
     async def report_damage(self, id: TaskId, error: DamagedError) -> None:
-        """Nothing can follow a damaged commit, so the finding goes on the mission's notices. The mission stops."""
+        """Record that a task's journal is damaged, and stop its mission.
+
+        Nothing can follow a damaged commit, so the finding goes on the mission's notices.
+        """
         log.error("a task is damaged", position=error.position)
         await self._note(id.relative(NOTICES), DamageFound(error.task, error.position, error.message))
         if id.task == ROOT:
@@ -97,7 +106,7 @@ class CommandHandler:
         await self._stop_children(id)
 
     async def _stop(self, id: TaskId, stop: Stop) -> bool:
-        """False if there is no such task."""
+        """Send the task a stop unless it has ended. Returns False if there is no such task."""
         try:
             task = await self._tasks.load(id)
         except DamagedError:
@@ -108,7 +117,7 @@ class CommandHandler:
         return task is not None
 
     async def _stop_children(self, damaged: TaskId) -> None:
-        """A damaged task cannot say who its children are, so they are found by their numbers."""
+        """Stop a damaged task's children. It cannot list them, so they are found by their numbers."""
         stop, missing = Stop(SYSTEM, "its parent task is damaged"), 0
         for number in itertools.count(1):
             missing = 0 if await self._stop(damaged.relative(f"{damaged.task}-{number}"), stop) else missing + 1

@@ -9,12 +9,14 @@ from ..base.json_schema import violation
 from ..events import types as e
 from ..events.change import Change
 from ..events.content import TaskResult
-from .decisions.context import DecisionContext
+from .decisions.context import DecisionContext, Planner
 from .decisions.outcomes import end_task
-from .decisions.planning import Planner, plan_calls
+from .decisions.planning import plan_calls
 
 
 class DirectPlanner(Planner):
+    """Plans the one call that the mission's inputs name, and ends the mission with its result."""
+
     identity = {"kind": "direct"}
 
     def go_on(self, change: Change, context: DecisionContext) -> None:
@@ -39,7 +41,7 @@ class DirectPlanner(Planner):
 
 
 def _wanted(inputs: Any) -> tuple[str, Json]:
-    """The arguments are JSON text, or intake would take one that is named `file` for an upload."""
+    """Return the tool and arguments to call. These come as JSON text, or intake would take a `file` for an upload."""
     match inputs:
         case {"tool": str(tool), "arguments": str(text)}:
             if isinstance(arguments := parse_json(text, "the arguments"), dict):
@@ -50,7 +52,7 @@ def _wanted(inputs: Any) -> tuple[str, Json]:
 
 
 def _data(text: str, schema: Json) -> Any:
-    """None where a guardrail, a person's verdict or the size limit has left no value of that shape."""
+    """Parse the result. None where a guardrail, a person's verdict or the size limit has left no value that fits."""
     with suppress(RemitError):
         if violation(schema, data := parse_json(text, "the result")) is None:
             return data

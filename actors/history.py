@@ -1,6 +1,6 @@
-"""What a follow-up, or a task that took a conversation over, knows of the tasks before it.
+"""Loads what a follow-up, or a task that took a conversation over, knows of the tasks before it.
 
-It records only which tasks those are. Their words stay under their own missions' keys, and go when those are erased.
+A task records only which tasks those are. Their words stay under their own missions' keys, and are erased with them.
 """
 
 import time
@@ -19,7 +19,7 @@ from ..events.ids import TaskId
 from ..events.task import Task
 from ..events.values import Message, Recalled
 from ..tools.guardrail import screen
-from .decisions.agent import Agent
+from .decisions.context import Agent
 from .decisions.guardrails import check_of
 from .decisions.prompt import retold
 from .decisions.shortening import fitted, shared, tokens_of, within
@@ -35,7 +35,7 @@ class _Read(Struct, frozen=True):
 
 
 class HistoryLoader:
-    """For one hold on one task."""
+    """Reads the earlier tasks of a conversation, and caches them for one run of one task."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
@@ -43,6 +43,7 @@ class HistoryLoader:
         """Each task in full, by mission, task and position."""
 
     async def find(self, task: Task, agent: Agent) -> e.HistoryRecalled | e.TaskQueued:
+        """Return the event that names the earlier tasks, or one that queues the task behind an unfinished mission."""
         if parent := task.id.parent:
             above = await self._read(task.id.relative(parent))
             before = (above and above.task.recalled) or e.HistoryRecalled()
@@ -56,6 +57,7 @@ class HistoryLoader:
         return replace(found, content=Replacements(texts), withheld=_WITHHELD in texts.values())
 
     async def messages(self, id: TaskId, recalled: e.HistoryRecalled) -> list[Message]:
+        """Return the messages of the recalled tasks, as a prompt holds them."""
         messages: list[Message] = []
         for each in recalled.tasks:
             told = [_replaced(key, m, recalled.content.texts) for key, m in (await self._keyed(id, each)).items()]
@@ -78,7 +80,7 @@ class HistoryLoader:
             if root is None or (root.task.agent, root.task.start.conversation) != (task.agent, conversation):
                 continue
             if not (root.task.end or is_settled):
-                # The other's end wakes it. Looking again, ever more rarely, covers one that is erased or damaged.
+                # The other's end resumes it. Looking again, ever more rarely, covers one that is erased or damaged.
                 now = time.time_ns() // 1000
                 return e.TaskQueued(place.mission, now + max(now - task.started_at, 60 * 10**6))
             is_settled |= root.task.recalled is not None
@@ -88,7 +90,7 @@ class HistoryLoader:
             handed_to = tuple(each.task.agent for each in chain[1:]) if handed_to is None else handed_to
             tasks[:0] = self._noted(chain)
             untrusted |= {place.mission for each in chain if each.task.untrusted}
-        # Only now is it certain that none of them still waits for its turn.
+        # Only now is it certain that none of them still waits in the queue.
         await conversations.forget(task.id.user, task.agent, conversation, places[KEPT:])
         left_out = places[KEPT].mission if len(places) > KEPT else ""
         found = fitted(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
@@ -119,9 +121,10 @@ class HistoryLoader:
         return {f"{mission} {task} {n}": message for n, message in enumerate(self._told[place])}
 
     async def _screened(self, task: Task, agent: Agent, found: e.HistoryRecalled) -> dict[str, str]:
-        """This agent's guardrails may be stricter than those that the texts once passed.
+        """Return replacements for the texts that this agent's guardrails change or withhold.
 
-        They see each text whole, since a cut could hide from them what they look for.
+        They may be stricter than those that the texts once passed. They see each text whole, since a cut could hide
+        what they look for.
         """
         texts = dict(found.content.texts)
         for each in found.tasks if "before_model" in agent.phases else ():
@@ -138,7 +141,7 @@ class HistoryLoader:
         return texts
 
     async def _read(self, id: TaskId, position: int | None = None) -> _Read | None:
-        """None for a task that is missing, erased or damaged."""
+        """Load a task up to a position. None if it is missing, erased or damaged."""
         try:
             key = await self._deployment.keys.for_mission(id.user, id.mission)
             entries = (await self._deployment.journal.read(id, key))[:position] if key else []
@@ -158,7 +161,7 @@ def _replaced(key: str, message: Message, texts: Mapping[str, str]) -> Message:
 
 
 def _as_arguments(text: str) -> str:
-    """Providers take only a JSON object, which a redaction may have broken."""
+    """Return the text if it is a JSON object, or else `{}`. Providers need one, and a redaction may have broken it."""
     try:
         json.decode(text, type=dict)
     except (MsgspecError, RecursionError):

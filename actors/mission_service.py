@@ -11,7 +11,6 @@ from ..base.errors import DamagedError, RemitError
 from ..base.json import Json
 from ..base.json_schema import violation
 from ..base.text import quoted
-from ..broker.deployment import Deployment
 from ..broker.keys.keyring import use_a_device
 from ..events.change import Change
 from ..events.content import Decision
@@ -19,78 +18,55 @@ from ..events.ids import ROOT, Actor, TaskId, is_id, is_task, is_user, task_of
 from ..events.policy.rights import Approvers, Roster
 from ..events.task import Task
 from ..events.values import FileRef, TopUp
-from .command_handler import CommandHandler
-from .intake.admission import Admission
 from .intake.body import field_in
-from .intake.intake import Intake
-from .messaging.bus import CommandBus
 from .messaging.commands import Answer, Command, Decide, Fund, Retry, Start, Stop
 from .messaging.outbox import OutgoingCommand, child_start
 from .messaging.receipts import Receipts
+from .runtime import Runtime
 from .step_reader import find_file, rebuild_step
-from .task_repository import TaskRepository
-from .time_travel.forking import ForkOptions, prepare_fork
-from .time_travel.record import read_record
 
 _TIMEOUT_SECONDS = 4
 
 
+Forward = Callable[[OutgoingCommand, str], Awaitable[None]]
+"""Delivers a command to the worker of the grant with this id."""
+
+
 class MissionService:
-    def __init__(
-        self,
-        deployment: Deployment,
-        tasks: TaskRepository,
-        bus: CommandBus,
-        handler: CommandHandler,
-        intake: Intake,
-        admission: Admission,
-    ) -> None:
-        self._deployment, self._tasks, self._bus = deployment, tasks, bus
-        self._handler, self._intake, self._admission = handler, intake, admission
-        self._roster = deployment.directory.roster
+    """Checks a person's right to a request, turns it into commands, and applies them.
+
+    Methods raise RemitError where the request is refused.
+    """
+
+    def __init__(self, runtime: Runtime, forward: Forward) -> None:
+        self.deployment, self.admission = runtime.deployment, runtime.admission
+        self._tasks, self._bus, self._handler = runtime.tasks, runtime.bus, runtime.handler
+        self._intake, self._forward = runtime.intake, forward
+        self._roster = runtime.deployment.directory.roster
 
     async def submit(self, user: str, body: bytes, headers: Mapping[str, str]) -> str:
+        """Start a mission from a request's body, and return its id."""
         generated = secrets.token_hex(6)
         advice = f"repeat it with the same id, which is {generated} if it had none"
-        async with self._in_time(advice), self._admission.of(user) as refusal:
+        async with self.in_time(advice), self.admission.of(user) as refusal:
             # Repeating a request whose answer was lost must stay safe.
             known = field_in(body, "id") if refusal and refusal.code == "busy" else None
-            if refusal and not (known and await self._load(TaskId(user, known))):
+            if refusal and not (known and await self.load(TaskId(user, known))):
                 raise refusal
             id, start = await self._intake.prepare(user, None, body, headers, generated, refusal)
-            await self._command(id, start.start.agent, start)
+            await self.send(id, start.start.agent, start)
         return id.mission
 
-    async def fork(self, caller: str, origin: TaskId, options: ForkOptions, mission: str, key: str | None) -> None:
-        actor, id = await self._owner(caller, origin, "fork"), TaskId(caller, mission)
-        receipts = key and Receipts(
-            self._deployment.metadata, caller, origin, key, ("fork", origin.task, options, mission)
-        )
-        if receipts:
-            await receipts.find()
-        if await self._load(id):
-            known = (await read_record(self._deployment, id)).forked
-            if known and (known.origin, known.origin_task, known.step) == (origin.mission, origin.task, options.at):
-                return
-            raise RemitError("conflict", f"there is already a mission {quoted(mission)}")
-        async with self._admission.of(caller) as refusal:
-            if refusal:
-                raise refusal
-            start = await prepare_fork(self._deployment, origin, options, id, actor)
-            async with self._in_time(f"repeat it with the id {mission}"):
-                if receipts:
-                    await receipts.bind({})
-                await self._command(id, start.start.agent, start)
-
     async def cancel(self, caller: str, id: TaskId) -> None:
-        async with self._in_time():
-            stop = Stop(await self._owner(caller, id, "cancel"), f"canceled by {caller}")
-            parent = await self._load(id.relative(id.parent)) if id.parent else None
+        """Stop a task and its descendants. A task that has ended stays as it is."""
+        async with self.in_time():
+            stop = Stop(await self.require_owner(caller, id, "cancel"), f"canceled by {caller}")
+            parent = await self.load(id.relative(id.parent)) if id.parent else None
             if parent and (delegation := parent.delegations.get(id.task)):
                 stop = Stop(stop.actor, stop.message, start=child_start(parent, delegation))
-                await self._command(id, delegation.agent, stop)
+                await self.send(id, delegation.agent, stop)
             elif not (task := await self._task(id)).end:
-                await self._command(id, task.agent, stop)
+                await self.send(id, task.agent, stop)
 
     async def decide(
         self,
@@ -102,9 +78,9 @@ class MissionService:
         feedback: str = "",
         arguments: Json | None = None,
     ) -> None:
-        """If one of them would be refused, none is decided."""
+        """Approve or reject proposals. If one of them would be refused, none is decided."""
         acts: list[tuple[Task, Command]] = []
-        async with self._in_time():
+        async with self.in_time():
             roster = await self._roster()
             for name in dict.fromkeys(proposal.strip().lower() for proposal in proposals):
                 task = await self._task_of(caller, TaskId(owner, mission), "proposal", name)
@@ -117,10 +93,11 @@ class MissionService:
             await self._act(acts)
 
     async def answer(self, caller: str, owner: str, mission: str, question: str, text: str) -> None:
+        """Answer an open question of the mission."""
         name = question.strip().lower()
         if not (text := text.replace("\r\n", "\n").strip()):
             raise RemitError("bad_request", "the answer is empty")
-        async with self._in_time():
+        async with self.in_time():
             roster = await self._roster()
             task = await self._task_of(caller, TaskId(owner, mission), "question", name)
             if found := task.questions.get(name):
@@ -128,7 +105,10 @@ class MissionService:
             await self._act([(task, Answer(roster.actor(caller), name, text))])
 
     async def top_up(self, caller: str, id: TaskId, by: TopUp, key: str) -> None:
-        """The tasks that wait for it share the tokens and the money. Steps count for each task, so each gets all."""
+        """Raise the budget of the tasks that wait for a top-up.
+
+        They share the tokens and the money. Steps count for each task, so each gets all of them.
+        """
 
         async def plan(root: Task) -> list[tuple[Task, Fund]]:
             waiting = [found async for found in self._out_of_budget(root)]
@@ -137,26 +117,31 @@ class MissionService:
             share = TopUp(by.tokens // len(waiting), by.cost // len(waiting), by.steps)
             return [(task, Fund(actor, question, share)) for task, question in waiting]
 
-        async with self._in_time(f"repeat it with the key {quoted(key)}"):
+        async with self.in_time(f"repeat it with the key {quoted(key)}"):
             actor = await self._funder(caller, id)
-            await self._act_once(id, Receipts(self._deployment.metadata, caller, id, key, ("top_up", by)), plan)
+            await self._act_once(id, Receipts(self.deployment.metadata, caller, id, key, ("top_up", by)), plan)
 
     async def retry(self, caller: str, id: TaskId, by: TopUp, key: str) -> None:
+        """Resume a failed mission, with a top-up if `by` holds one."""
+
         async def plan(root: Task) -> list[tuple[Task, Retry]]:
             return [(root, Retry(actor, root.retries + 1, by))]
 
-        async with self._in_time(f"repeat it with the key {quoted(key)}"):
-            actor = await (self._owner(caller, id, "retry") if by == TopUp() else self._funder(caller, id))
-            await self._act_once(id, Receipts(self._deployment.metadata, caller, id, key, ("retry", by)), plan)
+        async with self.in_time(f"repeat it with the key {quoted(key)}"):
+            actor = await (self.require_owner(caller, id, "retry") if by == TopUp() else self._funder(caller, id))
+            await self._act_once(id, Receipts(self.deployment.metadata, caller, id, key, ("retry", by)), plan)
 
     async def step(self, id: TaskId, step: int) -> Json:
+        """Return the prompt of a past step, and its outcome."""
         await self._task(id)
-        return await rebuild_step(self._deployment, id, step)
+        return await rebuild_step(self.deployment, id, step)
 
     async def artifact(self, owner: str, mission: str, name: str) -> tuple[FileRef, bytes]:
-        return await find_file(self._deployment, await self._task(TaskId(owner, mission)), name)
+        """Return a file of the mission, with its content."""
+        return await find_file(self.deployment, await self._task(TaskId(owner, mission)), name)
 
-    async def _owner(self, caller: str, id: TaskId, verb: str) -> Actor:
+    async def require_owner(self, caller: str, id: TaskId, verb: str) -> Actor:
+        """Return the caller as an actor, or raise unless the mission is theirs. `verb` goes into the refusal."""
         roster = await self._roster()
         roster.require(caller)
         if caller != id.user:
@@ -171,7 +156,7 @@ class MissionService:
         return roster.actor(caller)
 
     async def _refuse(self, caller: str, id: TaskId, reason: str) -> NoReturn:
-        """Whoever may not read a mission cannot tell it from one that does not exist."""
+        """Raise `forbidden`, or `not_found` if the caller may not read the mission, to hide that it exists."""
         if not (await self._roster()).may_read(caller, id.user):
             raise _missing(id.relative(ROOT))
         await self._task(id.relative(ROOT))
@@ -184,14 +169,14 @@ class MissionService:
             if task.questions[question].kind == "budget":
                 yield task, question
         for name in task.delegations:
-            if child := await self._load(task.id.relative(name)):
+            if child := await self.load(task.id.relative(name)):
                 async for found in self._out_of_budget(child):
                     yield found
 
     async def _act_once(
         self, id: TaskId, receipts: Receipts, plan: Callable[[Task], Awaitable[Sequence[tuple[Task, Fund | Retry]]]]
     ) -> None:
-        """A command that is refused leaves its key unused."""
+        """Send the commands that `plan` gives, or those first sent under this key. A refusal leaves the key unused."""
         root = await self._task(id)
         try:
             commands = {
@@ -206,38 +191,40 @@ class MissionService:
         await self._act([(await self._task(id.relative(task)), command) for task, command in receipt.commands.items()])
 
     async def _act(self, acts: list[tuple[Task, Command]]) -> None:
-        """A command that would be refused is never stored."""
+        """Send those of the commands that have an effect. If one would be refused, none is stored."""
         acts = [(task, command) for task, command in acts if await self._has_effect(task, command)]
         outcomes = await asyncio.gather(
-            *(self._command(t.id, t.agent, command) for t, command in acts), return_exceptions=True
+            *(self.send(t.id, t.agent, command) for t, command in acts), return_exceptions=True
         )
         if failure := next(filter(None, outcomes), None):
             raise failure
 
     async def _has_effect(self, task: Task, command: Command) -> bool:
-        rehearsal = Change(task.id, task, time.time_ns() // 1000)
-        command.decide(rehearsal)
+        """Try the command without committing. Returns whether it adds events, and raises if it would be refused."""
+        trial = Change(task.id, task, time.time_ns() // 1000)
+        command.decide(trial)
         above = task.id
-        while rehearsal.events and above.parent:
+        while trial.events and above.parent:
             # A cancel takes a moment to reach this task, and nothing may slip in meanwhile.
             above = above.relative(above.parent)
             if end := (await self._task(above)).end:
                 raise RemitError("conflict", f"too late: task {above.task} has ended as {end.state}")
-        return bool(rehearsal.events)
+        return bool(trial.events)
 
-    async def _command(self, to: TaskId, agent: str, command: Command) -> None:
+    async def send(self, to: TaskId, agent: str, command: Command) -> None:
+        """Store a command and apply it, or forward it if the mission is with a grant's worker. It checks no rights."""
         outgoing = OutgoingCommand(f"request {secrets.token_hex(8)}", to, agent, command)
         if not isinstance(command, Start):
-            if (root := await self._tasks.load(to.relative(ROOT))) and root.grant:
-                await self._bus.forward(outgoing, root.grant)
+            root = await self._tasks.require_runner(to.relative(ROOT), unless_granted=True)
+            if root and root.grant:
+                await self._forward(outgoing, root.grant)
                 return
-            await self._tasks.require_runner(to.relative(ROOT))
         # Once it is stored, any process will apply it. Applying it here too gives the person the outcome.
         await self._bus.send(outgoing)
         await self._handler.apply(to, command, outgoing.id)
 
     async def _check_edit(self, task: Task, tool: str, arguments: Json) -> None:
-        definition = await self._deployment.directory.definition(task.version)
+        definition = await self.deployment.directory.definition(task.version)
         for spec in (definition.delegate, definition.handoff, *(offered.spec for offered in definition.tools)):
             if spec and spec.name == tool and (problem := violation(spec.parameters, arguments)):
                 raise RemitError("bad_request", f"the edited arguments do not fit {tool}: {problem}")
@@ -247,7 +234,7 @@ class MissionService:
         roster.require(caller)
         may_read = roster.may_read(caller, id.user)
         try:
-            task = await self._load(id) if is_user(id.user) and is_id(id.mission) and is_task(id.task) else None
+            task = await self.load(id) if is_user(id.user) and is_id(id.mission) and is_task(id.task) else None
         except RemitError:
             if may_read:
                 raise
@@ -262,15 +249,16 @@ class MissionService:
 
     async def _task(self, id: TaskId) -> Task:
         _check_names(id)
-        if task := await self._load(id):
+        if task := await self.load(id):
             return task
         if id.task != ROOT:
             await self._task(id.relative(ROOT))
-        elif await self._deployment.keys.is_zero_knowledge(id.user):
+        elif await self.deployment.keys.is_zero_knowledge(id.user):
             raise use_a_device(id.user)
         raise _missing(id)
 
-    async def _load(self, id: TaskId) -> Task | None:
+    async def load(self, id: TaskId) -> Task | None:
+        """Load a task. If its journal is damaged, report that and raise."""
         try:
             return await self._tasks.load(id)
         except DamagedError as error:
@@ -278,12 +266,13 @@ class MissionService:
             raise
 
     @asynccontextmanager
-    async def _in_time(self, advice: str = "it is safe to repeat") -> AsyncIterator[None]:
+    async def in_time(self, advice: str = "it is safe to repeat") -> AsyncIterator[None]:
+        """Limit the block's time. A timeout becomes an `unavailable` error that ends with `advice`."""
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 yield
         except TimeoutError:
-            cause = self._deployment.streams.trouble or "it does not answer"
+            cause = self.deployment.streams.trouble or "it does not answer"
             message = f"the broker cannot store this now ({cause}); it may yet take effect; {advice}"
             raise RemitError("unavailable", message) from None
 

@@ -21,7 +21,7 @@ _MOST_NAMED = 20
 
 
 async def adopt_users(deployment: Deployment, settings: Settings) -> None:
-    """Stores the file's users if the deployment has never had any. Raises RemitError if that locks someone out."""
+    """Store the file's users if the deployment has never had any. Raises RemitError if that locks someone out."""
     given, directory = roster_of(settings.users, settings.roles), deployment.directory
     if given.users is None or await directory.stored_roster() is not None:
         return
@@ -42,7 +42,7 @@ async def adopt_users(deployment: Deployment, settings: Settings) -> None:
 
 
 async def difference(deployment: Deployment, settings: Settings) -> str | None:
-    """What to tell the operator, where the file's users are not those that count."""
+    """Return a warning for the operator if the file's users are not those that count."""
     given, stored = roster_of(settings.users, settings.roles), await deployment.directory.stored_roster() or Roster()
     if given == stored or settings.path is None:
         return None
@@ -62,7 +62,7 @@ async def change_users(deployment: Deployment, roster: Roster, same_people: Coll
 
 
 async def refuse_inheritance(deployment: Deployment, roster: Roster, same_people: Collection[str]) -> None:
-    """Data belongs to a name, so a name that has some comes back only for the same person."""
+    """Raise if the roster brings back a name that still has data, unless it is for the same person."""
     old = await deployment.directory.stored_roster() or Roster()
     returning = [id for id in await _owners(deployment) if old.get(id) is None and roster.get(id) is not None]
     if held := [id for id in returning if id not in same_people]:
@@ -75,7 +75,7 @@ async def refuse_inheritance(deployment: Deployment, roster: Roster, same_people
 
 
 async def names_in_use(deployment: Deployment) -> list[str]:
-    """Those with data or a valid token."""
+    """Return the user names that have data or a valid token."""
     return sorted({*await _owners(deployment), *(token.user for token in await Tokens(deployment).valid())})
 
 
@@ -87,7 +87,10 @@ async def apply_users(deployment: Deployment, roster: Roster) -> None:
 
 
 async def _owners(deployment: Deployment) -> list[str]:
-    """All that a user stores is under their key or, with devices, their identity. Erasing the user deletes both."""
+    """Return the names that have data.
+
+    All that a user stores is under their key or, with devices, their identity. Erasing the user deletes both.
+    """
     patterns = (subjects.user_key("*"), subjects.identity("*"))
     found = [subject for each in patterns for subject in await deployment.streams.subjects(subjects.KEYS, each)]
     return sorted({subject.rpartition(".")[2] for subject in found})

@@ -22,7 +22,6 @@ from .intake.admission import Admission
 from .intake.intake import Intake
 from .messaging.bus import CommandBus
 from .messaging.live import LivePublisher
-from .mission_service import MissionService
 from .roster import adopt_users, difference
 from .task_repository import TaskRepository
 from .user_queue import UserQueue
@@ -31,6 +30,8 @@ log = structlog.get_logger()
 
 
 class Runtime:
+    """The parts of the core that one process shares, built over one connection and one set of keys."""
+
     def __init__(self, connection: Connection, deployment: Deployment, settings: Settings, tracer: Tracer) -> None:
         self.connection, self.deployment, self.settings = connection, deployment, settings
         self._tracer = tracer
@@ -38,18 +39,15 @@ class Runtime:
         self.bus, self.live = CommandBus(deployment), LivePublisher(deployment)
         self.tasks = TaskRepository(deployment, self.bus, self.live, tracer)
         self.handler = CommandHandler(deployment, self.tasks, self.bus, self.live)
-        self.turns = UserQueue(deployment, self.tasks)
+        self.user_queue = UserQueue(deployment, self.tasks)
         self.admission = Admission(deployment)
         self.intake = Intake(deployment, self.handler, self.admission)
-        self.mission_service = MissionService(
-            deployment, self.tasks, self.bus, self.handler, self.intake, self.admission
-        )
         self.writes: set[asyncio.Task[None]] = set()
-        """Write tools that are running. They outlive the hold on their task, so that their result is recorded."""
+        """Write tools that are running. They outlive their task runner, so that their result is recorded."""
         self.on_reconnect: list[Callable[[], None]] = []
 
     def beside(self, deployment: Deployment) -> "Runtime":
-        """One with other keys, in the same process."""
+        """Return a runtime with other keys, in the same process."""
         other = Runtime(self.connection, deployment, self.settings, self._tracer)
         other.writes = self.writes
         return other
@@ -57,7 +55,7 @@ class Runtime:
 
 @contextlib.asynccontextmanager
 async def temporary_runtime(deployment: Deployment) -> AsyncIterator[Runtime]:
-    """For a command that changes tasks, and takes no messages."""
+    """Open a runtime that takes no messages, for a command that changes tasks."""
     tracer = Tracer.from_environment()
     try:
         yield Runtime(deployment.streams.connection, deployment, Settings(), tracer)
@@ -69,6 +67,10 @@ async def temporary_runtime(deployment: Deployment) -> AsyncIterator[Runtime]:
 async def open_runtime(
     address: ServerAddress, home: Home, settings: Settings, *, name: str, adopts: bool = True, works: bool = True
 ) -> AsyncIterator[Runtime]:
+    """Connect, and handle missions, commands and timers until the block ends.
+
+    `adopts` stores the file's users if the deployment has none. `works` says that this process runs a worker too.
+    """
     runtime: Runtime | None = None
 
     async def reconnected() -> None:
@@ -88,7 +90,7 @@ async def open_runtime(
             await adopt_users(deployment, settings)
         if notice := await difference(deployment, settings):
             log.warning(notice)
-        await stack.enter_async_context(runtime.turns.passed_on())
+        await stack.enter_async_context(runtime.user_queue.passing_on())
         mailboxes: list[Mailbox] = []
         stack.push_async_callback(_finish, mailboxes)
         lease = runtime.lease_seconds

@@ -17,7 +17,7 @@ from .history import HistoryLoader
 
 
 async def rebuild_step(deployment: Deployment, id: TaskId, step: int) -> Json:
-    """Where a step was asked for more than once, as after a crash, this is the last request."""
+    """Return a step's prompt and outcome. If it was requested more than once, as after a crash, the last counts."""
     task = asked = None
     outcome: Json = {}
     for entry in await deployment.journal.read(id, await deployment.keys.for_mission(id.user, id.mission)):
@@ -39,7 +39,7 @@ async def rebuild_step(deployment: Deployment, id: TaskId, step: int) -> Json:
 
 
 async def find_file(deployment: Deployment, root: Task, name: str) -> tuple[FileRef, bytes]:
-    """An artifact, an input file, or the whole of a result that the model saw an excerpt of."""
+    """Return an artifact, an input file, or the whole of a result that the model saw an excerpt of."""
     id = root.id
     key = await deployment.keys.for_mission(id.user, id.mission)
     file = root.files.get(name)

@@ -1,4 +1,4 @@
-"""The one loop that changes a task: load, decide, append, and send what the task then owes."""
+"""The one loop that changes a task: load it, decide, append the commit, and send the task's outbox."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -42,6 +42,8 @@ class _Known:
 
 
 class TaskRepository:
+    """Loads tasks from the journal and writes their commits. `transact` is the way to change a task."""
+
     def __init__(self, deployment: Deployment, bus: CommandBus, live: LivePublisher, tracer: Tracer) -> None:
         self._journal, self._keys = deployment.journal, deployment.keys
         self._bus, self._live, self._tracer = bus, live, tracer
@@ -51,7 +53,7 @@ class TaskRepository:
 
     @contextmanager
     def kept(self, id: TaskId) -> Iterator[_Known]:
-        """Keeps the task's state in memory for this long."""
+        """Keep the task's state in memory within the block."""
         known = self._keep(id)
         try:
             yield known
@@ -72,18 +74,19 @@ class TaskRepository:
                 self._recent[id] = known
 
     async def load(self, id: TaskId) -> Task | None:
-        """The task as the journal has it now."""
+        """Return the task as the journal has it now, or None if there is none."""
         with self.kept(id) as known:
             async with known.lock:
                 await self._refresh(id, known)
                 return known.task
 
-    async def require_runner(self, id: TaskId) -> Task | None:
-        """As `load`, but refuses a task that runs elsewhere."""
+    async def require_runner(self, id: TaskId, *, unless_granted: bool = False) -> Task | None:
+        """Load the task, and raise if it runs elsewhere. With `unless_granted`, one that is under a grant passes."""
         with self.kept(id) as known:
             async with known.lock:
                 await self._refresh(id, known)
-                _refuse_copy(id, known)
+                if not (unless_granted and known.task and known.task.grant):
+                    _refuse_copy(id, known)
                 return known.task
 
     async def transact(
@@ -97,9 +100,10 @@ class TaskRepository:
         likely_new: bool = False,
         as_runner: bool = False,
     ) -> Change:
-        """Commits what `decide` adds. It runs anew after each conflict.
+        """Commit the events that `decide` adds, then send the task's outbox. `decide` runs anew after each conflict.
 
-        `again` says that an earlier handler of the same message may have died after its own commit.
+        `again` says that an earlier handler of the same message may have died after its own commit. `likely_new` skips
+        the first read. `as_runner` says that the caller is the task's runner, which needs no hint of the commit.
         """
         known = self._keep(id)
         try:
@@ -171,6 +175,7 @@ class TaskRepository:
             known.runner = known.task and self._elsewhere(known.task, last)
 
     def _elsewhere(self, task: Task, last: Certificate | None) -> str | None:
+        """Name the worker or device that runs the task, unless it runs here."""
         if task.grant:
             is_here = self._keys.grant and self._keys.grant.id == task.grant and not task.lacks_grant
             return None if is_here else f"the worker of grant {task.grant}"

@@ -1,7 +1,7 @@
-"""A user's concurrency across all agents and workers.
+"""Limits a user's concurrency across all agents and workers.
 
-Their work messages first wait in a queue of their own. One that comes out is a *turn*: it is passed on to the agent's
-mailbox, and stays unacknowledged, and so counted, until the task is released or ends.
+Their work messages first wait in a queue of their own. One that comes out takes one of the user's *slots*: it is passed
+on to the agent's mailbox, and stays unacknowledged, and so counted, until the task is released or ends.
 """
 
 import asyncio
@@ -27,12 +27,15 @@ log = structlog.get_logger()
 
 
 class UserQueue:
+    """Passes work messages from users' queues to agents' mailboxes, and frees their slots afterwards."""
+
     def __init__(self, deployment: Deployment, tasks: TaskRepository) -> None:
         self._streams, self._tasks = deployment.streams, tasks
         self._passing: set[asyncio.Task[None]] = set()
 
     @contextlib.asynccontextmanager
-    async def passed_on(self) -> AsyncIterator[None]:
+    async def passing_on(self) -> AsyncIterator[None]:
+        """Pass work messages on within the block."""
         subscription = await subscribe_to_turns(self._streams, self._take)
         try:
             yield
@@ -44,9 +47,10 @@ class UserQueue:
             for passing in self._passing:
                 passing.cancel()
 
-    async def end_if_over(self, work_message: WorkMessage) -> None:
-        if work_message.turn and await self._in_round(work_message) is None:
-            await self._streams.announce(work_message.turn, b"+ACK")
+    async def free_slot_if_over(self, work_message: WorkMessage) -> None:
+        """Free the message's slot, if it has one and its task was released or has ended."""
+        if work_message.slot and await self._in_round(work_message) is None:
+            await self._streams.announce(work_message.slot, b"+ACK")
 
     async def _take(self, delivery: Delivery) -> None:
         self._passing.add(passing := asyncio.create_task(self._pass_on(delivery)))
@@ -63,12 +67,13 @@ class UserQueue:
                 # Most likely it was passed on and waits for a worker, so copies are sent ever more rarely.
                 if task.lease or delivery.count.bit_count() > 1:
                     return
-            turn = json.encode(replace(work_message, turn=delivery.reply))
-            await self._streams.store(subjects.work(work_message.agent), turn, work_message.id)
+            with_slot = json.encode(replace(work_message, slot=delivery.reply))
+            await self._streams.store(subjects.work(work_message.agent), with_slot, work_message.id)
         except RemitError as error:
             log.error("a turn was not passed on and will come again", code=error.code)
 
     async def _in_round(self, work_message: WorkMessage) -> Task | None:
+        """Return the task if it is still in the round that the message was sent for."""
         try:
             task = await self._tasks.load(work_message.to)
         except DamagedError:

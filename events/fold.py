@@ -21,7 +21,7 @@ _FRAMING = 8
 
 
 def fold(id: TaskId, task: Task | None, events: Iterable[e.Event], clock: int) -> Task:
-    """The state after one commit's events."""
+    """Return the task's state after one commit's events."""
     for event in events:
         if task is not None:
             task = evolve(task, event, clock)
@@ -41,14 +41,14 @@ def evolve(task: Task, event: e.Event, clock: int) -> Task:
 
 
 def shortened(task: Task, first_step: int, result_chars: int | None) -> Task:
-    """The task with the turns that a shortened prompt keeps. The last turn always stays."""
-    history = tuple(turn for turn in task.history if turn.step >= first_step)
-    turn = task.turn
-    if turn and result_chars is not None:
-        calls = tuple(replace(call, result=_cut(call.result, result_chars)) for call in turn.calls)
-        saved = sum(_size(old.result) - _size(new.result) for old, new in zip(turn.calls, calls, strict=True))
-        turn = replace(turn, calls=calls, tokens=turn.tokens - saved)
-    return replace(task, history=history, turn=turn)
+    """The task with the steps that a shortened prompt keeps. The last step always stays."""
+    history = tuple(step for step in task.history if step.number >= first_step)
+    step = task.current_step
+    if step and result_chars is not None:
+        calls = tuple(replace(call, result=_cut(call.result, result_chars)) for call in step.calls)
+        saved = sum(_size(old.result) - _size(new.result) for old, new in zip(step.calls, calls, strict=True))
+        step = replace(step, calls=calls, tokens=step.tokens - saved)
+    return replace(task, history=history, current_step=step)
 
 
 def _cut(result: CallResult, chars: int) -> CallResult:
@@ -72,20 +72,20 @@ def _sources_in(result: CallResult) -> Sequence[Source]:
     return sources.parse(result.text) if result.cites else result.sources
 
 
-def _turn(task: Task) -> Step:
-    if task.turn is None:
+def _current_step(task: Task) -> Step:
+    if task.current_step is None:
         raise ValueError("an event about a reply precedes the first reply")
-    return task.turn
+    return task.current_step
 
 
 def _with_call(task: Task, id: str, tokens: int = 0, **changes: Any) -> Step:
-    turn = _turn(task)
+    step = _current_step(task)
     index = int(id.partition(".")[2]) - 1
-    calls = (*turn.calls[:index], replace(turn.calls[index], **changes), *turn.calls[index + 1 :])
-    return replace(turn, calls=calls, tokens=turn.tokens + tokens)
+    calls = (*step.calls[:index], replace(step.calls[index], **changes), *step.calls[index + 1 :])
+    return replace(step, calls=calls, tokens=step.tokens + tokens)
 
 
-def _past_turn(past: PastStep) -> Step:
+def _inherited_step(past: PastStep) -> Step:
     calls = tuple(
         Call(
             f"{past.step}.{n}",
@@ -104,12 +104,12 @@ def _past_turn(past: PastStep) -> Step:
 
 def _forked(task: Task, event: e.TaskForked, _: int) -> Task:
     past = event.content
-    *earlier, turn = [*map(_past_turn, past.steps)] or [None]
+    *earlier, step = [*map(_inherited_step, past.steps)] or [None]
     return replace(
-        _with_sources(task, [each for step in past.steps for call in step.calls for each in _sources_in(call.result)]),
-        turn=turn,
-        opened=next((each for each in earlier if each and not each.step), None),
-        history=tuple(each for each in earlier if each and each.step),
+        _with_sources(task, [each for old in past.steps for call in old.calls for each in _sources_in(call.result)]),
+        current_step=step,
+        opened=next((each for each in earlier if each and not each.number), None),
+        history=tuple(each for each in earlier if each and each.number),
         opening=past.opening,
         notes=past.notes,
         values=past.values,
@@ -139,15 +139,15 @@ def _taken_over(task: Task, event: e.TaskTakenOver, clock: int) -> Task:
 
 
 def _ended(task: Task, event: e.TaskEnded, _: int) -> Task:
-    # The lease stays, so that its holder can still tell whether it was superseded.
+    # The lease stays, so that its runner can still tell whether it was superseded.
     return replace(task, end=event)
 
 
 def _retried(task: Task, event: e.TaskRetried, clock: int) -> Task:
-    turn = task.turn
-    if turn and not turn.calls and turn.correction is None and not task.holds:
-        turn = replace(turn, correction="That answer could not be used. Answer again.")
-    task = replace(task, end=None, retries=event.retry, began_at=clock, turn=turn, corrections=0, window=None)
+    step = task.current_step
+    if step and not step.calls and step.correction is None and not task.holds:
+        step = replace(step, correction="That answer could not be used. Answer again.")
+    task = replace(task, end=None, retries=event.retry, began_at=clock, current_step=step, corrections=0, window=None)
     return replace(task, lease=None, round=task.round + 1, successor="", queued=None)
 
 
@@ -189,9 +189,9 @@ def _ruled(task: Task, event: e.GuardrailRuled, _: int) -> Task:
     if (call := task.call(event.call) if event.call else None) is None:
         return replace(task, opening=text)
     if event.phase == "before_tool":
-        return replace(task, turn=_with_call(task, call.id, arguments=json.decode(text), approval=None))
+        return replace(task, current_step=_with_call(task, call.id, arguments=json.decode(text), approval=None))
     result = replace(call.result, text=text)
-    return replace(task, turn=_with_call(task, call.id, _size(result) - _size(call.result), result=result))
+    return replace(task, current_step=_with_call(task, call.id, _size(result) - _size(call.result), result=result))
 
 
 def _peers_listed(task: Task, event: e.PeersListed, _: int) -> Task:
@@ -220,27 +220,27 @@ def _new_calls(event: e.ModelReplied | e.CallsPlanned) -> tuple[Call, ...]:
 
 def _planned(task: Task, event: e.CallsPlanned, _: int) -> Task:
     plan, calls = event.content, _new_calls(event)
-    if task.turn and (given := given_in(task, task.turn, is_untrusted_after=task.untrusted)):
+    if task.current_step and (given := given_in(task, task.current_step, is_untrusted_after=task.untrusted)):
         task = replace(task, given=task.given | given)
     if plan.timings:
         calls = tuple(replace(call, timing=plan.timings.get(n, call.timing)) for n, call in enumerate(calls, 1))
-    turn = Step(event.step, Reply(plan.rationale), "planned", calls, 0, untrusted=task.untrusted)
+    step = Step(event.step, Reply(plan.rationale), "planned", calls, 0, untrusted=task.untrusted)
     values = plan.update.applied_to(task.values) if plan.update else task.values
-    return replace(task, turn=turn, notes=plan.notes, engages=event.engages, values=values)
+    return replace(task, current_step=step, notes=plan.notes, engages=event.engages, values=values)
 
 
 def _replied(task: Task, event: e.ModelReplied, _: int) -> Task:
     reply, calls = event.content, _new_calls(event)
     tokens = estimate_tokens(reply.text) + _FRAMING
     tokens += sum(estimate_tokens(call.name + call.arguments) + _FRAMING for call in reply.calls)
-    if task.turn and task.turn.step == 0:
-        task = replace(task, opened=task.turn, turn=None)
+    if task.current_step and task.current_step.number == 0:
+        task = replace(task, opened=task.current_step, current_step=None)
     return replace(
         task,
         request=None,
         takeovers=0,
-        turn=Step(event.step, reply, event.finish, calls, tokens, untrusted=task.untrusted),
-        history=(*task.history, task.turn) if task.turn else (),
+        current_step=Step(event.step, reply, event.finish, calls, tokens, untrusted=task.untrusted),
+        history=(*task.history, task.current_step) if task.current_step else (),
         own_tokens=task.own_tokens + event.usage.tokens,
         cost=task.cost + event.cost,
     )
@@ -251,38 +251,39 @@ def _model_failed(task: Task, event: e.ModelFailed, _: int) -> Task:
 
 
 def _output_refused(task: Task, event: e.OutputRefused, _: int) -> Task:
-    turn, text = _turn(task), event.content.text
-    turn = replace(turn, correction=text, tokens=turn.tokens + estimate_tokens(text) + _FRAMING)
+    step, text = _current_step(task), event.content.text
+    step = replace(step, correction=text, tokens=step.tokens + estimate_tokens(text) + _FRAMING)
     if event.citations:
-        return replace(task, turn=turn, citations_refused=True)
-    return replace(task, turn=turn, corrections=task.corrections + 1)
+        return replace(task, current_step=step, citations_refused=True)
+    return replace(task, current_step=step, corrections=task.corrections + 1)
 
 
 def _proposed(task: Task, event: e.CallProposed, _: int) -> Task:
     proposal = Proposal(event.proposal, event.call, event.tool, event.content, event.expires, event.approvers)
     task = _overtake_questions(task, event.call)
-    turn = _with_call(task, event.call, status="proposed", arguments=event.content.arguments)
-    return replace(task, turn=turn, proposals=task.proposals | {proposal.id: proposal})
+    step = _with_call(task, event.call, status="proposed", arguments=event.content.arguments)
+    return replace(task, current_step=step, proposals=task.proposals | {proposal.id: proposal})
 
 
 def _decided(task: Task, event: e.ProposalDecided, _: int) -> Task:
-    proposal, decision, turn = replace(task.proposals[event.proposal], state=event.state), event.content, task.turn
+    proposal = replace(task.proposals[event.proposal], state=event.state)
+    decision, step = event.content, task.current_step
     if event.state == "approved":
         note = f"The user approved this and said: {decision.feedback}\n" if decision.feedback else ""
         if decision.arguments is not None:
             proposal = replace(proposal, content=replace(proposal.content, arguments=decision.arguments))
             note += f"The user changed the arguments to {json.encode(decision.arguments).decode()}\n"
         approved = {"arguments": proposal.content.arguments, "approval": proposal.approvers, "note": note}
-        turn = _with_call(task, proposal.call, 0, status="approved", **approved)
-    return replace(task, turn=turn, proposals=task.proposals | {proposal.id: proposal})
+        step = _with_call(task, proposal.call, 0, status="approved", **approved)
+    return replace(task, current_step=step, proposals=task.proposals | {proposal.id: proposal})
 
 
 def _asked(task: Task, event: e.QuestionAsked, _: int) -> Task:
     asked = event.content
     question = Question(event.question, event.call, "question", asked.text, choices=asked.choices, form=asked.form)
     is_running = (call := task.call(event.call)) and call.status == "running"
-    turn = task.turn if is_running else _with_call(task, event.call, status="asked")
-    return replace(task, turn=turn, questions=task.questions | {question.id: question})
+    step = task.current_step if is_running else _with_call(task, event.call, status="asked")
+    return replace(task, current_step=step, questions=task.questions | {question.id: question})
 
 
 def _answered(task: Task, event: e.QuestionAnswered, _: int) -> Task:
@@ -297,17 +298,19 @@ def _overtake_questions(task: Task, call: str) -> Task:
 
 def _call_started(task: Task, event: e.CallStarted, clock: int) -> Task:
     task = _overtake_questions(task, event.call) if event.attempt > 1 else task
-    turn = _with_call(task, event.call, status="running", effect=event.effect, attempt=event.attempt, started_at=clock)
+    step = _with_call(task, event.call, status="running", effect=event.effect, attempt=event.attempt, started_at=clock)
     if event.effect == "write":
-        return replace(task, turn=turn, unreported=task.unreported | {(event.call, event.attempt)})
-    return replace(task, turn=turn)
+        return replace(task, current_step=step, unreported=task.unreported | {(event.call, event.attempt)})
+    return replace(task, current_step=step)
 
 
 def _call_finished(task: Task, event: e.CallFinished, _: int) -> Task:
     result = event.content
-    turn = _with_call(task, event.call, _size(result), status="finished", outcome=event.outcome, result=result)
+    step = _with_call(task, event.call, _size(result), status="finished", outcome=event.outcome, result=result)
     unreported = task.unreported - {(event.call, event.attempt)}
-    task = replace(task, turn=turn, unreported=unreported, untrusted=task.untrusted or event.untrusted, takeovers=0)
+    task = replace(
+        task, current_step=step, unreported=unreported, untrusted=task.untrusted or event.untrusted, takeovers=0
+    )
     task = _with_sources(_overtake_questions(task, event.call), _sources_in(result))
     if result.files:
         made = _by_name(result.files)
@@ -318,8 +321,8 @@ def _call_finished(task: Task, event: e.CallFinished, _: int) -> Task:
 def _outcome_unknown(task: Task, event: e.OutcomeUnknown, _: int) -> Task:
     task = _overtake_questions(task, event.call)
     question = Question(event.question, event.call, "outcome_unknown", event.content.text)
-    turn = _with_call(task, event.call, status="unknown")
-    return replace(task, turn=turn, questions=task.questions | {question.id: question})
+    step = _with_call(task, event.call, status="unknown")
+    return replace(task, current_step=step, questions=task.questions | {question.id: question})
 
 
 def _settled(task: Task, event: e.OutcomeSettled, _: int) -> Task:
@@ -328,7 +331,7 @@ def _settled(task: Task, event: e.OutcomeSettled, _: int) -> Task:
         return task
     # The owner's word is not enough to repeat what the owner may not approve.
     approval = call.approval if call.approval and call.approval.owner else None
-    return replace(task, turn=_with_call(task, call.id, status="approved", approval=approval))
+    return replace(task, current_step=_with_call(task, call.id, status="approved", approval=approval))
 
 
 def _arrived_late(task: Task, event: e.ResultArrivedLate, _: int) -> Task:
@@ -337,8 +340,10 @@ def _arrived_late(task: Task, event: e.ResultArrivedLate, _: int) -> Task:
 
 def _delegated(task: Task, event: e.TaskDelegated, _: int) -> Task:
     task = replace(task, successor=event.child) if event.hands_off else task
-    turn = _with_call(task, event.call, status="delegated")
-    return replace(task, turn=turn, children=task.children + 1, delegations=task.delegations | {event.child: event})
+    step = _with_call(task, event.call, status="delegated")
+    return replace(
+        task, current_step=step, children=task.children + 1, delegations=task.delegations | {event.child: event}
+    )
 
 
 def _delegation_ended(task: Task, event: e.DelegationEnded, _: int) -> Task:

@@ -18,12 +18,16 @@ ProposalState = Literal["pending", "approved", "rejected", "expired", "voided"]
 
 
 class Lease(Struct, frozen=True):
+    """A worker's right to run a task. It is one delivery of the task's work message."""
+
     worker: str
     sequence: int
     delivery: int
 
 
 class Call(Struct, frozen=True):
+    """One call that a step asked for, and how far it has come."""
+
     id: str
     tool: str
     request: ToolCall
@@ -44,9 +48,9 @@ class Call(Struct, frozen=True):
 
 
 class Step(Struct, frozen=True):
-    """One step: a reply, and what came of it."""
+    """One reply of a model or plan of a planner, and what came of it."""
 
-    step: int
+    number: int
     reply: Reply
     finish: str
     calls: tuple[Call, ...]
@@ -59,6 +63,8 @@ class Step(Struct, frozen=True):
 
 
 class Proposal(Struct, frozen=True):
+    """A call that needs a person's approval, and what was decided."""
+
     id: str
     call: str
     tool: str
@@ -70,6 +76,8 @@ class Proposal(Struct, frozen=True):
 
 
 class Question(Struct, frozen=True):
+    """Something that a task asks of a person, and the answer."""
+
     id: str
     call: str
     kind: QuestionKind
@@ -82,6 +90,8 @@ class Question(Struct, frozen=True):
 
 
 class Task(Struct, frozen=True):
+    """One agent's work on one objective, as its events so far leave it."""
+
     id: TaskId
     start: TaskStarted
     started_at: int
@@ -117,11 +127,11 @@ class Task(Struct, frozen=True):
     request: ModelRequested | None = None
     """The model call in flight."""
     requested_at: int = 0
-    turn: Step | None = None
+    current_step: Step | None = None
     history: tuple[Step, ...] = ()
-    """The turns before `turn` that prompts still include."""
+    """The steps before `current_step` that prompts still include."""
     opened: Step | None = None
-    """Step 0, once it is no longer `turn`. It is never left out of a prompt."""
+    """Step 0, once it is no longer `current_step`. It is never left out of a prompt."""
     notes: Json | None = None
     """A planner's, from its last step."""
     engages: bool = False
@@ -181,16 +191,17 @@ class Task(Struct, frozen=True):
 
     @property
     def steps(self) -> int:
-        return self.turn.step if self.turn else 0
+        """How many steps it has made."""
+        return self.current_step.number if self.current_step else 0
 
     @property
     def calls(self) -> tuple[Call, ...]:
-        return self.turn.calls if self.turn else ()
+        return self.current_step.calls if self.current_step else ()
 
     def call(self, id: str) -> Call | None:
         """A call of the current step."""
         step, _, number = id.partition(".")
-        return self.turn.calls[int(number) - 1] if self.turn and int(step) == self.turn.step else None
+        return self.calls[int(number) - 1] if self.current_step and int(step) == self.steps else None
 
     def took_effect(self, call: Call) -> bool:
         """Whether it succeeded, or a person settled it as done."""
@@ -206,7 +217,7 @@ class Task(Struct, frozen=True):
 
     @property
     def is_over(self) -> bool:
-        """For good. A mission's root that failed can still be retried, so it goes on taking results."""
+        """Whether it has ended for good. A mission's root that failed can be retried, so it goes on taking results."""
         return self.end is not None and (self.hop > 0 or self.end.state != "failed")
 
     @property
@@ -225,6 +236,7 @@ class Task(Struct, frozen=True):
 
     @property
     def must_recall(self) -> bool:
+        """Whether it has yet to load the earlier tasks of its conversation."""
         follows = self.start.takes_over or bool(self.start.conversation and not self.start.chain)
         return follows and self.recalled is None
 

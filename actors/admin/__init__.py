@@ -1,1 +1,1 @@
-"""Erasure, retention and restore."""
+"""What an operator does to stored missions: erasure, retention and restore. Read `erasure.py` first."""

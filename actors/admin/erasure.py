@@ -29,10 +29,10 @@ from ...events.edits import RecordId
 from ...events.ids import NOTICES, Actor, TaskId
 from ...events.types import CallStarted, TaskForked
 from ...tools.memory.store import made_in
+from ..decisions.derived_ids import inverse_mission
 from ..messaging.bus import CommandBus
 from ..messaging.commands import Stop
 from ..messaging.outbox import OutgoingCommand
-from ..undo.inverse import inverse_mission
 
 CACHE_SECONDS = 3.5
 """A process keeps a task for 3 seconds. Its other caches drop what is announced as erased."""
@@ -42,9 +42,9 @@ _STOP_SECONDS = 12
 async def erase_mission(
     deployment: Deployment, id: TaskId, actor: Actor, *, wait: bool = True, forks: bool = True
 ) -> list[str]:
-    """With its forks, which it returns, and the missions that undid their calls: all these are copies of it.
+    """Erase a mission, its forks and the missions that undid their calls, which all copy it. Returns the forks.
 
-    A running one needs a process to stop it.
+    A running mission needs a process to stop it.
     """
     if not await _has_had_key(deployment, id):
         raise RemitError("not_found", f"there is no mission {id.mission!r}")
@@ -70,7 +70,10 @@ async def erase_record(deployment: Deployment, id: RecordId, actor: Actor, *, wa
 
 
 async def erase_user(deployment: Deployment, user: str, actor: Actor, *, wait: bool = True) -> Json:
-    """How many missions, records and schedules that covers, those of earlier erasures too."""
+    """Erase all of a user's data.
+
+    Returns how many missions, records and schedules that covers, earlier erasures too.
+    """
     streams, store = deployment.streams, ScheduleStore(deployment.streams, deployment.keys)
     schedules, missions, records = set[str](), set[str](), set[RecordId]()
     keys_seen = records_seen = 0
@@ -161,7 +164,7 @@ async def _inverses(deployment: Deployment, root: TaskId) -> list[TaskId]:
 
 
 async def _erase_missions(deployment: Deployment, roots: Sequence[TaskId], actor: Actor) -> None:
-    """All of one user, with the memories that they made."""
+    """Erase missions of one user, with the memories that they made."""
     for root in roots:
         key = await _key_of(deployment, root)
         # Damage must not keep anyone from erasing, and a removed mission has its tombstone for a mark.
@@ -192,7 +195,7 @@ async def _key_of(deployment: Deployment, root: TaskId) -> Key | None:
 
 
 async def _stop(deployment: Deployment, root: TaskId, actor: Actor) -> None:
-    """Waits for all its tasks, because the letters that end them are sealed with the key."""
+    """Stop a mission and wait for all its tasks, because the commands that end them are sealed with its key."""
     deadline, is_told = time.monotonic() + _STOP_SECONDS, False
     while task := replay(root, None, entries := await deployment.journal.read(root, None)):
         writer = await deployment.keys.certificate_of(entries[-1].commit.envelope.writer)

@@ -97,7 +97,7 @@ def _track(unsettled: set[TaskId], id: TaskId, data: bytes) -> None:
 
 
 async def restore(connection: Connection, home: Home, backup: Backup, *, replace: bool, moved: bool) -> Json:
-    """With `moved`, nothing has run since the backup, so that open tasks may go on unasked."""
+    """Restore the backup. With `moved`, nothing has run since it was made, so open tasks may go on unasked."""
     await require_jetstream(connection)
     await connection.open_fast_requests()
     streams, id = Streams(connection), os.urandom(8).hex()
@@ -122,7 +122,10 @@ async def restore(connection: Connection, home: Home, backup: Backup, *, replace
 
 
 async def _present_roster(connection: Connection, home: Home) -> dict[str, Roster]:
-    """By its deployment's id. It outlasts the restore, or an older backup would bring removed users back."""
+    """Return the roster from before the restore, by its deployment's id.
+
+    It outlasts the restore, or an older backup would bring removed users back.
+    """
     with suppress(RemitError):  # What is being replaced may be damaged, or under another key.
         if await read_manifest(Streams(connection)):
             deployment = await open_deployment(connection, home)
@@ -133,7 +136,7 @@ async def _present_roster(connection: Connection, home: Home) -> dict[str, Roste
 
 @contextmanager
 def _mission_may_refuse() -> Iterator[None]:
-    """What is wrong with one mission would stop every try at the restore, and so keep all others from running."""
+    """Keep one mission's fault from stopping every try at the restore, and so all other missions from running."""
     try:
         yield
     except RemitError as error:
@@ -148,7 +151,7 @@ class _Reviver:
         self._unsettled = set(backup.unsettled)
 
     async def revive(self) -> None:
-        # What still rests in a mailbox could start, retry or resume a task, so it is applied before tasks are parked.
+        # What is still in a mailbox could start, retry or resume a task, so it is applied before tasks are parked.
         for frame in read_archive(self._backup.file, self._backup.key):
             if isinstance(frame, Published):
                 await self._take_in(frame)
@@ -173,14 +176,14 @@ class _Reviver:
                 await self._apply(*await self._runtime.intake.prepare(user, agent, body, headers, generated))
 
     async def _deliver(self, data: bytes) -> None:
-        """It stays in its mailbox too, where whoever takes it finds its work done."""
+        """Apply a stored command. It stays in its mailbox too, where whoever takes it finds its work done."""
         try:
-            parcel = json.decode(data, type=SealedCommand)
+            sealed = json.decode(data, type=SealedCommand)
         except ValueError:
             return
         with _mission_may_refuse():
-            if command := await self._runtime.bus.open(parcel):
-                await self._apply(parcel.to, command)
+            if command := await self._runtime.bus.open(sealed):
+                await self._apply(sealed.to, command)
 
     async def _apply(self, to: TaskId, command: Command) -> None:
         self._unsettled.add(to)

@@ -1,7 +1,8 @@
-"""Removing missions that have ended. The views only say where to look; the journal decides.
+"""Removes missions that have ended. The views only say where to look; the journal decides.
 
 A tombstone on the root's chain comes first, so a racing `retry` either wins or finds the mission gone. Then go the key,
-the annex, the blobs and the commits, and last a second tombstone says that all is done. Any process can repeat a step.
+the metadata, the blobs and the commits, and last a second tombstone says that all is done. Any process can repeat a
+step.
 """
 
 import asyncio
@@ -31,12 +32,16 @@ _LONGEST_PAUSE_SECONDS = 3600
 
 
 class RemovalPlan(Struct):
+    """The missions that are old enough to remove, and those that cannot be judged."""
+
     due: list[TaskId] = []
     unreadable: list[TaskId] = []
     """Damaged, or from a newer Remit: the journal cannot say that they have ended, so they stay."""
 
 
 class Retention:
+    """Finds and removes the missions that ended before a given time."""
+
     def __init__(self, deployment: Deployment, before: int) -> None:
         """For missions whose last commit has a clock below `before`."""
         self._deployment, self._journal, self._before = deployment, deployment.journal, before
@@ -57,7 +62,7 @@ class Retention:
         return plan
 
     async def remove(self, roots: Sequence[TaskId]) -> list[TaskId]:
-        """Those that are gone. Each is judged anew."""
+        """Remove the missions, judging each anew. Returns those that are gone."""
         marked = [root for root in roots if await self._mark(root)]
         for root in marked:
             await self._deployment.keys.destroy(root.user, root.mission)

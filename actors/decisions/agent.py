@@ -1,10 +1,7 @@
-"""An agent as a worker runs it: its definition, with the tools, guardrails and model behind it."""
+"""Builds an agent, its card and its definition from the settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 
-from msgspec import json
 from msgspec.structs import replace
 
 from ...config.rules import approvers_of, rule_for_tool, rules_for_delegates, rules_for_handoffs
@@ -12,62 +9,20 @@ from ...config.settings import LimitSettings, Settings
 from ...config.users import cleaned, narrowing
 from ...events.content import Skill
 from ...events.definition import Card, Definition, OfferedTool, Price, version_of
-from ...events.ids import Actor, agent_actor
-from ...events.policy.rules import DENY, Rule
-from ...events.values import MILLIONTHS, Limits, Phase, estimate_tokens
+from ...events.policy.rules import DENY
+from ...events.values import MILLIONTHS, Limits
 from ...llm.model import Model
 from ...llm.settings import ModelSettings
 from ...tools.base import Tool
 from ...tools.guardrail import Guard
 from .builtin_tools import ASK, DELEGATE, FIND_AGENTS, HANDOFF
-from .planning import Planner
+from .context import Agent, Planner
 
 _WHOLE_RESULT = 10_000_000
 
 
-@dataclass(frozen=True)
-class Agent:
-    definition: Definition
-    card: Card
-    tools: Mapping[str, Tool]
-    """All of the worker's, those that this agent is denied too."""
-    rules: Mapping[str, Rule]
-    guards: tuple[Guard, ...]
-    model: Model | None
-    planner: Planner | None = None
-    """Chooses its steps, where it has no model."""
-    parts: dict[str, "Agent"] = field(default_factory=dict[str, "Agent"])
-    """Shared by the agent and all its parts."""
-
-    @property
-    def name(self) -> str:
-        return self.card.name
-
-    @cached_property
-    def actor(self) -> Actor:
-        return agent_actor(self.card.name, self.card.version)
-
-    @cached_property
-    def phases(self) -> frozenset[Phase]:
-        """Those in which it has a guardrail."""
-        return frozenset(phase for guard in self.guards for phase in guard.phases)
-
-    @cached_property
-    def untrusted_tools(self) -> frozenset[str]:
-        return frozenset(tool.spec.name for tool in self.definition.tools if tool.untrusted)
-
-    @cached_property
-    def fixed_tokens(self) -> int:
-        """An estimate of what every one of its prompts holds."""
-        definition = self.definition
-        offered = [ASK, definition.delegate, definition.find_agents, *(tool.spec for tool in definition.tools)]
-        offered += [definition.handoff] if definition.handoff else []
-        schemas = (json.encode(each.output_schema) for each in (definition, *definition.skills))
-        return estimate_tokens(definition.system + (json.encode(offered) + max(schemas, key=len)).decode())
-
-
 def describe(name: str, settings: Settings) -> Card:
-    """The agent's entry, without its version and tools: those need its code loaded."""
+    """Return the agent's card, without its version and tools: those need its code loaded."""
     agent = settings.agents[name]
     return Card(
         name=name,
@@ -92,11 +47,12 @@ def assemble(
     settings: Settings,
     tools: Mapping[str, Tool],
     guards: tuple[Guard, ...],
-    mind: Model | Planner,
+    chooser: Model | Planner,
     preamble: str = "",
 ) -> Agent:
+    """Build the agent that a worker runs. `chooser` chooses its steps."""
     agent, card = settings.agents[name], describe(name, settings)
-    model, planner = (None, mind) if isinstance(mind, Planner) else (mind, None)
+    model, planner = (None, chooser) if isinstance(chooser, Planner) else (chooser, None)
     if planner:
         card, tools = planner.describe(card), {**tools, **{tool.name: tool for tool in planner.tools}}
     used = [settings.models[each] for each in (agent.model, *settings.models[agent.model].fallbacks)] if model else []

@@ -16,11 +16,10 @@ from ...events.task import Step, Task
 from ...events.values import Reply
 from ...llm.model import Completion
 from ...tools.base import RESERVED_NAMES
-from .agent import Agent
 from .budget import prompt_tokens, request_within_budget, reservation, run_out
 from .calls import dispatch
 from .citations import review, texts_in
-from .context import DecisionContext
+from .context import Agent, DecisionContext
 from .guardrails import check_of, record, rulings_of, screen_prompt
 from .initial_calls import MAX_OPENING_CALLS, opening_calls
 from .outcomes import block_task, end_if_overdue, end_task
@@ -34,7 +33,7 @@ _SHORTEST_RESULT = 200
 
 
 def advance(change: Change, context: DecisionContext) -> None:
-    """Starts all that can start now."""
+    """Start all that can start now: the step's calls or, once they have finished, the next step."""
     if change.task.end or change.task.request or end_if_overdue(change):
         return
     try:
@@ -50,7 +49,7 @@ def advance(change: Change, context: DecisionContext) -> None:
             end_task(change, "failed", "graph_changed", f"the workflow changed under this run: node '{part}' is gone")
         elif planner := context.agent.planner:
             planner.go_on(change, context)
-        elif change.task.turn or not _open(change, context.agent):
+        elif change.task.current_step or not _open(change, context.agent):
             _request(change, context)
             return
 
@@ -65,9 +64,9 @@ def _open(change: Change, agent: Agent) -> bool:
 
 def conclude(change: Change, agent: Agent) -> None:
     """Takes a reply without calls as the answer, once no guardrail holds it."""
-    turn = change.task.turn
-    if turn and not turn.calls and turn.correction is None and _goes_on(change):
-        _take_answer(change, agent, turn)
+    step = change.task.current_step
+    if step and not step.calls and step.correction is None and _goes_on(change):
+        _take_answer(change, agent, step)
 
 
 def take_reply(change: Change, context: DecisionContext, completion: Completion) -> None:
@@ -131,7 +130,10 @@ def _request(change: Change, context: DecisionContext) -> None:
 
 
 def _shorten(change: Change, agent: Agent, window: int) -> bool:
-    """The conversation so far gives way first, but keeps an eighth of the window while the task's own steps can."""
+    """Shorten a prompt that is too long for the model.
+
+    The conversation so far gives way first, but keeps an eighth of the window while the task's own steps can.
+    """
     for least in (window // 8, 0):
         # Some room is won in advance, so that the start of the prompt stays cacheable for a few steps.
         excess = prompt_tokens(change.task, agent) - window * 3 // 4
@@ -144,17 +146,17 @@ def _shorten(change: Change, agent: Agent, window: int) -> bool:
 
 def _shorten_steps(change: Change, agent: Agent, window: int) -> bool:
     """Leaves out whole steps, oldest first, so calls and results stay paired. Then it cuts the last results."""
-    if (task := change.task).turn is None:
+    if (task := change.task).current_step is None:
         return False
-    excess, first_step = prompt_tokens(task, agent) - window * 3 // 4, task.turn.step
-    for turn in task.history:
+    excess, first_step = prompt_tokens(task, agent) - window * 3 // 4, task.current_step.number
+    for step in task.history:
         if excess <= 0:
-            first_step = turn.step
+            first_step = step.number
             break
-        excess -= turn.tokens
+        excess -= step.tokens
     chars: int | None = None
     while prompt_tokens(shortened(task, first_step, chars), agent) > window:
-        if first_step < task.turn.step:
+        if first_step < task.current_step.number:
             first_step += 1
             continue
         chars = (chars or max((len(call.result.text) for call in task.calls), default=0)) * 3 // 4
@@ -173,9 +175,9 @@ def _shorten_recalled(change: Change, excess: int, least: int) -> bool:
     return shorter != recalled
 
 
-def _take_answer(change: Change, agent: Agent, turn: Step) -> None:
-    text, data, truncated = turn.reply.text, None, turn.finish == "length"
-    if turn.finish == "refusal":
+def _take_answer(change: Change, agent: Agent, step: Step) -> None:
+    text, data, truncated = step.reply.text, None, step.finish == "length"
+    if step.finish == "refusal":
         end_task(change, "failed", "model_refused", "the model refused to answer")
         return
     if truncated and not text.strip():
@@ -205,7 +207,7 @@ def _take_answer(change: Change, agent: Agent, turn: Step) -> None:
 
 
 def _may_correct(task: Task, agent: Agent) -> bool:
-    """Once, and only within the limits: a marked answer is better than a failed task."""
+    """Whether to ask for better citations: once, and only within the limits. A marked answer beats a failed task."""
     has_step = task.steps < task.limits.steps
     return not task.citations_refused and has_step and task.affords(*reservation(task, agent, _CORRECTION_TOKENS))
 

@@ -5,7 +5,7 @@ from ...events.change import Change
 from ...events.content import Text
 from ...events.task import Task
 from ...events.values import MILLIONTHS, Usage
-from .agent import Agent
+from .context import Agent
 from .outcomes import end_task, next_question
 from .prompt import task_tokens
 
@@ -19,7 +19,7 @@ def prompt_tokens(task: Task, agent: Agent) -> int:
 
 
 def reservation(task: Task, agent: Agent, more_tokens: int = 0) -> tuple[int, int]:
-    """Tokens and cost, at the prices of the dearest model that may answer."""
+    """Return the tokens and cost to reserve, at the prices of the dearest model that may answer."""
     if agent.model is None:
         return 0, 0
     definition = agent.definition

@@ -16,6 +16,8 @@ Words = Annotated[str, Meta(pattern=r"\S")]
 
 
 class AskedLimits(Value):
+    """The limits that a request asks for. They can only narrow those that apply anyway."""
+
     hops: Annotated[int, Meta(ge=0)] | None = None
     tasks: Annotated[int, Meta(ge=1)] | None = None
     steps: Annotated[int, Meta(ge=1)] | None = None
@@ -25,7 +27,7 @@ class AskedLimits(Value):
     on_budget: Literal["fail", "wait"] | None = None
 
     def within(self, most: Limits, hop: int = 0) -> Limits:
-        """Asking for more gives `most`. Hops count from `hop`, the level of the task that gets these limits."""
+        """Return these limits, capped at `most`. Hops count from `hop`, the level of the task that gets them."""
         costs = (most.cost, None if self.cost is None else round(self.cost * MILLIONTHS))
         return Limits(
             hops=most.hops if self.hops is None else min(most.hops, hop + self.hops),
@@ -39,14 +41,20 @@ class AskedLimits(Value):
 
 
 class AskArguments(Value):
+    """What a model passes to `ask`, to put a question to the user."""
+
     question: Words
 
 
 class FindAgentsArguments(Value):
+    """What a model passes to `find_agents`, to search by skill."""
+
     skill: str = ""
 
 
 class DelegateArguments(Value, kw_only=True):
+    """What a model passes to `delegate`: the child task's agent or skill, its objective and its bounds."""
+
     agent: str = ""
     skill: str = ""
     objective: str
@@ -61,6 +69,8 @@ class DelegateArguments(Value, kw_only=True):
 
 
 class HandoffArguments(Value):
+    """What a model passes to `handoff`, to give the conversation to another agent."""
+
     agent: Words
     reason: str = ""
 

@@ -20,7 +20,7 @@ from ...tools.guardrail import Check
 from .builtin_tools import AskArguments, DelegateArguments, FindAgentsArguments, HandoffArguments, read_as
 from .context import DecisionContext, NeedsScreeningError
 from .delegation import check_delegation, delegate
-from .distrust import distrust, made_up_in
+from .distrust import addresses_not_given, distrust
 from .guardrails import screen_call
 from .handoff import check_handoff, hand_off
 from .outcomes import finish_call, next_question
@@ -33,7 +33,7 @@ _MOST_FOUND = 10
 
 
 def dispatch(change: Change, context: DecisionContext) -> None:
-    """Takes up each new call. An approved one passes the same checks again, as they are today."""
+    """Start, propose or refuse each new call. An approved one passes the same checks again, as they are today."""
     delegations: list[tuple[Call, DelegateArguments]] = []
     unscreened: list[Check] = []
     for call in change.task.calls:
@@ -47,11 +47,14 @@ def dispatch(change: Change, context: DecisionContext) -> None:
     # Those that still wait for approval have a claim on the budget too.
     sharing = len(delegations) + sum(c.tool == "delegate" and c.status == "proposed" for c in change.task.calls)
     for done, (call, wanted) in enumerate(delegations):
-        delegate(change, context.agent, call, wanted, sharing - done, made_up_in(change.task, context, wanted))
+        delegate(change, context.agent, call, wanted, sharing - done, addresses_not_given(change.task, context, wanted))
 
 
 def take_up(change: Change, context: DecisionContext, call: Call) -> DelegateArguments | None:
-    """Returns a delegation that may go ahead, which waits for the others of its step to be counted."""
+    """Apply rights and policy to one call.
+
+    Returns a delegation that may go ahead, which waits for the others of its step to be counted.
+    """
     try:
         if call.tool == "ask":
             asked = read_as(AskArguments, arguments_of(call), "bad_arguments", "bad arguments for ask")
@@ -123,7 +126,7 @@ def _permitted(
     kind: type[T],
     check: Callable[[Task, DecisionContext, T], tuple[T, Rule]],
 ) -> T | None:
-    """A delegation or a handoff, unless it must wait for approval."""
+    """Check a delegation or a handoff, which goes ahead unless it must wait for approval."""
 
     def checked(arguments: Json) -> tuple[T, Rule, Json]:
         wanted = read_as(kind, arguments, "bad_arguments", f"bad arguments for {call.tool}")
@@ -140,7 +143,10 @@ def _permitted(
 def _may_run(
     change: Change, context: DecisionContext, call: Call, rule: Rule, arguments: Json, judged: Json, reason: str
 ) -> bool:
-    """`judged` is what the rule's conditions look at. A `reason` calls for approval whatever the rule says."""
+    """Whether the call may run now under its rule.
+
+    `judged` is what the rule's conditions look at. A `reason` calls for approval whatever the rule says.
+    """
     task, agent = change.task, context.agent
     policy, condition = rule.apply(judged)
     if policy == "deny":
@@ -154,7 +160,7 @@ def _may_run(
     expires = None if seconds is None else change.now + int(seconds * 1e6)
     repeat = "this call was started before, and may have taken effect" if call.attempt else ""
     reason = "; ".join(filter(None, (repeat, condition and str(condition), reason)))
-    content = Arguments(arguments, task.turn.reply.text if task.turn else "", reason)
+    content = Arguments(arguments, task.current_step.reply.text if task.current_step else "", reason)
     proposal = f"{task.id.task}.p{len(task.proposals) + 1}"
     change.add(e.CallProposed(call.id, call.tool, proposal, expires, content, rule.approvers))
     return False

@@ -46,6 +46,8 @@ _SHORTEST_UNTIED = 6
 
 
 class Review(Struct):
+    """The outcome of checking an answer: its marked text, its citations, and what is wrong with them."""
+
     text: str
     """With a mark after all that failed."""
     citations: list[Citation] = []
@@ -53,7 +55,7 @@ class Review(Struct):
 
 
 def review(text: str, sources: Mapping[str, Source], request: str = "") -> Review:
-    """`request` is what the user wrote, which an answer may quote too."""
+    """Check an answer against the sources. `request` is what the user wrote, which an answer may quote too."""
     return _Reviewer(sources, request).review(text)
 
 
@@ -193,7 +195,7 @@ class _Reviewer:
 
 
 def texts_in(data: Any) -> Iterator[str]:
-    """Of a structured answer. The plain texts of one object share a line, so a `quote` is tied to its `url`."""
+    """Find the texts of a structured answer. Those of one object share a line, so a `quote` is tied to its `url`."""
     if isinstance(data, str):
         yield data
     elif isinstance(data, list):
@@ -206,7 +208,7 @@ def texts_in(data: Any) -> Iterator[str]:
 
 
 def as_sources(citations: tuple[Citation, ...]) -> list[Source]:
-    """What a parent may cite in turn."""
+    """Turn a child's citations into sources that its parent may cite."""
     return [
         Source(each.url, each.title, (), each.seen_by, each.quotations, True, each.unreadable)
         if each.snippet

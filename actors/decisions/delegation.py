@@ -10,10 +10,9 @@ from ...events.content import Assignment, Fork, Peer
 from ...events.policy.rules import Rule
 from ...events.sources import Source
 from ...events.task import Call, Task
-from .agent import Agent
 from .budget import money, reservation
 from .builtin_tools import AskedLimits, DelegateArguments, narrowed
-from .context import DecisionContext
+from .context import Agent, DecisionContext
 from .hops import agents_above
 from .inputs import check_inputs, files_named_in
 from .outcomes import finish_call
@@ -83,14 +82,14 @@ def check_way(task: Task, context: DecisionContext, agent: str) -> None:
 
 
 def fork_for_others(task: Task) -> Fork | None:
-    """Another agent keeps its own model and instructions."""
+    """Return what of a fork passes to another agent, which keeps its own model and instructions."""
     return task.start.content.fork and Fork()
 
 
 def delegate(
     change: Change, agent: Agent, call: Call, wanted: DelegateArguments, sharing: int, made_up: tuple[str, ...]
 ) -> None:
-    """`sharing` counts this delegation and those of its step that have yet to get their share."""
+    """Start a child task. `sharing` counts this delegation and those of its step that have yet to get their share."""
     task, limits = change.task, change.task.limits
     own_tokens, own_cost = reservation(task, agent, _ANSWER_TOKENS * (len(task.delegations) + sharing))
     tasks_left, tokens_left = limits.tasks - task.tasks_used, limits.tokens - task.tokens_used - own_tokens

@@ -1,4 +1,4 @@
-"""What untrusted content means for a later call: a write waits, and so does a read with a made-up address."""
+"""What untrusted content means for a later call: a write waits, and so does a read of an address that nobody gave."""
 
 from ...base.errors import RemitError
 from ...base.json import Json
@@ -22,11 +22,11 @@ _SEARCHES = ("research", "web_search")
 
 
 def distrust(change: Change, context: DecisionContext, call: Call, tool: Tool, arguments: Json) -> str:
-    """Why the call needs approval, if whoever asked for it had read an outsider's words. Raises if it is refused."""
+    """Return why the call needs approval, if whoever asked for it had read an outsider's words. Raises to refuse it."""
     task, agent = change.task, context.agent
-    turn, policy = task.turn, agent.definition.after_untrusted
+    step, policy = task.current_step, agent.definition.after_untrusted
     # What is sent to a remote agent comes from its task or its user, whatever it has answered since.
-    if not (turn and turn.untrusted) or policy == "auto" or (agent.card.remote and not task.start.untrusted):
+    if not (step and step.untrusted) or policy == "auto" or (agent.card.remote and not task.start.untrusted):
         return ""
     reason, why = "it follows untrusted content", "it changes things, and "
     if tool.effect == "read":
@@ -41,16 +41,16 @@ def distrust(change: Change, context: DecisionContext, call: Call, tool: Tool, a
     verdict = "ask" if policy == "propose" else "block"
     if verdict == "block" or call.approval is None:
         change.add(
-            e.GuardrailRuled(AFTER_UNTRUSTED, "before_tool", verdict, turn.step, call.id, content=Ruling(reason))
+            e.GuardrailRuled(AFTER_UNTRUSTED, "before_tool", verdict, step.number, call.id, content=Ruling(reason))
         )
     if verdict == "block":
         raise RemitError("blocked", f"{call.tool} did not run: {why}{reason}")
     return reason
 
 
-def made_up_in(task: Task, context: DecisionContext, wanted: DelegateArguments) -> tuple[str, ...]:
+def addresses_not_given(task: Task, context: DecisionContext, wanted: DelegateArguments) -> tuple[str, ...]:
     """The addresses that a delegation names and cannot give, since this task was not given them itself."""
-    if not (task.turn and task.turn.untrusted):
+    if not (task.current_step and task.current_step.untrusted):
         return ()
     named = addresses_given([wanted.objective, wanted.context, wanted.inputs])
     return tuple(sorted(_not_given(task, context, named)))

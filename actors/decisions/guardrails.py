@@ -36,7 +36,7 @@ def rulings_of(screening: Screening, check: Check, call: str, approvers: Approve
 
 
 def record(change: Change, rulings: Iterable[e.GuardrailRuled]) -> None:
-    """Outside a call that has yet to run, asking a person stops the whole task."""
+    """Add guardrails' rulings. Outside a call that has yet to run, asking a person stops the whole task."""
     for ruling in rulings:
         if ruling.verdict == "ask" and ruling.phase != "before_tool":
             what = {"before_model": "a prompt", "after_model": "a reply", "after_tool": "a result"}[ruling.phase]
@@ -48,7 +48,7 @@ def record(change: Change, rulings: Iterable[e.GuardrailRuled]) -> None:
 
 
 def screen_prompt(change: Change, context: DecisionContext) -> None:
-    """Guardrails see each text once, when it is about to enter a prompt."""
+    """Apply the guardrails to the next prompt. They see each text once, when it is about to enter one."""
     task, step = change.task, change.task.steps + 1
     if task.screened >= step or "before_model" not in context.agent.phases:
         return
@@ -62,7 +62,7 @@ def screen_prompt(change: Change, context: DecisionContext) -> None:
 
 
 def screen_call(change: Change, context: DecisionContext, call: Call, arguments: Json) -> tuple[Json, str]:
-    """The arguments to go on with, and why a person must approve them, if a guardrail says so."""
+    """Return the arguments to go on with, and why a person must approve them, if a guardrail says so."""
     task = change.task
     if "before_tool" not in context.agent.phases:
         return arguments, ""
@@ -83,7 +83,9 @@ def _record_with_text(change: Change, context: DecisionContext, screening: Scree
 
 
 def _repeats(task: Task, call: Call) -> int:
-    earlier = [other for turn in (*task.history, task.turn) if turn for other in turn.calls if other.tool == call.tool]
+    earlier = [
+        other for step in (*task.history, task.current_step) if step for other in step.calls if other.tool == call.tool
+    ]
     ids, spelled = [other.id for other in earlier], _canonical(call.request.arguments)
     return sum(_canonical(other.request.arguments) == spelled for other in earlier[: ids.index(call.id)])
 

@@ -8,9 +8,8 @@ from ...events import types as e
 from ...events.change import Change
 from ...events.policy.rules import Rule
 from ...events.task import Call, Task
-from .agent import Agent
 from .builtin_tools import HandoffArguments
-from .context import DecisionContext
+from .context import Agent, DecisionContext
 from .delegation import check_way, fork_for_others
 from .inputs import check_inputs
 from .outcomes import finish_call

@@ -17,7 +17,7 @@ _OWN = "self/"
 
 
 def arriving(via: Sequence[str], here: str, agent: str, limits: Limits) -> tuple[tuple[str, ...], Limits]:
-    """The links to store, and the limits less the hops already made. Raises RemitError."""
+    """Return the links to store, and the limits less the hops already made. Raises RemitError."""
     if bad := next((link for link in via if not all(map(is_id, link.partition("/")[::2]))), None):
         raise RemitError("bad_request", f"via: {quoted(bad)} is not of the form place/agent")
     links = tuple(_OWN + link.partition("/")[2] if link.startswith(f"{here}/") else link for link in via)
@@ -30,12 +30,12 @@ def arriving(via: Sequence[str], here: str, agent: str, limits: Limits) -> tuple
 
 
 def leaving(task: Task, here: str) -> list[str]:
-    """The links for a mission that this task gives rise to."""
+    """Return the links for a mission that this task gives rise to."""
     earlier = [f"{here}/{link.removeprefix(_OWN)}" if link.startswith(_OWN) else link for link in task.start.via]
     return [*earlier, *(f"{here}/{link.partition('@')[0]}" for link in (*task.start.chain, task.agent))]
 
 
 def agents_above(task: Task) -> list[str]:
-    """Those of this deployment, in earlier missions too."""
+    """Return this deployment's agents that led to the task, in earlier missions too."""
     earlier = [link.removeprefix(_OWN) for link in task.start.via if link.startswith(_OWN)]
     return [*earlier, *(link.partition("@")[0] for link in task.start.chain)]

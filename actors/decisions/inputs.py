@@ -25,7 +25,7 @@ class _GivenFile(Struct, forbid_unknown_fields=True):
 
 
 def check_inputs(agent: Card | Peer, skill: str, inputs: Any) -> None:
-    """A skill's own schema takes the place of the agent's."""
+    """Raise unless the inputs fit the agent's schema. A skill's own schema takes its place."""
     skills = {found.name: found.input_schema for found in agent.skills}
     if skill and skill not in skills:
         raise RemitError("unknown_skill", f"{agent.name} has no skill {quoted(skill)}; {suggestion(skill, skills)}")

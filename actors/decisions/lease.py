@@ -8,12 +8,11 @@ from ...events.change import Change
 from ...events.content import Peers, Text
 from ...events.definition import Card
 from ...events.task import Lease, Task
-from ..worker.peers import peers_among, successors_among
-from .agent import Agent
 from .calls import take_up
-from .context import DecisionContext
+from .context import Agent, DecisionContext
 from .inputs import check_inputs
 from .outcomes import doubt_call, end_task, lose_request, next_question
+from .peers import peers_among, successors_among
 
 PARKED_AT = 5
 SUSPECT_AT = 2
@@ -21,6 +20,7 @@ SUSPECT_AT = 2
 
 
 def may_claim(task: Task | None, round: int, lease: Lease) -> bool:
+    """Whether a work message of this round may take the task: it is free, or held by an earlier delivery of it."""
     if task is None or task.end or task.round != round or task.is_parked:
         return False
     held = task.lease
@@ -28,6 +28,7 @@ def may_claim(task: Task | None, round: int, lease: Lease) -> bool:
 
 
 def claim(change: Change, context: DecisionContext, lease: Lease, cards: list[Card]) -> None:
+    """Take the task's lease, and deal with the calls that its last worker left in flight."""
     agent = context.agent
     before, version = change.task, agent.card.version
     change.add(e.TaskClaimed(lease.worker, lease.sequence, lease.delivery, version))
@@ -74,6 +75,7 @@ def release_if_idle(change: Change) -> None:
 
 
 def park(change: Change, cause: Literal["crashes", "restored"], reason: str) -> None:
+    """Hold the task until a person resumes it or gives it up."""
     change.add(e.TaskParked(next_question(change.task), cause, Text(f"{reason} Answer 'resume' or 'give up'.")))
 
 

@@ -29,7 +29,7 @@ def finish_call(
 
 
 def doubt_call(change: Change, call: Call, *, timed_out: bool) -> None:
-    """Nobody knows whether this write took effect, so only a person may move it on."""
+    """Record that nobody knows whether this write took effect, so that only a person may move it on."""
     what = "passed its time limit" if timed_out else "was interrupted"
     arguments = call.request.arguments if call.arguments is None else json.encode(call.arguments).decode()
     text = (
@@ -51,7 +51,7 @@ def remark_on(call: Call) -> str:
 
 
 def lose_request(change: Change, error: str) -> None:
-    """What the provider will bill is not known, so the whole reservation stays charged."""
+    """Give up the model call in flight. What the provider will bill is not known, so the reservation stays charged."""
     if request := change.task.request:
         change.add(e.ModelFailed(request.step, error, request.reserved, model=request.model, cost=request.cost))
 
@@ -65,8 +65,8 @@ def end_task(change: Change, state: State, error: str, message: str) -> None:
     ):
         message += f"; {', '.join(writes)} had started and may have taken effect"
     # What a guardrail holds may be the last reply, and nobody has allowed that yet.
-    turns = task.history if task.is_held_by_guardrail else (*task.history, task.turn)
-    said = (turn.reply.text for turn in reversed(turns) if turn and turn.reply.text)
+    steps = task.history if task.is_held_by_guardrail else (*task.history, task.current_step)
+    said = (step.reply.text for step in reversed(steps) if step and step.reply.text)
     partial = TaskResult(next(said, ""), artifacts=tuple(task.artifacts.values()), error=message)
     change.add(e.TaskEnded(state, error, partial))
 
@@ -81,7 +81,7 @@ def end_if_overdue(change: Change) -> bool:
 
 
 def block_task(change: Change, why: str) -> None:
-    """With no partial result, since that may be the very text that was blocked."""
+    """End a task that a guardrail blocked. It has no partial result, since that may be the very text."""
     change.add(e.TaskEnded("failed", "blocked", TaskResult(error=f"the task stopped, because {why}")))
 
 

@@ -32,16 +32,16 @@ def build_prompt(task: Task, definition: Definition, earlier: Sequence[Message] 
         tools.append(replace(spec, description=description, parameters=spec.parameters | {"properties": properties}))
     messages = [*earlier, Message("user", _first_message(task))]
     messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
-    for turn in turns_of(task):
-        messages += _messages(turn)
+    for step in steps_of(task):
+        messages += _messages(step)
     system, schema = definition.system, definition.schema_for(task.start.content.skill)
     if schema is not None:
         system += f"\n\nGive your final answer as JSON alone, fitting this schema: {json.encode(schema).decode()}"
     return Prompt(system.strip(), tuple(messages), tuple(tools), schema)
 
 
-def turns_of(task: Task) -> tuple[Step, ...]:
-    return (*task.history, task.turn) if task.turn and task.turn.step else ()
+def steps_of(task: Task) -> tuple[Step, ...]:
+    return (*task.history, task.current_step) if task.current_step and task.current_step.number else ()
 
 
 def task_tokens(task: Task, definition: Definition) -> int:
@@ -49,21 +49,21 @@ def task_tokens(task: Task, definition: Definition) -> int:
     others = _describe_peers(definition, task.peers) + _describe_successors(task)
     fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
     recalled = sum(each.tokens for each in task.recalled.tasks) if task.recalled else 0
-    return fixed + recalled + sum(turn.tokens for turn in turns_of(task))
+    return fixed + recalled + sum(step.tokens for step in steps_of(task))
 
 
 def retold(task: Task, *, brief: bool = False) -> tuple[Message, ...]:
-    """An earlier task's part of a conversation. Nothing, if a guardrail stopped or still holds any of it."""
+    """Return an earlier task's messages for a conversation. Empty if a guardrail stopped or still holds any of it."""
     held = task.is_held_by_guardrail
-    turns = [turn for turn in turns_of(task) if turn.calls and turn.finish != "planned" and not brief]
-    turns = turns[:-1] if task.successor and task.steps else turns
-    if held or (task.end and task.end.error == "blocked") or (task.successor and not turns):
+    steps = [step for step in steps_of(task) if step.calls and step.finish != "planned" and not brief]
+    steps = steps[:-1] if task.successor and task.steps else steps
+    if held or (task.end and task.end.error == "blocked") or (task.successor and not steps):
         return ()
     messages = [Message("user", opening_of(task) if brief else _first_message(task))]
-    for turn in turns:
-        calls = tuple(replace(call.request, id=_retold_id(task, call.id), extra=None) for call in turn.calls)
-        messages.append(Message("assistant", turn.reply.text, calls))
-        for call, asked in zip(turn.calls, calls, strict=True):
+    for step in steps:
+        calls = tuple(replace(call.request, id=_retold_id(task, call.id), extra=None) for call in step.calls)
+        messages.append(Message("assistant", step.reply.text, calls))
+        for call, asked in zip(step.calls, calls, strict=True):
             text = call.result.text if call.status == "finished" else "[The task ended before this call had a result.]"
             messages.append(
                 Message("tool", text, call_id=asked.id, tool=asked.name, is_error=call.outcome not in _FINE)
@@ -86,7 +86,10 @@ def _left_out(task: Task) -> str:
 
 
 def _retold_id(task: Task, call: str) -> str:
-    """A provider's ids are unique only within one reply. Nine letters and digits suit them all."""
+    """Make a call id for a retold step. A provider's ids are unique only within one reply.
+
+    Nine letters and digits suit all providers.
+    """
     return hashlib.sha256(f"{task.id} {call}".encode()).hexdigest()[:9]
 
 
@@ -110,9 +113,9 @@ def opening_of(task: Task) -> str:
 
 def _first_message(task: Task) -> str:
     parts = [opening_of(task)]
-    if opened := task.opened if task.steps else task.turn:
+    if opened := task.opened if task.steps else task.current_step:
         parts += [f"{call.request.name}({call.request.arguments}) gave:\n{call.result.text}" for call in opened.calls]
-    if task.turn and (first := task.history[0].step if task.history else task.turn.step) > 1:
+    if task.current_step and (first := task.history[0].number if task.history else task.current_step.number) > 1:
         parts.append(f"[Your first {first - 1} steps on this are left out below, to fit the context window.]")
     return "\n\n".join(parts)
 
@@ -125,13 +128,13 @@ def _describe_file(file: FileRef) -> str:
     return f"{heading}{', which begins' if len(file.excerpt.encode()) + 3 < file.size else ''}:\n{file.excerpt}"
 
 
-def _messages(turn: Step) -> Iterator[Message]:
-    yield Message("assistant", turn.reply.text, turn.reply.calls, turn.reply.extra)
-    for call in turn.calls:
+def _messages(step: Step) -> Iterator[Message]:
+    yield Message("assistant", step.reply.text, step.reply.calls, step.reply.extra)
+    for call in step.calls:
         asked = call.request
         yield Message("tool", call.result.text, call_id=asked.id, tool=asked.name, is_error=call.outcome not in _FINE)
-    if turn.correction is not None:
-        yield Message("user", turn.correction)
+    if step.correction is not None:
+        yield Message("user", step.correction)
 
 
 def _with_peers(spec: ToolSpec, definition: Definition, peers: tuple[Peer, ...]) -> ToolSpec:
@@ -147,7 +150,7 @@ def _with_peers(spec: ToolSpec, definition: Definition, peers: tuple[Peer, ...])
 
 
 def _describe_peers(definition: Definition, peers: tuple[Peer, ...]) -> str:
-    """What the configuration names. The rest may be a whole company's, and is for `find_agents`."""
+    """Describe the peers that the configuration names. The rest may be very many, and are for `find_agents`."""
     if not peers:
         return ""
     agents = [peer for peer in peers if peer.name in definition.delegates]

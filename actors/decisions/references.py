@@ -28,6 +28,8 @@ _SITE_ENDINGS = frozenset(
 
 
 class Mark(NamedTuple):
+    """A footnote mark or a numbered reference, at its place in a line."""
+
     labels: list[str]
     end: int
     is_footnote: bool
@@ -46,7 +48,7 @@ def without_code(lines: Sequence[str]) -> list[str]:
 
 
 def marks_in(prose: str) -> Iterator[Mark]:
-    """Such as [^a], [7], [1, 2] and [1-3]. Of a range, the ends count."""
+    """Find marks such as [^a], [7], [1, 2] and [1-3]. Of a range, the ends count."""
     for found in _MARK.finditer(prose):
         labels = [found[1]] if found[1] else re.findall(r"\d+", found[2] or found[3])
         yield Mark(labels, found.end() + prose.startswith(":", found.end()), bool(found[1]))

@@ -24,7 +24,10 @@ def tokens_of(messages: Iterable[Message]) -> int:
 
 
 def fitted(recalled: HistoryRecalled, room: int) -> HistoryRecalled:
-    """Long tasks are shortened before any is left out, and the later a task is, the more of it stays."""
+    """Fit the earlier tasks into the room.
+
+    Long tasks are shortened before any is left out, and the later a task is, the more of it stays.
+    """
     if sum(each.tokens for each in recalled.tasks) <= room:
         return recalled
     kept, needed, left_out = recalled.tasks[:0], 0, recalled.left_out
@@ -47,7 +50,7 @@ def fitted(recalled: HistoryRecalled, room: int) -> HistoryRecalled:
 
 
 def within(messages: Sequence[Message], tokens: int) -> list[Message]:
-    """One task's messages in so many tokens. What the user said and was answered goes last."""
+    """Cut one task's messages to so many tokens. What the user said and was answered is cut last."""
     if not messages or tokens_of(messages) <= tokens:
         return [*messages]
     first, *steps, last = messages
@@ -61,7 +64,7 @@ def within(messages: Sequence[Message], tokens: int) -> list[Message]:
 
 
 def shared(texts: Sequence[str], tokens: int) -> list[str]:
-    """The texts in so many tokens together. The longest lose their middles."""
+    """Cut the texts to so many tokens together. The longest lose their middles."""
     sizes = [*map(estimate_tokens, texts)]
     most = bisect_right(range(max(tokens, 0) + 1), tokens, key=lambda most: sum(min(most, n) for n in sizes)) - 1
     return [text if size <= most else _cut(text, most) for text, size in zip(texts, sizes, strict=True)]

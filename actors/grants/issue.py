@@ -20,7 +20,7 @@ from ...events.ids import Actor, TaskId, checked_id
 from ..runtime import Runtime
 from ..schedules.records import Cron, Every, Once
 from ..schedules.repository import ScheduleRepository, no_schedule
-from ..sync.device import Device
+from .device import GrantingDevice
 from .receiving import take_order
 
 DAYS, MOST_DAYS = 7, 365
@@ -28,12 +28,14 @@ MOST_NAMES = 500
 
 
 class GrantIssuer:
-    def __init__(self, device: Device, runtime: Runtime) -> None:
+    """Drafts and signs the grant of one mission or schedule."""
+
+    def __init__(self, device: GrantingDevice, runtime: Runtime) -> None:
         self._device, self._runtime = device, runtime
         self._deployment, self._person, self._user = device.deployment, device.person, device.person.user
 
     async def draft(self, name: str, fingerprint: str | None, records: Sequence[str], days: float = DAYS) -> Grant:
-        """Without its mission or schedule, and not yet signed."""
+        """Return a grant without its mission or schedule, and not yet signed."""
         if not (math.isfinite(days) and 0 < days <= MOST_DAYS):
             raise RemitError("bad_request", f"a grant lasts more than 0 and at most {MOST_DAYS} days")
         names, id = await self._checked(records), secrets.token_hex(8)
@@ -41,7 +43,7 @@ class GrantIssuer:
         return Grant(id, worker, self._deployment.id, names, time.time() + days * 86_400, key_hash)
 
     async def for_mission(self, draft: Grant, mission: str, body: Json | None = None) -> Grant:
-        """With `body` the mission is new. Otherwise it must be at rest on this device."""
+        """Grant a mission. With `body` it is a new one. Otherwise it must be idle on this device."""
         runtime, id, start = self._runtime, TaskId(self._user, checked_id(mission)), None
         grant = replace(draft, mission=id.mission)
         if body is not None:
@@ -108,7 +110,10 @@ class GrantIssuer:
         return tuple(checked)
 
     async def _pinned(self, name: str, fingerprint: str | None) -> NamedWorker:
-        """The server could offer a key of its own, so the first grant to a worker needs its fingerprint."""
+        """Look a worker up and check its key.
+
+        The server could offer its own, so a first grant needs the fingerprint.
+        """
         listed = convert((await self._device.server.request("worker_list"))["workers"], list[NamedWorker])
         workers = {worker.name: worker for worker in listed}
         if (worker := workers.get(name := name.strip().lower())) is None:

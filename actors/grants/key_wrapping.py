@@ -11,25 +11,25 @@ from ...events.crypto.grants import Grant, key_of_grant, place_of_reserve, wrap_
 from ...events.crypto.identity import Person
 from ...events.crypto.sealing import Key
 from ...events.edits import RecordId
-from ..sync import items as i
+from .items import LentItem, OfferItem
 from .receiving import subject_of_work
 
 
-def lend(person: Person, grant: Grant, subject: str, wrapping: bytes) -> i.LentItem | None:
-    """None if the key was destroyed."""
+def lend(person: Person, grant: Grant, subject: str, wrapping: bytes) -> LentItem | None:
+    """Wrap a data key under the grant's key. Returns None if it was destroyed."""
     if (key := wrapping_in(subject, wrapping).opened(person.key, subject)) is None:
         return None
     sealed = key_of_grant(person.key, grant.id).wrap(key, subjects.lent(subject, grant.id))
     names = subject.split(".")
     of = (names[3], names[4], names[6]) if names[1] == "record" else ()
-    return i.LentItem(grant.id, json.encode(Wrapping(1, sealed, grant.id)), of)
+    return LentItem(grant.id, json.encode(Wrapping(1, sealed, grant.id)), of)
 
 
-async def opening_items(deployment: Deployment, person: Person, grant: Grant) -> AsyncIterator[i.Item]:
-    """The key of the work comes last, so that the worker begins with all the records."""
+async def opening_items(deployment: Deployment, person: Person, grant: Grant) -> AsyncIterator[OfferItem | LentItem]:
+    """Yield the keys that open a grant. That of the work comes last, so that the worker begins with all the records."""
     user, streams = person.user, deployment.streams
     reserve = Wrapping(1, person.key.wrap(Key.generate(), place_of_reserve(grant.id)), reserve=grant.id)
-    yield i.OfferItem(grant.id, wrap_for_worker(key_of_grant(person.key, grant.id), grant), json.encode(reserve))
+    yield OfferItem(grant.id, wrap_for_worker(key_of_grant(person.key, grant.id), grant), json.encode(reserve))
     for name in grant.records:
         module, _, record = name.partition("/")
         async for stored in streams.scan(

@@ -55,7 +55,7 @@ async def note_next_run(sync_store: SyncStore, grant: Grant, due: int | None) ->
 
 
 async def begin_waiting(deployment: Deployment, user: str, grant: Grant, due: int) -> None:
-    """The run becomes a mission without content. Its key is one that the device left, and no worker can open."""
+    """Start a due run as a mission without content. Its key is one that the device left, and no worker can open."""
     sync_store, streams = SyncStore(deployment.streams, user), deployment.streams
     if (reserve := await sync_store.get(name := f"grant.{grant.id}.reserve", Held)) is None:
         return

@@ -8,10 +8,11 @@ from ...events.crypto.grants import Ending, EndingItem, Grant, GrantItem
 from ...events.crypto.identity import Identity
 from ...events.edits import RecordId
 from ...events.ids import is_id
-from ..sync import items as i
+from .items import CommandItem, LentItem, OfferItem
 
 
 async def take_order(deployment: Deployment, identity: Identity, item: GrantItem | EndingItem) -> None:
+    """Check and store a user's signed grant, or its ending."""
     user, grants = identity.user, await deployment.keys.grants(identity.user)
     if isinstance(item, GrantItem):
         grant = item.statement.read(Grant, user, identity.signing)
@@ -26,23 +27,23 @@ async def take_order(deployment: Deployment, identity: Identity, item: GrantItem
     await grants.sync_store.erase(f"grant.{grant.id}.reserve")
 
 
-async def take_for_worker(deployment: Deployment, user: str, item: i.OfferItem | i.LentItem | i.CommandItem) -> None:
-    """On the server."""
+async def take_for_worker(deployment: Deployment, user: str, item: OfferItem | LentItem | CommandItem) -> None:
+    """On the server, store a key or a command where the grant's worker will find it."""
     grants = await deployment.keys.grants(user)
     if not grants.is_live(grant := _known(grants, item.grant)):
-        if isinstance(item, i.LentItem):  # Its device had not heard yet, and nobody needs it.
+        if isinstance(item, LentItem):  # Its device had not heard yet, and nobody needs it.
             return
-        await grants.note(grant.id, "a command" if isinstance(item, i.CommandItem) else "the grant", "it has ended")
+        await grants.note(grant.id, "a command" if isinstance(item, CommandItem) else "the grant", "it has ended")
         raise RemitError("forbidden", f"grant {grant.id} has expired or was revoked")
     match item:
-        case i.OfferItem():
+        case OfferItem():
             await grants.sync_store.put_once(f"grant.{grant.id}.key", Held(1, item.key))
             if grant.schedule:
                 await grants.sync_store.put_once(f"grant.{grant.id}.reserve", Held(1, item.reserve))
-        case i.LentItem():
+        case LentItem():
             await _store_lent(deployment, user, grant, item)
-        case i.CommandItem():
-            await deployment.streams.store(subjects.granted(user, grant, "letter"), item.parcel)
+        case CommandItem():
+            await deployment.streams.store(subjects.granted(user, grant, "letter"), item.command)
             return
     await grants.catch_up()
     if not grants.is_live(grant):
@@ -50,13 +51,13 @@ async def take_for_worker(deployment: Deployment, user: str, item: i.OfferItem |
 
 
 def subject_of_work(user: str, grant: Grant) -> str:
-    """Of the key of its mission or schedule."""
+    """Return the subject of the key of the grant's mission or schedule."""
     if grant.mission:
         return subjects.mission_key(user, grant.mission)
     return subjects.schedule_key(user, grant.schedule, grant.serial)
 
 
-async def _store_lent(deployment: Deployment, user: str, grant: Grant, item: i.LentItem) -> None:
+async def _store_lent(deployment: Deployment, user: str, grant: Grant, item: LentItem) -> None:
     streams = deployment.streams
     if not item.of:
         subject = subject_of_work(user, grant)

@@ -1,7 +1,6 @@
 """A device takes up the work of a grant that has ended. The server's journal decides who wrote first."""
 
 import time
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -24,23 +23,21 @@ from ..schedules.records import ScheduledRun, ScheduleState
 from ..schedules.repository import Schedule, ScheduleRepository
 from ..schedules.runs import Runs
 from ..schedules.slots import time_of, times_from
+from .device import GrantingDevice
 from .missions import missions_of
-
-if TYPE_CHECKING:
-    from ..sync.device import Device
 
 
 class Reclaimer:
-    def __init__(self, device: "Device", runtime: Runtime, grant: Grant) -> None:
+    """Takes the open tasks and the schedule of one ended grant back to its device."""
+
+    def __init__(self, device: GrantingDevice, runtime: Runtime, grant: Grant) -> None:
         self._device, self._runtime, self._grant = device, runtime, grant
         self._deployment, self._user = device.deployment, device.person.user
-        self._repository, self._sync_store = (
-            ScheduleRepository(self._deployment),
-            SyncStore(self._deployment.streams, self._user),
-        )
+        self._repository = ScheduleRepository(self._deployment)
+        self._sync_store = SyncStore(self._deployment.streams, self._user)
 
     async def take_back(self) -> bool:
-        """False if the worker has written meanwhile. It is safe to repeat."""
+        """Take all of it back. Returns False if the worker has written meanwhile. It is safe to repeat."""
         for root in await missions_of(self._deployment, self._user, self._grant):
             try:
                 if not await self._mission(root):
@@ -74,7 +71,10 @@ class Reclaimer:
         return True
 
     async def _task(self, task: Task, chain: list[JournalEntry], key: Key) -> bool:
-        """The commit waits on the shelf while the server decides, so that a crash repeats the same one."""
+        """Take one task over.
+
+        Its commit is kept in the sync store while the server decides, so a crash repeats the same.
+        """
         journal, head, id = self._deployment.journal, chain[-1].head, task.id
         name = f"grant.{self._grant.id}.taking.{id.mission}.{id.task}"
         is_blank = chain[0].commit.envelope.is_blank
@@ -94,7 +94,7 @@ class Reclaimer:
         return is_first
 
     async def _beginning(self, id: TaskId) -> list[e.Event]:
-        """A run that came due without a key has no objective yet."""
+        """Return the first events of a run that came due without a key, and so has no objective yet."""
         schedule = await self._repository.load(self._user, self._grant.schedule)
         if schedule is None or schedule.handle.serial != self._grant.serial:
             return [e.TaskTakenOver(), e.TaskEnded("canceled", "canceled")]

@@ -15,7 +15,7 @@ log = structlog.get_logger()
 
 
 async def watch(deployment: Deployment, tend: Callable[[str, Grant], Awaitable[bool]], seconds: float) -> None:
-    """Never returns. Calls `tend` with each user and grant, every so many seconds, until it returns True."""
+    """Call `tend` with each user and grant, every so many seconds, until it returns True. Never returns."""
     position, open = 0, set[tuple[str, str]]()
     while True:
         while stored := await deployment.streams.next(subjects.SYNC, subjects.sync("*", STORED), position):
@@ -32,7 +32,10 @@ async def watch(deployment: Deployment, tend: Callable[[str, Grant], Awaitable[b
 
 
 async def delete_ended_keys(deployment: Deployment) -> None:
-    """Never returns. It covers a grant that expires while its worker and its user's devices are all away."""
+    """Delete the keys of grants as they end. Never returns.
+
+    It covers a grant that expires while its worker and its user's devices are all away.
+    """
 
     async def tend(user: str, grant: Grant) -> bool:
         if (grants := await deployment.keys.grants(user)).is_live(grant):

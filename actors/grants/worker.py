@@ -80,28 +80,28 @@ class _Named:
         _, _, _, user, id, kind = delivery.subject.split(".")
         grant = (await self._keys.grants(user)).by_id.get(id)
         if (lane := grant and await self._lane(user, grant)) is None:
-            await delivery.ack()  # What a task is owed follows from its state, so the device sends it again.
+            await delivery.ack()  # A task's outbox follows from its state, so the device sends it again.
         elif kind == "letter":
             await lane.runtime.handler.handle(delivery)
         else:
-            await self._take_in_turn(lane, delivery)
+            await self._take_in_order(lane, delivery)
 
-    async def _take_in_turn(self, lane: _Lane, delivery: Delivery) -> None:
+    async def _take_in_order(self, lane: _Lane, delivery: Delivery) -> None:
         """Work and commands share one mailbox, so work that finds no free slot goes back and holds nothing up."""
-        if (wake := await decode_message(delivery, WorkMessage)) is None:
+        if (work := await decode_message(delivery, WorkMessage)) is None:
             return
-        if wake.calls_off or delivery.sequence in self._running:
+        if work.calls_off or delivery.sequence in self._running:
             await lane.worker.take(delivery)
             return
-        user, running = (await self._runtime.deployment.directory.roster()).get(wake.to.user), self._running.values()
+        user, running = (await self._runtime.deployment.directory.roster()).get(work.to.user), self._running.values()
         slots = (
-            (self._worker.concurrency_of(wake.agent), sum(each.agent == wake.agent for each in running)),
-            (user.concurrency if user else None, sum(each.to.user == wake.to.user for each in running)),
+            (self._worker.concurrency_of(work.agent), sum(each.agent == work.agent for each in running)),
+            (user.concurrency if user else None, sum(each.to.user == work.to.user for each in running)),
         )
         if any(most and taken >= most for most, taken in slots):
             await delivery.again_in(_LOOK_SECONDS)
             return
-        self._running[delivery.sequence] = wake
+        self._running[delivery.sequence] = work
         try:
             await lane.worker.take(delivery)
         finally:

@@ -1,1 +1,1 @@
-"""From a published or submitted request to the first commit of a mission."""
+"""From a published or submitted request to a mission's first commit. Read `intake.py` first."""

@@ -21,6 +21,8 @@ _REFUSALS_FOR_STRANGERS = 20
 
 
 class Admission:
+    """Holds new missions to their user's place on the roster, `queue` and `missions_per_minute`."""
+
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         self._admitted: Counter[str] = Counter()
@@ -30,7 +32,7 @@ class Admission:
 
     @asynccontextmanager
     async def of(self, id: str) -> AsyncIterator[RemitError | None]:
-        """Gives the refusal, if any. Within the block the mission counts as queued."""
+        """Admit one mission of this user, or yield the refusal. Within the block the mission counts as queued."""
         try:
             user = (await self._deployment.directory.roster()).require(id)
             await self._take_place(id, user)

@@ -17,6 +17,8 @@ MAX_BODY_BYTES = 1_000_000
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
+    """A request to start a mission."""
+
     objective: str
     id: str | None = None
     agent: str | None = None
@@ -32,7 +34,7 @@ class Body(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_fields(data: bytes) -> dict[str, Any]:
-    """The body as an object. Its id can be looked at even if `check_fields` goes on to refuse it."""
+    """Parse the body as an object. Its id can be looked at even if `check_fields` goes on to refuse it."""
     if len(data) > MAX_BODY_BYTES:
         raise RemitError("too_large", f"the body has {len(data)} bytes; the limit is {MAX_BODY_BYTES}")
     try:

@@ -52,11 +52,14 @@ _FAULTS = (
 
 
 class Intake:
+    """Takes missions in: checks each request, chooses its agent, and makes its key and its `Start` command."""
+
     def __init__(self, deployment: Deployment, handler: CommandHandler, admission: Admission) -> None:
         self._deployment, self._handler, self._admission = deployment, handler, admission
         self._started = time.time()
 
     async def handle(self, delivery: Delivery) -> None:
+        """Start the mission that was published as this message, or put it off until it is next in its conversation."""
         _, _, agent, _, user = delivery.subject.split(".")
         if not is_user(user):
             log.warning("dropped a mission whose user is not 1 to 128 printable characters")
@@ -76,7 +79,7 @@ class Intake:
         await delivery.ack()
 
     async def _turn_away(self, user: str, delivery: Delivery, error: RemitError) -> None:
-        """A zero-knowledge user has published in the clear, so the message is overwritten."""
+        """Record the refusal and overwrite the message, which a zero-knowledge user has published in the clear."""
         streams = self._deployment.streams
         await SyncStore(streams, user).note_refusal("", "a published mission", error)
         await streams.delete_before(subjects.MISSIONS, delivery.subject, delivery.sequence + 1, erase=True)
@@ -101,7 +104,11 @@ class Intake:
         generated: str,
         refusal: RemitError | None = None,
     ) -> tuple[TaskId, Start]:
-        """Makes the key and stores the files. `agent` is None where the body must name it."""
+        """Check a request, make the mission's key and store its files. Returns its id and the command that starts it.
+
+        A faulty request, or a `refusal`, gives a command that starts it as rejected. `agent` is None where the body
+        must name it.
+        """
         folded = {name.casefold(): value for name, value in headers.items()}
         trace, parent_span, trace_state = begin_trace(folded.get("traceparent", ""), folded.get("tracestate", ""))
         start = e.TaskStarted(_clear(agent), _NOTHING, trace, parent_span, trace_state)
@@ -179,13 +186,16 @@ class Intake:
         return [card for card in await self._deployment.directory.cards() if rights.has_agent(card.name)]
 
     async def _may_yet_register(self, agent: str, delivery: Delivery) -> bool:
-        """Processes that start together race, and one may find a backlog for an agent that only another knows."""
+        """Whether to wait for an unknown agent to be registered.
+
+        Processes that start together race, and one may find a backlog for an agent that only another knows.
+        """
         is_backlog = delivery.stored_at / 1e9 < self._started and time.time() < self._started + _GRACE_SECONDS
         return is_backlog and is_id(agent) and await self._deployment.directory.card(agent) is None
 
 
 def generated_id(sequence: int, stored_at: int) -> str:
-    """For a published mission that names no id. It is the same on every delivery."""
+    """Return the id for a published mission that names none. It is the same on every delivery."""
     return hashlib.sha256(b"%d %d" % (sequence, stored_at)).hexdigest()[:12]
 
 
@@ -194,5 +204,5 @@ def _spelling(skill: str, card: Card) -> str | None:
 
 
 def _clear(agent: str | None) -> str:
-    """A rejected mission's agent still goes into subjects and the clear envelope."""
+    """Return a name that is safe in subjects and the clear envelope, where even a rejected mission's agent goes."""
     return agent if agent and is_id(agent) else "unknown"

@@ -1,4 +1,4 @@
-"""Missions are taken in side by side, but those of one conversation must take their places as they were published."""
+"""Keeps a conversation's missions in the order they were published, though missions are taken in concurrently."""
 
 import asyncio
 from contextlib import suppress

@@ -24,7 +24,7 @@ def stated_in(body: Body) -> Terms:
 
 
 def under(terms: Terms, start: e.TaskStarted, user: User) -> e.TaskStarted:
-    """The start of a mission, with its rights and limits narrowed to these terms."""
+    """Return the start of a mission, with its rights and limits narrowed to these terms."""
     ceiling = narrowed(narrowed(narrowed((), user.scope), terms.scope), Scope(read_only=bool(terms.read_only)))
     content = replace(start.content, ceiling=ceiling, terms=terms if start.conversation else None)
     return replace(start, limits=AskedLimits(**terms.limits).within(start.limits), content=content)
@@ -50,7 +50,10 @@ async def join_conversation(deployment: Deployment, id: TaskId, start: e.TaskSta
 
 
 async def _start_of(deployment: Deployment, id: TaskId, place: Place) -> e.TaskStarted | None:
-    """None for a mission that is gone or was rejected. One still being taken in is waited for if it states terms."""
+    """Return a mission's start, or None if it is gone or was rejected.
+
+    One that is still being taken in is waited for if it states terms.
+    """
     while True:
         try:
             key = await deployment.keys.for_mission(id.user, id.mission)

@@ -1,1 +1,1 @@
-"""Commands, the outbox of a task, and their delivery."""
+"""Commands, the outbox of a task, and their delivery. Read `commands.py` first."""

@@ -1,7 +1,7 @@
-"""Commands, as they rest in mailboxes. Tags and field names are a stored format.
+"""The commands that a task takes, as they are stored in mailboxes. Tags and field names are a stored format.
 
-Each one's `decide` is pure, and adds nothing when its work is already done, so a redelivery is harmless.
-It raises RemitError where a person should hear why their command has no effect.
+Each one's `decide` is pure, and adds nothing when its work is already done, so a redelivery is harmless. It raises
+RemitError where a person should hear why their command has no effect.
 """
 
 from collections.abc import Sequence
@@ -29,6 +29,8 @@ FILES_NOTE = "[Files: "
 
 @dataclass_transform(frozen_default=True)
 class Command(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="type"):
+    """A request to change one task. Its `decide` adds the events that follow from it."""
+
     actor: Actor
 
     def decide(self, change: Change) -> None:
@@ -36,6 +38,8 @@ class Command(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 class Start(Command, tag="start/1"):
+    """Begins a task. With `rejection` it ends at once, and `inherited` is what it takes over, as a fork does."""
+
     start: e.TaskStarted
     rejection: e.TaskEnded | None = None
     inherited: tuple[e.TaskForked | e.HistoryRecalled | e.TaskHandedOver, ...] = ()
@@ -48,6 +52,8 @@ class Start(Command, tag="start/1"):
 
 
 class Stop(Command, tag="stop/1"):
+    """Ends a task early, as canceled unless `state` says otherwise."""
+
     message: str
     state: State = "canceled"
     error: str = "canceled"
@@ -62,6 +68,8 @@ class Stop(Command, tag="stop/1"):
 
 
 class ChildEnded(Command, tag="child_ended/1"):
+    """Tells a parent how a delegated task ended, and what it used."""
+
     ended: e.DelegationEnded
     error: str
     result: TaskResult
@@ -98,6 +106,8 @@ class ChildEnded(Command, tag="child_ended/1"):
 
 
 class ToolReported(Command, tag="tool_reported/1"):
+    """Records the result of one attempt at a tool call, even if the task has gone on without it."""
+
     call: str
     tool: str
     attempt: int
@@ -121,19 +131,24 @@ class ToolReported(Command, tag="tool_reported/1"):
             change.add(e.ResultArrivedLate(self.call, self.tool, self.outcome, self.attempt, self.result, despite))
 
     def _despite(self, task: Task) -> Literal["", "not_done", "run_again"]:
-        """What a person said of this attempt that its result proves wrong. Each attempt gets at most one verdict."""
+        """Return the verdict of a person on this attempt that its result proves wrong.
+
+        Each attempt gets at most one.
+        """
         asked = (q for q in task.questions.values() if (q.call, q.kind) == (self.call, "outcome_unknown"))
         verdicts = dict(enumerate((q.answer for q in asked if q.answer), 1))
         if self.outcome not in ("ok", "blocked"):  # A blocked result is that of a call that ran.
             return ""
         if verdicts.get(self.attempt) == "not_done":
             return "not_done"
-        calls = (call for turn in (task.turn, *task.history) if turn for call in turn.calls)
+        calls = (call for step in (task.current_step, *task.history) if step for call in step.calls)
         never_ran_again = any((call.id, call.attempt) == (self.call, self.attempt) for call in calls)
         return "run_again" if verdicts.get(self.attempt) == "run_again" and not never_ran_again else ""
 
 
 class Decide(Command, tag="decide/1"):
+    """Approves or rejects a proposal."""
+
     proposal: str
     approve: bool
     decision: Decision = Decision()
@@ -160,6 +175,8 @@ class Decide(Command, tag="decide/1"):
 
 
 class Answer(Command, tag="answer/1"):
+    """Answers a question of an agent or a tool, or one about a guardrail, a parked task or an unknown outcome."""
+
     question: str
     text: str
 
@@ -190,6 +207,8 @@ class Answer(Command, tag="answer/1"):
 
 
 class Fund(Command, tag="fund/1"):
+    """Raises the budget of a task that waits for a top-up."""
+
     question: str
     by: TopUp
 
@@ -201,6 +220,8 @@ class Fund(Command, tag="fund/1"):
 
 
 class Retry(Command, tag="retry/1"):
+    """Resumes a failed mission."""
+
     retry: int
     """Counted from 1, so that a redelivery does not retry a later failure."""
     by: TopUp = TopUp()
@@ -219,7 +240,7 @@ class Retry(Command, tag="retry/1"):
 
 
 class Tick(Command, tag="tick/1"):
-    """Something in this task may be due."""
+    """A timer: the task's deadline, a proposal's expiry or the end of its wait in a conversation may be due."""
 
     def decide(self, change: Change) -> None:
         task = _existing(change)
@@ -235,7 +256,7 @@ class Tick(Command, tag="tick/1"):
 
 
 class Follow(Command, tag="follow/1"):
-    """From a later mission of the conversation: tell me when you have ended."""
+    """Asks a mission to tell a later one of its conversation when it has ended."""
 
     follower: str
 
@@ -245,6 +266,8 @@ class Follow(Command, tag="follow/1"):
 
 
 class Proceed(Command, tag="proceed/1"):
+    """Tells a queued mission that the one it waited for has ended."""
+
     ended: str
 
     def decide(self, change: Change) -> None:
@@ -278,7 +301,7 @@ def _question(task: Task, id: str) -> Question:
 
 
 def _choice(question: Question, text: str) -> tuple[str, str]:
-    """The answer, and a remark. That needs a colon, so that "done? no idea" settles nothing."""
+    """Split the text into an answer and a remark. A remark needs a colon, so that "done? no idea" settles nothing."""
     if (choices := _CHOICES.get(question.kind)) is None:
         return _fitting(question, text), ""
     words, _, remark = text.partition(":")
@@ -289,7 +312,7 @@ def _choice(question: Question, text: str) -> tuple[str, str]:
 
 
 def _fitting(question: Question, text: str) -> str:
-    """The answer to an agent's or a tool's question, as it is recorded."""
+    """Return the answer to an agent's or a tool's question as it is recorded. Raises if it does not fit."""
     if question.choices:
         if (choice := choice_among(question.choices, text)) is None:
             raise RemitError("bad_request", f"answer {_listed(question.choices)}")
@@ -304,7 +327,10 @@ def _fitting(question: Question, text: str) -> str:
 
 
 def choice_among(choices: Sequence[str], text: str) -> str | None:
-    """Letter case, spaces, quotes and a full stop count only where they tell two choices apart."""
+    """Return the choice that the text names.
+
+    Letter case, spaces, quotes and a full stop count only where they tell two choices apart.
+    """
 
     def plain(words: str) -> str:
         return " ".join(words.casefold().strip("\ufeff \t\r\n.!'\"").split())

@@ -39,6 +39,8 @@ class _Step(Struct):
 
 
 class LivePublisher:
+    """Publishes a mission's events, state and streamed text to those who follow it."""
+
     def __init__(self, deployment: Deployment) -> None:
         self._connection, self._journal = deployment.streams.connection, deployment.journal
         self._texts: dict[TaskId, tuple[_Text, list[str]]] = {}
@@ -47,7 +49,7 @@ class LivePublisher:
         """Text crosses the broker in the clear, which a zero-knowledge user's may not."""
 
     def text(self, task: Task, step: int, text: str, *, restart: bool = False) -> None:
-        """Tokens come faster than anyone reads, so they go out in bunches."""
+        """Publish a piece of a model's reply. Tokens come faster than anyone reads, so they go out in batches."""
         if self._is_private:
             return
         if not restart and (pending := self._texts.get(task.id)):

@@ -1,9 +1,9 @@
-"""The messages a task owes. They follow from its state and have fixed ids, so anyone can send them again."""
+"""The messages that a task has to send. They follow from its state and have fixed ids, so anyone can repeat them."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ...events import types as e
 from ...events.ids import SYSTEM, Actor, TaskId
@@ -15,6 +15,8 @@ from .commands import ChildEnded, Command, Follow, Proceed, Start, Stop, Tick
 
 
 class OutgoingCommand(Struct, frozen=True):
+    """A command with its address, not yet sealed. One with `due` is a timer for that time."""
+
     id: str
     to: TaskId
     agent: str
@@ -23,14 +25,14 @@ class OutgoingCommand(Struct, frozen=True):
 
 
 class WorkMessage(Value):
-    """A work message. It holds no content, so it is not sealed."""
+    """Asks a worker to run a task. It holds no content, so it is not sealed."""
 
     v: int
     to: TaskId
     round: int
     agent: str
-    turn: str = ""
-    """Where to acknowledge its user's turn, once this round is over."""
+    slot: str = field(default="", name="turn")
+    """The subject on which to free its user's slot, once this round is over."""
     calls_off: bool = False
     """The task has ended, and what it began elsewhere is to be called off."""
     part: str = ""
@@ -82,7 +84,7 @@ def work_to_send(task: Task | None) -> WorkMessage | None:
 
 
 def commands_to_send(task: Task, since: Task | None) -> Iterator[OutgoingCommand]:
-    """All that the task owes, but for what it already owed in the state `since`."""
+    """Yield the commands in the task's outbox, except those that it already had in the state `since`."""
     for child, delegation in task.delegations.items():
         to = task.id.relative(child)
         if task.end and not (since and since.end):
@@ -136,7 +138,7 @@ def child_start(parent: Task, delegation: e.TaskDelegated) -> e.TaskStarted:
 
 
 def _settled(task: Task) -> bool:
-    """Only when its children have ended too is it known what a task used."""
+    """Whether the task and its children have ended. Only then is it known what it used."""
     return task.end is not None and not task.delegations
 
 

@@ -1,8 +1,8 @@
-"""Makes a command safe to repeat: its key stands for one request, and for the letters that this first came to.
+"""Makes a request safe to repeat: its key stands for that request, and for the commands that it first led to.
 
-The key is bound once, on the broker, before any letter is sent. Each letter names the question or the retry that it is
-for, so the journal takes it at most once. A repeat sends the same letters: that finishes what a crash cut short, and
-never reaches what has come up since.
+The key is bound once, on the broker, before any command is sent. Each command names the question or the retry that it
+is for, so the journal takes it at most once. A repeat sends the same commands: that finishes what a crash cut short,
+and never reaches what has come up since.
 """
 
 import hashlib
@@ -19,6 +19,8 @@ from .commands import Fund, Retry
 
 
 class Receipt(Value, tag="receipt"):
+    """The request that a key was first used for, and the commands that it led to."""
+
     request: str
     """Its SHA-256."""
     commands: dict[str, Fund | Retry] = {}
@@ -26,18 +28,19 @@ class Receipt(Value, tag="receipt"):
 
 
 class Receipts:
-    """One request under one key. Each caller has their own keys for each mission."""
+    """Finds or stores the receipt of one request under one key. Each caller has their own keys for each mission."""
 
     def __init__(self, metadata: MissionMetadata, caller: str, mission: TaskId, key: str, request: object) -> None:
         self._metadata, self._mission, self._key, self._name = metadata, mission, key, f"{caller} {key}"
         self._request = hashlib.sha256(json.encode(request, order="sorted")).hexdigest()
 
     async def find(self) -> Receipt | None:
+        """Return the key's receipt, if it has one. Raises if that is for another request."""
         found = await self._metadata.get(self._mission, self._name, Receipt)
         return found and self._checked(found)
 
     async def bind(self, commands: Mapping[str, Fund | Retry]) -> Receipt:
-        """The key's one receipt: with these letters, unless another sender was first."""
+        """Store a receipt with these commands, unless another sender was first. Returns the one that counts."""
         return self._checked(
             await self._metadata.put_once(self._mission, self._name, Receipt(self._request, {**commands}))
         )

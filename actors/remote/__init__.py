@@ -1,1 +1,1 @@
-"""Agents that run elsewhere and are reached over A2A. Internal."""
+"""Agents that run elsewhere and are reached over A2A. Read `planner.py` first."""

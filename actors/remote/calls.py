@@ -43,8 +43,10 @@ class _RemoteTool(Tool):
 
 
 class RemoteCalls:
-    def __init__(self, link: RemoteClient) -> None:
-        self._link = link
+    """Provides the tools that send to a remote agent, wait for it and answer it, and cancels its tasks."""
+
+    def __init__(self, client: RemoteClient) -> None:
+        self._client = client
         self._following: set[asyncio.Task[None]] = set()
         assignment = {"objective": _TEXT, "context": _TEXT, "inputs": {}, "files": {"type": "array", "items": _TEXT}}
         self.tools = (
@@ -58,7 +60,7 @@ class RemoteCalls:
             await stop(following)
 
     async def _send(self, arguments: Json, run: ToolInvocation, recorded: Recorded) -> ToolOutput:
-        task, link, given = recorded.task, self._link, run.context.files
+        task, client, given = recorded.task, self._client, run.context.files
         files = [given[name] for name in arguments.get("files", ()) if name in given]
         message, headers = first_message(task, recorded.deployment.id, arguments, files), _headers(task, run)
         if recorded.call.attempt == 1 and not notes_of(task).may_be_sent:
@@ -68,7 +70,7 @@ class RemoteCalls:
                 if error.code != BROKE_OFF:
                     raise
         try:
-            found = await link.find(message.context_id, headers)
+            found = await client.find(message.context_id, headers)
         except RemitError as error:
             return ToolOutput(RemoteReport("unknown").before(error.message))
         return working(found) if found else await self._deliver(message, headers, recorded)
@@ -76,7 +78,7 @@ class RemoteCalls:
     async def _deliver(self, message: a2a.Message, headers: Headers, recorded: Recorded) -> ToolOutput:
         is_wanted = asyncio.Event()
         is_wanted.set()
-        sending = asyncio.create_task(self._link.send(message, headers, is_wanted.is_set))
+        sending = asyncio.create_task(self._client.send(message, headers, is_wanted.is_set))
         try:
             reply = await asyncio.shield(sending)
         except asyncio.CancelledError:
@@ -84,7 +86,7 @@ class RemoteCalls:
             self._following.add(following := asyncio.create_task(self._follow(sending, headers, recorded)))
             following.add_done_callback(self._following.discard)
             raise
-        return working(reply) if isinstance(reply, a2a.Task) else await output_of(reply, self._link)
+        return working(reply) if isinstance(reply, a2a.Task) else await output_of(reply, self._client)
 
     async def _follow(self, sending: Awaitable[a2a.Task | a2a.Message], headers: Headers, recorded: Recorded) -> None:
         """If a cancel has overtaken the first message, only its reply names the task for certain."""
@@ -94,17 +96,17 @@ class RemoteCalls:
             if isinstance(reply, a2a.Task) and (key := await deployment.keys.for_mission(id.user, id.mission)):
                 task = replay(id, None, await deployment.journal.read(id, key))
                 if task and task.end:
-                    await self._link.cancel(reply.id, headers)
+                    await self._client.cancel(reply.id, headers)
 
     async def _wait(self, _: Json, run: ToolInvocation, recorded: Recorded) -> ToolOutput:
-        link, notes, headers = self._link, notes_of(recorded.task), _headers(recorded.task, run)
+        client, notes, headers = self._client, notes_of(recorded.task), _headers(recorded.task, run)
         # A server may go on showing a question for a moment after it has taken the answer.
-        pause, stale_until = _FIRST_PAUSE, time.monotonic() + link.settings.timeout_seconds
+        pause, stale_until = _FIRST_PAUSE, time.monotonic() + client.settings.timeout_seconds
         while True:
-            remote = await link.get(notes.task, headers)
+            remote = await client.get(notes.task, headers)
             is_stale = notes.question and time.monotonic() < stale_until and still_asks(remote, notes.question)
             if state_of(remote) != "working" and not is_stale:
-                return await output_of(remote, link)
+                return await output_of(remote, client)
             await asyncio.sleep(pause)
             pause = min(pause * 1.3, _LONGEST_PAUSE)
 
@@ -117,16 +119,16 @@ class RemoteCalls:
         return await self._answer_unless_heard(arguments["text"], run, recorded.task)
 
     async def _answer_unless_heard(self, text: str, run: ToolInvocation, task: Task) -> ToolOutput:
-        link, notes, headers, id = self._link, notes_of(task), _headers(task, run), run.context.idempotency_key
-        remote = await link.get(notes.task, headers, history=_RECENT_MESSAGES)
+        client, notes, headers, id = self._client, notes_of(task), _headers(task, run), run.context.idempotency_key
+        remote = await client.get(notes.task, headers, history=_RECENT_MESSAGES)
         if still_asks(remote, notes.question) and all(message.message_id != id for message in remote.history):
             message = a2a.Message(message_id=id, task_id=remote.id, context_id=remote.context_id)
             message.role = a2a.Role.ROLE_USER
             message.parts.append(a2a.Part(text=text))
-            if isinstance(reply := await link.send(message, headers), a2a.Message):
-                remote = await link.get(notes.task, headers)
+            if isinstance(reply := await client.send(message, headers), a2a.Message):
+                remote = await client.get(notes.task, headers)
                 if still_asks(remote, notes.question):  # It replied beside the task, and nothing more will come.
-                    return await output_of(reply, link)
+                    return await output_of(reply, client)
         return working(remote)
 
     async def call_off(self, task: Task) -> bool:
@@ -134,7 +136,7 @@ class RemoteCalls:
         report, _ = report_of(call)
         if report and report.state in ENDS:
             return True
-        id, settings = notes.task or (report and report.task), self._link.settings
+        id, settings = notes.task or (report and report.task), self._client.settings
         was_in_doubt = any(question.kind == "outcome_unknown" for question in task.questions.values())
         if not (id or call.attempt or notes.may_be_sent or was_in_doubt):
             return True
@@ -142,10 +144,10 @@ class RemoteCalls:
             log.warning("a remote task may have been started whose id is not on record")
             return True
         try:
-            if not id and (found := await self._link.find(context_of(task), headers, patient=False)):
+            if not id and (found := await self._client.find(context_of(task), headers, patient=False)):
                 id = found.id
             if id:
-                await self._link.cancel(id, headers)
+                await self._client.cancel(id, headers)
         except RemitError as error:
             log.warning("a remote task could not be canceled", code=error.code)
             return error.code in ("refused", "bad_card", "nonsense", "too_large")

@@ -19,15 +19,15 @@ def uncharged(task: Task, reported: int) -> int:
     return max(min(reported - charged, task.limits.tokens - task.tokens_used), 0)
 
 
-async def charge_called_off(deployment: Deployment, link: RemoteClient, task: Task) -> None:
+async def charge_called_off(deployment: Deployment, client: RemoteClient, task: Task) -> None:
     """For a task that has ended here, and so will read no report."""
     report, _ = report_of(task.calls[0])
     reported, headers = report.tokens if report else 0, {"traceparent": task.start.trace}
     with contextlib.suppress(RemitError):
         if remote_id := notes_of(task).task or (report and report.task):
-            reported = reported or tokens_of(await link.get(remote_id, headers))
-        elif task.calls[0].attempt and link.settings.protocol != "0.3":
-            found = await link.find(context_of(task), headers, patient=False)
+            reported = reported or tokens_of(await client.get(remote_id, headers))
+        elif task.calls[0].attempt and client.settings.protocol != "0.3":
+            found = await client.find(context_of(task), headers, patient=False)
             reported = reported or (tokens_of(found) if found else 0)
     id, journal = task.id, deployment.journal
     origin = CommitOrigin(SYSTEM, "called off", task.agent, task.hop, task.start.trace)

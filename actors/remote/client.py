@@ -1,4 +1,4 @@
-"""Requests to one remote agent: its card, the token, limits on what comes back, and patience."""
+"""Requests to one remote agent: its card, the token, limits on what comes back, and timeouts."""
 
 import asyncio
 import time
@@ -40,7 +40,10 @@ Headers = dict[str, str]
 
 
 class RemoteClient:
-    """Every failure is a RemitError whose message speaks of the agent as "it", and holds no secret."""
+    """Speaks A2A to one remote agent.
+
+    Every failure is a RemitError whose message speaks of the agent as "it", and holds no secret.
+    """
 
     def __init__(self, name: str, settings: RemoteSettings, folder: Path) -> None:
         self.settings, self.secrets = settings, Secrets(f"the agent {name}")
@@ -70,7 +73,7 @@ class RemoteClient:
             await self._http.aclose()
 
     async def card(self) -> a2a.AgentCard:
-        """Verified, and left with the one interface to use."""
+        """Return the agent's card, verified, and left with the one interface to use."""
 
         async def fetch() -> a2a.AgentCard:
             return parse_agent_card(parse_json(await self._get(self.address), "its card"))
@@ -94,7 +97,7 @@ class RemoteClient:
     async def send(
         self, message: a2a.Message, headers: Headers, is_wanted: Callable[[], bool] = lambda: True
     ) -> a2a.Task | a2a.Message:
-        """It is tried again only while it cannot have arrived."""
+        """Send a message. It is tried again only while it cannot have arrived."""
         options = a2a.SendMessageConfiguration(return_immediately=True, history_length=0)
         request = a2a.SendMessageRequest(message=message, configuration=options)
 
@@ -132,7 +135,7 @@ class RemoteClient:
                 raise
 
     async def download(self, url: str, most: int) -> bytes:
-        """Only the agent's own origin gets the token, and is reached whatever its network."""
+        """Fetch a file. Only the agent's own origin gets the token, and is reached whatever its network."""
 
         async def fetch() -> bytes:
             if _origin(url) in self._origins:

@@ -19,9 +19,10 @@ from ...events.content import Plan, TaskResult, Text
 from ...events.definition import Card
 from ...events.task import Call, Task
 from ..decisions.budget import run_out
-from ..decisions.context import DecisionContext
+from ..decisions.context import DecisionContext, Planner
 from ..decisions.outcomes import end_task, next_question, remark_on
-from ..decisions.planning import Planner, plan_calls
+from ..decisions.planning import plan_calls
+from ..worker.hooks import CallsOff
 from ..worker.tool_question import MAX_QUESTION_CHARS
 from .calls import RemoteCalls
 from .charging import charge_called_off, uncharged
@@ -33,32 +34,36 @@ _AUTHORIZED = "The user says that the authorization has been given. Please go on
 _REFUSALS = {"denied": "forbidden", "rejected": "not_approved", "expired": "not_approved"}
 
 
-class RemotePlanner(Planner):
+class RemotePlanner(Planner, CallsOff):
+    """Plans the calls that stand for a remote agent's task in this deployment."""
+
+    tools_that_send_files = (SEND,)
+
     def __init__(self, name: str, settings: RemoteSettings, folder: Path) -> None:
-        self._name, self._link = name, RemoteClient(name, settings, folder)
-        self._errands = RemoteCalls(self._link)
-        self.tools = self._errands.tools
-        keys = [fingerprint(key) for key in self._link.keys]
-        self.identity = {"card": str(self._link.address), "version": settings.protocol, "keys": keys}
+        self._name, self._client = name, RemoteClient(name, settings, folder)
+        self._calls = RemoteCalls(self._client)
+        self.tools = self._calls.tools
+        keys = [fingerprint(key) for key in self._client.keys]
+        self.identity = {"card": str(self._client.address), "version": settings.protocol, "keys": keys}
 
     def describe(self, card: Card) -> Card:
         return replace(card, protocol="a2a", remote=self.identity)
 
     async def check(self) -> str:
         """Fetches and verifies the card. Raises RemitError."""
-        card = await self._link.card()
-        interface, trust = card.supported_interfaces[0], "signed with the trusted key" if self._link.keys else ""
-        name = quoted(self._link.secrets.scrub(card.name))
+        card = await self._client.card()
+        interface, trust = card.supported_interfaces[0], "signed with the trusted key" if self._client.keys else ""
+        name = quoted(self._client.secrets.scrub(card.name))
         return f"{name}, A2A {self.identity['version']} over {interface.protocol_binding}, {trust or 'not verified'}"
 
     async def call_off(self, deployment: Deployment, task: Task) -> bool:
-        if is_done := await self._errands.call_off(task):
-            await charge_called_off(deployment, self._link, task)
+        if is_done := await self._calls.call_off(task):
+            await charge_called_off(deployment, self._client, task)
         return is_done
 
     async def close(self) -> None:
-        await self._errands.close()
-        await self._link.close()
+        await self._calls.close()
+        await self._client.close()
 
     def go_on(self, change: Change, context: DecisionContext) -> None:
         task = change.task

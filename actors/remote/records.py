@@ -35,6 +35,8 @@ class RemoteReport(Value):
 
 
 class RemoteNotes(Value):
+    """What the planner has to remember of the remote task from one step to the next."""
+
     v: Literal[1]
     begun: int = 0
     """How often the mission had been retried when the remote task was first sent."""
@@ -55,7 +57,7 @@ def notes_of(task: Task) -> RemoteNotes:
 
 
 def report_of(call: Call) -> tuple[RemoteReport | None, str]:
-    """No report for a call that failed, or whose first line was cut or redacted."""
+    """Split a call's result into report and words. A failed call, or a cut or redacted first line, gives no report."""
     text = call.result.text.removeprefix(call.note)
     if call.tool == "ask" or call.status != "finished" or call.outcome != "ok":
         return None, text
@@ -68,7 +70,7 @@ def report_of(call: Call) -> tuple[RemoteReport | None, str]:
 
 
 def context_of(task: Task) -> str:
-    """The same for every attempt, so that any worker can look the remote task up."""
+    """Return the A2A context id. It is the same for every attempt, so that any worker can look the remote task up."""
     return hashlib.sha256(f"{task.id} {task.started_at} {task.span_id} {notes_of(task).begun}".encode()).hexdigest()[
         :32
     ]

@@ -28,7 +28,7 @@ _ALGORITHMS = {
 
 
 def load_keys(given: str, folder: Path, setting: str) -> list[PublicKey]:
-    """None at all if nothing is given. Raises RemitError."""
+    """Load the trusted keys, which are none if nothing is given. Raises RemitError."""
     if not (text := given.strip()):
         return []
     if not text.startswith(("{", "-----")):
@@ -56,7 +56,7 @@ def fingerprint(key: PublicKey) -> str:
 
 
 def verify(card: AgentCard, keys: list[PublicKey]) -> None:
-    """A key that the card itself points to counts for nothing."""
+    """Check a card's signature against the trusted keys. A key that the card itself points to counts for nothing."""
     if not card.signatures:
         raise RemitError("bad_card", "its card is not signed, and trusted_key is set")
     if len(card.signatures) > MAX_SIGNATURES:

@@ -1,4 +1,4 @@
-"""Running schedules. Each that has anything ahead has an alarm, which rests in the broker until then.
+"""Runs schedules. Each that has anything ahead has an alarm, which is stored in the broker until then.
 
 An alarm only says "look". Whoever gets it decides from the state, so a late, lost or doubled delivery changes nothing.
 """
@@ -27,6 +27,8 @@ _LONGEST_REST_SECONDS = 86_400
 
 
 class Alarms:
+    """Handles a schedule's alarm: starts the runs that are due, notes those that ended, and sets the next alarm."""
+
     def __init__(self, streams: Streams, repository: ScheduleRepository, runs: Runs) -> None:
         self._streams, self._repository, self._runs = streams, repository, runs
 
@@ -44,14 +46,14 @@ class Alarms:
             await delivery.ack()
 
     async def advance(self, user: str, id: str) -> list[float]:
-        """The times at which to look again."""
+        """Move the schedule on. Returns the times at which to look again."""
         schedule = await self._repository.change(user, id, self._decide)
         if schedule is None or not self._repository.runs(schedule.definition):
             return []
         await self._discard_skipped(schedule)
         # A run is on record before it starts, so no other process can give its slot a skip.
         begun = [run.slot for run in schedule.state.active if not run.started and await self._runs.start(schedule, run)]
-        if told := schedule.state.owes_notice:
+        if told := schedule.state.must_notify:
             last = schedule.mission(schedule.state.previous)
             notice = Notice(1, last, schedule.definition.agent, id, PAUSED_NOTICE, OWNER)
             await self._streams.store(subjects.NOTICE, json.encode(notice), notice.id)
@@ -62,7 +64,7 @@ class Alarms:
             if now.handle.serial != schedule.handle.serial:
                 return now.state
             state = decisions.started(now.state, begun, time.time())
-            return replace(state, owes_notice=False) if told else state
+            return replace(state, must_notify=False) if told else state
 
         noted = await self._repository.change(user, id, note)
         for run in schedule.state.active:
@@ -71,7 +73,7 @@ class Alarms:
         return _times_to_look(noted.state, time.time()) if noted else []
 
     async def _discard_skipped(self, schedule: Schedule) -> None:
-        """The payloads of queued runs that a pause has skipped."""
+        """Delete the payloads of queued runs that a pause has skipped."""
         handle, history = schedule.handle, schedule.state.history
         if parts := [payload_part(each.slot) for each in history if each.reason == "paused" and not each.last]:
             stored = await self._streams.subjects(subjects.SCHEDULES, handle.subject(payload_part("*")))

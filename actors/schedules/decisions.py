@@ -86,7 +86,7 @@ def ended(state: ScheduleState, run: ScheduledRun, outcome: str, reason: str) ->
     state = _record(state, PastRun(run.slot, run.at, outcome, reason))
     state = replace(state, active=active, previous=run.slot, failures=failures)
     if failed and failures >= MAX_FAILURES and not state.paused:
-        return replace(pause(state), paused="failures", owes_notice=True)
+        return replace(pause(state), paused="failures", must_notify=True)
     return state
 
 

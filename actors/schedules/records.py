@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec import field
+
 from ...base.json import Json
 from ...events.values import Value
 from ..decisions.builtin_tools import AskedLimits
@@ -15,29 +17,37 @@ END_ROUTE = "end"
 
 
 class Once(Value, tag="once"):
+    """Runs at one time."""
+
     at: int
 
 
 class Every(Value, tag="every"):
+    """Runs at a fixed interval, counted from `first`."""
+
     seconds: int
     first: int
 
 
 class Cron(Value, tag="cron"):
-    """Daily and weekly ones too."""
+    """Runs by a cron expression. Daily and weekly schedules are stored so too."""
 
     expression: str
 
 
 class OnSubject(Value, tag="subject"):
+    """Runs for each message that is published under this trigger name."""
+
     name: str
 
 
 class OnWebhook(Value, tag="webhook"):
-    pass
+    """Runs for each request to the schedule's webhook."""
 
 
 class OnEnd(Value, tag="end"):
+    """Runs when a matching mission ends in one of these states."""
+
     states: tuple[End, ...]
     mission: str = ""
     agent: str = ""
@@ -48,7 +58,7 @@ Trigger = Once | Every | Cron | OnSubject | OnWebhook | OnEnd
 
 
 class ScheduleDefinition(Value):
-    """What its owner wrote. Running a schedule never changes it."""
+    """A schedule as its owner wrote it. Running it never changes this."""
 
     agent: str
     objective: str
@@ -70,11 +80,15 @@ class ScheduleDefinition(Value):
 
 
 class Payload(Value):
+    """What a trigger passes to the run that it starts."""
+
     text: str
     via: tuple[str, ...] = ()
 
 
 class ScheduledRun(Value):
+    """A run that is queued or active."""
+
     slot: str
     at: float
     has_payload: bool = False
@@ -93,6 +107,8 @@ class PastRun(Value):
 
 
 class ScheduleState(Value):
+    """The part of a schedule that changes as it runs."""
+
     due: int | None = None
     """The first time that has neither a run nor a skip."""
     queue: tuple[ScheduledRun, ...] = ()
@@ -103,7 +119,8 @@ class ScheduleState(Value):
     failures: int = 0
     paused: Literal["", "owner", "failures"] = ""
     resumed: float = 0
-    owes_notice: bool = False
+    must_notify: bool = field(default=False, name="owes_notice")
+    """Its failures have paused it, and the notice of that has yet to be sent."""
 
 
 def route_of(trigger: Trigger) -> str | None:

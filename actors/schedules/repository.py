@@ -23,6 +23,8 @@ _STATE = "state"
 
 @dataclass(frozen=True)
 class Schedule:
+    """A schedule as it was loaded, with the sequence that a change of its state must follow."""
+
     handle: Handle
     definition: ScheduleDefinition
     state: ScheduleState
@@ -41,12 +43,17 @@ def no_schedule(id: str) -> RemitError:
 
 
 class ScheduleRepository:
+    """Adds and loads schedules, and changes their state."""
+
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
         self.store = ScheduleStore(deployment.streams, deployment.keys)
 
     async def add(self, user: str, id: str, definition: ScheduleDefinition, serial: str = "") -> Schedule | None:
-        """None if the id is taken. Of two that give the same serial, both may get a schedule, and the first counts."""
+        """Store a new schedule. Returns None if the id is taken.
+
+        Of two that give the same serial, both may get a schedule, and the first counts.
+        """
         if len(set(await self.store.ids(user)) - {id}) >= MAX_SCHEDULES:
             raise RemitError("too_large", f"{user} has {MAX_SCHEDULES} schedules, which is the limit; remove one")
         if await SyncStore(self._deployment.streams, user).is_device():
@@ -60,7 +67,7 @@ class ScheduleRepository:
         return handle and Schedule(handle, definition, decisions.initial(definition), 0)
 
     def runs(self, definition: ScheduleDefinition) -> bool:
-        """Otherwise this is a copy of the schedule of another device."""
+        """Whether the schedule runs here. Otherwise this is a copy of another device's."""
         return definition.runner in (SERVER, self._deployment.id)
 
     async def load(self, user: str, id: str) -> Schedule | None:
@@ -85,7 +92,7 @@ class ScheduleRepository:
     async def change(
         self, user: str, id: str, decide: Callable[[Schedule], Awaitable[ScheduleState]]
     ) -> Schedule | None:
-        """`decide` runs anew after each conflict, which may be with its own write."""
+        """Store the state that `decide` gives. It runs anew after each conflict, which may be with its own write."""
         while schedule := await self.load(user, id):
             if (state := await decide(schedule)) == schedule.state:
                 return schedule
@@ -95,7 +102,7 @@ class ScheduleRepository:
         return None
 
     async def command(self, user: str, id: str, decide: Callable[[Schedule], Awaitable[ScheduleState]]) -> Schedule:
-        """A change that no stored message would repeat. The first alarm covers a crash before the second."""
+        """Make a change that no stored message would repeat. The first alarm covers a crash before the second."""
         if (found := await self.load(user, id)) is None:
             raise no_schedule(id)
         if (runner := found.definition.runner).startswith(_WORKER):

@@ -35,12 +35,14 @@ def result_of(task: Task, most: int) -> str:
 
 
 class Runs:
+    """Starts the missions of a schedule's slots, and finds out how they ended."""
+
     def __init__(self, runtime: Runtime, views: Views | None, repository: ScheduleRepository) -> None:
         """Without views, it asks the journal."""
         self._runtime, self._views, self._store = runtime, views, repository.store
 
     async def settle(self, schedule: Schedule, now: float) -> ScheduleState:
-        """Its state, with the runs that have ended moved to the history."""
+        """Return the schedule's state, with the runs that have ended moved to the history."""
         state = schedule.state
         for run in (run for run in state.active if run.started):
             id = schedule.mission(run.slot)
@@ -58,10 +60,10 @@ class Runs:
         return mission["state"] if mission else None
 
     async def start(self, schedule: Schedule, run: ScheduledRun) -> bool:
-        """Safe to repeat. False while its owner's rate or queue has no room."""
+        """Start a run's mission. Returns False while its owner's rate or queue has no room. It is safe to repeat."""
         id, runtime = schedule.mission(run.slot), self._runtime
         with suppress(RemovedError, DamagedError):
-            # This also sends what an earlier try still owed.
+            # This also sends what an earlier try left unsent.
             if (await runtime.tasks.transact(id, lambda _: None, SYSTEM, "schedule")).after:
                 return True
             payload = None

@@ -12,7 +12,6 @@ from ...broker.deployment import Deployment
 from ...broker.jetstream.mailbox import Mailbox
 from ...broker.jetstream.root_commits import RootCommits
 from ...projections.views import Views
-from ..grants.watching import delete_ended_keys
 from ..runtime import Runtime
 from .alarms import Alarms
 from .records import END_ROUTE
@@ -36,15 +35,12 @@ async def scheduling(runtime: Runtime, views: Views) -> AsyncGenerator[Triggers]
         Mailbox(streams, subjects.TRIGGERS, "remit", triggers.on_message, lease_seconds=lease),
     ]
     async with _started(mailboxes):
-        watching = [
-            *map(asyncio.create_task, (_watch_ends(deployment, repository, triggers), delete_ended_keys(deployment)))
-        ]
+        watching = asyncio.create_task(_watch_ends(deployment, repository, triggers))
         try:
             yield triggers
         finally:
-            for task in watching:
-                task.cancel()
-            await asyncio.wait(watching)
+            watching.cancel()
+            await asyncio.wait([watching])
 
 
 async def _watch_ends(deployment: Deployment, repository: ScheduleRepository, triggers: Triggers) -> None:

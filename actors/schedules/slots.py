@@ -11,7 +11,7 @@ from .records import Cron, Every, Once, ScheduleDefinition
 
 
 def times_from(definition: ScheduleDefinition, start: int) -> Iterator[int]:
-    """In order, `start` included."""
+    """Yield the times at which it is due, in order, `start` included."""
     match definition.trigger:
         case Once(at) if at >= start:
             yield at

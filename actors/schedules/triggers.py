@@ -45,12 +45,17 @@ def slot_for(cause: str) -> str:
 
 
 class Triggers:
+    """Turns messages, webhook requests and the ends of missions into runs of the schedules that wait for them."""
+
     def __init__(self, deployment: Deployment, repository: ScheduleRepository, runs: Runs) -> None:
         self._deployment, self._repository, self._runs = deployment, repository, runs
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def fire(self, schedule: Schedule, cause: str, payload: Payload, refusal: str = "") -> None:
-        """The same cause twice is one slot. Raises RemitError "busy" while the schedule's queue is full."""
+        """Queue a run.
+
+        The same cause twice is one slot. Raises RemitError "busy" while the schedule's queue is full.
+        """
         handle, run = schedule.handle, ScheduledRun(slot_for(cause), time.time(), has_payload=True)
         if not self._repository.runs(schedule.definition):
             return
@@ -76,7 +81,7 @@ class Triggers:
             payload, refusal = read_payload(delivery.data, delivery.headers), ""
         except RemitError as error:
             payload, refusal = Payload(""), error.code
-        async with self._turns.setdefault(delivery.subject, asyncio.Lock()):
+        async with self._locks.setdefault(delivery.subject, asyncio.Lock()):
             found = await self._routed(subject_route(name), user, delivery)
             firings = [(each, payload) for each in found if each.definition.trigger == OnSubject(name)]
             await self._fire_all(delivery, firings, f"message {delivery.sequence} {delivery.stored_at}", refusal)
@@ -94,7 +99,7 @@ class Triggers:
         await self._fire_all(delivery, firings, f"end {id.mission} {task.retries}")
 
     async def _routed(self, route: str, user: str, delivery: Delivery) -> list[Schedule]:
-        """Those that existed when the message was stored."""
+        """Find the schedules for a message, among those that existed when it was stored."""
         found = [await self._repository.load(user, id) for id in await self._repository.store.routed(route, user)]
         return [each for each in found if each and each.definition.created <= delivery.stored_at / 1e9]
 

@@ -1,1 +1,1 @@
-"""Zero-knowledge users: their devices, and sync between those and a server."""
+"""Zero-knowledge users: their devices, and sync between those and a server. Read `device.py` first."""

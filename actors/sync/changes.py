@@ -40,7 +40,10 @@ def attached_to(envelope: Envelope) -> str:
 
 
 class ChangeReader:
-    """Makes one batch. `person` is None on a server. Only what the writers of `wanted` roots wrote is taken."""
+    """Collects one batch of changes.
+
+    `person` is None on a server. Only what the writers of `wanted` roots wrote is taken.
+    """
 
     def __init__(
         self, deployment: Deployment, user: str, person: Person | None, wanted: Callable[[bytes], bool]
@@ -119,13 +122,13 @@ class ChangeReader:
                 yield i.EditItem(stored.data, key)
 
     async def alone(self, commit: bytes) -> i.SyncBatch:
-        """Of a commit that is not stored here yet."""
+        """Make a batch of one commit that is not stored here yet."""
         async for item in self._commit_in(commit):
             self._add(item)
         return i.SyncBatch(1, self._items, {}, more=False)
 
     async def lent_schedule(self, grant: Grant) -> list[i.Item]:
-        """As its worker is to find it."""
+        """Return the items of a granted schedule, as its worker is to find it."""
         items: list[i.Item] = []
         if key := await self._wrapping(subjects.KEYS, subjects.schedule_key(self._user, grant.schedule, grant.serial)):
             for part in ("definition", "state"):
@@ -199,7 +202,7 @@ class ChangeReader:
         return True
 
     async def _wrapping(self, stream: str, subject: str) -> bytes | None:
-        """None if the key was destroyed."""
+        """Return a data key as it travels, or None if it was destroyed."""
         stored = await self._streams.last(stream, subject)
         return stored.data if stored and json.decode(stored.data, type=Wrapping).sealed else None
 

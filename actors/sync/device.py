@@ -19,10 +19,11 @@ from ...events.crypto.identity import Person, key_of_code, new_code
 from ...events.crypto.sealing import Key, Sealed
 from ...events.ids import SYSTEM, TaskId
 from ...events.values import Value
+from ..grants.forwarding import OUTBOX, ForwardedCommand, forward
+from ..grants.items import LentItem, OfferItem
 from ..grants.key_wrapping import opening_items
 from ..grants.missions import is_spent
 from ..grants.receiving import take_order
-from ..messaging.bus import CommandBus
 from ..messaging.commands import Tick
 from ..messaging.outbox import OutgoingCommand
 from . import items as i
@@ -33,7 +34,7 @@ from .server import Welcome, epoch_of
 
 _KEYS_AT_ONCE = 200
 _TAKEOVER_TRIES = 4
-_BESIDE_CHANGES = (i.WriterItem, i.DefinitionItem, i.ServedDefinitionItem, i.OfferItem, i.LentItem)
+_BESIDE_CHANGES = (i.WriterItem, i.DefinitionItem, i.ServedDefinitionItem, OfferItem, LentItem)
 
 
 class RemoteServer(Protocol):
@@ -47,6 +48,8 @@ class RemoteServer(Protocol):
 
 
 class SyncProgress(Value):
+    """How far a device has sent and received, so that its next sync goes on from there."""
+
     v: int
     epochs: tuple[str, ...] = ()
     sent: i.Cursor = {}
@@ -57,6 +60,8 @@ class SyncProgress(Value):
 
 @dataclass
 class SyncOutcome:
+    """What one sync sent, received and was refused, for the user to see."""
+
     sent: int = 0
     received: int = 0
     restamped: int = 0
@@ -65,6 +70,8 @@ class SyncOutcome:
 
 
 class Device:
+    """A deployment that holds a zero-knowledge user's key. It pairs other devices, and syncs with the server."""
+
     def __init__(self, deployment: Deployment, server: RemoteServer, person: Person, name: str) -> None:
         self.deployment, self.server, self.person = deployment, server, person
         self._voucher = i.Voucher(name, deployment.manifest.roots)
@@ -79,7 +86,7 @@ class Device:
 
     @classmethod
     async def first(cls, deployment: Deployment, server: RemoteServer, name: str) -> tuple[Self, str]:
-        """With the recovery code."""
+        """Make the user's key on their first device. Returns the device and the recovery code."""
         await _require_unused(deployment, server.user)
         person, code = Person(server.user, Key.generate()), new_code()
         recovery = person.state(_spare(person, code, is_recovery=True))
@@ -104,7 +111,7 @@ class Device:
         return self
 
     async def pair(self) -> str:
-        """The code for the next device."""
+        """Return a code with which the next device can join."""
         await self._greet()
         await self._order("device_pair", _spare(self.person, code := new_code(), is_recovery=False))
         return code
@@ -114,7 +121,7 @@ class Device:
         await self._order("device_unpair", i.Unpairing(device))
 
     async def erase_user(self) -> None:
-        """On the server and here. The other devices follow."""
+        """Erase the user on the server and here. The other devices follow."""
         if (await self._greet()).erasure is None:
             await self._order("device_erase", i.Erasure("user"))
         await remote_erasure.erase_user(self.deployment, self.person.user)
@@ -137,14 +144,14 @@ class Device:
                 grant.mission and await is_spent(self.deployment, TaskId(person.user, grant.mission))
             ):
                 await self.end_grant(grant.id)
-        # Asked before sending, so that a worker is never woken before the commit that hands it the mission.
+        # Asked before sending, so that a worker never starts before the commit that hands it the mission.
         ready = [each for each in own if await self._sync_store.get(f"grant.{each.id}.unsent", Held)]
         progress = await self._send(progress, welcome.now, outcome)
         for grant in ready:
             await self._open_grant(grant, outcome)
-        async for stored in self.deployment.streams.scan(subjects.SYNC, subjects.sync(person.user, f"{i.OUTBOX}.*")):
-            await self._push_items([json.decode(stored.data, type=i.Kept).item], outcome)
-            await self._sync_store.erase(f"{i.OUTBOX}.{stored.subject.rpartition('.')[2]}")
+        async for stored in self.deployment.streams.scan(subjects.SYNC, subjects.sync(person.user, f"{OUTBOX}.*")):
+            await self._push_items([json.decode(stored.data, type=ForwardedCommand).item], outcome)
+            await self._sync_store.erase(f"{OUTBOX}.{stored.subject.rpartition('.')[2]}")
         if ended := [grant for grant in own if grant.id in grants.ended]:
             await self._send(await self._take_back(ended, progress, outcome), welcome.now, outcome)
         return outcome
@@ -157,7 +164,7 @@ class Device:
             await take_order(self.deployment, self.person.identity, EndingItem(self.person.state(Ending(id))))
 
     async def push_commit(self, data: bytes) -> bool:
-        """Whether the server's journal has taken it."""
+        """Offer a commit to the server. Returns whether its journal has taken it."""
         return not await self.push(await self._collector().alone(data))
 
     async def _open_grant(self, grant: Grant, outcome: SyncOutcome) -> None:
@@ -169,9 +176,9 @@ class Device:
                 items = []
         await self._push_items(items, outcome)
         if grant.mission and (await self.deployment.keys.grants(self.person.user)).is_live(grant):
-            # Any letter has the worker send all that the task is owed, its work message included.
+            # Any command has the worker send the task's whole outbox, its work message included.
             first = OutgoingCommand(f"grant {grant.id}", TaskId(self.person.user, grant.mission), "", Tick(SYSTEM))
-            await CommandBus(self.deployment).forward(first, grant.id)
+            await forward(self.deployment, first, grant.id)
         await self._sync_store.erase(f"grant.{grant.id}.unsent")
 
     async def _take_back(self, grants: list[Grant], progress: SyncProgress, outcome: SyncOutcome) -> SyncProgress:
@@ -238,7 +245,7 @@ class Device:
         return {place: refusal for place, refusal in refused.items() if 0 <= place < len(batch.items)}
 
     async def _restamp(self, edit: edits.Edit, now: int) -> None:
-        """Of two edits with one id the lower clock counts, so this one replaces that which the server refused."""
+        """Replace an edit that the server refused as ahead of its clock. Of two with one id, the lower clock counts."""
         deployment, writer = self.deployment, self.deployment.writer
         seen = [entry.edit.clock for entry in (await deployment.records.load(edit.of)).history]
         self._stamp = max(now, self._stamp, *(clock for clock in seen if clock < now + i.AHEAD_MICROSECONDS)) + 1

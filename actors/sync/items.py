@@ -8,14 +8,13 @@ from ...events.crypto.sealing import Sealed
 from ...events.crypto.signing import Certificate
 from ...events.definition import Definition
 from ...events.values import Value
+from ..grants.items import CommandItem, LentItem, OfferItem
 
 AHEAD_MICROSECONDS = 120 * 10**6
 """How far an edit's clock may be ahead of the server's."""
 PIECE_BYTES = 256_000
 MOST_PIECES = 1000
 PAIRING_SECONDS = 600
-OUTBOX = "outbox"
-"""Where letters for workers wait on a device's shelf."""
 
 Cursor = dict[str, int]
 """By stream: the last sequence that was dealt with."""
@@ -33,6 +32,8 @@ class Voucher(Value, tag="voucher"):
 
 
 class Unpairing(Value, tag="unpairing"):
+    """The user's order to shut a device out."""
+
     device: str
 
 
@@ -44,26 +45,36 @@ class Spare(Value, tag="spare"):
 
 
 class Erasure(Value, tag="erasure"):
+    """The user's order to erase a mission, a record, a schedule or all their data."""
+
     of: Literal["mission", "record", "schedule", "user"]
     names: tuple[str, ...] = ()
 
 
 class WriterItem(Value, tag="writer"):
+    """The certificate of a writer whose signatures follow."""
+
     certificate: Certificate
 
 
 class EditItem(Value, tag="edit"):
+    """One edit of a record, with its wrapped key."""
+
     data: bytes
     key: bytes
 
 
 class CommitItem(Value, tag="commit"):
+    """One commit of a task, with its mission's wrapped key and the files that it names."""
+
     data: bytes
     key: bytes
     blobs: tuple[bytes, ...] = ()
 
 
 class ScheduleItem(Value, tag="schedule"):
+    """The definition or the state of a schedule, with its wrapped key."""
+
     id: str
     part: Literal["definition", "state"]
     data: bytes
@@ -71,43 +82,30 @@ class ScheduleItem(Value, tag="schedule"):
 
 
 class DefinitionItem(Value, tag="definition"):
+    """One version of a user's own agent, sealed."""
+
     version: str
     sealed: Sealed
 
 
 class FileItem(Value, tag="file"):
+    """One of the files that define a user's own agents, sealed."""
+
     id: str
     clock: int
     sealed: Sealed
 
 
 class ErasureItem(Value, tag="erasure"):
+    """An `Erasure` under the user's signature."""
+
     order: Statement
 
 
 class ServedDefinitionItem(Value, tag="served_definition"):
-    """Of an agent that a worker ran. The server knows it anyway, and a commit names its hash."""
+    """The definition of an agent that a worker ran. The server knows it anyway, and a commit names its hash."""
 
     definition: Definition
-
-
-class OfferItem(Value, tag="offer"):
-    grant: str
-    key: bytes
-    """The grant's, for its worker."""
-    reserve: bytes
-
-
-class LentItem(Value, tag="lent"):
-    grant: str
-    data: bytes
-    of: tuple[str, ...] = ()
-    """A module, a record and its key's id; or nothing, for the key of the grant's mission or schedule."""
-
-
-class CommandItem(Value, tag="letter"):
-    grant: str
-    parcel: bytes
 
 
 Item = (
@@ -128,13 +126,15 @@ Item = (
 
 
 class Kept(Value):
-    """An item that has no other place."""
+    """An item that is stored in the sync store, for want of a stream of its own."""
 
     v: int
     item: Item
 
 
 class SyncBatch(Value, tag="batch"):
+    """The items of one push or pull, with the cursor from which to go on."""
+
     v: int
     items: list[Item]
     cursor: Cursor

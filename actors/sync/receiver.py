@@ -27,6 +27,7 @@ from ...events.crypto.tombstone import is_tombstone
 from ...events.definition import Definition, version_of
 from ...events.ids import Actor, TaskId, is_id, is_task
 from ..admin import erasure
+from ..grants.items import CommandItem, LentItem, OfferItem
 from ..grants.receiving import take_for_worker, take_order
 from ..schedules.repository import ScheduleRepository
 from . import items as i
@@ -42,7 +43,7 @@ class _Part(Struct):
 
 
 class SyncReceiver:
-    """For one batch. `key` is None on a server. Writers count only if one of `roots` certified them."""
+    """Takes one batch in. `key` is None on a server. Writers count only if one of `roots` certified them."""
 
     def __init__(self, deployment: Deployment, identity: Identity, key: Key | None, roots: Collection[bytes]) -> None:
         self._deployment, self._streams, self._identity = deployment, deployment.streams, identity
@@ -52,7 +53,7 @@ class SyncReceiver:
         self._what = ""
 
     async def accept(self, items: list[i.Item], sender: str) -> dict[int, Refusal]:
-        """The refusals, by the item's place. They are recorded too."""
+        """Store the items that pass. Records the refusals, and returns them by the item's place."""
         refused: dict[int, Refusal] = {}
         for place, item in enumerate(items):
             self._what = f"an item of kind {item.__struct_config__.tag}"
@@ -90,8 +91,8 @@ class SyncReceiver:
             case GrantItem() | EndingItem():
                 self._what = "a grant"
                 await take_order(self._deployment, self._identity, item)
-            case i.OfferItem() | i.LentItem() | i.CommandItem() if self._key is None:
-                self._what = f"{'a command under' if isinstance(item, i.CommandItem) else 'a key of'} a grant"
+            case OfferItem() | LentItem() | CommandItem() if self._key is None:
+                self._what = f"{'a command under' if isinstance(item, CommandItem) else 'a key of'} a grant"
                 await take_for_worker(self._deployment, self._user, item)
             case i.ServedDefinitionItem(definition) if self._key:
                 await self._deployment.directory.define(version_of(definition), definition)
@@ -144,7 +145,10 @@ class SyncReceiver:
             await self._deployment.records.erase(id)
 
     async def _store_edit(self, subject: str, data: bytes, key_subject: str, wrapping: bytes) -> None:
-        """Once. A repeat lies between its key and the record's last edit, and a wider search grows with the stream."""
+        """Store an edit once.
+
+        A repeat lies between its key and the record's last edit, and a wider search grows with the stream.
+        """
         streams = self._streams
         if key_subject not in self._edits:
             await streams.store_after(key_subject, wrapping, 0)

@@ -25,6 +25,8 @@ _MOST_DEVICES = 100
 
 
 class Welcome(Value):
+    """The server's answer to a device's greeting: its epoch and clock, the user's devices, and any order to erase."""
+
     v: int
     epoch: str = ""
     now: int = 0
@@ -33,6 +35,8 @@ class Welcome(Value):
 
 
 class Member(Value):
+    """One of the user's devices, as the server has it on record."""
+
     v: int
     voucher: i.Voucher
     statement: Statement
@@ -61,12 +65,14 @@ class _Piece(Value):
 
 
 async def epoch_of(deployment: Deployment) -> str:
-    """Cursors hold only within one: a restore gives every message a new sequence."""
+    """Return the deployment's epoch. Cursors hold only within one: a restore gives every message a new sequence."""
     restoration = await last_restoration(deployment.streams)
     return f"{deployment.id} {restoration.id if restoration else ''}"
 
 
 class SyncServer:
+    """Keeps one user's list of devices, and serves their pushes and pulls."""
+
     def __init__(self, deployment: Deployment, user: str) -> None:
         self._deployment, self._user = deployment, user
         self.sync_store = SyncStore(deployment.streams, user)
@@ -89,7 +95,7 @@ class SyncServer:
         await self.deposit(recovery)
 
     async def deposit(self, statement: Statement) -> None:
-        """A new pairing replaces the one before. The recovery code is fixed."""
+        """Store the user's key under a code. A new pairing replaces the one before; the recovery code is fixed."""
         spare = statement.read(i.Spare, self._user, (await self.identity()).signing)
         if spare.is_recovery:
             await self.sync_store.put_once("spare.recovery", _Spare(1, spare.sealed, None))
@@ -99,7 +105,10 @@ class SyncServer:
             await self.sync_store.put(seen, _Seen(1))
 
     async def claim(self, key: str, *, is_recovery: bool) -> Sealed:
-        """`key` is the id of a code's key, which says nothing of the code."""
+        """Hand out the user's key as it was deposited.
+
+        `key` is the id of a code's key, which says nothing of the code.
+        """
         await self.identity()
         kind = "recovery" if is_recovery else "pairing"
         spare = await self.sync_store.get(f"spare.{kind}", _Spare)
@@ -151,7 +160,7 @@ class SyncServer:
         await self.sync_store.put(f"erased.{identity.signing.hex()}", _Signed(1, statement))
 
     async def push(self, device: str, piece: int, data: bytes, *, is_last: bool) -> dict[int, Refusal]:
-        """A batch under the signature of its device, in pieces where it is too large for a message."""
+        """Take a batch under the signature of its device, in pieces where it is too large for a message."""
         roots = (await self._member(device)).roots
         if not is_last:
             await self.sync_store.put(f"piece.{device}.{piece}", _Piece(1, data))

@@ -16,6 +16,8 @@ MAX_FILE_BYTES = 200_000
 
 
 class SharedFile(Value):
+    """The name and content of one synced file, once unsealed."""
+
     name: str
     content: bytes
 

@@ -17,7 +17,10 @@ _GIVEN = (
 
 
 def first_decided(task: Task, entry: JournalEntry) -> int:
-    """A holder's commit has what it was told first, and then what it made of that. Any other is only told."""
+    """Find where a commit's decided events begin.
+
+    A task runner's commit has what it was told first, and then what it made of that. Any other is only told.
+    """
     if not entry.commit.envelope.cause.startswith("work "):
         return len(entry.events)
     first, previous = 0, None

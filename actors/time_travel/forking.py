@@ -1,6 +1,6 @@
-"""The first commit of a fork: a copy of a task's state that needs nothing of its origin."""
+"""Forks a task. The fork's first commit is a copy of the task's state that needs nothing of its origin."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, json
 from msgspec.structs import asdict, replace
@@ -19,17 +19,47 @@ from ...events.values import MILLIONTHS, NODE, FileRef, Limits, estimate_tokens
 from ...projections.audit.verify import files_in
 from ..decisions.builtin_tools import AskedLimits, narrowed
 from ..messaging.commands import Start
+from ..messaging.receipts import Receipts
 from .record import MissionHistory, nodes_of, read_record
+
+if TYPE_CHECKING:
+    from ..mission_service import MissionService
 
 _STOPPED = ("denied", "blocked", "rejected", "expired")
 
 
 class ForkOptions(Struct, frozen=True):
+    """The step after which a fork begins, and what it changes."""
+
     at: int
     model: str
     instructions: str | None
     results: dict[str, str]
     """By the id, tool or node of a call of step `at`."""
+
+
+async def fork_mission(
+    service: "MissionService", caller: str, origin: TaskId, options: ForkOptions, mission: str, key: str | None
+) -> None:
+    """Start `mission` as a fork of the task `origin`. Repeating the request starts nothing more."""
+    deployment = service.deployment
+    actor, id = await service.require_owner(caller, origin, "fork"), TaskId(caller, mission)
+    receipts = key and Receipts(deployment.metadata, caller, origin, key, ("fork", origin.task, options, mission))
+    if receipts:
+        await receipts.find()
+    if await service.load(id):
+        known = (await read_record(deployment, id)).forked
+        if known and (known.origin, known.origin_task, known.step) == (origin.mission, origin.task, options.at):
+            return
+        raise RemitError("conflict", f"there is already a mission {quoted(mission)}")
+    async with service.admission.of(caller) as refusal:
+        if refusal:
+            raise refusal
+        start = await prepare_fork(deployment, origin, options, id, actor)
+        async with service.in_time(f"repeat it with the id {mission}"):
+            if receipts:
+                await receipts.bind({})
+            await service.send(id, start.start.agent, start)
 
 
 async def prepare_fork(deployment: Deployment, origin: TaskId, options: ForkOptions, id: TaskId, actor: Actor) -> Start:
@@ -62,7 +92,7 @@ async def prepare_fork(deployment: Deployment, origin: TaskId, options: ForkOpti
 
 
 def check_options(fork: MissionHistory, options: ForkOptions) -> None:
-    """A request that reuses a fork's id with other changes must not pass that fork off as their outcome."""
+    """Raise unless the fork has these options, so that a request that reuses its id is not told it succeeded."""
     task = next(task for event, task in fork.history(ROOT) if isinstance(event, e.TaskForked))
     has = task.start.content.fork or Fork()
     is_same = options.model in ("", has.model) and options.instructions in (None, has.instructions)
@@ -82,7 +112,7 @@ def _check_forkable(record: MissionHistory, task: Task) -> None:
         why = f"a guardrail stopped it at this step; {earlier}"
     elif task.successor:
         why = f"this step handed the conversation on; {earlier}"
-    elif task.turn and not task.calls and task.turn.correction is None:
+    elif task.current_step and not task.calls and task.current_step.correction is None:
         why = f"step {task.steps} is the answer; {earlier}"
     elif open_calls := [call.id for call in task.calls if call.status != "finished"]:
         why = f"call {open_calls[0]} has no result; give it one, or {earlier}"
@@ -108,10 +138,11 @@ def _with_results(task: Task, results: dict[str, str]) -> Task:
             why = f"node {quoted(nodes[found[0]])} was not allowed to run, so it cannot be given a result"
             raise RemitError("conflict", f"{why}; fork at step {task.steps - 1} to ask again")
         calls[found[0]] = _answered(call, text)
-    if not (task.turn and results):
+    if not (task.current_step and results):
         return task
     grown = _tokens(calls) - _tokens(list(task.calls))
-    return replace(task, turn=replace(task.turn, calls=tuple(calls), tokens=task.turn.tokens + grown))
+    step = replace(task.current_step, calls=tuple(calls), tokens=task.current_step.tokens + grown)
+    return replace(task, current_step=step)
 
 
 def _tokens(calls: list[Call]) -> int:
@@ -127,11 +158,11 @@ def _answered(call: Call, text: str) -> Call:
 
 
 def _past(task: Task) -> Past:
-    def step(turn: Step) -> PastStep:
-        calls = tuple(PastCall(c.tool, c.request, c.outcome, c.result, task.took_effect(c), c.note) for c in turn.calls)
-        return PastStep(turn.step, turn.reply, turn.finish, calls, turn.tokens, turn.correction)
+    def past(step: Step) -> PastStep:
+        calls = tuple(PastCall(c.tool, c.request, c.outcome, c.result, task.took_effect(c), c.note) for c in step.calls)
+        return PastStep(step.number, step.reply, step.finish, calls, step.tokens, step.correction)
 
-    steps = tuple(map(step, filter(None, (task.opened, *task.history, task.turn))))
+    steps = tuple(map(past, filter(None, (task.opened, *task.history, task.current_step))))
     notes = task.notes and {name: value for name, value in task.notes.items() if name != "retries"}
     return Past(steps, task.opening, notes, task.values, tuple(task.files.values()), tuple(task.artifacts.values()))
 

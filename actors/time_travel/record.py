@@ -16,6 +16,8 @@ from ...events.task import Task
 
 @dataclass(frozen=True)
 class MissionHistory:
+    """The commits of all of a mission's tasks, from which any past state can be rebuilt."""
+
     root: TaskId
     chains: dict[str, list[JournalEntry]]
 
@@ -42,7 +44,7 @@ class MissionHistory:
         return state
 
     def after_step(self, task: str, step: int) -> Task:
-        """Just before the next step began, or as it is now if none did."""
+        """Return the task just before its next step began, or as it is now if none did."""
         found = None
         for event, state in self.history(task):
             if isinstance(event, e.TaskForked) and step < event.step:

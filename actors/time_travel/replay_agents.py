@@ -14,9 +14,9 @@ from ...events.task import Task
 from ...events.values import ToolSpec
 from ...tools.base import RESERVED_NAMES, Tool, ToolInvocation
 from ...tools.output import ToolOutput
-from ..decisions.agent import Agent
-from ..worker.peers import peers_among, successors_among
-from ..worker.registry import AgentRegistry
+from ..composition import build_registry
+from ..decisions.context import Agent
+from ..decisions.peers import peers_among, successors_among
 from .record import MissionHistory
 
 
@@ -26,8 +26,10 @@ class _StandIn(Tool):
 
 
 class ReplayAgents:
+    """Gives each recorded task the agent that today's configuration has for it."""
+
     def __init__(self, settings: Settings, record: MissionHistory, definitions: Mapping[str, Definition]) -> None:
-        self.registry = AgentRegistry(
+        self.registry = build_registry(
             settings, list(settings.agents), stand_ins=_stand_ins(settings, record, definitions)
         )
         self._agents = {name: self.registry.agent(name) for name in settings.agents}
@@ -40,7 +42,7 @@ class ReplayAgents:
         return agent.parts.get(task.start.part, agent)
 
     def with_peers(self, task: Task, definition: Definition, rights: Rights) -> Task:
-        """An agent that this configuration lacks is as the task found it."""
+        """Give the task today's peers. An agent that this configuration lacks stays as the task found it."""
         limits, known = task.limits, (*task.successors, *task.peers)
         cards = {p.name: Card(p.name, "-", p.description, limits, p.input_schema, skills=p.skills) for p in known}
         cards |= {name: agent.card for name, agent in self._agents.items()}

@@ -21,10 +21,9 @@ from ...events.task import Task
 from ...projections.audit.export_file import Export
 from ...tools.guardrail import Check, Guard, Screening, screen
 from ...tools.guards.schema import output_schema
-from ..decisions.agent import Agent
 from ..decisions.agent_loop import advance, conclude
 from ..decisions.calls import arguments_of
-from ..decisions.context import CheckKey, DecisionContext, NeedsScreeningError, key_of
+from ..decisions.context import Agent, CheckKey, DecisionContext, NeedsScreeningError, key_of
 from ..decisions.distrust import AFTER_UNTRUSTED
 from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import check_inputs
@@ -36,6 +35,8 @@ from .replay_agents import ReplayAgents
 
 
 class Difference(Struct, frozen=True):
+    """A step at which today's code decides otherwise than the record."""
+
     task: str
     agent: str
     step: int
@@ -45,12 +46,12 @@ class Difference(Struct, frozen=True):
 
 
 async def replay_export(export: Export, settings: Settings, *, strict: bool) -> Json:
-    """With `strict`, a changed prompt is a difference."""
+    """Replay an exported mission. With `strict`, a changed prompt is a difference."""
     if export.key is None:
         raise RemitError("bad_file", "this export's content is sealed; make it with `remit export --content`")
     record = MissionHistory(TaskId(export.manifest.user, export.manifest.mission), export.tasks)
-    cast = ReplayAgents(settings, record, export.definitions)
-    replay = _Replay(settings, cast, export.definitions, strict)
+    agents = ReplayAgents(settings, record, export.definitions)
+    replay = _Replay(settings, agents, export.definitions, strict)
     entries = [entry for task in record.tasks for entry in record.chains[task]]
     difference = None
     try:
@@ -58,7 +59,7 @@ async def replay_export(export: Export, settings: Settings, *, strict: bool) -> 
             if difference := await replay.take(entry):
                 break
     finally:
-        await cast.registry.close_minds()
+        await agents.registry.close_models_and_planners()
     about = {"ok": difference is None, "mission": record.root.mission, "tasks": len(record.tasks)}
     prompts = [{"agent": agent, "changed": changed} for agent, changed in replay.prompts.items()]
     return about | {"decisions": replay.decisions, "difference": to_builtins(difference), "changed_prompts": prompts}
@@ -66,11 +67,11 @@ async def replay_export(export: Export, settings: Settings, *, strict: bool) -> 
 
 class _Replay:
     def __init__(
-        self, settings: Settings, cast: ReplayAgents, definitions: Mapping[str, Definition], strict: bool
+        self, settings: Settings, agents: ReplayAgents, definitions: Mapping[str, Definition], strict: bool
     ) -> None:
         self.decisions = 0
         self.prompts: dict[str, list[str]] = {}
-        self._settings, self._cast, self._definitions, self._strict = settings, cast, definitions, strict
+        self._settings, self._today, self._definitions, self._strict = settings, agents, definitions, strict
         self._roster = roster_of(settings.users, settings.roles)
         self._tasks: dict[TaskId, Task] = {}
         self._agents: dict[TaskId, Agent] = {}
@@ -82,7 +83,7 @@ class _Replay:
         if before is None or not after.version:
             return None
         try:
-            agent = self._agents[id] = self._agents.get(id) or self._cast.agent_for(after)
+            agent = self._agents[id] = self._agents.get(id) or self._today.agent_for(after)
         except RemitError as error:
             return Difference(id.task, after.agent, after.steps, "works on the task", "cannot", error.message)
         first = first_decided(before, entry)
@@ -105,7 +106,7 @@ class _Replay:
     async def _decide(self, agent: Agent, task: Task, clock: int, earlier: set[str], *, is_first: bool) -> Change:
         screenings: dict[CheckKey, Screening] = {}
         context = DecisionContext(agent, self._roster.get(task.id.user), screenings, earlier)
-        task = self._cast.with_peers(task, agent.definition, context.rights(task))
+        task = self._today.with_peers(task, agent.definition, context.rights(task))
         while True:
             change = Change(task.id, task, clock)
             try:

@@ -24,7 +24,7 @@ def state_at(record: MissionHistory, name: str, step: int) -> Json:
         "step": step,
         "state": task.state,
         "steps": [each for number, each in _steps(record, name).items() if number < step]
-        + ([_step(task)] if task.turn else []),
+        + ([_step(task)] if task.current_step else []),
         "budget": {"limits": plain(task.limits), "tasks": task.tasks_used} | _usage(task),
         "proposals": [{"id": p.id, "call": p.call, "tool": p.tool, "arguments": p.content.arguments} for p in pending],
         "questions": [{"id": q.id, "kind": q.kind, "text": q.text} for q in questions],
@@ -35,7 +35,7 @@ def state_at(record: MissionHistory, name: str, step: int) -> Json:
 
 
 def comparison(origin: MissionHistory, fork: MissionHistory, forked: e.TaskForked) -> Json:
-    """From the step that both share last, whose results the fork may have replaced."""
+    """Compare a fork with its origin, from the last step that they share, whose results the fork may have replaced."""
     old, new = _steps(origin, forked.origin_task), _steps(fork, ROOT)
     numbers = sorted(number for number in old | new if number >= forked.step)
     steps = [{"step": n, "same": old.get(n) == new.get(n), "origin": old.get(n), "fork": new.get(n)} for n in numbers]
@@ -71,14 +71,14 @@ def _steps(record: MissionHistory, name: str) -> dict[int, Json]:
     for event, task in record.history(name):
         if isinstance(event, e.TaskForked):
             earlier = filter(None, (task.opened, *task.history))
-            inherited = {turn.step: _shape(turn.step, turn.reply.text, turn.calls, []) for turn in earlier}
-        if task.turn:
+            inherited = {step.number: _shape(step.number, step.reply.text, step.calls, []) for step in earlier}
+        if task.current_step:
             last[task.steps] = task
     return inherited | {number: _step(task) for number, task in last.items()}
 
 
 def _step(task: Task) -> Json:
-    return _shape(task.steps, task.turn.reply.text if task.turn else "", task.calls, nodes_of(task))
+    return _shape(task.steps, task.current_step.reply.text if task.current_step else "", task.calls, nodes_of(task))
 
 
 def _shape(step: int, text: str, calls: tuple[Call, ...], nodes: list[str]) -> Json:

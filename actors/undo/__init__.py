@@ -1,1 +1,1 @@
-"""Taking back what a mission wrote."""
+"""Takes back what a mission wrote. Read `undoing.py` first."""

@@ -5,36 +5,35 @@ Its id follows from that call, so there is one such mission, and as a write it h
 
 import inspect
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from ...base.json import Json
+from ...broker.deployment import Deployment
 from ...config.agents import AgentSettings, RuleSettings
 from ...config.rules import rule_for_tool
 from ...events import types as e
 from ...events.change import Change
 from ...events.content import TaskResult
-from ...events.edits import id_from
-from ...events.ids import TaskId
 from ...events.policy.rights import OWNER
+from ...events.task import Call, Task
 from ...events.values import ToolSpec, Value
 from ...tools.base import Tool, ToolInvocation
 from ...tools.output import ToolOutput, to_output
 from ...tools.threads import run_guarded
+from ..decisions.context import AgentPart, DecisionContext, Planner
 from ..decisions.outcomes import end_task
-from ..decisions.planning import AgentPart, Planner, plan_calls
-
-if TYPE_CHECKING:
-    from ..decisions.context import DecisionContext
+from ..decisions.planning import plan_calls
 
 
 class Invertible(Value, tag="invertible"):
-    """In the annex, under a tool's name: the mission called it, and it had an inverse."""
+    """Stored in a mission's metadata under a tool's name: the mission called it, and it had an inverse."""
 
 
-def inverse_mission(task: TaskId, call: str) -> TaskId:
-    return TaskId(task.user, f"undo-{id_from(f'{task} {call}')}")
+async def note_if_invertible(deployment: Deployment, task: Task, call: Call, tool: Tool) -> None:
+    """Record, before a call, that its tool has an inverse, so that `undo` knows without loading the tool."""
+    if tool.undo:
+        await deployment.metadata.put(task.id, call.tool, Invertible())
 
 
 def part_for(tool: str) -> str:
@@ -42,6 +41,7 @@ def part_for(tool: str) -> str:
 
 
 def inverse_parts(table: AgentSettings, tools: Mapping[str, Tool]) -> dict[str, AgentPart]:
+    """Return a part for each of the agent's tools that has an inverse, which runs that inverse."""
     parts: dict[str, AgentPart] = {}
     for tool in tools.values():
         if tool.undo and (rule := rule_for_tool(table, tool)).policy != "deny":
@@ -81,7 +81,7 @@ class _InversePlanner(Planner):
     def __init__(self, inverse: Tool) -> None:
         self.tools = (inverse,)
 
-    def go_on(self, change: Change, context: "DecisionContext") -> None:
+    def go_on(self, change: Change, context: DecisionContext) -> None:
         task = change.task
         if not task.calls:
             plan_calls(change, [(self.tools[0].name, task.start.content.inputs)])

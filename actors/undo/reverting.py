@@ -11,6 +11,8 @@ from ...events.edits import DELETED, Edited, OpenedEdit, id_from
 
 
 class Reversal(Struct, frozen=True):
+    """The changes that undo one edit, and the fields that it leaves as they are."""
+
     changes: list[Json] = []
     """Each has `field`, `now`, `to`, and `overwrites` if someone has set it since."""
     kept: list[Json] = []

@@ -19,10 +19,11 @@ from ...events.task import Task
 from ...events.trace import begin_trace
 from ..decisions.builtin_tools import narrowed
 from ..decisions.calls import arguments_of
+from ..decisions.derived_ids import inverse_mission
 from ..messaging.bus import CommandBus
 from ..messaging.commands import Start
 from ..messaging.outbox import OutgoingCommand
-from .inverse import Invertible, inverse_mission, part_for
+from .inverse import Invertible, part_for
 from .reverting import Reversal, Standing
 from .writes import Write, find_calls, find_records
 
@@ -30,6 +31,8 @@ _WAIT_SECONDS = 15
 
 
 class Undo:
+    """Previews or carries out the undoing of what a mission, a task or a step wrote."""
+
     def __init__(
         self, deployment: Deployment, actor: Actor, user: User, defaults: Mapping[str, Json], *, force: bool
     ) -> None:
@@ -40,7 +43,10 @@ class Undo:
         self._deadline = time.monotonic() + _WAIT_SECONDS
 
     async def run(self, top: TaskId, step: int | None, accepted: Container[str]) -> list[Json]:
-        """Every action with its `state`. With nothing accepted, it is a preview."""
+        """Take the accepted actions, and return every action with its `state`.
+
+        With nothing accepted, it is a preview.
+        """
         self._rights.check_write("undo")
         if (key := await self._deployment.keys.for_mission(top.user, top.mission)) is None:
             raise RemitError("conflict", f"mission {top.mission} was erased, and cannot be undone")

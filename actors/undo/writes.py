@@ -24,6 +24,8 @@ _SKEW_SECONDS = 3600
 
 @dataclass(slots=True)
 class Write:
+    """One call that may have changed something, with its outcome."""
+
     task: Task
     """As it was when the call started."""
     call: Call
@@ -35,6 +37,8 @@ class Write:
 
 @dataclass(frozen=True, slots=True)
 class UndoSelection:
+    """The calls to undo: those of a task or of one of its steps, with those of the tasks below."""
+
     top: TaskId
     step: int | None
     children: frozenset[str]
@@ -89,7 +93,10 @@ def _note_result(write: Write, task: Task, event: e.CallFinished | e.ResultArriv
 
 
 async def find_records(deployment: Deployment, root: TaskId, since: int) -> set[RecordId]:
-    """Those with an edit by the mission, whether or not its call's result was recorded. Older edits are not read."""
+    """Find the records that the mission edited, even where its call's result is not recorded.
+
+    Older edits are not read.
+    """
     every, found = subjects.record(RecordId(root.user, "*", "*"), "edit"), set[RecordId]()
     # A worker's clock may be far ahead, so the broker's own time for the mission's key counts too.
     keyed = await deployment.streams.next(subjects.KEYS, subjects.mission_key(root.user, root.mission), 0)
@@ -102,7 +109,7 @@ async def find_records(deployment: Deployment, root: TaskId, since: int) -> set[
 
 
 async def _sequence_at(deployment: Deployment, moment: float) -> int:
-    """One up to which all was stored before that moment."""
+    """Return a sequence up to which all was stored before that moment."""
     low, high = 0, await deployment.streams.last_sequence(subjects.RECORDS)
     while low < high:
         middle = (low + high) // 2

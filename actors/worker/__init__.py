@@ -1,1 +1,1 @@
-"""Claiming tasks, and calling models and tools for them."""
+"""Claims tasks, and makes their model calls and tool calls. Read `worker.py` first, then `task_runner.py`."""

@@ -10,8 +10,7 @@ from ...broker.deployment import Deployment
 from ...events.task import Task
 from ...tools.context import File
 from ...tools.guardrail import Check, Guard, Screening, Verdict, screen
-from ..decisions.agent import Agent
-from ..remote.records import SEND
+from ..decisions.context import Agent
 
 
 async def screen_with_files(deployment: Deployment, agent: Agent, task: Task | None, check: Check) -> Screening:
@@ -30,7 +29,7 @@ async def screen_with_files(deployment: Deployment, agent: Agent, task: Task | N
 
 
 def sends_files(agent: Agent, tool: str) -> bool:
-    return tool == SEND and agent.card.remote is not None
+    return agent.planner is not None and tool in agent.planner.tools_that_send_files
 
 
 async def screen_files(

@@ -12,9 +12,8 @@ from ...events.policy.rights import User
 from ...events.task import Task
 from ...events.values import Message
 from ...llm.model import Completion, ModelError
-from ..decisions.agent import Agent
 from ..decisions.agent_loop import take_failure, take_reply
-from ..decisions.context import DecisionContext
+from ..decisions.context import Agent, DecisionContext
 from ..decisions.outcomes import lose_request
 from ..decisions.prompt import build_prompt
 from ..messaging.live import LivePublisher
@@ -29,7 +28,10 @@ class _MayNotRetryError(Exception):
 
 
 class ModelCall:
-    """A model retries by itself. Each attempt that broke off in mid-reply is billed, so it takes a reservation."""
+    """Sends one step's prompt to the model, and records the reply or the failure.
+
+    A model retries by itself. Each attempt that broke off in mid-reply is billed, so it takes a reservation.
+    """
 
     def __init__(
         self, live: LivePublisher, quotas: QuotaStore, agent: Agent, task: Task, request: e.ModelRequested

@@ -17,20 +17,25 @@ from ...events.content import Fork
 from ...llm.build import build_model
 from ...tools.base import Tool
 from ...tools.registry import ToolRegistry
-from ..decisions.agent import Agent, assemble
-from ..decisions.planning import AgentPart
-from ..planners import parts_for, planner_for
+from ..decisions.agent import assemble
+from ..decisions.context import Agent, AgentPart
+from .hooks import ExtraParts, PlannerFor
 
 log = structlog.get_logger()
 
 
 class AgentRegistry:
-    """Needs no broker."""
+    """Loads the tools, guardrails, models and planners of some agents, and keeps `agents` up to date.
+
+    It needs no broker. `composition.build_registry` makes one.
+    """
 
     def __init__(
         self,
         settings: Settings,
         names: Sequence[str],
+        planner_for: PlannerFor,
+        extra_parts: ExtraParts,
         *,
         all_sources: bool = False,
         stand_ins: Mapping[str, Tool] | None = None,
@@ -38,7 +43,8 @@ class AgentRegistry:
         """`stand_ins` take the place of all sources' tools."""
         self.agents: dict[str, Agent] = {}
         self.before_change: Callable[[Agent], Awaitable[None]] | None = None
-        self._settings, self._names = settings, names
+        self.names = tuple(names)
+        self._settings, self._extra_parts = settings, extra_parts
         functions = load_function_tools(settings)
         sources = sources_for(settings, None if all_sources else names, functions) if stand_ins is None else []
         self.registry = ToolRegistry({**(stand_ins or {}), **functions}, sources)
@@ -53,11 +59,11 @@ class AgentRegistry:
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.close_minds)
+            stack.push_async_callback(self.close_models_and_planners)
             await stack.enter_async_context(self.registry)
             self.registry.on_change = self._is_stale.set
-            check_agent_tools(self._settings, self._names, self.registry)
-            self.agents = {name: await self._assemble(name) for name in self._names}
+            check_agent_tools(self._settings, self.names, self.registry)
+            self.agents = {name: await self._assemble(name) for name in self.names}
             stack.push_async_callback(stop, asyncio.create_task(self._follow_changes()))
             self._stack = stack.pop_all()
         return self
@@ -65,7 +71,7 @@ class AgentRegistry:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    async def close_minds(self) -> None:
+    async def close_models_and_planners(self) -> None:
         async with AsyncExitStack() as stack:
             for each in filter(None, (*self._models.values(), *self._planners.values())):
                 stack.push_async_callback(each.close)
@@ -78,7 +84,7 @@ class AgentRegistry:
         return self.agent(name)
 
     def agent(self, name: str, fork: Fork | None = None) -> Agent:
-        """With the tools as last seen. Raises RemitError if the fork's model is not configured."""
+        """Assemble an agent with the tools as last seen. Raises RemitError if the fork's model is not configured."""
         settings, planner, preamble = self._settings, self._planners[name], self._preambles.get(name, "")
         agent = settings.agents[name]
         if fork and fork.model and fork.model not in self._models:
@@ -89,11 +95,12 @@ class AgentRegistry:
                 of_node = part.table.instructions.removeprefix(agent.instructions)
                 instructions = (agent.instructions if fork.instructions is None else fork.instructions) + of_node
                 part = AgentPart(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
-            own, mind = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
-            return assemble(name, own, self.registry.tools, self._guards[name], mind, preamble)
+            own, chooser = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
+            return assemble(name, own, self.registry.tools, self._guards[name], chooser, preamble)
 
         whole = made_of(AgentPart(agent, planner))
-        for path, part in parts_for(planner, agent, whole.tools).items():
+        parts = {**(planner.parts if planner else {}), **self._extra_parts(agent, whole.tools)}
+        for path, part in parts.items():
             whole.parts[path] = dataclasses.replace(made_of(part), parts=whole.parts)
         return whole
 

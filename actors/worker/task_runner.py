@@ -1,6 +1,6 @@
-"""A worker's hold on one task, from its claim to its release or end.
+"""Runs one task on a worker, from its claim to its release or end.
 
-A model call or a tool starts only for an intent in a commit that this holder itself has just made.
+A model call or a tool starts only for an intent in a commit that this runner itself has just made.
 """
 
 import asyncio
@@ -20,9 +20,8 @@ from ...events.crypto.sealing import Key
 from ...events.definition import Card
 from ...events.task import Call, Lease, Task
 from ...tools.guardrail import Screening
-from ..decisions.agent import Agent
 from ..decisions.agent_loop import advance, conclude
-from ..decisions.context import CheckKey, DecisionContext, NeedsEarlierError, NeedsScreeningError, key_of
+from ..decisions.context import Agent, CheckKey, DecisionContext, NeedsEarlierError, NeedsScreeningError, key_of
 from ..decisions.lease import abandon, claim, may_claim, note_version, release_if_idle
 from ..decisions.outcomes import doubt_call
 from ..history import HistoryLoader
@@ -31,6 +30,7 @@ from ..messaging.outbox import OutgoingCommand, WorkMessage
 from ..runtime import Runtime
 from .earlier_addresses import given_earlier
 from .file_screening import screen_with_files
+from .hooks import BeforeCall
 from .model_call import ModelCall
 from .tool_call import ToolRun
 from .tool_question import ToolQuestion
@@ -48,43 +48,50 @@ class UnmatchedError(Exception):
 
 
 class TaskRunner:
+    """Holds one task's lease, and repeats: commit the next decision, start the calls in it, collect their results."""
+
     def __init__(
-        self, runtime: Runtime, latest: Callable[[], Agent], work_message: WorkMessage, delivery: Delivery, key: Key
+        self,
+        runtime: Runtime,
+        latest: Callable[[], Agent],
+        work_message: WorkMessage,
+        delivery: Delivery,
+        key: Key,
+        before_call: BeforeCall,
     ) -> None:
         self.lease = Lease(runtime.deployment.writer.id, delivery.sequence, delivery.count)
-        self._runtime, self._latest, self._agent, self._work_message, self._key = (
-            runtime,
-            latest,
-            latest(),
-            work_message,
-            key,
-        )
+        self._runtime, self._work_message, self._key = runtime, work_message, key
+        self._latest, self._agent, self._before_call = latest, latest(), before_call
         self._cause = work_message.id
         self._history = HistoryLoader(runtime.deployment)
         self._tool_questions: set[ToolQuestion] = set()
         self._findings: list[Finding] = []
         self._unrecorded: list[ToolReported] = []
-        """Results of writes. If this holder cannot record them, they go to the task's mailbox."""
-        self._stirred = asyncio.Event()
+        """Results of writes. If this runner cannot record them, they go to the task's mailbox."""
+        self._has_news = asyncio.Event()
         self._checking, self._confirmed_at = asyncio.Lock(), 0.0
         self._repeatable: set[asyncio.Task[None]] = set()
         self._stopping = self._giving_up = self._done = False
 
     def holds(self, task: Task | None) -> bool:
+        """Whether the task is open and under this runner's lease."""
         return task is not None and task.end is None and task.lease == self.lease
 
     def look(self) -> None:
-        """Someone else may have appended."""
-        self._stirred.set()
+        """Have the runner read the journal again, since someone else may have appended."""
+        self._has_news.set()
 
     def stop(self, *, at_once: bool = False) -> None:
-        """Starts nothing more, and hands the task back when its calls are done, or else at once."""
+        """Start nothing more, and hand the task back when its calls are done or, with `at_once`, now."""
         self._stopping, self._giving_up = True, at_once
         if at_once:
-            self._stirred.set()
+            self._has_news.set()
 
     async def work(self, cards: list[Card]) -> bool:
-        """Whether the work message is done with. If not, it is someone else's lease and must not be acknowledged."""
+        """Run the task until it ends or waits. Returns whether to acknowledge its message.
+
+        If not, the message is another runner's lease.
+        """
         with self._runtime.tasks.kept(self._work_message.to):
             try:
                 change = await self._transact(
@@ -94,10 +101,10 @@ class TaskRunner:
                     return await self._decline(change.after)
                 structlog.contextvars.bind_contextvars(trace_id=change.task.trace_id)
                 while self.holds(change.after):
-                    await self._stirred.wait()
+                    await self._has_news.wait()
                     change = await self._record_findings()
             finally:
-                await self._let_go()
+                await self._wind_down()
         if not change.events and change.task.lease != self.lease:
             log.warning("another worker has taken this task over")
             return False
@@ -105,6 +112,7 @@ class TaskRunner:
         return True
 
     async def _decline(self, task: Task | None) -> bool:
+        """Deal with a task that could not be claimed. Returns whether to acknowledge its message."""
         if task is None or task.round < self._work_message.round:
             raise UnmatchedError
         if not task.end and task.lease and task.lease.sequence == self.lease.sequence:
@@ -134,7 +142,8 @@ class TaskRunner:
             self._go_on(change, context)
 
     async def _record_findings(self) -> Change:
-        self._stirred.clear()
+        """Commit what the calls have reported since the last commit, with all that follows from it."""
+        self._has_news.clear()
         findings, self._findings = self._findings, []
         reported = len(self._unrecorded)
 
@@ -163,6 +172,7 @@ class TaskRunner:
         release_if_idle(change)
 
     async def _transact(self, decide: Finding, *, again: bool = False) -> Change:
+        """Commit a decision and start its calls. If it needs verdicts or addresses, fetch them and decide again."""
         self._agent = self._latest()
         runtime, work_message, agent = self._runtime, self._work_message, self._agent
         screenings: dict[CheckKey, Screening] = {}
@@ -209,13 +219,16 @@ class TaskRunner:
 
     def _found(self, finding: Finding) -> None:
         self._findings.append(finding)
-        self._stirred.set()
+        self._has_news.set()
 
     def _reported(self, report: ToolReported) -> None:
         self._found(lambda change, _: report.decide(change))
 
     async def _still_holds(self, since: float) -> bool:
-        """A process can be frozen for any time, so a success that is not fresh is checked against the journal."""
+        """Whether the lease is still held.
+
+        A process can be frozen for any time, so a success that is not fresh is checked against the journal.
+        """
 
         def is_fresh() -> bool:
             return 0 <= time.time() - max(since, self._confirmed_at) < _TRUSTED_SECONDS
@@ -236,16 +249,16 @@ class TaskRunner:
     async def _ask_model(self, task: Task, request: e.ModelRequested, context: DecisionContext, since: float) -> None:
         earlier = await self._history.messages(task.id, task.recalled) if task.recalled else []
         if await self._still_holds(since):
-            asking = ModelCall(self._runtime.live, self._runtime.deployment.quotas, context.agent, task, request)
-            await asking.run(context.user, earlier, partial(self._still_holds, since))
-            self._found(asking.record)
+            model_call = ModelCall(self._runtime.live, self._runtime.deployment.quotas, context.agent, task, request)
+            await model_call.run(context.user, earlier, partial(self._still_holds, since))
+            self._found(model_call.record)
 
     async def _call_tool(self, task: Task, call: Call, context: DecisionContext, since: float) -> None:
         run = ToolRun(self._runtime.deployment, self._key, context.agent, task, call, self._ask_user)
         if call.timing.pause:
             await asyncio.sleep(call.timing.pause)
         try:
-            await run.prepare(context)
+            await run.prepare(context, self._before_call)
         except RemitError as error:
             self._reported(run.report("error", f"{call.tool} did not run, for want of a file: {error.message}"))
             return
@@ -256,7 +269,7 @@ class TaskRunner:
         elif (report := await run.write(partial(self._found, partial(_doubt, call, True)))) is None:
             self._found(partial(_doubt, call, False))
         elif self._done:
-            await self._bus(report)
+            await self._send_report(report)
         else:
             self._unrecorded.append(report)
             self._reported(report)
@@ -269,16 +282,16 @@ class TaskRunner:
         finally:
             self._tool_questions.discard(tool_question)
 
-    async def _let_go(self) -> None:
+    async def _wind_down(self) -> None:
         self._done = True
         for tool_question in self._tool_questions:
             tool_question.see(None)
         for running in self._repeatable:
             running.cancel()
         for report in self._unrecorded:
-            await self._bus(report)
+            await self._send_report(report)
 
-    async def _bus(self, report: ToolReported) -> None:
+    async def _send_report(self, report: ToolReported) -> None:
         to = self._work_message.to
         await self._runtime.bus.send(
             OutgoingCommand(f"result {to} {report.call} {report.attempt}", to, self._agent.name, report)

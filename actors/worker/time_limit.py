@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 
 class TimeLimit:
+    """A timer that can be paused. After a pause it starts again in full."""
+
     def __init__(self, seconds: float, on_expiry: Callable[[], object]) -> None:
         self._seconds, self._on_expiry = seconds, on_expiry
         self._pauses = 0

@@ -23,14 +23,13 @@ from ...tools.context import File, ToolContext, valid_unicode
 from ...tools.guardrail import Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ...tools.output import ToolOutput
-from ..decisions.agent import Agent
 from ..decisions.calls import arguments_of
-from ..decisions.context import DecisionContext
+from ..decisions.context import Agent, DecisionContext
 from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import MAX_FILES
 from ..messaging.commands import ToolReported
-from ..undo.inverse import Invertible
 from .file_screening import screen_files, sends_files
+from .hooks import BeforeCall
 from .time_limit import TimeLimit
 
 log = structlog.get_logger()
@@ -39,6 +38,8 @@ MAX_RESULT_BYTES = 64 << 20
 
 
 class ToolRun:
+    """Runs a tool within its time limit, screens its result, and stores what is too large for the journal."""
+
     def __init__(
         self,
         deployment: Deployment,
@@ -57,12 +58,11 @@ class ToolRun:
         self._untrusted = False
         self._blocked = ""
 
-    async def prepare(self, context: DecisionContext) -> None:
-        """All that takes time before the call, so that the lease can be checked after it."""
+    async def prepare(self, context: DecisionContext, before_call: BeforeCall) -> None:
+        """Do all that takes time before the call, so that the lease can be checked afterwards."""
         task, call, inputs, files = self._task, self.call, None, {}
         self.tool = self.tool.for_user(context.user)
-        if self.tool.undo:
-            await self._deployment.metadata.put(task.id, call.tool, Invertible())
+        await before_call(self._deployment, task, call, self.tool)
         if self.tool.wants_files:
             inputs = copy.deepcopy(task.start.content.inputs)
             for name, file in task.files.items():
@@ -91,7 +91,10 @@ class ToolRun:
         )
 
     async def write(self, overdue: Callable[[], None]) -> ToolReported | None:
-        """None if nobody knows the outcome. A write is never cut off: its time limit only brings a person in."""
+        """Run a write. Returns None if nobody knows its outcome.
+
+        A write is never cut off: its time limit only calls `overdue`, which brings a person in.
+        """
         self._limit = TimeLimit(self._seconds, overdue)
         try:
             return await self._store(*await self._screen(*await self._call()))
@@ -101,7 +104,7 @@ class ToolRun:
             self._limit.cancel()
 
     async def read(self) -> ToolReported:
-        """For all that is safe to repeat."""
+        """Run a call that is safe to repeat, and cut it off at its time limit."""
         tool, overdue = self.tool, asyncio.get_running_loop().create_future()
         self._limit = TimeLimit(self._seconds, lambda: overdue.done() or overdue.set_result(None))
         # Not awaited once canceled, since a tool may swallow that.
@@ -134,11 +137,11 @@ class ToolRun:
             return "error", ToolOutput(f"{tool.name} failed: {tool.describe(error)}")
 
     def _own_arguments(self) -> Json:
-        """Never those in the task's state, which a tool that changes its arguments would change too."""
+        """Return a copy of the arguments, or a tool that changes them would change the task's state too."""
         return arguments_of(self.call) if self.call.arguments is None else copy.deepcopy(self.call.arguments)
 
     async def _screen(self, outcome: Outcome, output: ToolOutput) -> tuple[Outcome, ToolOutput]:
-        """Before it is stored, so that what is redacted or blocked never reaches the journal."""
+        """Apply the guardrails before the result is stored, so that what they remove never reaches the journal."""
         agent, tool, task = self._agent, self.tool, self._task
         self._untrusted = output.untrusted or tool.name in agent.untrusted_tools
         has_schema = outcome == "ok" and tool.output_schema is not None

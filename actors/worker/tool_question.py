@@ -15,6 +15,8 @@ MAX_QUESTION_CHARS = 10_000
 
 
 class ToolQuestion:
+    """One question of a running tool: records it in the task, and waits for the answer."""
+
     def __init__(self, call: Call, text: str, form: Json | None) -> None:
         self._call, self._asked, self._question = call, Asked(text[:MAX_QUESTION_CHARS], form=form), ""
         self._answer: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
@@ -27,13 +29,13 @@ class ToolQuestion:
             change.add(e.QuestionAsked(call.id, self._question, self._asked))
 
     def see(self, task: Task | None) -> None:
-        """Takes the task as committed, or None once it is no longer held."""
+        """Look for the answer in the task as committed. None means that the task is no longer held."""
         question = task and task.questions.get(self._question)
         if not self._answer.done() and (task is None or (self._is_put and not (question and question.open))):
             self._answer.set_result(question.answer if question else None)
 
     async def answer(self, look: Callable[[], None], seconds: float) -> str:
-        """Looks at the journal this often, since the hint that there is an answer can be lost."""
+        """Wait for the answer. Calls `look` every so many seconds, since the hint that there is one can be lost."""
         while not (await asyncio.wait([self._answer], timeout=seconds))[0]:
             look()
         if (text := self._answer.result()) is None:

@@ -1,4 +1,4 @@
-"""Runs agents: takes their work messages, and holds each one's task for as long as there is work to do."""
+"""Runs agents: takes their work messages, and gives each task to a `TaskRunner` while there is work to do."""
 
 import asyncio
 import contextlib
@@ -6,7 +6,7 @@ import copy
 import resource
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import structlog
@@ -18,19 +18,21 @@ from ...base.errors import DamagedError, RemitError
 from ...broker import subjects
 from ...broker.jetstream.mailbox import Delivery, Mailbox
 from ...broker.presence import Presence, answer_roll_calls
+from ...broker.stores.directory import Directory
 from ...config.origin import origin_of
 from ...config.settings import Settings
 from ...events.crypto.sealing import Key
+from ...events.definition import Card, Definition
 from ...events.ids import SYSTEM, TaskId
 from ...events.task import Task
 from ...tools.records.tools import RecordTool
 from ..command_handler import decode_message
-from ..decisions.agent import Agent
+from ..decisions.context import Agent
 from ..decisions.lease import SUSPECT_AT
 from ..messaging.commands import Stop
 from ..messaging.outbox import OutgoingCommand, WorkMessage
 from ..runtime import Runtime
-from .peers import candidate_cards
+from .hooks import BeforeCall, CallsOff
 from .registry import AgentRegistry
 from .task_runner import TaskRunner, UnmatchedError
 
@@ -42,13 +44,16 @@ _CALL_OFF_TRIES = 12
 
 
 class Worker:
-    """Leaving its `async with` block is the graceful stop."""
+    """Serves the work mailboxes of its agents. Leaving its `async with` block is the graceful stop.
 
-    def __init__(self, runtime: Runtime, settings: Settings, agents: Sequence[str] = ()) -> None:
-        self.agents = tuple(dict.fromkeys(agents or settings.agents))
+    `composition.build_worker` makes one.
+    """
+
+    def __init__(self, runtime: Runtime, settings: Settings, registry: AgentRegistry, before_call: BeforeCall) -> None:
+        self.agents = registry.names
         self._runtime, self._settings = runtime, settings
         self._origin = origin_of(settings.path) if settings.path else None
-        self._registry = AgentRegistry(settings, self.agents)
+        self._registry, self._before_call = registry, before_call
         self._versions: dict[str, str] = {}
         self._mailboxes: list[Mailbox] = []
         self._runners: dict[TaskId, list[TaskRunner]] = {}
@@ -67,19 +72,19 @@ class Worker:
         await self._stack.aclose()
 
     def beside(self, runtime: Runtime) -> "Worker":
-        """This worker with other keys. Both have the same agents and holders, and stop together."""
+        """Return this worker with other keys. Both have the same agents and task runners, and stop together."""
         other = copy.copy(self)
         other._runtime = runtime
         return other
 
     async def adopt(self, mailbox: Mailbox, writer: str) -> None:
-        """Starts the mailbox of work that it does as another writer."""
+        """Start a mailbox whose work this worker does as another writer, and stop it with the others."""
         await self._runtime.connection.subscribe(subjects.runner(writer), cb=self._take_hint)
         await mailbox.start()
         self._mailboxes.append(mailbox)
 
     async def take(self, delivery: Delivery) -> None:
-        """A work message for any agent."""
+        """Handle a work message for any agent. Its task fails if this worker does not run that agent."""
         if (work_message := await decode_message(delivery, WorkMessage)) is None:
             return
         if work_message.agent in self.agents:
@@ -94,6 +99,7 @@ class Worker:
         return self._settings.agents[agent].concurrency if agent in self.agents else None
 
     def abandon(self, which: Callable[[TaskId], bool]) -> None:
+        """Hand the chosen tasks back at once, without waiting for their calls."""
         for id in filter(which, self._runners):
             for runner in self._runners[id]:
                 runner.stop(at_once=True)
@@ -168,10 +174,10 @@ class Worker:
             done = True
         except UnmatchedError:
             if await delivery.drop():
-                await self._runtime.turns.end_if_over(work_message)
+                await self._runtime.user_queue.free_slot_if_over(work_message)
             return
         if done:
-            await self._runtime.turns.end_if_over(work_message)
+            await self._runtime.user_queue.free_slot_if_over(work_message)
             await delivery.ack()
 
     def _agent_for(self, name: str, work_message: WorkMessage) -> Agent:
@@ -179,9 +185,10 @@ class Worker:
         return agent.parts.get(work_message.part, agent)
 
     async def _call_off(self, agent: Agent, work_message: WorkMessage, delivery: Delivery) -> bool:
+        """Cancel what an ended task began elsewhere. Returns whether to acknowledge its message."""
         if (task := await self._runtime.tasks.load(work_message.to)) is None or not task.end:
             raise UnmatchedError
-        if agent.planner is None or await agent.planner.call_off(self._runtime.deployment, task):
+        if not isinstance(agent.planner, CallsOff) or await agent.planner.call_off(self._runtime.deployment, task):
             return True
         if delivery.count >= _CALL_OFF_TRIES:
             log.error("work that this task began elsewhere could not be called off")
@@ -190,6 +197,7 @@ class Worker:
         return False
 
     async def _work(self, agent: Agent, work_message: WorkMessage, delivery: Delivery) -> bool:
+        """Run the message's task, unless it already runs here. Returns whether to acknowledge the message."""
         runtime, id = self._runtime, work_message.to
         if (key := await runtime.deployment.keys.for_mission(id.user, id.mission)) is None:
             raise UnmatchedError
@@ -208,8 +216,8 @@ class Worker:
             agent = agent.parts.get(work_message.part, agent)
             await runtime.deployment.directory.define(agent.card.version, agent.definition)
         if delivery.count > 1 and _is_suspect(await runtime.tasks.load(id)):
-            return await self._hold_suspect(agent, work_message, delivery, key)
-        return await self._hold(agent, work_message, delivery, key)
+            return await self._run_suspect(agent, work_message, delivery, key)
+        return await self._run(agent, work_message, delivery, key)
 
     async def _fail_as_unfit(self, work_message: WorkMessage, code: str, message: str) -> None:
         stop = Stop(SYSTEM, message, "failed", code)
@@ -217,35 +225,39 @@ class Worker:
             OutgoingCommand(f"unfit {work_message.to} {work_message.round}", work_message.to, work_message.agent, stop)
         )
 
-    async def _hold_suspect(self, agent: Agent, work_message: WorkMessage, delivery: Delivery, key: Key) -> bool:
-        """One at a time, until it makes progress. The others wait unclaimed, so a crash does not count against them."""
-        async with contextlib.AsyncExitStack() as turn:
-            await turn.enter_async_context(self._one_suspect)
+    async def _run_suspect(self, agent: Agent, work_message: WorkMessage, delivery: Delivery, key: Key) -> bool:
+        """Run a task that has lost several workers in a row, and so may be what crashes them.
+
+        Such tasks run one at a time until they make progress. The others wait unclaimed, so a crash does not count
+        against them.
+        """
+        async with contextlib.AsyncExitStack() as locked:
+            await locked.enter_async_context(self._one_suspect)
             if self._stopping.is_set():
                 await delivery.again_in(0)
                 return False
 
-            async def end_turn_on_progress() -> None:
+            async def unlock_on_progress() -> None:
                 with self._runtime.tasks.kept(work_message.to) as known:
                     while known.task is None or _is_suspect(known.task):  # noqa: ASYNC110
                         await asyncio.sleep(_WATCH_SECONDS)
-                await turn.aclose()
+                await locked.aclose()
 
-            watching = asyncio.create_task(end_turn_on_progress())
+            watching = asyncio.create_task(unlock_on_progress())
             try:
-                return await self._hold(agent, work_message, delivery, key)
+                return await self._run(agent, work_message, delivery, key)
             finally:
                 watching.cancel()
 
-    async def _hold(self, agent: Agent, work_message: WorkMessage, delivery: Delivery, key: Key) -> bool:
+    async def _run(self, agent: Agent, work_message: WorkMessage, delivery: Delivery, key: Key) -> bool:
         runtime, id = self._runtime, work_message.to
         latest = (lambda: agent) if work_message.varies else partial(self._agent_for, agent.name, work_message)
-        runner = TaskRunner(runtime, latest, work_message, delivery, key)
+        runner = TaskRunner(runtime, latest, work_message, delivery, key, self._before_call)
         self._runners.setdefault(id, []).append(runner)
         if self._stopping.is_set():
             runner.stop()
         try:
-            return await runner.work(await candidate_cards(runtime.deployment.directory, agent.definition))
+            return await runner.work(await _candidate_cards(runtime.deployment.directory, agent.definition))
         finally:
             self._runners[id].remove(runner)
             if not self._runners[id]:
@@ -264,6 +276,13 @@ class Worker:
 
     def _all_runners(self) -> list[TaskRunner]:
         return [runner for runners in self._runners.values() for runner in runners]
+
+
+async def _candidate_cards(directory: Directory, definition: Definition) -> list[Card]:
+    """Return the directory's cards of the agents that this one might delegate or hand off to."""
+    if definition.find_agents:
+        return await directory.recent_cards()
+    return [card for name in (*definition.delegates, *definition.handoffs) if (card := await directory.card(name))]
 
 
 def _is_suspect(task: Task | None) -> bool:

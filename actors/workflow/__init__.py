@@ -1,1 +1,1 @@
-"""Running a workflow as one more kind of agent. Internal."""
+"""Runs a workflow as one more kind of agent. Read `planner.py` first."""

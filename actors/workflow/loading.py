@@ -9,7 +9,7 @@ from ...config.settings import Settings
 from ...tools.loading import load_source
 from ...tools.workflow.graph import Node, Workflow
 from ...tools.workflow.layout import Layout
-from ..decisions.planning import AgentPart
+from ..decisions.context import AgentPart
 from .nodes import part_name
 from .planner import WorkflowPlanner
 

@@ -21,7 +21,7 @@ from ..messaging.commands import FILES_NOTE, choice_among
 
 @contextmanager
 def authors_code(what: str) -> Iterator[None]:
-    """What it raises fails this run, not the worker."""
+    """Guard a workflow author's code, so that what it raises fails this run, not the worker."""
     try:
         yield
     except RemitError:
@@ -79,7 +79,7 @@ def chosen(node: Node, answer: str) -> str | None:
 
 
 def update_of(node: Node, call: Call, state: StateType) -> Json:
-    """For a call that succeeded. Raises RemitError."""
+    """Return the state's update from a call that succeeded. Raises RemitError."""
     if call.result.whole:
         raise RemitError("bad_state", f"the result of node '{node.name}' has {call.result.whole.size} bytes: too many")
     text = call.result.text.removeprefix(call.note)

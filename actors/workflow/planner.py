@@ -22,9 +22,9 @@ from ...tools.workflow.layout import Layout, follow, missing_at
 from ...tools.workflow.state import is_text
 from ..decisions.budget import run_out
 from ..decisions.citations import review
-from ..decisions.context import DecisionContext
+from ..decisions.context import DecisionContext, Planner
 from ..decisions.outcomes import end_task, next_question
-from ..decisions.planning import Planner, plan_calls
+from ..decisions.planning import plan_calls
 from .nodes import authors_code, calls_of, choices_of, chosen, update_of
 
 MAX_PARALLEL = 1024
@@ -33,7 +33,7 @@ _WORTH_RETRYING = ("error", "timeout")
 
 
 class WorkflowNotes(Struct, omit_defaults=True):
-    """Stored with each step."""
+    """A workflow's progress, stored with each step."""
 
     v: int
     nodes: dict[str, int] = {}
@@ -51,6 +51,8 @@ class WorkflowNotes(Struct, omit_defaults=True):
 
 
 class WorkflowPlanner(Planner):
+    """Plans the calls of the nodes that are ready, and follows the graph's edges from their results."""
+
     def __init__(self, layout: Layout, part: str = "") -> None:
         self._layout, self._state = layout, layout.state
         self.tools = [NodeTool(node, layout.state) for node in layout.nodes.values() if node.kind == "function"]

@@ -3,6 +3,8 @@ import asyncio
 import pytest
 from support.model_server import call, say
 
+from remit.actors.composition import build_mission_service
+
 TOOLS = '''
 @tool
 def pay(invoice: str, amount: int = 1) -> str:
@@ -59,7 +61,8 @@ async def test_approvals_that_arrive_at_once_run_what_one_person_saw_exactly_onc
         await team.submit("a", id=id)
         assert (await team.waiting(id))["proposals"][0]["arguments"] == {"invoice": "A", "amount": 5}
         approving = [
-            runtimes[n % 2].mission_service.decide("me", "me", id, ["t1.p1"], True, "", e) for n, e in enumerate(edits)
+            build_mission_service(runtimes[n % 2]).decide("me", "me", id, ["t1.p1"], True, "", e)
+            for n, e in enumerate(edits)
         ]
         refusals = await asyncio.gather(*approving, return_exceptions=True)
         await team.completed(id)

@@ -5,6 +5,8 @@ import pytest
 from support.model_server import call, say, to
 from support.team import eventually
 
+from remit.actors.composition import build_mission_service
+
 
 @pytest.mark.every_server
 async def test_a_cycle_and_a_hop_too_many_are_refused_as_tool_results(team):
@@ -70,7 +72,7 @@ async def test_typed_inputs_and_files_travel_down_and_artifacts_up(team):
 
     mission = await team.completed()
     assert [artifact["name"] for artifact in mission["result"]["artifacts"]] == ["loud.txt"]
-    assert (await runtime.mission_service.artifact("me", "m", "loud.txt"))[1] == b"PSST"
+    assert (await build_mission_service(runtime).artifact("me", "m", "loud.txt"))[1] == b"PSST"
     missing, misspelt, fine = team.results("a")
     assert "'source' is a required property" in missing
     assert "did you mean 'quiet.txt'?" in misspelt

@@ -10,8 +10,8 @@ import pytest
 from support.model_server import call, say, to
 from support.team import FINAL, KEY, eventually
 
+from remit.actors.composition import build_worker
 from remit.actors.runtime import open_runtime
-from remit.actors.worker.worker import Worker
 from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
 from remit.config.loading import load_settings
@@ -74,7 +74,7 @@ class Crashable:
         home.write("deployment.key", KEY)
         address = ServerAddress.from_url(self.team.server.url)
         self.runtime = await self.stack.enter_async_context(open_runtime(address, home, settings, name="worker"))
-        await self.stack.enter_async_context(Worker(self.runtime, settings))
+        await self.stack.enter_async_context(build_worker(self.runtime, settings))
         return self
 
     async def crash(self):

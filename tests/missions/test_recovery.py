@@ -6,6 +6,7 @@ from support.answers import answer_open
 from support.model_server import call, fail, say
 from support.team import eventually
 
+from remit.actors.composition import build_mission_service
 from remit.events.ids import TaskId
 
 pytestmark = pytest.mark.every_server
@@ -294,7 +295,7 @@ async def test_a_changed_definition_is_recorded_and_each_step_shows_its_own_prom
     assert "may not use note" in team.results("clerk")[0]
     assert len(await team.events("agent_changed")) == 1
     for number, sent in enumerate(team.model.requests, 1):
-        prompt = (await runtime.mission_service.step(TaskId("me", "m"), number))["prompt"]
+        prompt = (await build_mission_service(runtime).step(TaskId("me", "m"), number))["prompt"]
         assert [tool["name"] for tool in prompt["tools"]] == [tool["function"]["name"] for tool in sent["tools"]]
         texts = [prompt["system"], *(message["text"] for message in prompt["messages"])]
         assert texts == [message["content"] or "" for message in sent["messages"]]

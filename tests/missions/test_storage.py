@@ -7,6 +7,7 @@ from support.answers import answer_open
 from support.model_server import call, say
 from support.team import eventually
 
+from remit.actors.composition import build_mission_service
 from remit.base.errors import DamagedError
 from remit.broker import subjects
 from remit.events.ids import TaskId
@@ -72,11 +73,11 @@ async def test_results_too_large_for_a_message_are_stored_and_the_model_gets_an_
     await team.completed()
     for number, (size, seen) in enumerate(zip(sizes, team.results("clerk"), strict=True), 1):
         assert seen == "r" * 16_000 + f"\n[Excerpt: the first 16000 of {size} characters. The whole result is stored.]"
-        assert (await runtime.mission_service.artifact("me", "m", f"t1.1.{number}.txt"))[1] == b"r" * size
+        assert (await build_mission_service(runtime).artifact("me", "m", f"t1.1.{number}.txt"))[1] == b"r" * size
 
     await team.submit("reader", id="whole")
     await team.completed("whole")
-    assert (await runtime.mission_service.step(TaskId("me", "whole"), 2))["prompt"]["messages"][-1][
+    assert (await build_mission_service(runtime).step(TaskId("me", "whole"), 2))["prompt"]["messages"][-1][
         "text"
     ] == "r" * sizes[1]
     assert runtime.connection.stats["reconnects"] == 0

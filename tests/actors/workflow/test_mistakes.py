@@ -1,6 +1,6 @@
 import pytest
 
-from remit.actors.planners import planner_for
+from remit.actors.composition import planner_for
 from remit.base.errors import RemitError
 from remit.config.loading import load_settings
 

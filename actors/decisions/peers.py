@@ -2,20 +2,13 @@
 
 from collections.abc import Iterable
 
-from ...broker.stores.directory import Directory
 from ...events.content import Peer
 from ...events.definition import Card, Definition
 from ...events.policy.rights import Rights
 
 
-async def candidate_cards(directory: Directory, definition: Definition) -> list[Card]:
-    if definition.find_agents:
-        return await directory.recent_cards()
-    return [card for name in (*definition.delegates, *definition.handoffs) if (card := await directory.card(name))]
-
-
 def peers_among(cards: Iterable[Card], definition: Definition, rights: Rights) -> tuple[Peer, ...]:
-    """Those named come first, and count even before they are in the directory."""
+    """Return the agents to offer for delegation. Those named come first, even before they are in the directory."""
     named = (name for name, rule in definition.delegates.items() if ":" not in name and rule.policy != "deny")
     peers = {name: Peer(name) for name in named}
     # An agent that no worker has ever served is the last choice for a skill.
@@ -27,5 +20,6 @@ def peers_among(cards: Iterable[Card], definition: Definition, rights: Rights) -
 
 
 def successors_among(cards: Iterable[Card], definition: Definition) -> tuple[Peer, ...]:
+    """Return the agents to offer for a handoff."""
     known = {card.name: Peer(card.name, card.description, card.input_schema) for card in cards}
     return tuple(known.get(name) or Peer(name) for name in definition.handoffs)
