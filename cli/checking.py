@@ -8,8 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..actors.planners import planner_for
-from ..actors.worker.registry import AgentRegistry
+from ..actors.composition import build_registry, planner_for
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.connection.address import find_server
@@ -111,7 +110,7 @@ async def _agents(settings: Settings) -> str:
     if not settings.agents:
         raise RemitError("config", f"{settings.path} defines no agent; add a table such as [agents.assistant]")
     local = [name for name, agent in settings.agents.items() if agent.remote is None]
-    async with AgentRegistry(settings, local, all_sources=True):
+    async with build_registry(settings, local, all_sources=True):
         return ", ".join(settings.agents)
 
 

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from ..actors.composition import build_registry
 from ..actors.runtime import Runtime
-from ..actors.worker.registry import AgentRegistry
 from ..base.errors import RemitError
 from ..broker.connection.address import ServerAddress
 from ..broker.home import Home
@@ -99,7 +99,7 @@ class Reloading:
         assert self._settings.path
         self._edits.include(settings := load_settings(self._settings.path))
         services.check_agents(settings, ())
-        async with AgentRegistry(settings, list(settings.agents)):
+        async with build_registry(settings, list(settings.agents)):
             return settings
 
     async def _replace(self, settings: Settings) -> None:

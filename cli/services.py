@@ -175,9 +175,9 @@ async def start_runtime(
 async def start_worker(
     stack: AsyncExitStack, runtime: "Runtime", settings: Settings, agents: Sequence[str], name: str | None = None
 ) -> list[str]:
-    from ..actors.worker.worker import Worker
+    from ..actors.composition import build_worker
 
-    started = await stack.enter_async_context(Worker(runtime, settings, agents))
+    started = await stack.enter_async_context(build_worker(runtime, settings, agents))
     names, about = list(started.agents), {}
     if name is not None:
         from ..actors.grants.worker import granted_work

@@ -3,8 +3,8 @@
 import sys
 from contextlib import redirect_stdout
 
-from ..actors.decisions.agent import Agent
-from ..actors.worker.registry import AgentRegistry
+from ..actors.composition import build_registry
+from ..actors.decisions.context import Agent
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..config.settings import Settings
@@ -40,7 +40,7 @@ def list_tools(invocation: Invocation, agent: str | None) -> None:
 
 async def _survey(settings: Settings, only: str | None) -> Json:
     names = [name for name, agent in settings.agents.items() if agent.remote is None]
-    async with AgentRegistry(settings, names, all_sources=True) as registry:
+    async with build_registry(settings, names, all_sources=True) as registry:
         offered = {name: _offered(agent) for name, agent in registry.agents.items()}
         used = {tool["name"] for tools in offered.values() for tool in tools}
         return {

@@ -25,7 +25,7 @@ class ServerContext:
 
     async def caller(self, user: str) -> Caller:
         return await Caller.admit(
-            user, self.runtime.mission_service, self.runtime.tasks, self.views, self.runtime.deployment
+            user, self.api.mission_service, self.runtime.tasks, self.views, self.runtime.deployment
         )
 
     async def call(self, user: str, verb: str, headers: Mapping[str, str] | None = None, /, **fields: Any) -> Json:

@@ -9,6 +9,7 @@ import structlog
 from cachetools import TTLCache
 from msgspec import json, structs
 
+from ..actors.composition import build_mission_service
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..base.text import quoted
@@ -73,6 +74,7 @@ class _Reading(NamedTuple):
 class Api:
     def __init__(self, runtime: "Runtime", views: Views) -> None:
         self._runtime, self._views = runtime, views
+        self.mission_service = build_mission_service(runtime)
         self._open: Counter[str] = Counter()
         # Without it, each chunk would cost as much as the whole.
         self._being_read: TTLCache[_Reading, Document] = TTLCache(
@@ -93,7 +95,7 @@ class Api:
             async with asyncio.timeout(ANSWER_SECONDS) as limit:
                 runtime = self._runtime
                 admitted = await Caller.admit(
-                    caller, runtime.mission_service, runtime.tasks, self._views, runtime.deployment
+                    caller, self.mission_service, runtime.tasks, self._views, runtime.deployment
                 )
                 if verb == "submit":
                     return fitted(await mission_writes.submit(admitted, body, headers), room)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from ..actors.admin.retention import retaining
+from ..actors.composition import timed_jobs
 from ..actors.schedules.repository import ScheduleRepository
-from ..actors.schedules.scheduler import scheduling
 from ..broker.home import Home
 from ..broker.keys.tokens import Tokens
 from ..config.settings import Settings
@@ -63,7 +63,7 @@ async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], setting
         )
         if settings.webhook:
             await enter(announcing(deployment, views, settings.webhook))
-        application.add_routes(hook_routes(ScheduleRepository(deployment), await enter(scheduling(runtime, views))))
+        application.add_routes(hook_routes(ScheduleRepository(deployment), await enter(timed_jobs(runtime, views))))
         for routes in (mcp_routes, a2a_routes):
             application.add_routes(await enter(routes(gateway)))
         url = await enter(listening(application, *http))

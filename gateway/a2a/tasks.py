@@ -72,7 +72,7 @@ class A2aTasks:
                 part = _data({"omitted_file": file})
             else:
                 room -= file["size"]
-                _, content = await self._gateway.runtime.mission_service.artifact(
+                _, content = await self._gateway.api.mission_service.artifact(
                     mission["user"], mission["id"], file["name"]
                 )
                 part = a2a.Part(raw=content, filename=file["name"], media_type=file["media_type"])

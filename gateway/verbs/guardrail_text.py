@@ -27,7 +27,7 @@ async def with_held(caller: Caller, owner: str, mission: str, item: Json) -> Jso
 
 async def _text(caller: Caller, task: Task, phase: str, call_id: str | None) -> str | None:
     if not call_id:
-        return opening_of(task) if phase == "before_model" else task.turn and task.turn.reply.text
+        return opening_of(task) if phase == "before_model" else task.current_step and task.current_step.reply.text
     if (call := task.call(call_id)) is None:
         return None
     # After a tool the guardrail saw more than the model's excerpt, and may have objected to any of it.

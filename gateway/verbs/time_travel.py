@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, json
 
-from ...actors.time_travel.forking import ForkOptions, check_options
+from ...actors.time_travel.forking import ForkOptions, check_options, fork_mission
 from ...actors.time_travel.record import read_record
 from ...actors.time_travel.states import comparison, state_at
 from ...base.errors import RemitError
@@ -49,7 +49,7 @@ async def fork(caller: Caller, request: Fork) -> Json:
     made_up = hashlib.sha256(f"{origin.mission} {request.key or secrets.token_hex(16)}".encode()).hexdigest()[:16]
     mission = checked_id(request.new_id or made_up, "new_id")
     options = ForkOptions(request.at, request.model, request.instructions, request.results)
-    await caller.mission_service.fork(caller.id, origin, options, mission, request.key)
+    await fork_mission(caller.mission_service, caller.id, origin, options, mission, request.key)
     check_options(await read_record(caller.deployment, id := TaskId(caller.id, mission)), options)
     return await caller.acted_on(id)
 

@@ -3,6 +3,7 @@ from collections import Counter
 
 from support.mutation import ROUNDS, mutated
 
+from remit.actors.composition import build_mission_service
 from remit.events.ids import TaskId
 
 BODY = {
@@ -24,7 +25,7 @@ async def test_any_body_becomes_a_mission_that_is_accepted_or_says_why_not(team)
     runtime, chance, outcomes = await team.here(worker=False), random.Random(1), Counter()
     for number in range(ROUNDS):
         body = mutated(BODY | {"id": f"m{number}"}, chance)
-        id = await runtime.mission_service.submit("me", body, {})
+        id = await build_mission_service(runtime).submit("me", body, {})
         journal, key = runtime.deployment.journal, await runtime.deployment.keys.for_mission("me", id)
         assert await journal.read(TaskId("me", id), key), body
         mission = await team.request("get", id=id)

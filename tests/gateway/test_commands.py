@@ -73,7 +73,7 @@ async def test_a_command_typed_twice_decides_nothing_that_came_up_since(team):
 async def test_a_key_stands_for_one_request_and_its_repeat_finishes_what_was_cut_short(team, monkeypatch):
     team.configure({"lead": 'delegates.a = "auto"', "a": 'tools.look = "auto"', "faulty": ""}, TOOLS)
     team.scripts = {"lead": [call(to("a"), to("a"))], "a": lambda _: call(("look", {})), "faulty": lambda _: fail(400)}
-    runtime, usual = await team.here(), MissionService._command
+    runtime, usual = await team.here(), MissionService.send
     await team.submit("lead", limits=WAITS)
     await team.until(lambda mission: len(mission["questions"]) == 2)
 
@@ -83,7 +83,7 @@ async def test_a_key_stands_for_one_request_and_its_repeat_finishes_what_was_cut
         await usual(mission_service, to, agent, command)
 
     async with Client(team.url, (await Tokens(runtime.deployment).issue("me", 60))[0]) as client:
-        monkeypatch.setattr(MissionService, "_command", lose_one)
+        monkeypatch.setattr(MissionService, "send", lose_one)
         with pytest.raises(RemitError, match="repeat it with the key"):
             await client.request("top_up", id="m", steps=3, tokens=10)
         monkeypatch.undo()

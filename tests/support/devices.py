@@ -5,10 +5,10 @@ import contextlib
 from support.nats_server import NatsServer
 from support.team import Team
 
+from remit.actors.composition import build_worker
 from remit.actors.grants.worker import granted_work
 from remit.actors.runtime import open_runtime
 from remit.actors.sync.device import Device
-from remit.actors.worker.worker import Worker
 from remit.broker.connection.address import ServerAddress
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home
@@ -52,7 +52,7 @@ class Fleet(contextlib.AsyncExitStack):
         address = ServerAddress.from_url(team.server.url)
         runtime = await self.enter_async_context(open_runtime(address, home, settings, name="test"))
         if runs:
-            await self.enter_async_context(Worker(runtime, settings, ()))
+            await self.enter_async_context(build_worker(runtime, settings, ()))
             await self.enter_async_context(serving(runtime, home, ("127.0.0.1", 0), settings))
         team.runtime, team.deployment = runtime, runtime.deployment
         return team
@@ -80,7 +80,7 @@ async def load(team, record):
 async def named_worker(team, runtime, name="night", config=None):
     """With the configuration of `team` as it is now. Gives its public identity."""
     async with (
-        Worker(runtime, load_settings(config or team.config), ()) as worker,
+        build_worker(runtime, load_settings(config or team.config), ()) as worker,
         granted_work(runtime, worker, Home(team.folder / name), name) as identity,
     ):
         yield identity

@@ -17,8 +17,8 @@ from pathlib import Path
 import nats
 from support.model_server import ModelServer, say
 
+from remit.actors.composition import build_worker
 from remit.actors.runtime import open_runtime
-from remit.actors.worker.worker import Worker
 from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
 from remit.config.loading import load_settings
@@ -140,14 +140,14 @@ class Team:
         runtime = await enter(open_runtime(ServerAddress.from_url(self.server.url), home, settings, name="test"))
         self._runtime = runtime
         if worker:
-            await enter(Worker(runtime, settings, agents))
+            await enter(build_worker(runtime, settings, agents))
         if serve:
             self.url = (await enter(serving(runtime, home, ("127.0.0.1", 0), settings))).url
         return runtime
 
     def worker_here(self):
         """For `async with`: a worker on the last runtime of `here`, with the configuration as it is now."""
-        return Worker(self._runtime, load_settings(self.config))
+        return build_worker(self._runtime, load_settings(self.config))
 
     async def pair(self):
         """Two workers with connections of their own, one of them beside `serve`."""

@@ -9,6 +9,7 @@ from support.nats_server import NatsServer
 from support.team import KEY, Team, eventually
 
 from remit.actors.admin.retention import Retention
+from remit.actors.composition import build_mission_service
 from remit.broker import subjects
 from remit.broker.backup.backup import write_backup
 from remit.events.crypto.signing import Roots
@@ -65,7 +66,7 @@ async def test_a_change_while_no_serve_runs_is_pushed_by_the_next_and_after_a_re
     id = (await office.http.post(f"{first.url}/a2a/asker/message:send?A2A-Version=1.0", json=body)).json()["task"]["id"]
     await eventually(lambda: "TASK_STATE_INPUT_REQUIRED" in delivered(site))
     await first.stop()
-    await office.runtime.mission_service.cancel("me", TaskId("me", id))
+    await build_mission_service(office.runtime).cancel("me", TaskId("me", id))
     with (backup := team.folder / "backup").open("wb") as file:
         await write_backup(office.runtime.deployment, Roots(KEY).wrapping, file)
     await team.here(worker=False)

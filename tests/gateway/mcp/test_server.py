@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 from support.model_server import call, say
 from support.team import eventually
 
-from remit.actors.worker.worker import Worker
+from remit.actors.composition import build_worker
 from remit.base.errors import RemitError
 from remit.broker.home import Home
 from remit.broker.keys.tokens import Tokens
@@ -320,7 +320,7 @@ async def test_a_held_result_is_shown_whole_to_a_person_and_not_to_a_client(team
 async def test_both_revisions_see_the_list_change(team):
     before = load_settings(configure(team))
     runtime, heard = await team.here(worker=False), []
-    async with Worker(runtime, before):
+    async with build_worker(runtime, before):
         pass
 
     async def hear(message):
@@ -332,7 +332,7 @@ async def test_both_revisions_see_the_list_change(team):
         new.listen(tools_list_changed=True) as changes,
     ):
         assert "add" in await names(old)
-        async with Worker(runtime, load_settings(configure(team, 'tools = { hidden = "auto" }'))):
+        async with build_worker(runtime, load_settings(configure(team, 'tools = { hidden = "auto" }'))):
             await asyncio.wait_for(anext(aiter(changes)), 30)
             await eventually(lambda: types.ToolListChangedNotification in heard)
             assert await names(new) == await names(old) == {"hidden", "clerk"}
