@@ -17,7 +17,6 @@ import uvloop
 from msgspec import Struct, json
 
 from ..base.errors import RemitError
-from ..broker import subjects
 from ..broker.connection.address import ServerAddress
 from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
@@ -25,10 +24,13 @@ from ..broker.home import Home
 from ..telemetry.logs import configure_logs
 from . import spending
 from .follower import JournalFollower
-from .store import ViewStore
+from .store import TABLES, ViewStore
 
 OnRead = Callable[[int], None]
 """Given the stream sequences read so far."""
+
+_SHARED_ROWS = {"spending": f"WHERE true {spending.ADD}"}
+"""How to merge a table whose rows sum up several missions, so that two processes can write the same row."""
 
 
 class LoadPart(Struct, frozen=True):
@@ -69,13 +71,10 @@ async def fill_elsewhere(part: LoadPart, on_read: OnRead) -> None:
 
 
 def absorb(draft: ViewStore, part: LoadPart) -> None:
-    with draft.beside(Path(part.file)) as positions:
-        for table in ("commits", "missions", "trail", "inboxes"):
-            draft.rows(f"INSERT INTO {table} SELECT * FROM other.{table}")  # noqa: S608
-        draft.rows(f"INSERT INTO spending SELECT * FROM other.spending WHERE true {spending.ADD}")  # noqa: S608
-        for shard in part.shards:
-            if sequence := positions.get(subjects.log_stream(shard)):
-                draft.track(shard, sequence)
+    """Move the rows that another process has written into the draft."""
+    with draft.merging(Path(part.file), part.shards):
+        for table in TABLES:
+            draft.rows(f"INSERT INTO {table} SELECT * FROM other.{table} {_SHARED_ROWS.get(table, '')}")  # noqa: S608
     Path(part.file).unlink()
 
 

@@ -198,10 +198,10 @@ class JournalFollower:
 
     def _last_commits(self) -> list[tuple[int, int, bytes]]:
         query = "SELECT number - ?1, data FROM commits WHERE number BETWEEN ?1 AND ?1 + ?2 ORDER BY number DESC LIMIT 1"
-        with self._store.transaction(write=False) as progress:
+        with self._store.transaction(write=False):
             return [
                 (position, *(self._store.rows(query, [shard << SEQUENCE_BITS, position]) or [(0, b"")])[0])
-                for shard, position in enumerate(progress.positions)
+                for shard, position in enumerate(self._store.positions().positions)
             ]
 
 

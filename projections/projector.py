@@ -58,19 +58,18 @@ def project(
 ) -> ViewPositions:
     """Also settles the missions in `asked`, or all for None. A batch that would leave a gap is left out."""
     if not batches:
-        with store.transaction(write=False) as progress:
+        with store.transaction(write=False):
             if all(mission.is_settled for mission in _asked(store, asked)):
-                return progress
-    with store.transaction(write=True) as progress:
-        positions = list(progress.positions)
+                return store.positions()
+    with store.transaction(write=True):
+        positions = store.positions().positions
         arrived: list[tuple[int, StreamMessage]] = []
         for shard, batch in batches.items():
             if batch.after <= positions[shard] < batch.through:
                 arrived += [(shard, message) for message in batch.messages if message.seq > positions[shard]]
-                positions[shard] = batch.through
                 store.track(shard, batch.through)
         _Projection(store, writers).run(arrived, [m for m in _asked(store, asked) if not m.is_settled], asked)
-        return ViewPositions(progress.generation, tuple(positions))
+        return store.positions()
 
 
 def _asked(store: ViewStore, asked: set[MissionKey] | None) -> list[Summary]:

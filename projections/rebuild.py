@@ -17,7 +17,7 @@ from ..broker.deployment import Deployment
 from ..broker.home import Home
 from .bulk_load import LoadPart, absorb, fill, fill_elsewhere
 from .projector import decode_summaries
-from .store import FILE, ViewStore, identity_of
+from .store import FILE, TABLES, ViewStore, identity_of
 
 OnProgress = Callable[[int, int], None]
 """Given the stream sequences read so far, and how many there are."""
@@ -26,13 +26,6 @@ _MOST_PROCESSES = 4
 _WORTH_A_PROCESS = 30_000
 """Commits. Starting one and taking over its rows costs about as much as reading half as many."""
 _DRAFT = "views.rebuild"
-_ORDERS = {
-    "commits": "number",
-    "missions": "user, id",
-    "trail": "clock, number",
-    "inboxes": "user, id, inbox",
-    "spending": "user, quarter, agent, model",
-}
 
 
 async def rebuild(
@@ -71,8 +64,7 @@ async def rebuild(
             asyncio.create_task(fill(deployment, draft, own, partial(report, 0))),
             *(asyncio.create_task(fill_elsewhere(part, partial(report, n))) for n, part in enumerate(parts, 1)),
         ]
-        for each in fills:
-            stack.push_async_callback(_end, each)
+        stack.push_async_callback(_cancel_all, fills)
         await asyncio.gather(*fills)
         for part in parts:
             await draft.run(absorb, draft, part)
@@ -81,9 +73,10 @@ async def rebuild(
     return counts
 
 
-async def _end(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)
+async def _cancel_all(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def digest(deployment: Deployment, home: Home) -> str:
@@ -98,7 +91,7 @@ async def digest(deployment: Deployment, home: Home) -> str:
 def _describe(store: ViewStore) -> Json:
     hash, counts = hashlib.sha256(), {}
     with store.transaction(write=False):
-        for table, order in _ORDERS.items():
+        for table, (_, order) in TABLES.items():
             counts[table] = 0
             for row in store.each(f"SELECT * FROM {table} ORDER BY {order}"):  # noqa: S608
                 hash.update(msgpack.encode(tuple(row)))

@@ -1,4 +1,7 @@
-"""The views' SQLite file: its schema, its positions in the journal, and the one thread that uses each connection."""
+"""Stores the views in one SQLite file, together with how far they have read each journal stream.
+
+The `eventsourcing` library opens the file, runs the transactions, creates the tables and records the positions.
+"""
 
 import asyncio
 import hashlib
@@ -9,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from eventsourcing.persistence import PersistenceError, Tracking
-from eventsourcing.sqlite import SQLiteDatastore, SQLiteTrackingRecorder
+from eventsourcing.persistence import OperationalError, PersistenceError, Tracking
+from eventsourcing.sqlite import SQLiteCursor, SQLiteDatastore, SQLiteTrackingRecorder
 from filelock import FileLock
 from msgspec import Raw, Struct, json
 
@@ -30,18 +33,38 @@ FILE = "views.db"
 SEQUENCE_BITS = 48
 """A commit's number is its stream's, followed by this many bits of its sequence there."""
 
-_TABLES = {
-    "meta": "(identity TEXT, generation TEXT)",
-    "commits": "(number INTEGER PRIMARY KEY, data BLOB)",
-    "missions": """(user TEXT, id TEXT, created INTEGER, agent TEXT, state TEXT, settled INTEGER, summary BLOB,
+
+class ViewTable(NamedTuple):
+    """The SQL that defines a table of the views, and the columns that put its rows in a fixed order."""
+
+    columns: str
+    order: str
+
+
+TABLES = {
+    "commits": ViewTable("(number INTEGER PRIMARY KEY, data BLOB)", "number"),
+    "missions": ViewTable(
+        """(user TEXT, id TEXT, created INTEGER, agent TEXT, state TEXT, settled INTEGER, summary BLOB,
         UNIQUE (user, id))""",
-    "trail": """(clock INTEGER, number INTEGER, user TEXT, mission TEXT, actor_kind TEXT, actor TEXT, actor_name TEXT,
+        "user, id",
+    ),
+    "trail": ViewTable(
+        """(clock INTEGER, number INTEGER, user TEXT, mission TEXT, actor_kind TEXT, actor TEXT, actor_name TEXT,
         agent TEXT, types TEXT, tools TEXT, PRIMARY KEY (clock, number)) WITHOUT ROWID""",
-    "inboxes": "(user TEXT, id TEXT, inbox TEXT, created INTEGER, PRIMARY KEY (user, id, inbox)) WITHOUT ROWID",
-    "spending": """(user TEXT, quarter INTEGER, agent TEXT, model TEXT, calls INTEGER, input_tokens INTEGER,
+        "clock, number",
+    ),
+    "inboxes": ViewTable(
+        "(user TEXT, id TEXT, inbox TEXT, created INTEGER, PRIMARY KEY (user, id, inbox)) WITHOUT ROWID",
+        "user, id, inbox",
+    ),
+    "spending": ViewTable(
+        """(user TEXT, quarter INTEGER, agent TEXT, model TEXT, calls INTEGER, input_tokens INTEGER,
         output_tokens INTEGER, cached_tokens INTEGER, lost_tokens INTEGER, cost INTEGER,
         PRIMARY KEY (user, quarter, agent, model)) WITHOUT ROWID""",
+        "user, quarter, agent, model",
+    ),
 }
+"""Every table whose rows come from the journal. A rebuild copies and hashes all of them."""
 _INDEXES = {
     "missions_newest": "missions (user, created, id) WHERE state IS NOT NULL",
     "missions_by_state": "missions (user, state, created, id)",
@@ -51,12 +74,17 @@ _INDEXES = {
     "trail_by_user": "trail (user, clock, number)",
     "trail_by_mission": "trail (mission, user, number)",
 }
+_LOCK_SECONDS = 1
+_NO_SYNC_AT_COMMIT = "PRAGMA synchronous = NORMAL"
+"""This is safe, because a power cut takes rows and positions back together."""
 _ROWS_A_STATEMENT = 256
 """Full statements of this size are compiled once. Larger ones cost more to compile than to run."""
 _decode_commits = json.Decoder(list[tuple[int, Raw]]).decode
 
 
 class ViewPositions(Struct, frozen=True):
+    """The last sequence that the views have read in each journal stream, by shard."""
+
     generation: str
     """New whenever the file was emptied or rebuilt."""
     positions: tuple[int, ...]
@@ -67,7 +95,10 @@ class BusyError(Exception):
 
 
 async def identity_of(deployment: Deployment) -> str:
-    """All that the rows depend on. With the events' fields in it, an upgrade reads what it had to skip before."""
+    """Hash all that the rows depend on, so that a file made under other conditions is rebuilt.
+
+    The events' fields are part of it, so an upgrade reads the commits that the older version had to skip.
+    """
     events = [(kind.__struct_config__.tag, kind.__struct_fields__) for kind in EVENT_TYPES]
     # Unlike the deployment key, the directory's key is never used for a second journal.
     journal = (await deployment.keys.for_directory()).id
@@ -75,18 +106,60 @@ async def identity_of(deployment: Deployment) -> str:
     return hashlib.sha256(json.encode([VERSION, FORMAT, events, restoration, journal])).hexdigest()
 
 
+class _Datastore(SQLiteDatastore):
+    """One connection, on which a transaction that begins inside another joins it.
+
+    The recorder's methods each begin a transaction. Joining is what commits a position together with its rows.
+    """
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path.absolute().as_uri(), lock_timeout=_LOCK_SECONDS, pool_size=1, max_overflow=0)
+        self._open: SQLiteCursor | None = None
+
+    @contextmanager
+    def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
+        if self._open:
+            try:
+                yield self._open
+            except sqlite3.OperationalError as error:
+                raise OperationalError(error) from error  # How `create_table` learns that its table is missing.
+        else:
+            with super().transaction(commit=commit) as cursor:
+                self._open = cursor
+                try:
+                    yield cursor
+                finally:
+                    self._open = None
+
+
 class ViewStore(SQLiteTrackingRecorder):
-    """Everything but `run` and `close` blocks, and is called through `run`."""
+    """One connection to the views' file, and the thread that uses it. Several, in any process, can share the file.
+
+    Every method but `run` and `close` blocks, and is called through `run`.
+    """
 
     def __init__(self, path: Path, identity: str, shards: int) -> None:
         self.path = path
         self.shards = shards
         self._identity = identity
         self._thread = ThreadPoolExecutor(1, "remit-views")
-        self._connection: sqlite3.Connection | None = None
-        super().__init__(self._new_datastore())
+        self._interrupt: Callable[[], None] | None = None
+        self._revision = ("", 0)
+        """The file's generation, and a number that SQLite changes whenever another connection has written."""
+        self._positions: dict[int, int] = {}
+        """Those read or written at this revision. Each would otherwise cost a statement for every query."""
+        super().__init__(_Datastore(path))
+
+    def construct_create_table_statements(self) -> list[str]:
+        return [
+            *super().construct_create_table_statements(),
+            "CREATE TABLE meta (identity TEXT, generation TEXT)",
+            *(f"CREATE TABLE {name} {table.columns}" for name, table in TABLES.items()),
+            *(f"CREATE INDEX {name} ON {columns}" for name, columns in _INDEXES.items()),
+        ]
 
     async def run(self, work: Callable[..., T], *arguments: object) -> T:
+        """Call `work` on the store's thread, and again for as long as another process holds the write lock."""
         while True:
             try:
                 return await asyncio.get_running_loop().run_in_executor(self._thread, self._explained, work, arguments)
@@ -94,13 +167,13 @@ class ViewStore(SQLiteTrackingRecorder):
                 await asyncio.sleep(0.01)
 
     async def close(self) -> None:
-        if self._connection:
-            self._connection.interrupt()
+        if self._interrupt:
+            self._interrupt()
         await asyncio.get_running_loop().run_in_executor(self._thread, self.datastore.close)
         self._thread.shutdown(wait=False)
 
     def prepare(self) -> ViewPositions:
-        """Makes the file, or empties it if it is of another version or journal, or no database at all."""
+        """Create the file, or empty it if it is of another version or journal, or no database at all."""
         with FileLock(f"{self.path}.lock"):
             try:
                 return self._prepare()
@@ -108,45 +181,54 @@ class ViewStore(SQLiteTrackingRecorder):
                 if _code(error) not in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
                     raise
             self.datastore.close()
-            self.datastore, self._connection = self._new_datastore(), None
+            self.datastore, self._interrupt = _Datastore(self.path), None
             for suffix in ("-wal", "-shm", ""):
                 Path(f"{self.path}{suffix}").unlink(missing_ok=True)
             return self._prepare()
 
     def empty(self) -> ViewPositions:
-        with self.datastore.transaction(commit=True) as cursor:
-            cursor.execute("PRAGMA user_version = 0")  # A write, so that the lock is taken before anything is read.
-            cursor.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'")
-            for (name,) in cursor.fetchall():
-                cursor.execute('DROP TABLE "{}"'.format(name.replace('"', '""')))
-            self._create_table(cursor)
-            for name, columns in _TABLES.items():
-                cursor.execute(f"CREATE TABLE {name} {columns}")
-            for name, columns in _INDEXES.items():
-                cursor.execute(f"CREATE INDEX {name} ON {columns}")
-            cursor.execute("INSERT INTO meta VALUES (?, ?)", (self._identity, os.urandom(8).hex()))
-            cursor.execute(f"PRAGMA user_version = {VERSION}")
-        with self.transaction(write=False) as progress:
-            return progress
+        """Replace all tables with empty ones, under a new generation."""
+        with self.datastore.transaction(commit=True) as self._cursor:
+            self.rows("PRAGMA user_version = 0")  # A write, so that the lock is taken before anything is read.
+            for (name,) in self.rows(
+                "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite_%'"
+            ):
+                self.rows('DROP TABLE "{}"'.format(name.replace('"', '""')))
+            self.create_table()
+            self.rows("INSERT INTO meta VALUES (?, ?)", (self._identity, os.urandom(8).hex()))
+            self.rows(f"PRAGMA user_version = {VERSION}")
+        with self.transaction(write=False):
+            return self.positions()
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[ViewPositions]:
+    def transaction(self, *, write: bool) -> Iterator[str]:
+        """Begin the transaction that the methods below need. Yields the file's generation."""
         self._connect()
-        with self.datastore.transaction(commit=write) as self._cursor:
-            if write:
-                self.rows("UPDATE meta SET identity = '' WHERE 0")  # Takes the lock before anything is read.
-            identity, generation, tracked = self.rows(
-                "SELECT *, (SELECT json_group_object(application_name, notification_id) FROM tracking) FROM meta"
-            )[0]
-            if identity != self._identity:
-                raise RemitError(
-                    "views", f"another version of Remit, or another deployment, took over {self.path}: restart this one"
-                )
-            positions = json.decode(tracked)
-            yield ViewPositions(generation, tuple(positions.get(subjects.log_stream(n), 0) for n in range(self.shards)))
+        try:
+            with self.datastore.transaction(commit=write) as self._cursor:
+                if write:
+                    self.rows("UPDATE meta SET identity = '' WHERE 0")  # Takes the lock before anything is read.
+                identity, generation, data_version = self.rows("SELECT * FROM meta, pragma_data_version")[0]
+                if identity != self._identity:
+                    cause = f"another version of Remit, or another deployment, took over {self.path}"
+                    raise RemitError("views", f"{cause}: restart this one")
+                if self._revision != (generation, data_version):
+                    self._revision, self._positions = (generation, data_version), {}
+                yield generation
+        except BaseException:
+            self._positions = {}  # Some may have been rolled back.
+            raise
+
+    def positions(self) -> ViewPositions:
+        for shard in range(self.shards):
+            if shard not in self._positions:
+                self._positions[shard] = self.max_tracking_id(subjects.log_stream(shard)) or 0
+        return ViewPositions(self._revision[0], tuple(self._positions[shard] for shard in range(self.shards)))
 
     def track(self, shard: int, sequence: int) -> None:
-        self._insert_tracking(self._cursor, Tracking(subjects.log_stream(shard), sequence))
+        """Move a stream's position forward. The library refuses a position that is not past the stored one."""
+        self.insert_tracking(Tracking(subjects.log_stream(shard), sequence))
+        self._positions[shard] = sequence
 
     def rows(self, query: str, values: Sequence[object] = ()) -> list[Any]:
         self._cursor.execute(query, values)
@@ -169,7 +251,7 @@ class ViewStore(SQLiteTrackingRecorder):
             self.rows(query, list(chain.from_iterable(part)))
 
     def json_array(self, query: str, values: Sequence[object] = ()) -> bytes:
-        """The JSON in the query's column `item`, in no certain order."""
+        """Return the JSON values in the query's column `item` as one array, in no certain order."""
         items = self.rows(f"SELECT CAST(group_concat(item) AS BLOB) FROM ({query})", values)[0][0]  # noqa: S608
         return b"[%b]" % (items or b"")
 
@@ -179,45 +261,52 @@ class ViewStore(SQLiteTrackingRecorder):
         return {number: bytes(data) for number, data in _decode_commits(found)}
 
     def be_a_draft(self) -> None:
-        """For a file that nobody reads until it is whole, and that a crash makes worthless anyway."""
-        self._connect().executescript(
-            "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA cache_size = -64000"
-        )
+        """Give up crash safety for speed. For a file that nobody reads until it is whole."""
+        self._connect()
+        self._outside_transaction("PRAGMA journal_mode = MEMORY")
+        self._outside_transaction("PRAGMA synchronous = OFF")
+        self._outside_transaction("PRAGMA cache_size = -64000")
 
     @contextmanager
-    def beside(self, other: Path) -> Iterator[dict[str, int]]:
-        """A write transaction that can read another file as `other`. Gives that file's positions, by stream."""
-        self._connect().execute("ATTACH ? AS other", [str(other)])
+    def merging(self, other: Path, shards: Iterable[int]) -> Iterator[None]:
+        """Begin a write transaction that reads another file as `other`, and takes over its positions in `shards`."""
+        with closing(_Datastore(other)) as datastore:
+            recorder = SQLiteTrackingRecorder(datastore)
+            positions = {shard: recorder.max_tracking_id(subjects.log_stream(shard)) for shard in shards}
+        self._outside_transaction("ATTACH ? AS other", [str(other)])
         with self.transaction(write=True):
-            yield dict(self.rows("SELECT application_name, notification_id FROM other.tracking"))
-        self._connect().execute("DETACH other")
+            yield
+            for shard, sequence in positions.items():
+                if sequence:
+                    self.track(shard, sequence)
+        self._outside_transaction("DETACH other")
 
     def replace_with(self, other: Path) -> None:
-        """One transaction, so that other processes see the old rows or the new."""
-        with closing(sqlite3.connect(other)) as source:
-            source.backup(self._connect())
+        """Copy another file over this one in one transaction, so that other processes see the old rows or the new."""
+        with closing(sqlite3.connect(other)) as source, closing(sqlite3.connect(self.path, _LOCK_SECONDS)) as target:
+            target.execute(_NO_SYNC_AT_COMMIT)
+            source.backup(target)
         with suppress(sqlite3.OperationalError):
-            self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _prepare(self) -> ViewPositions:
         self.path.touch(mode=0o600)
-        connection = self._connect()
-        if connection.execute("PRAGMA user_version").fetchall()[0][0] == VERSION:
-            with suppress(RemitError), self.transaction(write=False) as progress:
-                return progress
+        self._connect()
+        if self._outside_transaction("PRAGMA user_version")[0][0] == VERSION:
+            with suppress(RemitError), self.transaction(write=False):
+                return self.positions()
         return self.empty()
 
-    def _new_datastore(self) -> SQLiteDatastore:
-        return SQLiteDatastore(self.path.absolute().as_uri(), lock_timeout=1, pool_size=1, max_overflow=0)
+    def _connect(self) -> None:
+        if self._interrupt is None:
+            with self.datastore.get_connection(commit=False) as connection, connection.cursor() as cursor:
+                cursor.execute(_NO_SYNC_AT_COMMIT)
+                cursor.execute("PRAGMA wal_autocheckpoint = 8000")
+                self._interrupt = cursor.connection.interrupt
 
-    def _connect(self) -> sqlite3.Connection:
-        if self._connection is None:
-            with self.datastore.get_connection(commit=False) as pooled:
-                connection = pooled.cursor().sqlite_cursor.connection
-            # No sync at a commit: a power cut takes rows and positions back together.
-            connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8000")
-            self._connection = connection
-        return self._connection
+    def _outside_transaction(self, statement: str, values: Sequence[object] = ()) -> list[Any]:
+        with self.datastore.get_connection(commit=False) as connection, connection.cursor() as cursor:
+            return cursor.execute(statement, values).fetchall()
 
     def _explained(self, work: Callable[..., T], arguments: Sequence[object]) -> T:
         try:
@@ -230,7 +319,7 @@ class ViewStore(SQLiteTrackingRecorder):
 
 
 def json_list(values: Iterable[object] | None) -> str | None:
-    """For `json_each`, which takes any number of values as one variable."""
+    """Encode values for `json_each`, which takes any number of values as one variable."""
     return None if values is None else json.encode(list(values)).decode()
 
 

@@ -167,9 +167,9 @@ class Views:
         """The commits not yet taken in, and the missions that wait for a person. It does not catch up first."""
 
         def read() -> tuple[int, int]:
-            with self._scanner.transaction(write=False) as progress:
+            with self._scanner.transaction(write=False):
                 waiting = self._scanner.rows("SELECT count(*) FROM (SELECT DISTINCT user, id FROM inboxes)")[0][0]
-                return sum(progress.positions), waiting
+                return sum(self._scanner.positions().positions), waiting
 
         stored = await self._deployment.journal.length()
         taken, waiting = await self._scanner.run(read)
@@ -221,8 +221,8 @@ class Views:
         reader = store or self._reader
 
         def read(generation: str) -> list[T]:
-            with reader.transaction(write=False) as progress:
-                return [query(reader)] if progress.generation == generation else []
+            with reader.transaction(write=False) as current:
+                return [query(reader)] if current == generation else []
 
         # A rebuild can replace the rows between the two steps, with rows that are a little behind.
         while not (found := await reader.run(read, await self._follower.catch_up(key, received_only=received_only))):
