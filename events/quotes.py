@@ -8,10 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .crypto.sealing import ALGORITHM, Sealed
-
 GONE = b"[erased with its mission]"
-_ABSENT = rb"[sealed with the key of mission \1, which is not here]"
 _ID = rb"(?P<mission>[A-Za-z0-9_-]{1,128})"
 _CLOSING = "\n[End of what that run left.]"
 
@@ -22,9 +19,6 @@ _REPORT = re.compile(
 )
 _REDACTED = re.compile(rb'"%b t[\d-]+ \d+(?P<call> \d+)?":"' % _ID)
 _QUOTE_MARK = re.compile(rb'(?<!\\)(\\*)"')
-
-SEALED = re.compile(rb"\x01([\w-]+) ([0-9a-f]{24}) ([0-9a-f]+)\x01")
-"""A passage as it is stored. JSON has no such byte, so no text can pass for one."""
 
 
 class Passage(NamedTuple):
@@ -48,18 +42,6 @@ def passages(content: bytes) -> list[Passage]:
         if not found or each.start >= found[-1].end:
             found.append(each)
     return found
-
-
-def stored(mission: str, sealed: Sealed) -> bytes:
-    return f"\x01{mission} {sealed.nonce.hex()} {sealed.data.hex()}\x01".encode()
-
-
-def sealed_in(match: re.Match[bytes], key: str) -> Sealed:
-    return Sealed(ALGORITHM, key, bytes.fromhex(match[2].decode()), bytes.fromhex(match[3].decode()))
-
-
-def without_sealed(content: bytes) -> bytes:
-    return SEALED.sub(_ABSENT, content) if b"\x01" in content else content
 
 
 def _candidates(content: bytes) -> Iterator[Passage]:

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from ...base.errors import DamagedError
 from ..ids import Actor, TaskId
-from ..quotes import without_sealed
 from ..types import EVENT_TYPES, Event, GrantLacking, TaskStarted
 from ..values import Value
+from .sealed_quotes import without_sealed
 from .sealing import Sealed
 from .signing import verifies
 
