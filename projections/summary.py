@@ -35,6 +35,20 @@ TURNING_POINTS = (
 """Events that someone may be waiting for, and so are shown at once."""
 ASKING = b'"verdict":"ask"'
 """In the stored bytes of the one `guardrail_ruled` that is a turning point too. Most only say "pass"."""
+IGNORED_EVENTS = (
+    e.AgentChanged,
+    e.TaskReleased,
+    e.TaskHandedOver,
+    e.TaskQueued,
+    e.TaskDequeued,
+    e.FollowerNoted,
+    e.PeersListed,
+    e.OutputRefused,
+    e.TaskDelegated,
+    e.DelegationEnded,
+    e.MissionRemoved,
+)
+"""Events that change no summary. A test checks that every other type has a case below."""
 
 _BUILT_IN_TOOLS: dict[type[e.Event], str] = {
     e.TaskDelegated: "delegate",

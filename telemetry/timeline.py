@@ -17,6 +17,31 @@ from ..events.values import MILLIONTHS, Reply
 CONTENT_CHARS = 4000
 _NAME_CHARS = 200
 
+IGNORED_EVENTS = (
+    e.TaskForked,
+    e.TaskClaimed,
+    e.AgentChanged,
+    e.TaskReleased,
+    e.TaskHandedOver,
+    e.GrantLacking,
+    e.TaskTakenOver,
+    e.TaskQueued,
+    e.TaskDequeued,
+    e.FollowerNoted,
+    e.HistoryRecalled,
+    e.UsageReported,
+    e.PeersListed,
+    e.HistoryShortened,
+    e.OutputRefused,
+    e.CallsPlanned,
+    e.TaskDelegated,
+    e.DelegationEnded,
+    e.DamageFound,
+    e.MissionErased,
+    e.MissionRemoved,
+)
+"""Events that end no span. A test checks that every other type has a case below."""
+
 Attributes = dict[str, Any]
 
 

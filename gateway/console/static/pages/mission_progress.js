@@ -13,8 +13,8 @@ export class Progress {
   onEvent(event) {
     if (event.task !== "t1") return;
     if (event.type === "task_started") this.limits = { tokens: event.limits.tokens, cost: event.limits.cost };
-    if (event.type === "budget_raised" || event.type === "task_retried") {
-      for (const [name, more] of Object.entries(event.by ?? event.raised)) if (this.limits[name]) this.limits[name] += more;
+    if (event.type === "budget_raised") {
+      for (const [name, more] of Object.entries(event.by)) if (this.limits[name]) this.limits[name] += more;
     }
     if (event.type === "calls_planned" && event.content?.notes?.nodes) {
       const { nodes, slots } = event.content.notes;
