@@ -1,1 +1,4 @@
-"""Event types, the envelope, sealing, and the fold from events to state. No I/O. Internal."""
+"""What the journal stores and what it means: event types, commits, and the fold from events to state.
+
+Start with `types.py`, then `task.py` and `fold.py`. Nothing here does I/O. Internal.
+"""

@@ -1,4 +1,4 @@
-"""What people, models and tools wrote. It is only ever stored sealed.
+"""The `content` of events: what people, models and tools wrote. It is only ever stored sealed.
 
 Every field has a default, so that an event read without its key still folds, with blank content.
 """
@@ -14,7 +14,7 @@ Outcome = Literal["ok", "error", "invalid", "denied", "refused", "blocked", "rej
 
 
 class Fork(Value):
-    """What a task of a fork does otherwise than its agent would."""
+    """How a forked task differs from its agent: another model, or other instructions."""
 
     model: str = ""
     instructions: str | None = None
@@ -36,6 +36,8 @@ class Terms(Value):
 
 
 class Assignment(Value):
+    """What a task is asked to do, with its inputs and the rights that it runs under."""
+
     objective: str = ""
     title: str = ""
     context: str = ""
@@ -57,10 +59,14 @@ class Assignment(Value):
 
 
 class Text(Value):
+    """Content that is a single text, such as an answer or an explanation."""
+
     text: str = ""
 
 
 class Asked(Value):
+    """A question for a person, and the answers that it accepts."""
+
     text: str = ""
     choices: tuple[str, ...] = ()
     """If there are any, the answer must be one of them."""
@@ -69,6 +75,8 @@ class Asked(Value):
 
 
 class Skill(Value):
+    """One kind of work that an agent offers, with the schemas of its input and its answer."""
+
     name: str
     description: str = ""
     input_schema: Json | None = None
@@ -85,17 +93,23 @@ class Peer(Value):
 
 
 class Peers(Value):
+    """The agents that a task may delegate or hand off to, as it found them."""
+
     peers: tuple[Peer, ...] = ()
     successors: tuple[Peer, ...] = ()
     """Those it may hand off to."""
 
 
 class Replacements(Value):
+    """The texts that guardrails put in place of recalled messages."""
+
     texts: dict[str, str] = {}
     """What guardrails made of recalled messages, by mission, task and number."""
 
 
 class Arguments(Value):
+    """A proposed call's arguments, and why it is proposed."""
+
     arguments: Json | None = None
     rationale: str = ""
     reason: str = ""
@@ -103,7 +117,7 @@ class Arguments(Value):
 
 
 class Update(Value):
-    """A change to a workflow's state, which so folds without the workflow's code."""
+    """A change to a workflow's state. It is recorded so that the state folds without the workflow's code."""
 
     set: Json = {}
     extend: Json = {}
@@ -118,6 +132,8 @@ def _joined(old: Any, more: Any) -> Any:
 
 
 class Timing(Value):
+    """How long a planned call waits before it starts, and how long it may run."""
+
     pause: float = 0
     """Seconds before the call."""
     limit: float | None = None
@@ -125,6 +141,8 @@ class Timing(Value):
 
 
 class Plan(Value):
+    """The calls that a planner chose for one step, and the state that it keeps."""
+
     rationale: str = ""
     calls: tuple[ToolCall, ...] = ()
     notes: Json | None = None
@@ -135,18 +153,24 @@ class Plan(Value):
 
 
 class Ruling(Value):
+    """A guardrail's reason for its verdict, and any text that it substitutes."""
+
     reason: str = ""
     text: str | None = None
     """What takes the place of a text that is already recorded."""
 
 
 class Decision(Value):
+    """What a person added when they decided a proposal."""
+
     feedback: str = ""
     arguments: Json | None = None
     """Set where the person edited them."""
 
 
 class CallResult(Value):
+    """What a call returned: the text for the model, and its files and sources."""
+
     text: str = ""
     """Exactly what the model is given."""
     whole: FileRef | None = None
@@ -159,6 +183,8 @@ class CallResult(Value):
 
 
 class Citation(Value):
+    """A source that an answer cites, and how its quotations held up when checked."""
+
     url: str
     """Empty for quotations that name no source and are in none."""
     retrieved: bool
@@ -173,6 +199,8 @@ class Citation(Value):
 
 
 class PastCall(Value):
+    """A finished call, as a fork copies it from its origin."""
+
     tool: str
     request: ToolCall
     outcome: Outcome
@@ -182,6 +210,8 @@ class PastCall(Value):
 
 
 class PastStep(Value):
+    """A step with its reply and calls, as a fork copies it from its origin."""
+
     step: int
     reply: Reply
     finish: str
@@ -202,6 +232,8 @@ class Past(Value):
 
 
 class TaskResult(Value):
+    """How a task ended: its answer, files and citations, or its error message."""
+
     text: str = ""
     """The answer, or as much of one as a task that failed had given."""
     data: Any = None

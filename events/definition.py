@@ -14,6 +14,8 @@ from .values import Effect, Limits, Policy, ToolSpec, Usage, Value
 
 
 class OfferedTool(Value):
+    """A tool as one agent has it: its schema, its effect and the agent's rule for it."""
+
     spec: ToolSpec
     effect: Effect
     rule: Rule
@@ -25,7 +27,10 @@ class OfferedTool(Value):
 
 
 class Price(Value):
-    """For a million tokens, so tokens times price is millionths of the currency: the unit of every `cost`."""
+    """A model's prices for a million tokens.
+
+    Tokens times price is thus millionths of the currency: the unit of every `cost`.
+    """
 
     input: float
     output: float
@@ -71,18 +76,18 @@ class Definition(Value, forbid_unknown_fields=False):
     research_first: bool | str = False
 
     def rule_for_delegate(self, agent: str, skill: str) -> Rule:
-        """A rule for the agent beats one for the skill, which beats one for every skill."""
+        """Find the rule for a delegation. One for the agent beats one for the skill, and that beats `skill:*`."""
         names = (agent, f"skill:{skill}", "skill:*") if skill else (agent,)
         return next((self.delegates[name] for name in names if name in self.delegates), DENY)
 
     def schema_for(self, skill: str) -> Json | None:
-        """What the answer of a task with this skill must fit."""
+        """Return the schema that the answer of a task with this skill must fit."""
         own = next((found.output_schema for found in self.skills if found.name == skill), None)
         return self.output_schema if own is None else own
 
 
 class Card(Value, forbid_unknown_fields=False):
-    """An agent's entry: what others need to send it work."""
+    """An agent's entry in the directory: what others need to send it work."""
 
     name: str
     version: str

@@ -1,4 +1,4 @@
-"""A record is the set of its edits. For each field the highest clock wins, and the other values stay as history.
+"""The stored edits that make up a record. For each field the highest clock wins, and other values stay as history.
 
 An edit names the call that made it. Its rationale and approval stay in that mission's journal.
 """
@@ -22,6 +22,8 @@ MEMORIES = "agent-memory"
 
 
 class RecordId(Value):
+    """The address of one record: its owner, its module and its id there."""
+
     user: str
     module: str
     record: str
@@ -31,7 +33,7 @@ class RecordId(Value):
 
 
 class Edit(Value):
-    """The clear envelope."""
+    """One change to a record: the clear envelope around its sealed values."""
 
     v: int
     id: str
@@ -50,7 +52,7 @@ class Edit(Value):
 
 
 class Edited(Value):
-    """The sealed content."""
+    """The sealed content of an edit."""
 
     values: Json
     """Only the fields that it sets."""
@@ -59,12 +61,16 @@ class Edited(Value):
 
 
 class Signed(Struct, frozen=True, gc=False):
+    """An edit as it was read, with the exact bytes that its signature covers."""
+
     edit: Edit
     signed: bytes
     signature: bytes
 
 
 class OpenedEdit(Struct, frozen=True, gc=False):
+    """An edit together with its decrypted content."""
+
     edit: Edit
     content: Edited
 
@@ -92,7 +98,7 @@ def to_bytes(edit: Edit, sign: Callable[[bytes], bytes]) -> bytes:
 
 
 def from_bytes(data: bytes) -> Signed:
-    """Raises RemitError. The signature is yet to be checked."""
+    """Decode a stored edit, or raise RemitError. The signature is yet to be checked."""
     try:
         stored = _decode_stored(data)
         if json.decode(stored.edit, type=_AnyFormat).v != FORMAT:
@@ -103,7 +109,7 @@ def from_bytes(data: bytes) -> Signed:
 
 
 def in_order(entries: Iterable[OpenedEdit]) -> list[OpenedEdit]:
-    """Oldest first, and the same on every device, whatever order they arrived in."""
+    """Sort edits oldest first and drop repeats. The order is the same on every device, however they arrived."""
     once: dict[str, OpenedEdit] = {}
     for entry in sorted(entries, key=lambda each: (each.edit.clock, each.edit.device, each.edit.id)):
         once.setdefault(entry.edit.id, entry)
@@ -115,5 +121,5 @@ def values_of(ordered: Iterable[OpenedEdit]) -> Json:
 
 
 def id_from(seed: str) -> str:
-    """For a record or an edit that a repeated call must find again."""
+    """Derive the id of a record or an edit that a repeated call must find again."""
     return hashlib.sha256(seed.encode()).hexdigest()[:16]

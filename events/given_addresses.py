@@ -1,4 +1,7 @@
-"""Which addresses a task was given, by its user or a tool. What a model wrote after untrusted content gives none."""
+"""Finds the addresses that a task was given by its user or a tool.
+
+What a model wrote after untrusted content gives none.
+"""
 
 from itertools import pairwise
 
@@ -18,25 +21,28 @@ def given_at_start(task: Task) -> set[str]:
 
 
 def given_since(task: Task) -> set[str]:
-    """In its results so far, and in what a person approved."""
+    """Collect the addresses in a task's results so far, and in what a person approved."""
     approved = [each.content.arguments for each in task.proposals.values() if each.state == "approved"]
     found = addresses_given([approved, [*task.sources]]) | task.given
-    for turn, after in pairwise([*filter(None, (task.opened, *task.history, task.turn)), task]):
-        assert isinstance(turn, Step)
-        found |= given_in(task, turn, is_untrusted_after=after.untrusted)
+    for step, after in pairwise([*filter(None, (task.opened, *task.history, task.turn)), task]):
+        assert isinstance(step, Step)
+        found |= given_in(task, step, is_untrusted_after=after.untrusted)
     return found
 
 
-def given_in(task: Task, turn: Step, *, is_untrusted_after: bool) -> set[str]:
-    """What one step's results give. After untrusted content, that is not what a call was handed and gives back."""
+def given_in(task: Task, step: Step, *, is_untrusted_after: bool) -> set[str]:
+    """Collect the addresses in one step's results.
+
+    After untrusted content, one that a call was handed and gives back does not count.
+    """
     found: set[str] = set()
-    for call in turn.calls:
+    for call in step.calls:
         if call.status != "finished" or call.outcome not in _SPEAKING:
             continue
         # A fork's copied steps do not say when its origin met untrusted content.
         if call.tool == "delegate" and (is_untrusted_after or task.start.untrusted):
             found |= addresses_given([each.url for each in call.result.sources])
-        elif not (turn.untrusted or task.start.untrusted):
+        elif not (step.untrusted or task.start.untrusted):
             found |= addresses_given([call.result.text, call.request.arguments])
         elif shown := addresses_given(call.result.text):
             found |= shown - addresses_given(task.values if call.tool.startswith(NODE) else call.request.arguments)

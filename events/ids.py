@@ -1,4 +1,4 @@
-"""Who and what: the names that appear in subjects, and so may never hold arbitrary text."""
+"""The ids of users, missions, tasks and actors. They appear in subjects, and so may never hold arbitrary text."""
 
 import re
 from typing import Literal
@@ -17,6 +17,8 @@ _TASK = re.compile(r"t1(-[1-9][0-9]{0,8}){0,100}")
 
 
 class TaskId(Value):
+    """The full address of a task: its owner, its mission and its place in that mission's tree."""
+
     user: str
     mission: str
     task: str = ROOT

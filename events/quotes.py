@@ -22,6 +22,8 @@ _QUOTE_MARK = re.compile(rb'(?<!\\)(\\*)"')
 
 
 class Passage(NamedTuple):
+    """Where a quotation from another mission lies in a commit's content, in bytes."""
+
     mission: str
     """Empty for a schedule's previous run that is not named."""
     start: int
@@ -31,12 +33,13 @@ class Passage(NamedTuple):
 
 
 def of_previous_run(mission: str, state: str, text: str) -> str:
+    """Word a schedule's previous result so that `passages` finds it again."""
     text = text.replace(_CLOSING, _CLOSING.lower())
     return f"The previous run of this schedule, mission {mission}, ended as {state}:\n{text}{_CLOSING}"
 
 
 def passages(content: bytes) -> list[Passage]:
-    """In their order, without those that lie within another."""
+    """Find the quoted passages, in their order, without those that lie within another."""
     found: list[Passage] = []
     for each in sorted(_candidates(content), key=lambda each: each.start):
         if not found or each.start >= found[-1].end:
@@ -68,7 +71,10 @@ def _candidates(content: bytes) -> Iterator[Passage]:
 
 
 def _end_of_string(content: bytes, start: int, escapes: int) -> int:
-    """Of a string whose own quotation marks have that many backslashes, or of one around it that ends first."""
+    """Find the end of a string whose quotation marks have that many backslashes.
+
+    If a string around it ends first, that end counts.
+    """
     unit = 2 * (escapes + 1)
     for mark in _QUOTE_MARK.finditer(content, start):
         if (own := len(mark[1]) % unit) != unit - 1:

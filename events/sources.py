@@ -1,4 +1,4 @@
-"""Retrieved text as a tool's result shows it, and how that is read back. The result is the only stored copy.
+"""Writes retrieved text into a tool's result, and reads it back. The result is the only stored copy.
 
 Every line that an outsider wrote begins with a mark, so a page cannot pose as another source.
 """
@@ -17,6 +17,8 @@ UNREADABLE = "the page could not be read"
 
 
 class Source(Value):
+    """A page or feed item that a task retrieved, and so may cite."""
+
     url: str
     title: str = ""
     texts: tuple[str, ...] = ()
@@ -32,7 +34,7 @@ class Source(Value):
 
 
 def render(number: int, source: Source, note: str = "") -> str:
-    """`note` is Remit's own words."""
+    """Write a source as a tool's result shows it. `note` is Remit's own words."""
     url = re.sub(r"\s", "%20", source.url)
     lines = [f"[{number}] {url}" + (f" (through {source.seen_by})" if source.seen_by else "") + (note and f" ({note})")]
     lines += [f"# {title}"] if (title := " ".join(source.title.split())) else []

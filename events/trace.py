@@ -11,7 +11,7 @@ _TRACESTATE = re.compile(r"[ -~]{0,512}")
 
 
 def begin_trace(traceparent: str, tracestate: str) -> tuple[str, str, str]:
-    """A root task's own traceparent, its parent span and its trace state. An unusable header starts a new trace."""
+    """Return a root task's traceparent, parent span and trace state. An unusable header starts a new trace."""
     span = os.urandom(8).hex()
     if (given := _TRACEPARENT.fullmatch(traceparent.strip().lower())) is None:
         return f"00-{os.urandom(16).hex()}-{span}-01", "", ""
@@ -20,12 +20,12 @@ def begin_trace(traceparent: str, tracestate: str) -> tuple[str, str, str]:
 
 
 def span_id(task: Task, name: str) -> str:
-    """The span called `name` directly below the task's own."""
+    """Derive the id of the span called `name` directly below the task's own."""
     return hashlib.sha256(f"{task.span_id} {name}".encode()).hexdigest()[:16]
 
 
 def call_span(task: Task, call: str, attempt: int) -> str:
-    """One attempt at running a tool."""
+    """Derive the span id of one attempt at running a tool."""
     return span_id(task, f"call {call} {attempt}")
 
 

@@ -34,8 +34,10 @@ Verdict = Literal["done", "not_done", "run_again"]
 
 @dataclass_transform(frozen_default=True)
 class Event(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, tag_field="type", gc=False):
+    """Base of all event types: one fact about a task, which never changes once it is stored."""
+
     def upgraded(self) -> "Event":
-        """This event in today's version. It is called on reading; what is stored never changes."""
+        """Return this event in today's version. It is called on reading; what is stored never changes."""
         return self
 
 
@@ -48,6 +50,8 @@ def name_of(event: Event) -> str:
 
 
 class TaskStarted(Event, tag="task_started/1"):
+    """The first event of every task: its agent, its limits and its assignment."""
+
     agent: str
     limits: Limits
     trace: str
@@ -68,7 +72,7 @@ class TaskStarted(Event, tag="task_started/1"):
 
 
 class TaskForked(Event, tag="task_forked/1"):
-    """In a root's first commit: it goes on after a step of another mission's task."""
+    """The task goes on after a step of another mission's task. It is in a root's first commit."""
 
     origin: str
     origin_task: str
@@ -77,6 +81,8 @@ class TaskForked(Event, tag="task_forked/1"):
 
 
 class TaskClaimed(Event, tag="task_claimed/1"):
+    """A worker took the task's lease, and runs it under this version of its agent."""
+
     worker: str
     sequence: int
     """With `delivery`, the work message that is the lease."""
@@ -92,10 +98,12 @@ class AgentChanged(Event, tag="agent_changed/1"):
 
 
 class TaskReleased(Event, tag="task_released/1"):
-    pass
+    """The worker gave up the lease, so the task needs a new work message to go on."""
 
 
 class TaskEnded(Event, tag="task_ended/1"):
+    """The task reached a final state. Only a retry of a failed root undoes that."""
+
     state: State
     error: str = ""
     """A code; its message is in the content."""
@@ -120,7 +128,7 @@ class TaskParked(Event, tag="task_parked/1"):
 
 
 class TaskHandedOver(Event, tag="task_handed_over/1"):
-    """From here on its mission runs on a named worker."""
+    """From here on, the task's mission runs on a named worker, under a grant."""
 
     grant: str
     worker: str
@@ -133,7 +141,7 @@ class GrantLacking(Event, tag="grant_lacking/1"):
 
 
 class TaskTakenOver(Event, tag="task_taken_over/1"):
-    """A device runs it from here on. With `limits`, it began without content, and this is its assignment."""
+    """A device runs the task from here on. With `limits`, it began without content, and this is its assignment."""
 
     limits: Limits | None = None
     untrusted: bool = False
@@ -144,7 +152,7 @@ class TaskTakenOver(Event, tag="task_taken_over/1"):
 
 
 class TaskQueued(Event, tag="task_queued/1"):
-    """It waits for an earlier mission of its conversation to end."""
+    """The task waits for an earlier mission of its conversation to end."""
 
     behind: str
     until: int
@@ -152,7 +160,7 @@ class TaskQueued(Event, tag="task_queued/1"):
 
 
 class TaskDequeued(Event, tag="task_dequeued/1"):
-    pass
+    """The task no longer waits for an earlier mission of its conversation."""
 
 
 class FollowerNoted(Event, tag="follower_noted/1"):
@@ -186,6 +194,8 @@ class BudgetExhausted(Event, tag="budget_exhausted/1"):
 
 
 class BudgetRaised(Event, tag="budget_raised/1"):
+    """A person topped up the task's limits. That closes `question`, if one asked for it."""
+
     by: TopUp
     question: str = ""
 
@@ -200,6 +210,8 @@ class UsageReported(Event, tag="usage_reported/1"):
 
 
 class GuardrailRuled(Event, tag="guardrail_ruled/1"):
+    """A guardrail gave its verdict on one text or call."""
+
     guardrail: str
     phase: Phase
     verdict: Action
@@ -215,6 +227,8 @@ class GuardrailRuled(Event, tag="guardrail_ruled/1"):
 
 
 class PeersListed(Event, tag="peers_listed/1"):
+    """The task looked up the agents that it may delegate or hand off to, so that its prompts can be rebuilt."""
+
     content: Peers = Peers()
 
 
@@ -229,6 +243,8 @@ class HistoryShortened(Event, tag="history_shortened/1"):
 
 
 class ModelRequested(Event, tag="model_requested/1"):
+    """A model is about to be asked. Its tokens and cost are reserved until it replies or fails."""
+
     step: int
     reserved: int
     model: str = ""
@@ -237,6 +253,8 @@ class ModelRequested(Event, tag="model_requested/1"):
 
 
 class ModelReplied(Event, tag="model_replied/1"):
+    """A model answered one step, with text, calls or both."""
+
     step: int
     model: str
     provider: str
@@ -249,6 +267,8 @@ class ModelReplied(Event, tag="model_replied/1"):
 
 
 class ModelFailed(Event, tag="model_failed/1"):
+    """A model request ended without a reply."""
+
     step: int
     error: str
     charged: int
@@ -279,6 +299,8 @@ class CallsPlanned(Event, tag="calls_planned/1"):
 
 
 class CallProposed(Event, tag="call_proposed/1"):
+    """A call waits for a person's approval."""
+
     call: str
     tool: str
     proposal: str
@@ -288,6 +310,8 @@ class CallProposed(Event, tag="call_proposed/1"):
 
 
 class ProposalDecided(Event, tag="proposal_decided/1"):
+    """A proposal was approved or rejected, or it expired or was voided."""
+
     proposal: str
     tool: str
     state: Literal["approved", "rejected", "expired", "voided"]
@@ -295,18 +319,22 @@ class ProposalDecided(Event, tag="proposal_decided/1"):
 
 
 class QuestionAsked(Event, tag="question_asked/1"):
+    """A call waits for a person to answer a question."""
+
     call: str
     question: str
     content: Asked = Asked()
 
 
 class QuestionAnswered(Event, tag="question_answered/1"):
+    """An open question got its answer."""
+
     question: str
     content: Text = Text()
 
 
 class CallStarted(Event, tag="call_started/1"):
-    """The record of intent, committed before the tool runs."""
+    """A tool is about to run. This record of intent is committed first."""
 
     call: str
     tool: str
@@ -329,6 +357,8 @@ class CallFinished(Event, tag="call_finished/1"):
 
 
 class OutcomeUnknown(Event, tag="outcome_unknown/1"):
+    """A write may or may not have taken effect, so a person is asked."""
+
     call: str
     tool: str
     question: str
@@ -337,6 +367,8 @@ class OutcomeUnknown(Event, tag="outcome_unknown/1"):
 
 
 class OutcomeSettled(Event, tag="outcome_settled/1"):
+    """A person said whether a write in doubt took effect, or that it is to run again."""
+
     question: str
     tool: str
     verdict: Verdict
@@ -359,6 +391,8 @@ class ResultArrivedLate(Event, tag="result_arrived_late/1"):
 
 
 class TaskDelegated(Event, tag="task_delegated/1"):
+    """The task gave work, and a share of its limits, to a child task."""
+
     call: str
     child: str
     agent: str
@@ -373,6 +407,8 @@ class TaskDelegated(Event, tag="task_delegated/1"):
 
 
 class DelegationEnded(Event, tag="delegation_ended/1"):
+    """The task learned that a child ended, and what it used."""
+
     child: str
     state: State
     tokens: int
@@ -387,6 +423,8 @@ class DelegationEnded(Event, tag="delegation_ended/1"):
 
 
 class DamageFound(Event, tag="damage_found/1"):
+    """A task's commits failed a check at this position."""
+
     task: str
     position: int
     message: str
@@ -394,7 +432,7 @@ class DamageFound(Event, tag="damage_found/1"):
 
 
 class MissionErased(Event, tag="mission_erased/1"):
-    """Its key is destroyed next. The envelope says by whom and when."""
+    """The mission is erased, and its key is destroyed next. The envelope says by whom and when."""
 
 
 class MissionRemoved(Event, tag="mission_removed/1"):

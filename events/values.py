@@ -23,7 +23,7 @@ FINAL_STATES: frozenset[State] = frozenset({"completed", "failed", "canceled", "
 
 @dataclass_transform(frozen_default=True)
 class Value(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Defaults are not stored, so a default can never change.
+    """Base of the immutable structs that are stored. Defaults are not stored, so a default can never change.
 
     A field that a later version adds may restrict, so a reader that does not know it must stop, not skip it.
     """
@@ -47,12 +47,16 @@ class Limits(Value):
 
 
 class TopUp(Value):
+    """What a person adds to a task's limits."""
+
     tokens: int = 0
     cost: int = 0
     steps: int = 0
 
 
 class Usage(Value):
+    """The tokens that one model request used."""
+
     input_tokens: int = 0
     """Cached ones included."""
     output_tokens: int = 0
@@ -67,6 +71,8 @@ class Usage(Value):
 
 
 class ToolSpec(Value):
+    """A tool as a model is told of it."""
+
     name: str
     description: str
     parameters: Json
@@ -74,6 +80,8 @@ class ToolSpec(Value):
 
 
 class ToolCall(Value):
+    """A model's request to run a tool."""
+
     id: str
     """The provider's id: never empty, and unique within its reply."""
     name: str
@@ -95,6 +103,8 @@ class Reply(Value):
 
 
 class Message(Value):
+    """One message of a prompt, in no provider's dialect."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -129,7 +139,7 @@ class Recalled(Value):
 
 
 class FileRef(Value):
-    """A file whose bytes rest, sealed, in the object store."""
+    """A file whose bytes are stored, sealed, in the object store."""
 
     name: str
     media_type: str
@@ -140,5 +150,5 @@ class FileRef(Value):
 
 
 def estimate_tokens(text: str) -> int:
-    """Three bytes a token: above what tokenizers need for prose, near it for JSON and numbers."""
+    """Estimate three bytes a token: above what tokenizers need for prose, near it for JSON and numbers."""
     return (len(text) if text.isascii() else len(text.encode())) // 3 + 1

@@ -1,4 +1,4 @@
-"""Reading the journal into a file that nobody uses yet.
+"""Reads the journal into a draft of the views, a file that nobody uses yet.
 
 A mission lies in one stream, so processes can each take some of the streams, and their rows are put together at the
 end. This is also the program that those processes run.
@@ -34,7 +34,7 @@ _SHARED_ROWS = {"spending": f"WHERE true {spending.ADD}"}
 
 
 class LoadPart(Struct, frozen=True):
-    """What another process is to read, and where to."""
+    """The share of a rebuild that another process does: which streams it reads, and into which file."""
 
     address: ServerAddress
     home: str
@@ -44,12 +44,14 @@ class LoadPart(Struct, frozen=True):
 
 
 async def fill(deployment: Deployment, draft: ViewStore, shards: Sequence[int], on_read: OnRead) -> None:
+    """Project these streams into the draft, in this process."""
     await draft.run(draft.be_a_draft)
     async with JournalFollower(deployment, draft, on_read, shards) as follower:
         await follower.catch_up(None)
 
 
 async def fill_elsewhere(part: LoadPart, on_read: OnRead) -> None:
+    """Project a part of the streams in a child process, and pass on its progress and its errors."""
     # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=PIPE, stdout=PIPE, start_new_session=True

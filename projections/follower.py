@@ -1,4 +1,4 @@
-"""Keeping one store up to date with all journal streams."""
+"""Keeps one store up to date with the journal's streams."""
 
 import asyncio
 import re
@@ -28,7 +28,7 @@ _TURNING_POINT = re.compile(
 
 
 class Watch:
-    """Set at once by a turning point, and a moment later by any other commit."""
+    """Tells a waiting query that its mission changed: at once for a turning point, a moment later for other commits."""
 
     def __init__(self) -> None:
         self.changed = asyncio.Event()
@@ -48,6 +48,8 @@ class Watch:
 
 
 class JournalFollower:
+    """Reads the journal's streams and writes their commits to the views in batches, while it is entered."""
+
     def __init__(
         self,
         deployment: Deployment,
@@ -83,7 +85,7 @@ class JournalFollower:
             self._timer.cancel()
 
     async def catch_up(self, key: MissionKey | None, *, received_only: bool = False) -> str:
-        """Settles what is stored of one mission or of all. Returns the generation of the file that holds it."""
+        """Project and settle all that is stored of one mission, or of all. Returns the file's generation."""
         feeds = [self._feed_of(key)] if key else self._feeds.values()
         while True:
             seeks = self._seeks
@@ -177,7 +179,7 @@ class JournalFollower:
                     self._writers[writer] = await self._deployment.keys.public_key_of(writer)
 
     async def _check_continuity(self) -> bool:
-        """Empties the views, and returns True, if the broker came back without commits that they hold.
+        """Empty the views, and return True, if the broker came back without commits that they hold.
 
         That follows a restore from a backup, or a power cut under a server that does not sync each write.
         """

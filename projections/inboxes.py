@@ -11,13 +11,16 @@ from .summary import Summary
 
 
 def inboxes_of(user: str, names: Iterable[str], funded: Collection[str] | None) -> list[str]:
-    """`names` stand for the user in lists of approvers. `funded` are the owners they may top up, or None for all."""
+    """List the inboxes that a user reads.
+
+    `names` stand for the user in lists of approvers. `funded` are the owners they may top up, or None for all.
+    """
     owners = [EVERYTHING] if funded is None else funded
     return [f"owner {user}", *(f"approver {name}" for name in names), *(f"funder {owner}" for owner in owners)]
 
 
-def file(store: ViewStore, mission: Summary, *, waits: bool) -> None:
-    """Call it before the mission's own row is written."""
+def refile(store: ViewStore, mission: Summary, *, waits: bool) -> None:
+    """Put a mission in the inboxes of those it waits for, and no others. Call it before its own row is written."""
     before, mission.inboxes = mission.inboxes, _due_in(mission) if waits else ()
     if before == mission.inboxes:
         return

@@ -1,4 +1,4 @@
-"""From batches of stored messages to rows, in one transaction with the positions.
+"""Turns batches of stored messages into rows, in one transaction with the positions.
 
 Links are checked on arrival. A signature covers the chain before it and costs more than all the rest, so it is
 checked only when a mission is *settled*: at a turning point, or when someone asks. Until then its new commits
@@ -34,14 +34,17 @@ decode_summaries = json.Decoder(list[Summary]).decode
 
 
 class UnknownWritersError(Exception):
-    """Nothing was written. Look these up, and project the same batches again."""
+    """A batch has writers whose public keys were not given, so nothing was written.
+
+    Look these up, and project the same batches again.
+    """
 
     def __init__(self, writers: set[str]) -> None:
         self.writers = writers
 
 
 def task_at(subject: str, shard: int, shards: int) -> TaskId | None:
-    """None for a subject that no task can have, and that nothing therefore reads."""
+    """Return the task of a subject, or None for a subject that no task can have and that nothing therefore reads."""
     id = subjects.task_in(subject)
     valid = id and is_user(id.user) and is_id(id.mission) and (id.task == NOTICES or is_task(id.task))
     return id if id and valid and subjects.shard_of(id.user, id.mission, shards) == shard else None
@@ -56,7 +59,10 @@ def load_summaries(store: ViewStore, keys: Collection[MissionKey]) -> list[Summa
 def project(
     store: ViewStore, batches: Mapping[int, Batch], asked: set[MissionKey] | None, writers: Writers
 ) -> ViewPositions:
-    """Also settles the missions in `asked`, or all for None. A batch that would leave a gap is left out."""
+    """Write the batches to the views, and settle the missions in `asked`, or all for None.
+
+    A batch that would leave a gap is left out.
+    """
     if not batches:
         with store.transaction(write=False):
             if all(mission.is_settled for mission in _asked(store, asked)):
@@ -79,6 +85,8 @@ def _asked(store: ViewStore, asked: set[MissionKey] | None) -> list[Summary]:
 
 
 class _Projection:
+    """The work of one write transaction: it links commits, checks signatures and collects the rows."""
+
     def __init__(self, store: ViewStore, writers: Writers) -> None:
         self._store = store
         self._writers = writers
@@ -98,7 +106,9 @@ class _Projection:
         missions = {key: Summary(*key) for key in keys}
         missions |= {(found.user, found.id): found for found in (*unsettled, *load_summaries(store, keys))}
 
-        tombstones = self._bury(missions, ids, [message for _, message in arrived if TOMBSTONE in message.data])
+        tombstones = self._apply_tombstones(
+            missions, ids, [message for _, message in arrived if TOMBSTONE in message.data]
+        )
         due = set(missions) if asked is None else asked & missions.keys()
         for shard, message in arrived:
             if id := ids.get(message.subject):
@@ -117,14 +127,14 @@ class _Projection:
         self._tally.write(store)
         rows: list[tuple[object, ...]] = []
         for m in missions.values():
-            inboxes.file(store, m, waits=(state := m.state) == "input_required")
+            inboxes.refile(store, m, waits=(state := m.state) == "input_required")
             rows.append((m.user, m.id, m.created, m.agent, state, m.is_settled, _encode(m)))
         store.put("missions", rows)
 
-    def _bury(
+    def _apply_tombstones(
         self, missions: dict[MissionKey, Summary], ids: dict[str, TaskId], suspects: list[StreamMessage]
     ) -> dict[tuple[str, int], str]:
-        """Empties the missions that have a tombstone among these. Returns what each tombstone says."""
+        """Empty the missions that have a tombstone among these messages. Returns what each tombstone says."""
         found: dict[tuple[str, int], str] = {}
         for message in suspects:
             if (id := ids.get(message.subject)) is None or (commit := tombstone_in(id, message.data)) is None:
@@ -138,7 +148,7 @@ class _Projection:
         return found
 
     def _link(self, mission: Summary, id: TaskId, number: int, message: StreamMessage) -> bool:
-        """Adds a message to its task's chain. True if the mission should be settled now."""
+        """Add a message to its task's chain. Returns whether the mission should be settled now."""
         if (chain := mission.chains.get(id.task)) is None:
             chain = mission.chains[id.task] = Chain()
             mission.created = mission.created or message.time
@@ -193,11 +203,11 @@ class _Projection:
         if earlier := [number for number in numbers if number not in self._commits]:
             self._commits |= {number: commits.from_bytes(data) for number, data in self._store.commits(earlier).items()}
         for mission in missions:
-            for number in sorted(n for task, chain in mission.chains.items() for n in self._vouched(task, chain)):
+            for number in sorted(n for task, chain in mission.chains.items() for n in self._take_verified(task, chain)):
                 self._show(mission, number)
 
-    def _vouched(self, task: str, chain: Chain) -> list[int]:
-        """Takes a chain's unsigned commits, up to the first forged one."""
+    def _take_verified(self, task: str, chain: Chain) -> list[int]:
+        """Take a chain's unchecked commits, and return those before the first forged one."""
         numbers, chain.unsigned = chain.unsigned, []
         if numbers and self._flaw_of(numbers[-1]):
             good, flaw = next((i, flaw) for i, number in enumerate(numbers) if (flaw := self._flaw_of(number)))

@@ -1,4 +1,4 @@
-"""What queries read from the store. Each runs inside one transaction, off the event loop."""
+"""The SQL behind each query. Each function runs inside one transaction, off the event loop."""
 
 import base64
 from collections.abc import Sequence
@@ -23,7 +23,9 @@ class FoundMission(Struct):
     commits: dict[int, bytes]
 
 
-class Filter(Struct, frozen=True):
+class EventFilter(Struct, frozen=True):
+    """Which events a log or an audit shows. A field that is None does not restrict."""
+
     user: str | None = None
     mission: str | None = None
     users: str | None = None
@@ -37,7 +39,7 @@ class Filter(Struct, frozen=True):
     until: int | None = None
 
     def admits(self, event: Event) -> bool:
-        """The store selects commits; this selects among their events."""
+        """Say whether one event matches. The SQL selects only whole commits."""
         return self.type in (None, name_of(event)) and self.tool in (None, tool_of(event))
 
 
@@ -61,7 +63,7 @@ def cursor(kind: str, *place: object) -> str:
 
 
 def place_in(text: str | None, kind: str, *types: type) -> Any:
-    """What `cursor` was given, or None without a cursor."""
+    """Decode a cursor into the values that `cursor` was given. Returns None without a cursor."""
     if not text:
         return None
     try:
@@ -81,7 +83,7 @@ def one(store: ViewStore, key: MissionKey) -> FoundMission | None:
 def newest(
     store: ViewStore, user: str, state: str | None, agent: str | None, after: tuple[int, str] | None, limit: int
 ) -> tuple[list[FoundMission], bool]:
-    """Missions, and whether there are more."""
+    """Return a page of a user's missions, newest first, and whether there are more."""
     where = {"user = ?": [user], "state IS NOT NULL": list[object]()}
     where |= {f"{name} = ?": [value] for name, value in (("state", state), ("agent", agent)) if value is not None}
     if after:
@@ -91,7 +93,9 @@ def newest(
     return _page(store, sorted(summaries, key=lambda m: (m.created, m.id), reverse=True), limit)
 
 
-class EventSearch(Struct, frozen=True):
+class MissionSearch(Struct, frozen=True):
+    """Which of a user's missions with one agent a search returns."""
+
     user: str
     agent: str
     state: str | None = None
@@ -111,9 +115,9 @@ _SEARCHED = {
 
 
 def last_changed(
-    store: ViewStore, wanted: EventSearch, after: tuple[int, str] | None, limit: int
+    store: ViewStore, wanted: MissionSearch, after: tuple[int, str] | None, limit: int
 ) -> tuple[list[FoundMission], bool, int]:
-    """Missions, whether there are more, and how many match in all."""
+    """Return a page of missions, the last changed first, whether there are more, and how many match in all."""
     where = {sql: [value] for name, sql in _SEARCHED.items() if (value := getattr(wanted, name)) is not None}
     where["state IS NOT NULL"] = []
     ((total,),) = store.rows(*_select("count(*)", "missions", "missions_by_agent", where, "1", 1))
@@ -130,7 +134,7 @@ def place_by_change(mission: Summary) -> tuple[int, str]:
 def waiting(
     store: ViewStore, inboxes: Sequence[str], owner: str | None, start: Sequence[object], limit: int
 ) -> tuple[list[FoundMission], bool]:
-    """Missions in any of these inboxes, from the one at `start`, and whether there are more."""
+    """Return the missions in any of these inboxes, from the one at `start`, and whether there are more."""
     where = {f"inbox IN {_LIST}": [json_list(inboxes)], "(created, user, id) >= (?, ?, ?)": start}
     if owner is not None:
         where["user = ?"] = [owner]
@@ -142,9 +146,9 @@ def waiting(
 
 
 def trail(
-    store: ViewStore, wanted: Filter, start: tuple[int, int], limit: int, *, as_stored: bool
+    store: ViewStore, wanted: EventFilter, start: tuple[int, int], limit: int, *, as_stored: bool
 ) -> tuple[list[tuple[int, bytes]], bool]:
-    """Commits from the (clock, number) `start` on, and whether there are more."""
+    """Return the commits from the (clock, number) `start` on, and whether there are more."""
     where: dict[str, Sequence[object]] = {
         condition: [value] for name, condition in _CONDITIONS.items() if (value := getattr(wanted, name)) is not None
     }

@@ -1,4 +1,4 @@
-"""Making the views anew from the journal."""
+"""Builds the views anew from the journal."""
 
 import asyncio
 import hashlib
@@ -31,7 +31,7 @@ _DRAFT = "views.rebuild"
 async def rebuild(
     deployment: Deployment, home: Home, on_progress: OnProgress | None = None, processes: int | None = None
 ) -> Json:
-    """Returns `commits`, `missions`, `damaged` (missions) and `digest`.
+    """Replace the views with new ones. Returns `commits`, `missions`, `damaged` (missions) and `digest`.
 
     The rows are built aside and copied over the old ones in one transaction, so a running `serve` keeps answering.
     """
@@ -80,7 +80,7 @@ async def _cancel_all(tasks: list[asyncio.Task[None]]) -> None:
 
 
 async def digest(deployment: Deployment, home: Home) -> str:
-    """A hash of every row. All views that have caught up with the same journal have the same one."""
+    """Hash every row. All views that have caught up with the same journal have the same digest."""
     store = ViewStore(home.create() / FILE, await identity_of(deployment), deployment.manifest.shards)
     try:
         return (await store.run(_describe, store))["digest"]

@@ -1,4 +1,4 @@
-"""Taking a mission out of the views, so that they equal views that never saw it."""
+"""Takes a mission out of the views, so that they equal views that never saw it."""
 
 from .spending import Tally
 from .store import ViewStore, json_list
@@ -8,7 +8,7 @@ _OF_MISSION = "FROM trail INDEXED BY trail_by_mission WHERE mission = ? AND user
 
 
 def drop_rows(store: ViewStore, mission: Summary) -> None:
-    """All but its row in `missions`, which the caller replaces."""
+    """Delete a mission's rows, except that in `missions`, which the caller replaces."""
     key = [mission.id, mission.user]
     shown = [number for (number,) in store.rows(f"SELECT number {_OF_MISSION}", key)]
     spent = Tally()
@@ -22,7 +22,7 @@ def drop_rows(store: ViewStore, mission: Summary) -> None:
 
 
 def removable(store: ViewStore, before: int) -> list[MissionKey]:
-    """Missions that seem to have ended before that clock, and those whose removal is not known to be complete."""
+    """List the missions that seem to have ended before that clock, and those whose removal may be incomplete."""
     query = """SELECT user, id FROM missions WHERE CASE
         WHEN state IS NULL THEN json_extract(CAST(summary AS TEXT), '$.removal') = 'begun'
         WHEN state IN ('completed', 'failed', 'canceled', 'rejected') AND created < ?1

@@ -33,6 +33,8 @@ _OF_QUARTER = "SELECT data FROM trail JOIN commits USING (number) WHERE user = ?
 
 
 class SpendingFilter(Struct, frozen=True):
+    """Which spending a report covers, and how it is grouped."""
+
     by: tuple[str, ...]
     """Some of GROUPS."""
     users: Collection[str] | None = None
@@ -46,7 +48,7 @@ class SpendingFilter(Struct, frozen=True):
 
 
 class Tally:
-    """What one batch of commits adds, written in one statement."""
+    """Sums up the spending in a batch of commits, so that it is written in one statement."""
 
     def __init__(self) -> None:
         self._rows: dict[tuple[str, int, str, str], list[tuple[int, ...]]] = defaultdict(list)
@@ -95,7 +97,7 @@ class Tally:
 def report(
     store: ViewStore, wanted: SpendingFilter, after: Sequence[object] | None, limit: int
 ) -> list[tuple[Json, list[object]]]:
-    """Each group, with its place in the order."""
+    """Return a row for each group, with its place in the order."""
     groups = ", ".join(name for name in wanted.by if name in GROUPS)
     given = {
         "user IN (SELECT value FROM json_each(?))": json_list(wanted.users),
@@ -115,7 +117,7 @@ def report(
 
 
 def _day_start(clock: int, zone: tzinfo, later: int) -> int:
-    """The first quarter of that clock's day, or of a later one."""
+    """Return the first quarter of that clock's day, or of a later one."""
     try:
         day = datetime.fromtimestamp(clock // 10**6, zone).date() + timedelta(days=later)
     except (OverflowError, ValueError):

@@ -59,10 +59,12 @@ _BUILT_IN_TOOLS: dict[type[e.Event], str] = {
 
 
 class SummaryPart(Struct, omit_defaults=True, gc=False):
-    """Stored as JSON. A change to any of these needs a new `store.VERSION`."""
+    """Base of the structs that a summary is stored as, in JSON. A change to any needs a new `store.VERSION`."""
 
 
 class Fault(SummaryPart):
+    """Why a task cannot be read further: it is damaged, or in a newer format."""
+
     code: str
     message: str
 
@@ -80,6 +82,8 @@ class Chain(SummaryPart):
 
 
 class ProposalSummary(SummaryPart):
+    """A proposal's state, and where its events are."""
+
     tool: str
     at: Pointer
     expires: int | None
@@ -89,6 +93,8 @@ class ProposalSummary(SummaryPart):
 
 
 class QuestionSummary(SummaryPart):
+    """An open question: who may answer it, and where its event is."""
+
     kind: QuestionKind
     call: str
     """The call whose result closes it, if any."""
@@ -97,6 +103,8 @@ class QuestionSummary(SummaryPart):
 
 
 class TaskSummary(SummaryPart):
+    """What lists and `get` show of one task, without its content."""
+
     agent: str
     above: tuple[str, ...]
     started_at: Pointer
@@ -133,6 +141,8 @@ class TaskSummary(SummaryPart):
 
 
 class Summary(SummaryPart):
+    """One mission as the views store it: its tasks, its totals, and how far its commits are checked."""
+
     user: str
     id: str
     chains: dict[str, Chain] = {}
@@ -173,7 +183,7 @@ class Summary(SummaryPart):
 
     @property
     def state(self) -> State | None:
-        """None while there is nothing to show."""
+        """The mission's state, or None while there is nothing to show."""
         if self.damage:
             return "failed"
         if (root := self.tasks.get(ROOT)) is None:
@@ -183,7 +193,7 @@ class Summary(SummaryPart):
         return root.state
 
     def show(self, number: int, envelope: Envelope, events: tuple[e.Event, ...]) -> None:
-        """Takes in a commit that a signature vouches for."""
+        """Apply a commit that a signature vouches for."""
         self.updated = max(self.updated, envelope.clock)
         if envelope.task == NOTICES:
             self.agent = self.agent or envelope.agent
@@ -276,5 +286,5 @@ def _worded(found: e.DamageFound) -> str:
 
 
 def tool_of(event: e.Event) -> str:
-    """The tool that an event is about, or ""."""
+    """Return the tool that an event is about, or ""."""
     return _BUILT_IN_TOOLS.get(type(event)) or getattr(event, "tool", "")

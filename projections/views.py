@@ -1,4 +1,4 @@
-"""Questions about missions, answered from views that follow the journal.
+"""Answers queries about missions, from views that follow the journal.
 
 Every query sees all that was stored before it was made, and returns JSON-ready values. A page is `(items, next)`,
 where `next` is the `after` of the following page, or None on the last. A cursor that is none of this query's
@@ -20,7 +20,7 @@ from ..events.ids import TaskId
 from . import queries, replies
 from .audit.provenance import provenance, slimmed
 from .follower import JournalFollower
-from .queries import EventSearch, Filter, cursor, place_in
+from .queries import EventFilter, MissionSearch, cursor, place_in
 from .removal import removable
 from .replies import Opener
 from .spending import SpendingFilter, report
@@ -34,6 +34,8 @@ MAX_LIMIT = 1000
 
 
 class Views:
+    """The queries about missions. While it is entered, it keeps the views' file in the home up to date."""
+
     def __init__(self, deployment: Deployment, home: Home) -> None:
         self._deployment = deployment
         self._home = home
@@ -61,7 +63,7 @@ class Views:
         return await self._mission((user, id))
 
     async def wait(self, user: str, id: str, until: Callable[[Json | None], bool], seconds: float) -> Json | None:
-        """The mission as soon as `until` accepts it, or as it is after `seconds`."""
+        """Return the mission as soon as `until` accepts it, or as it is after `seconds`."""
         deadline = asyncio.get_running_loop().time() + seconds
         with self._follower.watch((user, id)) as watch:
             mission = await self._mission((user, id))
@@ -82,7 +84,7 @@ class Views:
         limit: int = 50,
         after: str | None = None,
     ) -> Page:
-        """Newest first. Each has a `cursor`, at which a caller can cut the page short."""
+        """List a user's missions, newest first. Each has a `cursor`, at which a caller can cut the page short."""
         place, limit = place_in(after, "list", int, str), _checked(limit)
         found, more = await self._read(None, lambda store: queries.newest(store, user, state, agent, place, limit))
         page = await self._shaped(found)
@@ -90,16 +92,18 @@ class Views:
             mission["cursor"] = cursor("list", one.summary.created, one.summary.id)
         return _page(page, limit, more)
 
-    async def search(self, wanted: EventSearch, *, limit: int, after: str | None) -> tuple[list[Json], str | None, int]:
-        """A page, the last changed first, and how many match in all."""
+    async def search(
+        self, wanted: MissionSearch, *, limit: int, after: str | None
+    ) -> tuple[list[Json], str | None, int]:
+        """Return a page of missions, the last changed first, the next cursor, and how many match in all."""
         read = partial(queries.last_changed, wanted=wanted, after=place_in(after, "search", int, str), limit=limit)
         found, more, total = await self._read(None, read, store=self._scanner)
         next = cursor("search", *queries.place_by_change(found[-1].summary)) if more else None
         return await self._shaped(found), next, total
 
     async def log(self, user: str, id: str, *, limit: int = 100, after: str | None = None) -> Page:
-        """A mission's events as they were stored; none for an unknown mission. Each has a `cursor`."""
-        return await self._events("log", Filter(user, id), _checked(limit), after)
+        """List a mission's events as they were stored; none for an unknown mission. Each has a `cursor`."""
+        return await self._events("log", EventFilter(user, id), _checked(limit), after)
 
     async def audit(
         self,
@@ -115,10 +119,13 @@ class Views:
         limit: int = 100,
         after: str | None = None,
     ) -> Page:
-        """The events of these users or of all, oldest first, from `since` to before `until`. Each has a `cursor`."""
+        """List the events of these users or of all, oldest first, from `since` to before `until`.
+
+        Each has a `cursor`.
+        """
         user, several = (next(iter(users)), None) if users and len(users) == 1 else (None, json_list(users))
         span = replies.clock_of(since), replies.clock_of(until)
-        wanted = Filter(user, mission, several, *_kind_and_id(actor), agent, tool, type, *span)
+        wanted = EventFilter(user, mission, several, *_kind_and_id(actor), agent, tool, type, *span)
         return await self._events("audit", wanted, _checked(limit), after)
 
     async def provenance(self, id: TaskId) -> Json:
@@ -130,7 +137,7 @@ class Views:
         return provenance(events, id.task)
 
     async def usage(self, wanted: SpendingFilter, *, limit: int = MAX_LIMIT, after: str | None = None) -> Page:
-        """A row for each group, in the order of `wanted.by`. Each has a `cursor`."""
+        """Report spending: a row for each group, in the order of `wanted.by`. Each has a `cursor`."""
         kind, limit = " ".join(["usage", *wanted.by]), _checked(limit)
         place = place_in(after, kind, *(int if group == "day" else str for group in wanted.by))
         rows = await self._read(None, lambda store: report(store, wanted, place, limit + 1), store=self._scanner)
@@ -145,7 +152,10 @@ class Views:
         limit: int = 50,
         after: str | None = None,
     ) -> Page:
-        """What `items_of` picks from each mission in these inboxes, oldest first, with `mission`, `owner`, `cursor`."""
+        """List what `items_of` picks from each mission in these inboxes, oldest first.
+
+        Each item gets `mission`, `owner` and `cursor`.
+        """
         start, limit = place_in(after, "waiting", int, str, str, str) or (0, "", "", ""), _checked(limit)
         page: list[Json] = []
         more = True
@@ -164,7 +174,7 @@ class Views:
         return _page(page, limit, more)
 
     async def standing(self) -> tuple[int, int]:
-        """The commits not yet taken in, and the missions that wait for a person. It does not catch up first."""
+        """Count the commits not yet projected, and the missions that wait for a person, without catching up first."""
 
         def read() -> tuple[int, int]:
             with self._scanner.transaction(write=False):
@@ -176,7 +186,7 @@ class Views:
         return max(stored - taken, 0), waiting
 
     async def removable(self, before: int) -> list[MissionKey]:
-        """Where retention should look, oldest first."""
+        """List the missions that retention should check, oldest first."""
         return await self._read(None, partial(removable, before=before), store=self._scanner)
 
     async def _mission(self, key: MissionKey, *, received_only: bool = False) -> Json | None:
@@ -186,7 +196,7 @@ class Views:
     async def _shaped(self, found: list[queries.FoundMission]) -> list[Json]:
         return await asyncio.gather(*(replies.mission(Opener(self._deployment), one) for one in found))
 
-    async def _events(self, kind: str, wanted: Filter, limit: int, after: str | None) -> Page:
+    async def _events(self, kind: str, wanted: EventFilter, limit: int, after: str | None) -> Page:
         clock, number, index = place_in(after, kind, int, int, int) or (0, 0, -1)
         key, opener = _key(wanted.user, wanted.mission), Opener(self._deployment)
         page: list[Json] = []

@@ -19,7 +19,7 @@ _CAUSES = 8
 
 
 def configure_logs(default_level: str = "info") -> None:
-    """REMIT_LOG_LEVEL overrides `default_level`. Raises RemitError if it names no level."""
+    """Set up this process's logging. REMIT_LOG_LEVEL overrides `default_level`; an unknown one is a RemitError."""
     level = _level(os.environ.get("REMIT_LOG_LEVEL", "").strip() or default_level)
     rendering: list[Processor] = (
         [_escape_controls, structlog.dev.ConsoleRenderer(colors=not os.environ.get("NO_COLOR"), sort_keys=False)]
@@ -79,7 +79,7 @@ def _own_words(record: logging.LogRecord) -> str | None:
 
 
 def _describe_exception(_logger: Any, _method: str, event: EventDict) -> EventDict:
-    """An exception's message and locals can quote content, so only its type and places are kept."""
+    """Replace an exception with its type and places, because its message and locals can quote content."""
     given = event.pop("exc_info", None)
     error = sys.exception() if given is True else given[1] if isinstance(given, tuple) else given
     chain: list[BaseException] = []

@@ -1,4 +1,4 @@
-"""What this process has counted. Labels are names from the configuration and fixed words, never content."""
+"""This process's counters. Labels are names from the configuration and fixed words, never content."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
@@ -11,6 +11,8 @@ _MOST_SERIES = 2000
 
 
 class Metric(NamedTuple):
+    """A counter's name, help text and label names, as Prometheus shows them."""
+
     name: str
     help: str
     labels: tuple[str, ...] = ()

@@ -1,4 +1,7 @@
-"""The only module that imports OpenTelemetry. Its exporters read the other OTEL_* variables themselves."""
+"""Exports spans over OTLP. It is the only module that imports OpenTelemetry.
+
+The SDK's exporters read the other OTEL_* variables themselves.
+"""
 
 import os
 import threading
@@ -27,6 +30,8 @@ _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 
 
 class Exporter:
+    """Queues finished spans and sends them to a collector in batches, from a background thread."""
+
     def __init__(self, endpoint: str, protocol: str, *, large_spans: bool) -> None:
         release = version("remit")
         self._scope = InstrumentationScope("remit", release)
@@ -45,7 +50,7 @@ class Exporter:
             raise RemitError("config", f"cannot export traces with these OTEL_* settings: {error}") from None
 
     def samples(self, task: Task) -> bool:
-        """By the trace's flag and id alone, so that every process decides alike."""
+        """Say whether a task is traced. Only the trace's flag and id count, so that every process decides alike."""
         if not int(task.start.trace[53:55], 16) & TraceFlags.SAMPLED:
             return False
         return self._sampler.should_sample(Context(), int(task.trace_id, 16), "").decision.is_sampled()

@@ -18,13 +18,15 @@ _SWITCH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0"
 
 
 class Tracer:
+    """Turns each commit into spans for the collector. Without an exporter it does nothing."""
+
     def __init__(self, exporter: "Exporter | None" = None, *, content: bool = False) -> None:
         self._exporter = exporter
         self._content = content
 
     @classmethod
     def from_environment(cls) -> "Tracer":
-        """Raises RemitError "config" for a setting that cannot work."""
+        """Make a tracer from the OTEL_* variables. Raises RemitError "config" for a setting that cannot work."""
         endpoint = _otlp_setting("ENDPOINT")
         exporters = [name.strip() for name in (_setting("OTEL_TRACES_EXPORTER").lower() or "otlp").split(",")]
         if not endpoint or "otlp" not in exporters or _setting("OTEL_SDK_DISABLED").lower() == "true":

@@ -1,4 +1,4 @@
-"""Which spans a commit ends. Pure: ids and times come from the task's recorded state."""
+"""Derives the spans that a commit ends. It is pure: ids and times come from the task's recorded state."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -46,6 +46,8 @@ Attributes = dict[str, Any]
 
 
 class Span(Struct, frozen=True):
+    """A finished span, independent of OpenTelemetry's types. Its times are in microseconds."""
+
     operation: str
     target: str
     id: str
@@ -64,6 +66,7 @@ class Span(Struct, frozen=True):
 
 
 def spans_of(change: Change, *, content: bool) -> Iterator[Span]:
+    """Yield the spans that a commit ends. Only with `content` do they hold what people, models and tools wrote."""
     task = change.before
     for event in change.events:
         after = fold(change.id, task, [event], change.now)
@@ -98,7 +101,7 @@ def _screenings(change: Change) -> Iterator[Span]:
 
 
 def _ended_by(event: e.Event, task: Task, now: int) -> Iterator[Span]:
-    """`task` is the state just before the event."""
+    """Yield the spans that one event ends. `task` is the state just before it."""
     match event:
         case e.TaskStarted() if task.hop == 0:
             yield _moment(task, now, "accept", task.agent, "", {})
@@ -232,13 +235,13 @@ def _finished(task: Task, event: e.CallFinished, now: int) -> Iterator[Span]:
 
 
 def _attempt(task: Task, id: str, now: int, error: str, result: str = "") -> Iterator[Span]:
-    """The attempt that was running, if any. Its tool was given this span as its parent, so it must be sent."""
+    """Yield the span of a call's running attempt, if any. Its tool has it as its parent, so it must be sent."""
     if (call := task.call(id)) and _is_open(task, call):
         yield _tool(task, call, call_span(task, id, call.attempt), call.started_at, now, error, result)
 
 
 def _is_open(task: Task, call: Call) -> bool:
-    """A task's end sends the spans of what still runs, and a retry must not send them again."""
+    """Say whether a call's span is still unsent. A task's end sends those, and a retry must not send them again."""
     return call.status == "running" and not task.end and call.started_at >= task.began_at
 
 

@@ -1,1 +1,1 @@
-"""Commits as bytes, and the sealing, signing and identities that protect them."""
+"""Commits as bytes, and the sealing, signing and identities that protect them. Start with `commit.py`."""

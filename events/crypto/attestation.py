@@ -34,7 +34,7 @@ def attest(kind: str, manifest: Value, root: Signer) -> bytes:
 
 
 def read_attested(kind: str, line: bytes, manifest: type[T]) -> tuple[str, T]:
-    """The root that signed, and the manifest. Whether that root is to be trusted is the caller's question."""
+    """Check the signature, and return the root that signed and the manifest. The caller decides whether to trust it."""
     try:
         found = json.decode(line, type=_AnyVersion)
         if found.remit != kind:
@@ -52,7 +52,7 @@ def read_attested(kind: str, line: bytes, manifest: type[T]) -> tuple[str, T]:
 
 
 def lines_of(data: bytes) -> list[bytes]:
-    """As they were written, whatever an editor or a checkout did to their ends. There is at least one."""
+    """Split a file into its lines, whatever an editor or a checkout did to their ends. There is at least one."""
     return data.removeprefix(codecs.BOM_UTF8).rstrip().splitlines() or [b""]
 
 

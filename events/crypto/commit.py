@@ -32,7 +32,10 @@ UNSEALED = "none"
 
 
 class Envelope(Value, gc=False):
-    """Like events, it is never part of a cycle, so the collector is spared the thousands that a batch holds."""
+    """The signed body of a commit: its place in the chain, who wrote it, its clear events and their sealed content.
+
+    Like events, it is never part of a cycle, so the collector is spared the thousands that a batch holds.
+    """
 
     v: int
     user: str
@@ -62,7 +65,7 @@ class Envelope(Value, gc=False):
 
     @property
     def is_blank(self) -> bool:
-        """Written without a key, which only the news that a grant is lacking may be."""
+        """Whether it was written without a key, which only the news that a grant is lacking may be."""
         return self.sealed.alg == UNSEALED and [*map(type, self.events)] in (
             [GrantLacking],
             [TaskStarted, GrantLacking],
@@ -70,6 +73,8 @@ class Envelope(Value, gc=False):
 
 
 class Commit(Struct, frozen=True, gc=False):
+    """One signed append to a task's journal."""
+
     envelope: Envelope
     signed: bytes
     """The envelope exactly as stored, which is what is hashed and signed."""
@@ -114,12 +119,15 @@ _BAD_JSON = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
 
 
 def place_of(id: TaskId, position: int) -> str:
-    """What a commit's sealed part is bound to."""
+    """Name the place that a commit's sealed part is bound to."""
     return f"commit {id} {position}"
 
 
 def split(actor: Actor, events: Sequence[Event]) -> tuple[Actor, tuple[Event, ...], bytes]:
-    """The clear actor and events, and the bytes to seal: the display name, then each event's content or null."""
+    """Separate what stays clear from what is sealed.
+
+    Returns the clear actor and events, and the bytes to seal: the display name, then each event's content or null.
+    """
     parts = [_encode(actor.name)]
     for event in events:
         parts.append(_encode(getattr(event, "content", None)))

@@ -17,6 +17,8 @@ _SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM
 
 
 class NamedWorker(Value):
+    """The public keys of a worker that a user can grant access to."""
+
     v: int
     name: str
     root: bytes
@@ -30,6 +32,8 @@ class NamedWorker(Value):
 
 
 class Grant(Value, tag="grant"):
+    """A user's permission for one worker to open a mission or a schedule's runs, and some records, until a time."""
+
     id: str
     worker: NamedWorker
     device: str
@@ -57,19 +61,25 @@ class Grant(Value, tag="grant"):
 
 
 class Ending(Value, tag="ending"):
+    """A user's word that a grant is over."""
+
     grant: str
 
 
 class GrantItem(Value, tag="grant"):
+    """A signed `Grant`, tagged so that it can be told from an ending."""
+
     statement: Statement
 
 
 class EndingItem(Value, tag="ending"):
+    """A signed `Ending`, tagged so that it can be told from a grant."""
+
     statement: Statement
 
 
 def key_of_grant(user_key: Key, grant: str) -> Key:
-    """Any of the user's devices can derive it, and so opens what the worker wraps under it."""
+    """Derive a grant's key. Any of the user's devices can, and so opens what the worker wraps under it."""
     return Key(hmac.digest(user_key.reveal(), b"remit grant key 1\n" + grant.encode(), "sha256"))
 
 
@@ -82,7 +92,7 @@ def wrap_for_worker(key: Key, grant: Grant) -> bytes:
 
 
 def unwrap_as_worker(wrapped: bytes, grant: Grant, private: X25519PrivateKey) -> Key:
-    """Anyone can wrap a key for a worker, so only that which the signed grant names counts."""
+    """Open a grant's key. Anyone can wrap a key for a worker, so only the one that the signed grant names counts."""
     try:
         if hash_of(key := Key(_SUITE.decrypt(wrapped, private, _info(grant)))) == grant.key_hash:
             return key

@@ -21,6 +21,8 @@ _CODE_BYTES = 20
 
 
 class Identity(Value):
+    """A zero-knowledge user's public keys, for checking their statements and wrapping keys for them."""
+
     v: int
     user: str
     signing: bytes
@@ -51,7 +53,7 @@ class Statement(Value):
 
 
 class Person:
-    """The secrets that a user's key stands for."""
+    """A zero-knowledge user's private keys, derived from their user key."""
 
     def __init__(self, user: str, key: Key) -> None:
         self.user, self.key = user, key
@@ -64,12 +66,12 @@ class Person:
 
 
 def new_code() -> str:
-    """For recovery or pairing. With 160 random bits, the server cannot search for it."""
+    """Generate a code for recovery or pairing. With 160 random bits, the server cannot search for it."""
     return "-".join(re.findall("....", base64.b32encode(os.urandom(_CODE_BYTES)).decode()))
 
 
 def key_of_code(code: str) -> Key:
-    """Letter case, spaces and dashes do not count, nor do digits that were read for letters."""
+    """Derive a code's key. Letter case, spaces and dashes do not count, nor do digits that were read for letters."""
     plain = re.sub(r"[\W_]", "", code).upper().translate(str.maketrans("018", "OIB"))
     return Key(_derive(plain.encode(errors="replace"), b"remit user code 1"))
 

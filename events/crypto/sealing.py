@@ -13,16 +13,18 @@ ALGORITHM = "A256GCM"
 
 
 class Sealed(Value):
+    """Encrypted bytes, with the algorithm, key id and nonce that open them."""
+
     alg: str
     key: str
     nonce: bytes
     data: bytes = b""
     blob: str = ""
-    """Where `data` rests instead, if it is too large for a message: its SHA-256."""
+    """Where `data` is stored instead, if it is too large for a message: its SHA-256."""
 
 
 class Key:
-    """A symmetric key at any rung of the ladder."""
+    """A symmetric key, which seals content or wraps other keys."""
 
     __slots__ = ("_cipher", "_secret", "id")
 

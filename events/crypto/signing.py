@@ -12,6 +12,8 @@ from .sealing import Key
 
 
 class Certificate(Value):
+    """A root's signature on a writer's public key, which lets that writer append to the journal."""
+
     v: int
     writer: str
     device: str
@@ -28,7 +30,7 @@ class Certificate(Value):
 
 
 class Signer:
-    """Ed25519 through libsodium, which signs in two thirds of OpenSSL's time and verifies in half."""
+    """Signs with Ed25519 through libsodium, which signs in two thirds of OpenSSL's time and verifies in half."""
 
     def __init__(self, seed: bytes) -> None:
         self.public_key, self._private = sodium.crypto_sign_seed_keypair(seed)
@@ -38,7 +40,7 @@ class Signer:
 
 
 class Roots:
-    """The secrets that the deployment key stands for. None reveals another."""
+    """The secrets that are derived from the deployment key. None reveals another."""
 
     def __init__(self, deployment_key: str) -> None:
         def derive(purpose: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Telling a tombstone from other commits."""
+"""Recognizes a tombstone, the commit that marks a mission as removed."""
 
 from ..ids import ROOT, TaskId
 from ..types import MissionRemoved

@@ -82,7 +82,7 @@ def _counts_in_prose(host: str | None) -> bool:
 
 
 def _spelled(address: str) -> str:
-    """Without what makes no difference: `http` or `https`, `www.`, the host's case, a last slash or full stop."""
+    """Drop what makes no difference: `http` or `https`, `www.`, the host's case, a last slash or full stop."""
     parts = _WEB.fullmatch(_CLOSING.sub("", address))
     assert parts is not None
     return (parts[1].lower() + parts[2]).removesuffix("/")

@@ -1,4 +1,4 @@
-"""How a rule reads a text: narrowly where a match lets a call through, and widely where a match stops it."""
+"""Matches a text against a rule: narrowly where a match lets a call through, and widely where a match stops it."""
 
 import posixpath
 import re
@@ -17,7 +17,7 @@ _UP = re.compile(r"""(?<![^/\\\s:='"])\.\.(?![^./\\\s;?#'"])""")
 _ANOTHER_URL = re.compile(r"\s|[,;|](?:[\w+.-]*+:?//|[\w-]++(?:\.[\w-]++)++/)")
 _ANOTHER_THING = re.compile(r"[,;|`<>]|\$[({]|&&|://|\s[/\\~$]|\s[a-zA-Z]:[/\\]")
 _ANOTHER_COMMAND = re.compile(r"[;|&`<>]|\$[({]")
-_NOT_IN_MAIL = re.compile(r"""[\s@,;:<>()\[\]"\\/%!?#|]""")
+_NOT_IN_EMAIL = re.compile(r"""[\s@,;:<>()\[\]"\\/%!?#|]""")
 _HIDDEN = ("Cc", "Cf", "Cs", "Zl", "Zp")
 _DECODINGS = 4
 
@@ -33,12 +33,15 @@ def fits_as_one(text: str, pattern: str) -> bool:
     if _is_url(pattern):
         return _fits_url(text, pattern)
     if "@" in pattern and not re.search(r"[/\\ ]", pattern):
-        return _fits_mail(text, pattern)
+        return _fits_email(text, pattern)
     return _fits_path_or_words(text, pattern)
 
 
 def readings(text: str, wanted: str) -> Iterator[str]:
-    """All that a tool might take the text for, folded. Spaces part things only where `wanted` is an address or path."""
+    """Yield all that a tool might take the text for, folded.
+
+    Spaces separate things only where `wanted` is an address or a path.
+    """
     is_place = re.search(r"[@/\\.]", wanted) is not None
     for form in {folded(text), folded(_decoded(text))}:
         parts = {form, *re.split(r"[,;|\r\n\0]", form)}
@@ -58,7 +61,7 @@ def may_lead_to(text: str, wanted: str) -> bool:
 
 
 def folded(text: str) -> str:
-    """Without letter case, surrounding spaces, invisible characters and other forms of the same character."""
+    """Drop letter case, surrounding spaces, invisible characters and other forms of the same character."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("。", ".")
         text = "".join(each for each in text if unicodedata.category(each) != "Cf")
@@ -91,14 +94,14 @@ def _is_url(pattern: str) -> bool:
 
 
 def _fits_url(text: str, pattern: str) -> bool:
-    """Part by part, so that no wildcard reaches from one into the next."""
+    """Match a URL part by part, so that no wildcard reaches from one part into the next."""
     scheme, authority, rest = _parts(_URL, text)
     wanted_scheme, wanted_authority, wanted_rest = _parts(_URL_PATTERN, pattern)
     found, wanted = _AUTHORITY.fullmatch(authority), _AUTHORITY.fullmatch(wanted_authority)
     if not (found and wanted and fnmatchcase(scheme, wanted_scheme or "*")) or _ANOTHER_URL.search(text):
         return False
     if found[1] is not None and not wanted_scheme and not scheme and not rest:
-        return _fits_mail(text, f"*@{wanted_authority}")
+        return _fits_email(text, f"*@{wanted_authority}")
     is_open = not wanted_rest and wanted_authority.endswith("*")
     has_user = (found[1] is None) == (wanted[1] is None) and fnmatchcase(found[1] or "", wanted[1] or "")
     has_port = wanted[2].endswith("*") or fnmatchcase(found[3] or "", wanted[3] or "")
@@ -122,8 +125,8 @@ def _fits_host(host: str, pattern: str) -> bool:
     return host == pattern or fnmatchcase(host, pattern)
 
 
-def _fits_mail(text: str, pattern: str) -> bool:
-    if _has_more(_NOT_IN_MAIL, unicodedata.normalize("NFKC", text), pattern):
+def _fits_email(text: str, pattern: str) -> bool:
+    if _has_more(_NOT_IN_EMAIL, unicodedata.normalize("NFKC", text), pattern):
         return False
     domain = text.rpartition("@")[2]
     return re.fullmatch(r"[\w.:-]+", domain) is not None and _fits_host(domain, pattern.rpartition("@")[2])
@@ -146,7 +149,7 @@ def _stays(text: str, pattern: str) -> bool:
 
 
 def _has_more(sign: re.Pattern[str], text: str, pattern: str) -> bool:
-    """What the rule's author wrote into the pattern is meant."""
+    """Say whether the text has a sign more often than the pattern. Those that the rule's author wrote are meant."""
     return bool(Counter(sign.findall(text)) - Counter(sign.findall(pattern)))
 
 

@@ -11,7 +11,7 @@ _HOW_TO_JOIN = "the operator adds a name to [users] and runs `remit users apply`
 
 
 class Scope(Value):
-    """One narrowing. None leaves that kind as it is."""
+    """One narrowing of the agents, tools and data that a task may use. None leaves that kind as it is."""
 
     agents: tuple[str, ...] | None = None
     tools: tuple[str, ...] | None = None
@@ -22,6 +22,8 @@ class Scope(Value):
 
 
 class User(Value):
+    """One user's roles, rights and quotas, as the roster stores them."""
+
     name: str
     """For display."""
     roles: tuple[str, ...] = ()
@@ -118,6 +120,6 @@ class Rights:
                 raise RemitError("forbidden", f"{who} is read-only, and {tool} changes things")
 
     def data_scopes(self, agent_scopes: tuple[str, ...] | None) -> frozenset[str]:
-        """What all allow. Where none narrows, that is `*`."""
+        """Return the data scopes that the agent and every layer allow. Where none narrows, that is `*`."""
         given = [frozenset(s) for s in (agent_scopes, *(scope.scopes for _, scope in self._layers)) if s is not None]
         return frozenset.intersection(*given) if given else frozenset({EVERYTHING})

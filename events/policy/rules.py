@@ -21,6 +21,8 @@ _ORDER = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.
 
 
 class Condition(Value):
+    """A test on one argument of a call, such as `amount > 100`."""
+
     path: tuple[str, ...]
     operator: str
     value: Any
@@ -29,7 +31,7 @@ class Condition(Value):
         return f"{'.'.join(self.path)} {self.operator} {msgspec.json.encode(self.value).decode()}"
 
     def holds(self, arguments: Json) -> bool:
-        """In doubt it holds, so that no odd spelling of a value gets around a rule."""
+        """Test a call's arguments. In doubt it holds, so that no odd spelling of a value gets around a rule."""
         return any(self._holds_for(found) for found in _values_at(arguments, self.path))
 
     def _holds_for(self, found: Any) -> bool:
@@ -53,6 +55,8 @@ class Condition(Value):
 
 
 class Rule(Value):
+    """Whether calls of a tool run, need approval or are denied, and who approves them."""
+
     policy: Policy
     propose_if: tuple[Condition, ...] = ()
     deny_if: tuple[Condition, ...] = ()
@@ -73,7 +77,7 @@ DENY = Rule("deny")
 
 
 def parse_condition(text: str) -> Condition:
-    """Raises ValueError."""
+    """Read a condition as the configuration writes it. Raises ValueError."""
     if (match := _CONDITION.fullmatch(text.strip())) is None:
         raise ValueError("write an argument, then one of > >= < <= == != in, not in, like, not like, then a value")
     sign, literal = match[2] or " ".join(match[3].lower().split()), match[4].strip()

@@ -1,1 +1,1 @@
-"""Exports, checkpoints, verification and provenance."""
+"""Exports, checkpoints, verification and provenance: the proof of what happened. Start with `verify.py`."""

@@ -34,7 +34,7 @@ async def write_checkpoint(deployment: Deployment, marks: Iterable[Mark]) -> byt
 
 
 def read_checkpoint(deployment: Deployment, data: bytes) -> Iterator[Mark]:
-    """Raises RemitError "altered", "untrusted" or "newer_format"."""
+    """Check a checkpoint and return its marks. Raises RemitError "altered", "untrusted" or "newer_format"."""
     first, *lines = lines_of(data)
     root, manifest = read_attested(_KIND, first, _Manifest)
     if bytes.fromhex(root) not in deployment.manifest.roots:

@@ -18,7 +18,7 @@ from ...events.edits import RecordId
 
 
 async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]:
-    """Findings, each with the list that it belongs in."""
+    """Check every record, and yield each finding with the name of the report's list that it belongs in."""
     # Sorted by record in a temporary file, so memory holds one record at a time.
     with closing(sqlite3.connect("")) as spool:
         spool.execute("CREATE TABLE stored (record TEXT, subject TEXT, seq INTEGER, time INTEGER, data BLOB)")

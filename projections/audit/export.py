@@ -1,4 +1,4 @@
-"""Making the export of one mission from the journal."""
+"""Makes the export of one mission from the journal."""
 
 import hashlib
 
@@ -17,7 +17,7 @@ MAX_BYTES = 120 * 2**20
 
 
 async def export_mission(deployment: Deployment, root: TaskId, *, content: bool) -> bytes | None:
-    """None if there is no such mission."""
+    """Return the export file's bytes, or None if there is no such mission."""
     key = await deployment.keys.for_mission(root.user, root.mission)
     found = await read_mission(deployment.journal, root, key, thorough=True)
     if not (chains := {task: entries for task, entries in found.items() if entries}):

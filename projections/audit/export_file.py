@@ -1,4 +1,4 @@
-"""The file that holds one mission, and reading it back checked, with no broker.
+"""Defines the export file, which holds one mission, and reads it back checked, with no broker.
 
 docs/reference/format.md describes it.
 """
@@ -28,7 +28,10 @@ KIND = "export"
 
 
 class Manifest(Value):
-    """It holds no time and no process, so that every `serve` makes the same bytes and any can send a chunk."""
+    """The signed first line of an export, which names all that follows.
+
+    It holds no time and no process, so that every `serve` makes the same bytes and any can send a chunk.
+    """
 
     user: str
     mission: str
@@ -44,18 +47,26 @@ class Manifest(Value):
 
 
 class BlobLine(Value):
+    """A line of an export with one sealed blob."""
+
     blob: bytes
 
 
 class KeyLine(Value):
+    """The line with the mission's data key, in an export with content."""
+
     key: bytes
 
 
 class DefinitionLine(Value):
+    """A line with the definition of one agent version, in an export with content."""
+
     definition: Raw
 
 
 class Export(Struct, frozen=True):
+    """A mission as read from an export file that passed every check."""
+
     root: str
     """The signing root that vouches for it."""
     manifest: Manifest
@@ -67,7 +78,10 @@ class Export(Struct, frozen=True):
 
 
 def load_export(data: bytes, trusted_root: str | None = None) -> Export:
-    """Raises DamagedError, or RemitError "altered", "untrusted" or "newer_format", at the first flaw."""
+    """Check an export file and read it.
+
+    Raises DamagedError, or RemitError "altered", "untrusted" or "newer_format", at the first flaw.
+    """
     first, *rest = lines_of(data)
     root, manifest = read_attested(KIND, first, Manifest)
     if trusted_root not in (None, root):

@@ -16,13 +16,13 @@ _KEPT_CONTENT = {
 
 
 def slimmed(event: Json) -> Json:
-    """Without the prompts and results, so that all events of a long mission fit in memory."""
+    """Drop an event's prompts and results, so that all events of a long mission fit in memory."""
     content = event["content"] or {}
     return event | {"content": {key: content.get(key) for key in _KEPT_CONTENT.get(event["type"], ())}}
 
 
 def provenance(events: list[Json], task: str) -> Json:
-    """`events` are all of the mission's, in stored order."""
+    """Sum up who and what led to a task's result. `events` are all of the mission's, in stored order."""
     causes = _causes(events, task)
 
     def of(*types: str) -> list[Json]:
@@ -44,7 +44,11 @@ def double_write(event: Json) -> Json:
 
 
 def _causes(events: list[Json], task: str) -> list[Json]:
-    """The task, each task above it up to the commit that delegated, and all whose results had reached those."""
+    """Select the events that led to a task's result.
+
+    They are those of the task, of each task above it up to the commit that delegated, and of all whose results had
+    reached those.
+    """
     delegated = {event["child"]: event["position"] for event in events if event["type"] == "task_delegated"}
     last: dict[str, float] = {task: math.inf}
     child = task

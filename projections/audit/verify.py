@@ -1,4 +1,4 @@
-"""Checking the whole journal: every link, signature, certificate, sealed part and blob."""
+"""Checks the whole journal: every link, signature, certificate, sealed part and blob."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,10 @@ _MAX_STRAYS = 100
 async def verify(
     deployment: Deployment, on_progress: OnProgress | None = None, checkpoint: bytes | None = None
 ) -> Json:
-    """Returns `ok`, counts, and the lists `damaged`, `newer` and `strays`, which docs/operations/views.md explains."""
+    """Check the journal and the records, and return a report.
+
+    It has `ok`, counts, and the lists `damaged`, `newer` and `strays`, which docs/operations/views.md explains.
+    """
     # An empty name is a temporary file, so memory does not grow with the number of tasks.
     with closing(sqlite3.connect("")) as heads:
         check, about = _Check(deployment, heads), {}
@@ -42,7 +45,7 @@ async def verify(
 
 
 async def checkpoint(deployment: Deployment, on_progress: OnProgress | None = None) -> tuple[Json, bytes]:
-    """The report of `verify`, and a checkpoint of every task that passed."""
+    """Return the report of `verify`, and a checkpoint of every task that passed."""
     with closing(sqlite3.connect("")) as heads:
         report = await _Check(deployment, heads).run(on_progress)
         marks = heads.execute("SELECT * FROM heads WHERE hash IS NOT NULL ORDER BY task")
@@ -94,7 +97,7 @@ class _Check:
                 self._stop(root, 1, DamagedError(ROOT, 1, "its key is missing, and nothing says that it was erased"))
 
     def _find_losses(self) -> None:
-        """What a checkpoint names and the journal has not reached, unless that task is already found damaged."""
+        """Report what a checkpoint names and the journal has not reached, unless that task is already damaged."""
         query = """SELECT task, expected.position, expected.hash, coalesce(heads.position, 0)
             FROM expected LEFT JOIN heads USING (task) WHERE heads.task IS NULL
             OR (heads.hash != ?1 AND (expected.hash = ?1 OR heads.position < expected.position))"""
@@ -164,7 +167,7 @@ class _Check:
         self._set_head(id, position, None)
 
     def _head(self, id: TaskId) -> tuple[int, str | None] | None:
-        """The hash is None once a task is known to be damaged."""
+        """Return a task's last checked position and hash. The hash is None once the task is known to be damaged."""
         return self._heads.execute("SELECT position, hash FROM heads WHERE task = ?", [str(id)]).fetchone()
 
     def _set_head(self, id: TaskId, position: int, hash: str | None) -> None:

@@ -1,1 +1,1 @@
-"""Users' records, opened in memory for lists, searches and histories."""
+"""Users' records, opened in memory for lists, searches and histories. Start with `table.py`."""

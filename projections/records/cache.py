@@ -1,4 +1,4 @@
-"""Users' records, opened for lists and searches. They are in memory only, since content never rests unsealed."""
+"""Users' records, opened for lists and searches. They are in memory only, as content is only stored sealed."""
 
 import asyncio
 import time
@@ -23,11 +23,11 @@ from ...events.edits import RecordId
 from .table import Row, Table, row_of
 
 MAX_USERS = 64
-_TURN_SECONDS = 0.005
+_SLICE_SECONDS = 0.005
 
 
 class _View:
-    """Of one user's module. An opening that is canceled goes on from where it was, at the next call."""
+    """The open records of one user's module. A canceled `catch_up` goes on from where it was at the next call."""
 
     def __init__(
         self, user: str, module: str, defaults: Json, key: str | None, timed: tuple[str, ...], zone: tzinfo
@@ -41,7 +41,7 @@ class _View:
         self._lock = asyncio.Lock()
 
     def forget(self, id: str) -> None:
-        """The next call reads it from the stream again, which alone says whether it was erased."""
+        """Drop a record. The next call reads it from the stream again, which alone says whether it was erased."""
         self._forgotten.add(id)
         self._records.pop(id, None)
         self.table.put(id, None)
@@ -50,14 +50,14 @@ class _View:
         store, subject = deployment.records, subjects.record(RecordId(self._user, self._module, "*"), ">")
         async with self._lock:
             messages = read_after(deployment.streams, subjects.RECORDS, subject, self._position)
-            turn_began = time.monotonic()
+            slice_began = time.monotonic()
             async with aclosing(cast(Any, messages)):
                 async for message in messages:
                     await self._take(store, message)
                     self._position = message.seq
-                    if time.monotonic() - turn_began > _TURN_SECONDS:
+                    if time.monotonic() - slice_began > _SLICE_SECONDS:
                         await asyncio.sleep(0)
-                        turn_began = time.monotonic()
+                        slice_began = time.monotonic()
             while True:
                 while self._forgotten:
                     await self._take_anew(store, next(iter(self._forgotten)))
@@ -96,7 +96,7 @@ class _View:
         self.table.put(id, row and self._in_utc(row))
 
     def _in_utc(self, row: Row) -> Row:
-        """Moments are compared as text, and one that was stored without an offset is in the user's zone."""
+        """Rewrite a row's times in UTC, as they are compared as text. One without an offset is in the user's zone."""
         moments = {name: rewritten(row.values[name], self.zone, UTC) for name in self.timed}
         if moments.items() <= row.values.items():
             return row
@@ -116,7 +116,10 @@ _open: WeakKeyDictionary[Streams, LRUCache[str, dict[str, _View]]] = WeakKeyDict
 async def current_table(
     deployment: Deployment, user: str, module: str, defaults: Json, timed: tuple[str, ...] = (), zone: tzinfo = UTC
 ) -> Table:
-    """With all that was stored before the call. `defaults` has each field that the module has today."""
+    """Return a user's records of one module, with all that was stored before the call.
+
+    `defaults` has each field that the module has today.
+    """
     await deployment.keys.permit(user, "list", module)
     if (users := _open.get(deployment.streams)) is None:
         users = _open[deployment.streams] = LRUCache(MAX_USERS)

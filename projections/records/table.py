@@ -16,7 +16,7 @@ from ...events import edits
 
 _FEW = 2000
 _SAMPLE = 200
-_TURN_ROWS = 10_000
+_SLICE_ROWS = 10_000
 _KEY_CHARS = 60
 """Of a text, these decide its order. A cursor holds them."""
 
@@ -25,6 +25,8 @@ _NUMBER, _TEXT, _BLANK = 1, 2, 3
 
 
 class Row(Struct, frozen=True, gc=False):
+    """One record's current values, as lists sort and search them."""
+
     id: str
     values: Json
     created: int
@@ -34,6 +36,8 @@ class Row(Struct, frozen=True, gc=False):
 
 
 class RecordQuery(Struct, frozen=True):
+    """The filters, order and page that a list of records asks for."""
+
     where: Json
     since: Json
     until: Json
@@ -45,7 +49,7 @@ class RecordQuery(Struct, frozen=True):
 
 
 def row_of(record: Record, defaults: Json) -> Row | None:
-    """With the fields that its module has today, whichever it had when the record was stored."""
+    """Make a record's row, or None if it is deleted. It has today's fields, whichever it was stored with."""
     history = record.history
     if not history or (stored := edits.values_of(history)).get(edits.DELETED):
         return None
@@ -56,7 +60,10 @@ def row_of(record: Record, defaults: Json) -> Row | None:
 
 
 class Table:
-    """Orders hold slots, not rows: walking an order then reads little memory, however the rows are scattered."""
+    """The rows of one user's module, kept sorted by each field.
+
+    Orders hold slots, not rows: walking an order then reads little memory, however the rows are scattered.
+    """
 
     def __init__(self, fields: Iterable[str]) -> None:
         self.damaged: set[str] = set()
@@ -103,9 +110,9 @@ class Table:
         by_id = [self._slots[id] for id in sorted(self._slots)]
         for field in [field for field in self._sortable if field not in self._orders]:
             kinds, keys = bytearray(), list[Any]()
-            for start in range(0, len(self._rows), _TURN_ROWS):
+            for start in range(0, len(self._rows), _SLICE_ROWS):
                 yield
-                for row in self._rows[start : start + _TURN_ROWS]:
+                for row in self._rows[start : start + _SLICE_ROWS]:
                     kind, number, text = _rank(row, field) if row else (0, 0, "")
                     kinds.append(kind)
                     keys.append(text or number)
@@ -116,7 +123,7 @@ class Table:
             self._orders[field] = order
 
     def page(self, query: RecordQuery) -> tuple[list[tuple[Row, str]], bool]:
-        """Rows with their cursors, and whether more follow. The table must be sorted."""
+        """Return rows with their cursors, and whether more follow. The table must be sorted."""
         rows, place = self._rows, self._placing(query.sort)
         sample = [row.text for row in rows[:: len(rows) // _SAMPLE + 1] if row]
         words = sorted(query.words, key=lambda word: sum(word in text for text in sample))
@@ -145,7 +152,7 @@ def _rank(row: Row, field: str) -> tuple[int, int | float, str]:
 
 
 def _onward(order: "array[int]", query: RecordQuery, place: Callable[[int], _Place]) -> Sequence[int]:
-    """Records without a value come last, whichever way the list is read."""
+    """Return the slots after the query's cursor. Records without a value come last in both directions."""
     after = _place_of(query.after) if query.after else None
     if not query.descending:
         return order[bisect_right(order, after, key=place) :] if after else order
