@@ -11,7 +11,7 @@ _HOW_TO_JOIN = "the operator adds a name to [users] and runs `remit users apply`
 
 
 class Scope(Value):
-    """One narrowing of the agents, tools and data that a task may use. None leaves that kind as it is."""
+    """One narrowing. None leaves that kind as it is."""
 
     agents: tuple[str, ...] | None = None
     tools: tuple[str, ...] | None = None
