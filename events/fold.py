@@ -389,3 +389,5 @@ _EVOLVE: dict[type[e.Event], Callable[[Task, Any, int], Task]] = {
     e.TaskDelegated: _delegated,
     e.DelegationEnded: _delegation_ended,
 }
+IGNORED_EVENTS = (e.DamageFound, e.MissionErased, e.MissionRemoved)
+"""Events about a whole mission, which are never folded into a task."""

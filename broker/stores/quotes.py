@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from ...base.errors import RemitError
 from ...events import quotes
 from ...events.crypto import commit as commits
+from ...events.crypto import sealed_quotes
 from ...events.crypto.commit import Envelope, UnreadableError
 from ...events.crypto.sealing import Key
 from ...events.ids import TaskId
@@ -48,7 +49,7 @@ class Quotes:
             text = each.blank
             if isinstance(key, Key):
                 inner = await self.seal(user, content[each.start : each.end] + b'"', depth + 1)
-                text = quotes.stored(each.mission, key.seal(inner[:-1], "quote"))
+                text = sealed_quotes.stored(each.mission, key.seal(inner[:-1], "quote"))
             parts += [content[at : each.start], text]
             at = each.end
         return b"".join([*parts, content[at:]]) if parts else content
@@ -70,14 +71,14 @@ class Quotes:
 
     async def _unsealed(self, user: str, content: bytes, keys: dict[str, Key | bool]) -> bytes:
         parts, at = list[bytes](), 0
-        for match in quotes.SEALED.finditer(content) if b"\x01" in content else ():
+        for match in sealed_quotes.SEALED.finditer(content) if b"\x01" in content else ():
             key = await self._key(user, match[1].decode(), keys)
-            text = quotes.GONE if key else quotes.without_sealed(match[0])
+            text = quotes.GONE if key else sealed_quotes.without_sealed(match[0])
             if isinstance(key, Key):
                 try:
-                    text = await self._unsealed(user, key.open(quotes.sealed_in(match, key.id), "quote"), keys)
+                    text = await self._unsealed(user, key.open(sealed_quotes.sealed_in(match, key.id), "quote"), keys)
                 except RemitError:  # Another mission of that id, which two devices can each have.
-                    text = quotes.without_sealed(match[0])
+                    text = sealed_quotes.without_sealed(match[0])
             parts += [content[at : match.start()], text]
             at = match.end()
         return b"".join([*parts, content[at:]]) if parts else content

@@ -15,7 +15,7 @@ from ...base.json import Json
 from ...events.ids import TaskId, is_id
 from ...events.policy.rights import Rights
 from ...events.values import FINAL_STATES
-from ...projections.queries import EventSearch
+from ...projections.queries import MissionSearch
 from ..context import ServerContext
 from .cards import OUTPUT_MODES, signed_card
 from .key import CardKey
@@ -94,7 +94,7 @@ class A2aHandler(RequestHandler):
             validate_page_size(size)
             if params.status not in a2a.TaskState.values():
                 raise errors.InvalidParamsError("status is not a task state")
-            wanted = EventSearch(
+            wanted = MissionSearch(
                 call.caller.id,
                 call.agent.name,
                 a2a.TaskState.Name(params.status).removeprefix("TASK_STATE_").lower() if params.status else None,

@@ -12,13 +12,21 @@ _QUIET = ["--disable-background-networking", "--disable-component-update", "--di
 
 
 @contextlib.asynccontextmanager
+async def chromium():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program, args=_QUIET)
+        async with browser:
+            yield browser
+
+
+@contextlib.asynccontextmanager
 async def console(runtime, url):
     """`await sign_in(user)` gives a page. A script's error or a breach of the security policy fails the test.
 
     With `runtime` and `url`, it signs in to another deployment.
     """
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
     faults = []
 
     async def sign_in(user="me", runtime=runtime, url=url, **options):
@@ -30,8 +38,7 @@ async def console(runtime, url):
         await page.get_by_role("navigation").wait_for()
         return page
 
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=_QUIET)
+    async with chromium() as browser:
         try:
             yield sign_in
         finally:

@@ -29,6 +29,12 @@ const DEEDS = {
   mission_erased: () => "erased the mission",
 };
 
+/** The types that are shown by name alone. A test checks that each type is here or in DEEDS. */
+export const UNWORDED_TYPES = [
+  "agent_changed", "task_handed_over", "grant_lacking", "task_taken_over", "task_queued", "task_dequeued", "follower_noted",
+  "history_recalled", "usage_reported", "peers_listed", "history_shortened", "output_refused", "outcome_unknown",
+  "outcome_settled", "damage_found", "mission_removed",
+];
 export const COMMON_TYPES = Object.keys(DEEDS);
 export const actorName = (actor) => actor.name || actor.id.split("@")[0] || actor.kind;
 export const deed = (event) => DEEDS[event.type]?.(event) ?? `recorded: ${event.type.replaceAll("_", " ")}`;
