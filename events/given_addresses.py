@@ -1,4 +1,7 @@
-"""Which addresses a task was given, by its user or a tool. What a model wrote after untrusted content gives none."""
+"""Finds the addresses that a task was given by its user or a tool.
+
+What a model wrote after untrusted content gives none.
+"""
 
 from itertools import pairwise
 
@@ -18,7 +21,7 @@ def given_at_start(task: Task) -> set[str]:
 
 
 def given_since(task: Task) -> set[str]:
-    """In its results so far, and in what a person approved."""
+    """Collect the addresses in a task's results so far, and in what a person approved."""
     approved = [each.content.arguments for each in task.proposals.values() if each.state == "approved"]
     found = addresses_given([approved, [*task.sources]]) | task.given
     for step, after in pairwise([*filter(None, (task.opened, *task.history, task.current_step)), task]):
@@ -28,7 +31,10 @@ def given_since(task: Task) -> set[str]:
 
 
 def given_in(task: Task, step: Step, *, is_untrusted_after: bool) -> set[str]:
-    """What one step's results give. After untrusted content, that is not what a call was handed and gives back."""
+    """Collect the addresses in one step's results.
+
+    After untrusted content, one that a call was handed and gives back does not count.
+    """
     found: set[str] = set()
     for call in step.calls:
         if call.status != "finished" or call.outcome not in _SPEAKING:

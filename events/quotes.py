@@ -8,10 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .crypto.sealing import ALGORITHM, Sealed
-
 GONE = b"[erased with its mission]"
-_ABSENT = rb"[sealed with the key of mission \1, which is not here]"
 _ID = rb"(?P<mission>[A-Za-z0-9_-]{1,128})"
 _CLOSING = "\n[End of what that run left.]"
 
@@ -23,11 +20,10 @@ _REPORT = re.compile(
 _REDACTED = re.compile(rb'"%b t[\d-]+ \d+(?P<call> \d+)?":"' % _ID)
 _QUOTE_MARK = re.compile(rb'(?<!\\)(\\*)"')
 
-SEALED = re.compile(rb"\x01([\w-]+) ([0-9a-f]{24}) ([0-9a-f]+)\x01")
-"""A passage as it is stored. JSON has no such byte, so no text can pass for one."""
-
 
 class Passage(NamedTuple):
+    """Where a quotation from another mission lies in a commit's content, in bytes."""
+
     mission: str
     """Empty for a schedule's previous run that is not named."""
     start: int
@@ -37,29 +33,18 @@ class Passage(NamedTuple):
 
 
 def of_previous_run(mission: str, state: str, text: str) -> str:
+    """Word a schedule's previous result so that `passages` finds it again."""
     text = text.replace(_CLOSING, _CLOSING.lower())
     return f"The previous run of this schedule, mission {mission}, ended as {state}:\n{text}{_CLOSING}"
 
 
 def passages(content: bytes) -> list[Passage]:
-    """In their order, without those that lie within another."""
+    """Find the quoted passages, in their order, without those that lie within another."""
     found: list[Passage] = []
     for each in sorted(_candidates(content), key=lambda each: each.start):
         if not found or each.start >= found[-1].end:
             found.append(each)
     return found
-
-
-def stored(mission: str, sealed: Sealed) -> bytes:
-    return f"\x01{mission} {sealed.nonce.hex()} {sealed.data.hex()}\x01".encode()
-
-
-def sealed_in(match: re.Match[bytes], key: str) -> Sealed:
-    return Sealed(ALGORITHM, key, bytes.fromhex(match[2].decode()), bytes.fromhex(match[3].decode()))
-
-
-def without_sealed(content: bytes) -> bytes:
-    return SEALED.sub(_ABSENT, content) if b"\x01" in content else content
 
 
 def _candidates(content: bytes) -> Iterator[Passage]:
@@ -86,7 +71,10 @@ def _candidates(content: bytes) -> Iterator[Passage]:
 
 
 def _end_of_string(content: bytes, start: int, escapes: int) -> int:
-    """Of a string whose own quotation marks have that many backslashes, or of one around it that ends first."""
+    """Find the end of a string whose quotation marks have that many backslashes.
+
+    If a string around it ends first, that end counts.
+    """
     unit = 2 * (escapes + 1)
     for mark in _QUOTE_MARK.finditer(content, start):
         if (own := len(mark[1]) % unit) != unit - 1:

@@ -1,4 +1,4 @@
-"""Reading the journal into a file that nobody uses yet.
+"""Reads the journal into a draft of the views, a file that nobody uses yet.
 
 A mission lies in one stream, so processes can each take some of the streams, and their rows are put together at the
 end. This is also the program that those processes run.
@@ -17,7 +17,6 @@ import uvloop
 from msgspec import Struct, json
 
 from ..base.errors import RemitError
-from ..broker import subjects
 from ..broker.connection.address import ServerAddress
 from ..broker.connection.connect import connect
 from ..broker.deployment import Deployment, open_deployment
@@ -25,14 +24,17 @@ from ..broker.home import Home
 from ..telemetry.logs import configure_logs
 from . import spending
 from .follower import JournalFollower
-from .store import ViewStore
+from .store import TABLES, ViewStore
 
 OnRead = Callable[[int], None]
 """Given the stream sequences read so far."""
 
+_SHARED_ROWS = {"spending": f"WHERE true {spending.ADD}"}
+"""How to merge a table whose rows sum up several missions, so that two processes can write the same row."""
+
 
 class LoadPart(Struct, frozen=True):
-    """What another process is to read, and where to."""
+    """The share of a rebuild that another process does: which streams it reads, and into which file."""
 
     address: ServerAddress
     home: str
@@ -42,12 +44,14 @@ class LoadPart(Struct, frozen=True):
 
 
 async def fill(deployment: Deployment, draft: ViewStore, shards: Sequence[int], on_read: OnRead) -> None:
+    """Project these streams into the draft, in this process."""
     await draft.run(draft.be_a_draft)
     async with JournalFollower(deployment, draft, on_read, shards) as follower:
         await follower.catch_up(None)
 
 
 async def fill_elsewhere(part: LoadPart, on_read: OnRead) -> None:
+    """Project a part of the streams in a child process, and pass on its progress and its errors."""
     # In a session of its own, so that Ctrl-C reaches only this process, which then ends it.
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-P", "-m", __name__, stdin=PIPE, stdout=PIPE, start_new_session=True
@@ -69,13 +73,10 @@ async def fill_elsewhere(part: LoadPart, on_read: OnRead) -> None:
 
 
 def absorb(draft: ViewStore, part: LoadPart) -> None:
-    with draft.beside(Path(part.file)) as positions:
-        for table in ("commits", "missions", "trail", "inboxes"):
-            draft.rows(f"INSERT INTO {table} SELECT * FROM other.{table}")  # noqa: S608
-        draft.rows(f"INSERT INTO spending SELECT * FROM other.spending WHERE true {spending.ADD}")  # noqa: S608
-        for shard in part.shards:
-            if sequence := positions.get(subjects.log_stream(shard)):
-                draft.track(shard, sequence)
+    """Move the rows that another process has written into the draft."""
+    with draft.merging(Path(part.file), part.shards):
+        for table in TABLES:
+            draft.rows(f"INSERT INTO {table} SELECT * FROM other.{table} {_SHARED_ROWS.get(table, '')}")  # noqa: S608
     Path(part.file).unlink()
 
 

@@ -1,4 +1,4 @@
-"""Making the views anew from the journal."""
+"""Builds the views anew from the journal."""
 
 import asyncio
 import hashlib
@@ -17,7 +17,7 @@ from ..broker.deployment import Deployment
 from ..broker.home import Home
 from .bulk_load import LoadPart, absorb, fill, fill_elsewhere
 from .projector import decode_summaries
-from .store import FILE, ViewStore, identity_of
+from .store import FILE, TABLES, ViewStore, identity_of
 
 OnProgress = Callable[[int, int], None]
 """Given the stream sequences read so far, and how many there are."""
@@ -26,19 +26,12 @@ _MOST_PROCESSES = 4
 _WORTH_A_PROCESS = 30_000
 """Commits. Starting one and taking over its rows costs about as much as reading half as many."""
 _DRAFT = "views.rebuild"
-_ORDERS = {
-    "commits": "number",
-    "missions": "user, id",
-    "trail": "clock, number",
-    "inboxes": "user, id, inbox",
-    "spending": "user, quarter, agent, model",
-}
 
 
 async def rebuild(
     deployment: Deployment, home: Home, on_progress: OnProgress | None = None, processes: int | None = None
 ) -> Json:
-    """Returns `commits`, `missions`, `damaged` (missions) and `digest`.
+    """Replace the views with new ones. Returns `commits`, `missions`, `damaged` (missions) and `digest`.
 
     The rows are built aside and copied over the old ones in one transaction, so a running `serve` keeps answering.
     """
@@ -71,8 +64,7 @@ async def rebuild(
             asyncio.create_task(fill(deployment, draft, own, partial(report, 0))),
             *(asyncio.create_task(fill_elsewhere(part, partial(report, n))) for n, part in enumerate(parts, 1)),
         ]
-        for each in fills:
-            stack.push_async_callback(_end, each)
+        stack.push_async_callback(_cancel_all, fills)
         await asyncio.gather(*fills)
         for part in parts:
             await draft.run(absorb, draft, part)
@@ -81,13 +73,14 @@ async def rebuild(
     return counts
 
 
-async def _end(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)
+async def _cancel_all(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def digest(deployment: Deployment, home: Home) -> str:
-    """A hash of every row. All views that have caught up with the same journal have the same one."""
+    """Hash every row. All views that have caught up with the same journal have the same digest."""
     store = ViewStore(home.create() / FILE, await identity_of(deployment), deployment.manifest.shards)
     try:
         return (await store.run(_describe, store))["digest"]
@@ -98,7 +91,7 @@ async def digest(deployment: Deployment, home: Home) -> str:
 def _describe(store: ViewStore) -> Json:
     hash, counts = hashlib.sha256(), {}
     with store.transaction(write=False):
-        for table, order in _ORDERS.items():
+        for table, (_, order) in TABLES.items():
             counts[table] = 0
             for row in store.each(f"SELECT * FROM {table} ORDER BY {order}"):  # noqa: S608
                 hash.update(msgpack.encode(tuple(row)))
