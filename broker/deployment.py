@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import json
 from nats import errors
@@ -20,12 +20,15 @@ from .jetstream.public_streams import keep_duplicates
 from .jetstream.streams import NO_STREAM, Streams
 from .keys.keyring import Keyring
 from .stores.blobs import Blobs
+from .stores.command_keys import CommandKeyStore
 from .stores.directory import Directory
+from .stores.erasures import ErasureMarks
 from .stores.journal import Journal
 from .stores.mission_metadata import MissionMetadata
 from .stores.quotas import QuotaStore
 from .stores.records import Records
 from .stores.restore_marker import require_no_restore
+from .stores.tokens import Tokens
 
 FORMAT = 1
 SHARDS = 8
@@ -36,7 +39,7 @@ _DAY = 86_400 * _SECOND
 
 
 class DeploymentManifest(Value):
-    """What is fixed at the first start, and the roots, which only a rotation changes."""
+    """A deployment's stored settings, fixed at its first start, and its roots, which only a rotation changes."""
 
     v: int
     shards: int
@@ -71,15 +74,40 @@ class Deployment:
         return Records(self.streams, self.keys, self.writer)
 
     @property
+    def erasures(self) -> ErasureMarks:
+        return ErasureMarks(self.streams, self.keys, self.journal, self.writer)
+
+    @property
+    def command_keys(self) -> CommandKeyStore:
+        return CommandKeyStore(self.streams, self.keys)
+
+    @property
+    def tokens(self) -> Tokens:
+        """A new store each time, with an empty cache. Keep it to check many requests."""
+        return Tokens(self.directory)
+
+    @property
     def id(self) -> str:
-        """Public, and the same after a rotation or a restore."""
+        """A public id, which stays the same after a rotation or a restore."""
         return self.manifest.roots[0].hex()[:16]
+
+    def as_writer(self, keys: Keyring, writer: Writer) -> "Deployment":
+        """This deployment as seen with other keys, and signed for by another writer.
+
+        It gets its own `Streams`, because views of records are shared by all who have the same one.
+        """
+        streams = Streams(self.streams.connection)
+        journal = Journal(streams, keys, self.blobs, writer, self.manifest.shards)
+        return replace(self, streams=streams, keys=keys, journal=journal, writer=writer)
 
 
 async def open_deployment(
     connection: Connection, home: Home, *, restoring: bool = False, secret: str | None = None
 ) -> Deployment:
-    """`secret` stands in for the home's deployment key."""
+    """Checks the server and the deployment key, creates missing streams, and returns the stores.
+
+    `secret` stands in for the home's deployment key.
+    """
     streams = Streams(connection)
     await require_jetstream(connection)
     await connection.open_fast_requests()
@@ -109,7 +137,7 @@ async def open_deployment(
 
 
 async def create_streams(streams: Streams, shards: int) -> int:
-    """For a restore, which brings its own record. Returns the number of replicas that suits this broker."""
+    """Creates the streams for a restore, which brings its own manifest. Returns the number of replicas."""
     replicas = wanted_replicas(streams.connection)
     await require_fit(streams.connection, replicas)
     await _ensure_all(streams, shards, replicas)
@@ -131,20 +159,20 @@ def stream_configs(shards: int) -> list[Json]:
         {"name": subjects.CONTROL, "subjects": [subjects.control("*")]} | queue,
         {"name": subjects.TIMERS, "subjects": [subjects.timer("*")]} | queue,
         {"name": subjects.GRANTED, "subjects": [subjects.all_granted("*")]} | queue,
-        {"name": subjects.TURNS, "subjects": [subjects.turn("*")]} | queue,
+        {"name": subjects.USER_QUEUES, "subjects": [subjects.user_queue("*")]} | queue,
         {"name": subjects.PUSHES, "subjects": [subjects.PUSH]} | queue,
         # Kept only while a webhook's consumer exists, and not for ever if that is no longer read.
         {"name": subjects.NOTICES, "subjects": [subjects.NOTICE], "retention": "interest", "max_age": 3 * _DAY},
         {"name": subjects.CONVERSATIONS, "subjects": ["remit.conversation.>"]},
-        {"name": subjects.RECORDS, "subjects": ["remit.record.>"]},
+        {"name": subjects.RECORDS, "subjects": [subjects.ALL_RECORDS]},
         {"name": subjects.SYNC, "subjects": [subjects.sync("*", ">")], "max_msgs_per_subject": 1},
-        {"name": subjects.LEDGER, "subjects": [subjects.ledger(">")], "max_msgs_per_subject": 1},
+        {"name": subjects.QUOTAS, "subjects": [subjects.quota(">")], "max_msgs_per_subject": 1},
         {"name": subjects.DIRECTORY, "subjects": ["remit.directory.>"], "max_msgs_per_subject": 1},
         {"name": subjects.SCHEDULES, "subjects": [subjects.schedule("*", "*", ">")], "max_msgs_per_subject": 1},
-        {"name": subjects.ANNEX, "subjects": [subjects.metadata("*", "*", ">")], "max_msgs_per_subject": 1},
+        {"name": subjects.METADATA, "subjects": [subjects.metadata("*", "*", ">")], "max_msgs_per_subject": 1},
         {"name": subjects.FEEDS, "subjects": [subjects.feed("*")], "max_msgs_per_subject": 1, "max_age": 30 * _DAY},
         {"name": f"OBJ_{subjects.BLOBS}", "subjects": objects, "allow_rollup_hdrs": True},
-        *({"name": subjects.log_stream(n), "subjects": [f"remit.log.{n}.>"]} for n in range(shards)),
+        *({"name": subjects.log_stream(n), "subjects": [subjects.all_logs(n)]} for n in range(shards)),
     ]
 
 
@@ -208,7 +236,7 @@ def former_roots(manifest: DeploymentManifest, roots: Roots) -> list[Key]:
 
 
 def wanted_replicas(connection: Connection) -> int:
-    clustered = bool(connection._server_info.get("cluster"))  # pyright: ignore[reportPrivateUsage]
+    clustered = bool(connection.server_info.get("cluster"))
     wanted = os.environ.get("REMIT_REPLICAS", "").strip() or ("3" if clustered else "1")
     if wanted not in ("1", "3", "5"):
         raise RemitError("config", f"REMIT_REPLICAS is {wanted!r}; it must be 1, 3 or 5")

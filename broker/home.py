@@ -19,6 +19,8 @@ NEXT_KEY_FILE = "deployment.key.next"
 
 @dataclass(frozen=True)
 class Home:
+    """The home folder. Its files are private, and each is written in one step."""
+
     path: Path
 
     @classmethod
@@ -56,7 +58,7 @@ class Home:
                 raise RemitError("bad_home", f"{self.path / name} is not UTF-8 text") from None
 
     def keep(self, name: str, make: Callable[[], str]) -> str:
-        """A file's text, made on first use. Processes that race to make it all get the winner's."""
+        """Returns a file's text, creating the file on first use. Processes that race all get the winner's text."""
         if self.read(name) is None:
             self.create()
             self._publish(name, make() + "\n", replace=False)
@@ -95,7 +97,7 @@ class Home:
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Turns a failure to use a file into one line."""
+        """Turns an OSError into RemitError "bad_home", with a message of one line."""
         try:
             yield
         except OSError as error:

@@ -1,6 +1,6 @@
 """Replacing the deployment key.
 
-One conditional write of the deployment's record is the switch. That record holds the old wrapping root under the new
+One conditional write of the deployment's manifest is the switch. The manifest holds the old wrapping root under the new
 one, so the new key opens everything from then on, however far the rest has come.
 """
 
@@ -35,7 +35,7 @@ async def rotate_key(connection: Connection, home: Home) -> Json:
     await require_jetstream(connection)
     await connection.open_fast_requests()
     await require_no_restore(streams)
-    if (record := await read_manifest(streams)) is None:
+    if (manifest := await read_manifest(streams)) is None:
         raise RemitError("not_found", "this broker holds no Remit journal, so there is no key to rotate")
     if (old := home.deployment_key(create=False)) is None:
         raise RemitError("no_key", f"there is no deployment key: set REMIT_KEY, or copy {KEY_FILE} into {home.path}")
@@ -45,10 +45,10 @@ async def rotate_key(connection: Connection, home: Home) -> Json:
     if given and begun and given != begun:
         raise RemitError("conflict", "a rotation to another key was interrupted: finish it without REMIT_NEW_KEY")
     new = checked_key(begun, home.path / NEXT_KEY_FILE) or given or new_secret()
-    if (root := Roots(new).signing.public_key) in record.roots[:-1]:
+    if (root := Roots(new).signing.public_key) in manifest.roots[:-1]:
         raise RemitError("bad_key", "the new key was this deployment's key before; choose another")
-    if root != record.roots[-1]:
-        check_key(record, Roots(old), home)
+    if root != manifest.roots[-1]:
+        check_key(manifest, Roots(old), home)
     if in_file:
         new = home.keep(NEXT_KEY_FILE, lambda: new)  # On disk before anything depends on it.
     await _switch(streams, Roots(old), Roots(new), home)
@@ -68,13 +68,13 @@ async def rotate_key(connection: Connection, home: Home) -> Json:
 
 async def _switch(streams: Streams, old: Roots, new: Roots, home: Home) -> None:
     while stored := await streams.last(subjects.KEYS, subjects.DEPLOYMENT):
-        record = decode_manifest(stored.data)
-        if record.roots[-1] == new.signing.public_key:
+        manifest = decode_manifest(stored.data)
+        if manifest.roots[-1] == new.signing.public_key:
             await streams.announce(subjects.KEY_CHANGED, subjects.DEPLOYMENT.encode())
             await streams.delete_before(subjects.KEYS, subjects.DEPLOYMENT, stored.seq, erase=True)
             return
-        check_key(record, old, home)
-        public = (*record.roots, new.signing.public_key)
-        former = tuple(new.wrapping.wrap(key, FORMER_ROOT) for key in (*former_roots(record, old), old.wrapping))
-        record = replace(record, roots=public, signature=new.signing.sign(roots_claim(public)), former=former)
-        await streams.store_after(subjects.DEPLOYMENT, json.encode(record), stored.seq)
+        check_key(manifest, old, home)
+        public = (*manifest.roots, new.signing.public_key)
+        former = tuple(new.wrapping.wrap(key, FORMER_ROOT) for key in (*former_roots(manifest, old), old.wrapping))
+        manifest = replace(manifest, roots=public, signature=new.signing.sign(roots_claim(public)), former=former)
+        await streams.store_after(subjects.DEPLOYMENT, json.encode(manifest), stored.seq)

@@ -3,16 +3,17 @@
 import asyncio
 
 from msgspec import Struct, json
-from nats.aio.client import Client
-from nats.aio.msg import Msg
-from nats.aio.subscription import Subscription
 
 from . import subjects
+from .connection.client_patches import Connection
+from .connection.subscriptions import BrokerMessage, Subscription, as_unreachable
 
 _WAIT_SECONDS = 0.15
 
 
 class Presence(Struct, frozen=True):
+    """A worker's answer to a roll call: who and where it is, and which agents it serves."""
+
     worker: str
     device: str
     host: str
@@ -24,24 +25,25 @@ class Presence(Struct, frozen=True):
     """Digests that tell one configuration file, and one version of it, from another."""
 
 
-async def answer_roll_calls(connection: Client, presence: Presence) -> Subscription:
-    async def answer(message: Msg) -> None:
+async def answer_roll_calls(connection: Connection, presence: Presence) -> Subscription:
+    async def answer(message: BrokerMessage) -> None:
         await connection.publish(message.reply, json.encode(presence))
 
-    return await connection.subscribe(subjects.ROLL_CALL, cb=answer)
+    return await connection.receive(subjects.ROLL_CALL, answer)
 
 
-async def call_roll(connection: Client) -> list[Presence]:
-    """A worker that is too busy to answer in time is missing from the list."""
+async def call_roll(connection: Connection) -> list[Presence]:
+    """Lists the running workers, oldest first. One that is too busy to answer in time is missing."""
     present: list[Presence] = []
 
-    async def note(message: Msg) -> None:
+    async def note(message: BrokerMessage) -> None:
         if message.data:
             present.append(json.decode(message.data, type=Presence))
 
-    subscription = await connection.subscribe(inbox := connection.new_inbox(), cb=note)
+    subscription = await connection.receive(inbox := connection.new_inbox(), note)
     try:
-        await connection.publish(subjects.ROLL_CALL, reply=inbox)
+        with as_unreachable():
+            await connection.publish(subjects.ROLL_CALL, reply=inbox)
         await asyncio.sleep(_WAIT_SECONDS)
     finally:
         await subscription.unsubscribe()

@@ -1,4 +1,8 @@
-"""Every subject and stream name. Callers pass only tokens checked by `events.ids`."""
+"""The names of all streams, and the functions that build subjects and take them apart.
+
+Callers pass only wildcards, or tokens checked by `events.ids`. The strings are part of the stored format, so some
+keep a word that the code no longer uses.
+"""
 
 import hashlib
 from functools import lru_cache
@@ -11,17 +15,17 @@ MISSIONS = "REMIT_MISSIONS"
 WORK = "REMIT_WORK"
 CONTROL = "REMIT_CONTROL"
 TIMERS = "REMIT_TIMERS"
-TURNS = "REMIT_TURNS"
+USER_QUEUES = "REMIT_TURNS"
 NOTICES = "REMIT_NOTICES"
 CONVERSATIONS = "REMIT_CONVERSATIONS"
 RECORDS = "REMIT_RECORDS"
 SYNC = "REMIT_SYNC"
 GRANTED = "REMIT_GRANTED"
-LEDGER = "REMIT_LEDGER"
+QUOTAS = "REMIT_LEDGER"
 KEYS = "REMIT_KEYS"
 DIRECTORY = "REMIT_DIRECTORY"
 BLOBS = "REMIT_BLOBS"
-ANNEX = "REMIT_ANNEX"
+METADATA = "REMIT_ANNEX"
 PUSHES = "REMIT_PUSHES"
 SCHEDULES = "REMIT_SCHEDULES"
 ALARMS = "REMIT_ALARMS"
@@ -32,11 +36,13 @@ DEPLOYMENT = "remit.key.deployment"
 DIRECTORY_KEY = "remit.key.directory"
 RESTORE = "remit.key.restore"
 ROSTER = "remit.directory.users"
+PROVIDERS = "remit.directory.providers"
+ALL_RECORDS = "remit.record.>"
 NOTICE = "remit.notice"
 PUSH = "remit.push"
 KEY_CHANGED = "remit.worker.keys"
 ROLL_CALL = "remit.worker.roll-call"
-TURN_DELIVERY = "remit.worker.turns"
+USER_QUEUE_DELIVERY = "remit.worker.turns"
 
 
 def mission(agent: str, user: str) -> str:
@@ -55,7 +61,7 @@ def timer(agent: str) -> str:
     return f"remit.agent.{agent}.timer"
 
 
-def turn(user: str) -> str:
+def user_queue(user: str) -> str:
     return f"remit.turn.{user}"
 
 
@@ -67,7 +73,7 @@ def record(id: RecordId, part: str) -> str:
     return f"remit.record.{id.user}.{id.module}.{id.record}.{part}"
 
 
-def ledger(name: str) -> str:
+def quota(name: str) -> str:
     return f"remit.ledger.{name}"
 
 
@@ -96,9 +102,8 @@ def log(shard: int, id: TaskId) -> str:
     return f"remit.log.{shard}.{id}"
 
 
-def task_in(log_subject: str) -> TaskId | None:
-    tokens = log_subject.split(".")
-    return TaskId(*tokens[3:]) if len(tokens) == 6 else None
+def all_logs(shard: int) -> str:
+    return f"remit.log.{shard}.>"
 
 
 def metadata(user: str, mission: str, rest: str) -> str:
@@ -177,9 +182,104 @@ def definition(version: str) -> str:
     return f"remit.directory.definition.{version}"
 
 
+def module(name: str) -> str:
+    return f"remit.directory.module.{name}"
+
+
 def token(id: str) -> str:
     return f"remit.directory.token.{id}"
 
 
 def inbox(user: str) -> str:
     return f"_INBOX_{user}"
+
+
+# Taking subjects apart
+
+
+def is_log(subject: str) -> bool:
+    return subject.startswith("remit.log.")
+
+
+def task_in(log_subject: str) -> TaskId | None:
+    tokens = log_subject.split(".")
+    return TaskId(*tokens[3:]) if len(tokens) == 6 else None
+
+
+def agent_and_user_in(mission_subject: str) -> tuple[str, str]:
+    """As the publisher wrote them, so neither is checked."""
+    _, _, agent, _, user = mission_subject.split(".")
+    return agent, user
+
+
+def trigger_in(trigger_subject: str) -> tuple[str, str]:
+    """The user and the trigger's name, as the publisher wrote them."""
+    _, _, user, name = trigger_subject.split(".")
+    return user, name
+
+
+def alarm_in(alarm_subject: str) -> tuple[str, str]:
+    """The user and the schedule's id."""
+    _, _, user, id = alarm_subject.split(".")
+    return user, id
+
+
+def schedule_in(schedule_subject: str) -> tuple[str, str]:
+    """The schedule's id, and the last token of the part's name."""
+    tokens = schedule_subject.split(".")
+    return tokens[3], tokens[-1]
+
+
+def granted_in(granted_subject: str) -> tuple[str, str, str]:
+    """The user, the grant's id and the kind of message."""
+    _, _, _, user, grant, kind = granted_subject.split(".")
+    return user, grant, kind
+
+
+def grant_in(sync_subject: str) -> tuple[str, str]:
+    """The user and the id of a stored grant, or of its ending."""
+    tokens = sync_subject.split(".")
+    return tokens[2], tokens[-2]
+
+
+def sync_name_in(sync_subject: str) -> str:
+    """The name that `SyncStore` knows the value by."""
+    return sync_subject.split(".", 3)[3]
+
+
+def live_kind_in(live_subject: str) -> str:
+    return live_subject.rpartition(".")[2]
+
+
+def record_in(record_subject: str) -> RecordId:
+    return RecordId(*record_subject.split(".")[2:5])
+
+
+def record_part_in(record_subject: str) -> str:
+    """Which part of a record the subject holds: "key", "edit" or "erased"."""
+    return record_subject.split(".")[5]
+
+
+def record_key_in(key_subject: str) -> tuple[str, str, str] | None:
+    """The module, the record and the key's id. None for a key that is not a record's."""
+    tokens = key_subject.split(".")
+    return (tokens[3], tokens[4], tokens[6]) if tokens[1] == "record" else None
+
+
+def mission_of_key(key_subject: str) -> TaskId:
+    return TaskId(*key_subject.split(".")[3:5])
+
+
+def schedule_of_key(key_subject: str) -> tuple[str, str]:
+    """The schedule's id and serial."""
+    *_, id, serial = key_subject.split(".")
+    return id, serial
+
+
+def owner_of_erased(subject: str) -> str | None:
+    """The user whose mission, record or own key was erased, given the subject announced on KEY_CHANGED."""
+    match subject.split("."):
+        case ["remit", "key", "mission" | "user", user, *_] | ["remit", "record", user, *_]:
+            return user
+        case _:
+            return None

@@ -1,1 +1,1 @@
-"""Writing and restoring archives."""
+"""Writing and restoring backups. Read `archive.py` first, for the file's format."""

@@ -1,4 +1,4 @@
-"""A backup as a file: a line with its version, then frames, of which the last vouches for all before it."""
+"""The file format of a backup: a line with its version, then frames. The last frame authenticates all before it."""
 
 import hashlib
 import re
@@ -20,12 +20,16 @@ _PLACE = "backup"
 
 
 class ArchiveHeader(Value, tag="opening"):
+    """The first frame: when the backup began, and how many shards the journal has."""
+
     began: int
     """Like every time here: microseconds since 1970."""
     shards: int
 
 
 class ArchivedMessage(Value, tag="message"):
+    """One message of a stream, exactly as it was stored."""
+
     stream: str
     subject: str
     data: bytes
@@ -59,6 +63,8 @@ _decode = msgpack.Decoder(Frame | _Closing).decode
 
 
 class ArchiveWriter:
+    """Writes frames to a file. The archive is valid only once `close` has added its sealed checksum."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._hash = file, hashlib.sha256()
         self._write(b"remit backup %d\n" % FORMAT)
@@ -77,7 +83,7 @@ class ArchiveWriter:
 
 
 def read_archive(file: BinaryIO, key: Key) -> Iterator[Frame]:
-    """From the file's start. No frame is to be trusted until the iteration has ended without an error."""
+    """Yields the frames from the file's start. Trust none until the iteration has ended without an error."""
     file.seek(0)
     if (first := _FIRST_LINE.fullmatch(file.readline(32))) is None:
         raise RemitError("bad_archive", "this file is not a Remit backup")

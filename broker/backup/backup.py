@@ -14,7 +14,7 @@ from ..deployment import Deployment, stream_configs
 from ..jetstream.streams import Stored, Streams
 from .archive import ArchivedMessage, ArchiveHeader, ArchiveWriter, Published
 
-DERIVED = (subjects.WORK, subjects.TURNS, subjects.NOTICES, subjects.ALARMS)
+DERIVED = (subjects.WORK, subjects.USER_QUEUES, subjects.NOTICES, subjects.ALARMS)
 """Their messages follow from what is stored, and mean something only to the consumers of the broker they are on."""
 
 _AT_ONCE = 32
@@ -22,13 +22,13 @@ _MOST_PASSES = 20
 
 
 async def write_backup(deployment: Deployment, key: Key, file: BinaryIO) -> Counter[str]:
-    """How many messages of each stream were copied.
+    """Writes the archive, and returns how many messages of each stream were copied.
 
     What a message needs is stored before it, and so is read after it: a mailbox's message is removed only once the
     journal has its effect, and a commit follows its blobs, its agent's definition and its keys.
     """
     streams, shards, copied = deployment.streams, deployment.manifest.shards, Counter[str]()
-    record = await streams.last(subjects.KEYS, subjects.DEPLOYMENT)
+    manifest = await streams.last(subjects.KEYS, subjects.DEPLOYMENT)
     archive = ArchiveWriter(file)
     archive.add(ArchiveHeader(time.time_ns() // 1000, shards))
     # A trigger that no `serve` has taken yet is in the clear, which nothing in a backup may be.
@@ -46,14 +46,14 @@ async def write_backup(deployment: Deployment, key: Key, file: BinaryIO) -> Coun
                 archive.add(Published.of(stored.subject, stored.seq, at, stored.data, headers, key))
             else:
                 archive.add(ArchivedMessage(stream, stored.subject, stored.data))
-    if await streams.last(subjects.KEYS, subjects.DEPLOYMENT) != record:
+    if await streams.last(subjects.KEYS, subjects.DEPLOYMENT) != manifest:
         raise RemitError("conflict", "the deployment key was rotated during the backup; make it again")
     archive.close(key)
     return copied
 
 
 async def _read(streams: Streams, stream: str, *, follows_changes: bool) -> AsyncIterator[Stored]:
-    """To the last message at the start, and on while any is missing, for what has replaced it."""
+    """Reads up to the message that was last at the start. If any was deleted meanwhile, reads on to its successor."""
     after = 0
     for _ in range(_MOST_PASSES):
         last, has_gaps = await streams.last_sequence(stream), False
@@ -71,7 +71,7 @@ async def _read(streams: Streams, stream: str, *, follows_changes: bool) -> Asyn
 
 
 def _nanoseconds(text: str) -> int:
-    """Exactly, which a datetime cannot hold."""
+    """Parses the time exactly, which a datetime cannot do."""
     whole, _, fraction = text.removesuffix("Z").partition(".")
     return int(datetime.fromisoformat(f"{whole}Z").timestamp()) * 10**9 + int(fraction.ljust(9, "0"))
 

@@ -18,7 +18,7 @@ _BATCH_MESSAGES, _BATCH_BYTES = 64, 1 << 20
 
 
 async def make_room(streams: Streams, shards: int, restoration: Restoration, *, replace: bool) -> int:
-    """Leaves empty streams and the note of an unfinished restore, and returns the number of replicas."""
+    """Empties the streams and marks a restore as unfinished. Returns the number of replicas."""
     names = [config["name"] for config in stream_configs(shards)]
     states = [(await streams.manage(f"STREAM.INFO.{name}", tolerate=(NO_STREAM,))).state for name in names]
     earlier = await last_restoration(streams)
@@ -38,7 +38,7 @@ async def make_room(streams: Streams, shards: int, restoration: Restoration, *, 
 
 
 async def _is_in_use(streams: Streams) -> bool:
-    """Every process pulls from the control mailbox, but for a moment between two pulls."""
+    """Whether a worker or `serve` runs. Each pulls from the control mailbox, but for a moment between two pulls."""
     for _ in range(3):
         info = await streams.manage(f"CONSUMER.INFO.{subjects.CONTROL}.remit", tolerate=(NO_STREAM, NO_CONSUMER))
         if info.error or info.num_waiting:
@@ -48,6 +48,7 @@ async def _is_in_use(streams: Streams) -> bool:
 
 
 async def refill(streams: Streams, messages: Iterable[ArchivedMessage], replicas: int) -> None:
+    """Stores the archive's messages in order, and an alarm for each schedule."""
     batch: list[tuple[str, bytes]] = []
     size, stream = 0, ""
     for message in messages:

@@ -20,6 +20,8 @@ _VARIABLES = ("url", "user", "password", "token", *_FILES)
 
 @dataclass(frozen=True)
 class ServerAddress:
+    """The URLs of a NATS server or cluster, and the credentials and TLS files to sign in with."""
+
     urls: tuple[str, ...]
     """Never with credentials, so they are safe to print."""
     user: str = field(default="", repr=False)
@@ -64,10 +66,10 @@ class _Context(msgspec.Struct):
 
 
 def find_server(home: Home) -> ServerAddress | None:
-    """NATS_URL or NATS_CONTEXT; else this home's embedded broker, if it runs; else the CLI's selected context.
+    """Finds the server: NATS_URL or NATS_CONTEXT, else this home's running broker, else the CLI's selected context.
 
-    A home that has had an embedded broker keeps its missions there, so it never falls back to the selected context.
-    A device uses no broker but its own, since any other would get its user's words in the clear.
+    A home that has had an embedded broker keeps its missions there, so it never falls back to the selected context. A
+    device uses no broker but its own, since any other would get its user's words in the clear.
     """
     if (home.path / LINK_FILE).exists():
         return embedded_address(home) if embedded_files.is_running(home) else None
@@ -90,7 +92,7 @@ def find_server(home: Home) -> ServerAddress | None:
 
 
 def named_server(name: str) -> ServerAddress:
-    """A URL, or the name or file of a NATS context."""
+    """The address for a URL, or for the name or file of a NATS context."""
     name = name.strip()
     return ServerAddress.from_url(name) if "://" in name else _address(_named_context(name), f"context {name!r}")
 

@@ -1,10 +1,12 @@
 """nats-py's client, changed where a publisher, a server error or a dead link would end it for good.
 
 These overrides reach into nats-py's private methods, so the project allows only the minor version they were tested on.
+Above each is the defect in nats-py, and the test in tests/broker/test_connection.py that fails without it.
 """
 
 import asyncio
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,9 +19,11 @@ from nats.protocol import parser
 from ...base.errors import RemitError
 from .address import ServerAddress
 from .fast_requests import FastClient
+from .subscriptions import MessageHandler, Subscription, as_unreachable
 
-# The server lets a form feed or vertical tab into a subject. nats-py's own patterns split there, and so
-# misread the line: the connection drops, or the message goes to another subscription.
+# Defect: its patterns split at a form feed or vertical tab, which the server lets into a subject. The line is then
+# misread: the connection drops, or the message goes to another subscription.
+# Test: test_an_odd_message_arrives_and_breaks_nothing
 _ARGUMENTS = rb" +([^ \r\n]+) +(\d+) +(([^ \r\n]+) +)?"
 parser.MSG_RE = re.compile(rb"\AMSG" + _ARGUMENTS + rb"(\d+)\r\n")
 parser.HMSG_RE = re.compile(rb"\AHMSG" + _ARGUMENTS + rb"(\d+) +(\d+)\r\n")
@@ -29,7 +33,11 @@ _CLOSE_SECONDS = 2
 
 
 class Connection(FastClient):
-    """A request that the broker's permissions refuse raises RemitError "forbidden" instead of timing out."""
+    """A connection to NATS that survives bad messages, server errors and dead links.
+
+    Of what it inherits from nats-py, other folders use only `is_connected`, `is_closed`, `max_payload` and `close`.
+    A request that the broker's permissions refuse raises RemitError "forbidden" instead of timing out.
+    """
 
     def __init__(self, address: ServerAddress) -> None:
         super().__init__()
@@ -56,13 +64,35 @@ class Connection(FastClient):
         ours, theirs = (writer and writer.get_extra_info(end) for end in ("sockname", "peername"))
         return (ours[:2], theirs[:2]) if ours and theirs else None
 
+    @property
+    def reconnects(self) -> int:
+        """How often it has reconnected. A change means that announcements may have been missed."""
+        return self.stats["reconnects"]
+
+    async def receive(self, subject: str, handle: MessageHandler, *, group: str = "") -> Subscription:
+        """Subscribes `handle`, which gets one message at a time. Raises RemitError "unreachable".
+
+        Of the subscribers that share a `group`, only one gets each message.
+        """
+        with as_unreachable():
+            return Subscription(await self.subscribe(subject, group, handle))
+
+    async def flush_and_close(self) -> None:
+        """Gives unsent messages a second to arrive, since each lost acknowledgement costs a lease period."""
+        if self.is_connected:
+            with suppress(errors.Error, TimeoutError):
+                await self.flush(1)
+        await self.close()
+
     # Messages
 
+    # Defect: it raises on a subject that is not UTF-8, and takes a publisher's Status header on a stored message for
+    # the server's.
+    # Test: test_an_odd_message_arrives_and_breaks_nothing, test_a_stored_message_cannot_pass_for_a_server_status
     def _build_message(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
     ) -> Msg:
         if headers and reply.startswith(b"$JS.ACK."):
-            # On a stored message this is the publisher's word, which a consumer would take for the server's.
             headers.pop("Status", None)
         return self.msg_class(
             _client=self,
@@ -73,16 +103,19 @@ class Connection(FastClient):
             _sid=sid,
         )
 
+    # Defect: malformed headers raise in the read loop, which ends it.
+    # Test: test_an_odd_message_arrives_and_breaks_nothing
     async def _process_headers(self, headers: bytes | None) -> dict[str, str] | None:
         try:
             return await super()._process_headers(headers)
         except (IndexError, UnicodeDecodeError):
             return None
 
+    # Defect: it leaves headers out of the size limit. The server counts them, and hangs up on whoever exceeds it.
+    # Test: test_headers_count_towards_the_size_limit
     async def _send_publish(
         self, subject: str, reply: str, payload: bytes, payload_size: int, headers: dict[str, Any] | None
     ) -> None:
-        # The server counts headers towards its limit, and hangs up on whoever exceeds it.
         if headers is not None and payload_size + _header_size(headers) > self._max_payload:
             raise errors.MaxPayloadError
         if reply and (answer := self._resp_map.get(reply.rpartition(".")[2])):
@@ -94,8 +127,10 @@ class Connection(FastClient):
 
     # Errors from the server
 
+    # Defect: a request that permissions refuse only times out, and most other errors close the connection for good. The
+    # server hangs up by itself where it must, which leads to a reconnect.
+    # Test: test_what_permissions_refuse_is_forbidden_and_the_connection_lasts, test_a_refused_inbox_names_the_setting
     async def _process_err(self, err_msg: str) -> None:
-        # nats-py would close for good. The server hangs up by itself where it must, which leads to a reconnect.
         if violation := _VIOLATION.search(err_msg):
             self._note_refusal(violation[2])
         self._err = errors.Error(err_msg.strip("'"))
@@ -120,19 +155,25 @@ class Connection(FastClient):
 
     # Connecting and reconnecting
 
+    # Defect: the first connection is retried, and its failure then hides the real cause.
+    # Test: test_an_unreachable_server_is_one_line
     async def _select_next_server(self) -> None:
         if self._established:
             await super()._select_next_server()
             return
-        # One try, so that the first connection fails fast and with its real cause.
         await self._connect_to_server(self._server_pool[0])
         self._current_server = self._server_pool[0]
 
+    # Defect: the cancellation that close() sends can get lost in a timeout, so a closed client reconnects.
+    # Test: test_a_closed_client_opens_no_socket
     async def _connect_to_server(self, s: Srv) -> None:
-        if self._ended:  # The cancellation that close() sends can get lost in a timeout.
+        if self._ended:
             raise asyncio.CancelledError
         await super()._connect_to_server(s)
 
+    # Defect: only its own errors in a handshake are sure to lead to another attempt, and it takes a hang-up during the
+    # handshake for success.
+    # Test: test_a_failed_handshake_leads_to_another_attempt
     async def _process_connect_init(self) -> None:
         self._inbox_refused = False
         try:
@@ -140,24 +181,29 @@ class Connection(FastClient):
         except Exception as error:
             if not self._established or isinstance(error, errors.Error):
                 raise
-            # Only nats-py's own errors are sure to lead to another attempt.
             raise errors.Error(f"handshake failed: {type(error).__name__}") from error
-        if not self.is_connected:  # nats-py takes a hang-up during the handshake for success.
+        if not self.is_connected:
             for task in (self._reading_task, self._ping_interval_task, self._flusher_task):
                 if task:
                     task.cancel()
             raise errors.UnexpectedEOF
 
+    # Defect: an unexpected error ends the read loop, and leaves a client that seems connected but receives nothing.
+    # Test: test_a_read_loop_that_dies_leads_to_a_reconnect
     async def _read_loop(self) -> None:
         await super()._read_loop()
         task = asyncio.current_task()
         if task and task is self._reading_task and not task.cancelling():
             await self.force_reconnect()  # Does nothing unless the loop died on a connection that seems healthy.
 
+    # Defect: before it reconnects, it waits until the old socket's unsent bytes are taken.
+    # Test: test_reconnecting_does_not_wait_for_unsent_bytes
     async def _attempt_reconnect(self) -> None:
         self._abort_socket()
         await super()._attempt_reconnect()
 
+    # Defect: closing waits until unsent bytes are taken, and stops halfway if the link breaks under them.
+    # Test: test_closing_does_not_wait_for_a_silent_link
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         self._ended = True
         if not self.is_connected:
@@ -176,8 +222,10 @@ class Connection(FastClient):
         if writer := getattr(self._transport, "_io_writer", None):
             writer.transport.abort()
 
-    # nats-py spins without end on a file that lacks its markers, and misreads CRLF.
+    # Credentials
 
+    # Defect: it spins without end on a file that lacks its markers, and misreads CRLF.
+    # Test: test_an_unusable_credentials_file_is_named
     def _read_creds_user_jwt(self, creds: Any) -> bytearray:
         return super()._read_creds_user_jwt(_read_credentials(creds))
 

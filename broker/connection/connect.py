@@ -1,4 +1,4 @@
-"""Connecting to NATS: the first attempt fails fast, and later breaks mend themselves."""
+"""Connecting to NATS. The first attempt fails fast, and a connection that is lost later reconnects by itself."""
 
 import asyncio
 import os
@@ -111,7 +111,7 @@ def _explain(error: Exception, address: ServerAddress) -> RemitError:
 
 
 def _cause(error: Exception) -> str:
-    """A few words that hold no message content."""
+    """Describes the error in a few words that hold no message content."""
     match error:
         case TimeoutError():
             return "no answer in time"

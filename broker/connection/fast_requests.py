@@ -1,7 +1,7 @@
-"""A short way through nats-py for the journal's traffic.
+"""A faster path through nats-py for the journal's requests.
 
-Its own way costs each request a random token, a timer and three tasks' turns, which was a third of a worker's time.
-Like hardened.py, this reaches into its private parts.
+Its own path costs each request a random token, a timer and three task switches, which was a third of a worker's time.
+Like `client_patches.py`, this uses nats-py's private members.
 """
 
 import asyncio
@@ -11,7 +11,8 @@ from collections.abc import Callable
 
 from nats import errors
 from nats.aio.client import Client
-from nats.aio.subscription import Subscription
+
+from .subscriptions import Subscription, as_unreachable
 
 Listener = Callable[[bytes, bytes, bytes, bytes | None], None]
 """Given subject, reply subject, data and raw headers. It runs in the read loop, so it must not raise."""
@@ -20,10 +21,12 @@ ANSWER_SECONDS = 4
 _SWEEP_SECONDS = 0.25
 _LINGER_SECONDS = 0.005
 _EARLY_BYTES = 32_768
-"""So much is written without waiting for the end of the loop's turn, so that the broker works meanwhile."""
+"""So much is written without waiting for the event loop's next pass, so that the broker works meanwhile."""
 
 
 class FastClient(Client):
+    """The client of nats-py, with requests and subscriptions that need no task or timer of their own."""
+
     def __init__(self) -> None:
         super().__init__()
         self._listeners: dict[int, Listener] = {}
@@ -33,23 +36,24 @@ class FastClient(Client):
         self._writes_soon = self._writes_later = self._sweeps = False
 
     async def listen(self, subject: str, listener: Listener) -> Subscription:
-        """End it with `stop_listening`."""
-        subscription = await self.subscribe(subject)
-        self._listeners[subscription._id] = listener  # pyright: ignore[reportPrivateUsage]
-        return subscription
-
-    async def stop_listening(self, subscription: Subscription) -> None:
-        del self._listeners[subscription._id]  # pyright: ignore[reportPrivateUsage]
-        await subscription.unsubscribe()
+        """Subscribes a function that is called straight from the read loop. Raises RemitError "unreachable"."""
+        with as_unreachable():
+            opened = await self.subscribe(subject)
+        sid = opened._id  # pyright: ignore[reportPrivateUsage]
+        self._listeners[sid] = listener
+        return Subscription(opened, lambda: self._listeners.pop(sid, None))
 
     async def open_fast_requests(self) -> None:
-        """Once, before the first `ask`."""
+        """Subscribes to the inbox for replies. Call it once, before the first `ask`."""
         self._loop, inbox = asyncio.get_running_loop(), self.new_inbox()
         self._answers_at = inbox.encode()
         await self.listen(f"{inbox}.*", self._answered)
 
     def ask(self, subject: str, data: bytes, header: bytes = b"") -> asyncio.Future[bytes]:
-        """`header` is one checked line, or none. The future fails with nats-py's errors for no answer."""
+        """Sends a request. `header` is one checked line, or none.
+
+        Without a reply the future fails with nats-py's errors, so it is for use within `broker/`.
+        """
         reply, answer = b"%b.%d" % (self._answers_at, next(self._numbers)), self._loop.create_future()
         self._asked[reply] = (answer, time.monotonic() + ANSWER_SECONDS)
         if header:
@@ -64,7 +68,7 @@ class FastClient(Client):
         return answer
 
     def tell(self, subject: str, data: bytes, reply: str = "", *, linger: bool = False) -> None:
-        """A publish that is dropped while there is no connection. One that may `linger` waits to share a write."""
+        """Publishes, or drops the message if there is no connection. With `linger`, it waits to share a write."""
         if self.is_connected and len(data) <= self._max_payload:
             self._queue(b"PUB %b %b %d\r\n%b\r\n" % (_one_word(subject), reply.encode(), len(data), data), linger)
 
@@ -100,7 +104,7 @@ class FastClient(Client):
             asked[0].set_result(data) if data else asked[0].set_exception(errors.NoRespondersError())
 
     def _sweep(self) -> None:
-        """One timer for all requests. An answer never outlives the connection that it was asked on."""
+        """Fails the requests that have timed out or lost their connection. One timer serves them all."""
         now = time.monotonic() if self.is_connected else float("inf")
         for reply in list(itertools.takewhile(lambda reply: self._asked[reply][1] < now, self._asked)):
             if not (answer := self._asked.pop(reply)[0]).done():

@@ -27,7 +27,7 @@ _LOOKS = 3
 
 @dataclass(frozen=True)
 class Word:
-    """A key or a value."""
+    """A key or a value in a configuration file."""
 
     text: str
     is_newer: bool
@@ -36,6 +36,8 @@ class Word:
 
 @dataclass(frozen=True)
 class ServerConfig:
+    """A server's configuration as a flat list of words, which is enough to look up a few settings."""
+
     path: str | None
     """None for a server that was started without a file."""
     words: tuple[Word, ...] = ()
@@ -51,7 +53,10 @@ class ServerConfig:
 
 
 def read_config(ours: tuple[str, int], theirs: tuple[str, int]) -> ServerConfig | None:
-    """Takes the two ends of a connection. None if the server is elsewhere, or its process or files are closed to us."""
+    """Reads the server's configuration, given the two ends of a connection to it.
+
+    Returns None if the server is on another machine, or its process or files are closed to us.
+    """
     if theirs[0] != ours[0] and not ipaddress.ip_address(theirs[0]).is_loopback:
         return None
     import psutil
@@ -73,7 +78,7 @@ def read_config(ours: tuple[str, int], theirs: tuple[str, int]) -> ServerConfig 
 
 
 def words_of(path: Path, started: float, root: Path = Path("/"), depth: int = 0) -> Iterator[Word]:
-    """Those of a file and of all that it includes, without comments."""
+    """Yields the words of a file and of all that it includes, without comments."""
     file = root / path.relative_to("/")
     if depth > _DEEPEST_INCLUDE or not file.is_file() or file.stat().st_size > _LONGEST_FILE:
         raise ValueError("not a configuration file")

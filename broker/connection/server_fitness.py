@@ -46,7 +46,7 @@ def require_recent(connection: Connection) -> None:
 
 
 async def require_fit(connection: Connection, replicas: int) -> list[str]:
-    """For a process that stores. Returns what the operator should know of a server that is not refused."""
+    """Raises if it is unsafe to store on this server. Otherwise returns what its operator should know."""
     version, info = version_of(connection), connection.server_info
     if replicas > 1 and version < _REPLICATES_SAFELY:
         raise RemitError(
@@ -71,7 +71,7 @@ async def require_fit(connection: Connection, replicas: int) -> list[str]:
 
 
 def syncs(config: ServerConfig | None) -> bool | None:
-    """None if there is no telling."""
+    """Whether the server syncs each write to disk. None if there is no telling."""
     if config is None or config.value("jetstream", r"\$.+"):
         return None
     setting = config.value("sync|sync_interval", r"always|\d.*")
@@ -134,7 +134,7 @@ def _require_buffers(server: str, config: ServerConfig | None) -> list[str]:
 
 
 def _amount(text: str) -> int:
-    """Near enough: a k counts as a thousand."""
+    """Parses a size roughly: a k counts as a thousand."""
     found = re.match(r"(\d+)([kmgtpe]?)", text.lower())
     return int(found[1]) * 1000 ** " kmgtpe".index(found[2] or " ") if found else 0
 

@@ -6,7 +6,7 @@ from .streams import NO_CONSUMER, Streams
 
 
 async def backlog(streams: Streams, stream: str, consumer: str, subject: str) -> tuple[int, float]:
-    """The messages that nobody has taken yet, and the age of the oldest in seconds."""
+    """Returns how many messages nobody has taken yet, and the age of the oldest in seconds."""
     info = await streams.manage(f"CONSUMER.INFO.{stream}.{consumer}", tolerate=(NO_CONSUMER,))
     if (oldest := await streams.next(stream, subject, info.delivered.stream_seq)) is None:
         return 0, 0

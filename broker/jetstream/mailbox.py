@@ -6,9 +6,9 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 
 import structlog
-from nats.aio.msg import Msg
 
 from ...base.errors import RemitError
+from ..connection.subscriptions import BrokerMessage
 from .stall import StallWatch
 from .streams import NO_CONSUMER, STALE_SECONDS, Streams
 
@@ -25,7 +25,7 @@ class Delivery:
 
     __slots__ = ("_streams", "behind", "count", "data", "headers", "reply", "sequence", "stored_at", "subject")
 
-    def __init__(self, streams: Streams, message: Msg) -> None:
+    def __init__(self, streams: Streams, message: BrokerMessage) -> None:
         self._streams, self.reply = streams, message.reply
         self.subject, self.data, self.headers = message.subject, message.data, message.headers or {}
         # $JS.ACK.[domain.account.]stream.consumer.count.sequence.consumer_sequence.time.pending
@@ -39,7 +39,7 @@ class Delivery:
         await self._streams.announce(self.reply, b"+ACK")
 
     async def drop(self) -> bool:
-        """For a message whose mission, task or call was not found. False if it will come again all the same.
+        """Acknowledges a message whose mission, task or call was not found. Returns False if it will come again.
 
         On a cluster that may have been a stale read, until the message is older than any stale leader's knowledge.
         """
@@ -51,9 +51,11 @@ class Delivery:
         return True
 
     async def again_in(self, seconds: float) -> None:
+        """Hands the message back, to be delivered again after that time."""
         await self._streams.announce(self.reply, b'-NAK {"delay": %d}' % (seconds * _SECOND) if seconds else b"-NAK")
 
     async def keep(self) -> None:
+        """Renews the lease on the message."""
         await self._streams.announce(self.reply, b"+WPI")
 
 
@@ -73,7 +75,10 @@ class Mailbox:
         own_limit: int = 256,
         yields: bool = False,
     ) -> None:
-        """One that `yields` takes a message now and then, and beyond that only what the others leave waiting."""
+        """`shared_limit` caps the unacknowledged messages of all processes, and `own_limit` those of this one.
+
+        A mailbox that `yields` takes a message now and then, and beyond that only what the others leave waiting.
+        """
         self.lease_seconds = lease_seconds
         """As the broker has it, which the process that started last decides."""
         self._streams, self._handle, self._own_limit = streams, handle, own_limit
@@ -96,7 +101,7 @@ class Mailbox:
 
     async def start(self) -> None:
         await self._create()
-        self._subscription = await self._streams.connection.subscribe(f"{self._inbox}.*", cb=self._receive)
+        self._subscription = await self._streams.connection.receive(f"{self._inbox}.*", self._receive)
         self._pulling = asyncio.create_task(self._pull())
         self._keeping = asyncio.create_task(self._keep())
 
@@ -163,11 +168,11 @@ class Mailbox:
             await asyncio.sleep(1)
 
     async def _replace_leader(self) -> None:
-        """Nothing is lost by it. The answer is not awaited, since a stall that lasts is noticed again."""
+        """Asks for a new leader, which loses nothing. No reply is awaited: a lasting stall is noticed again."""
         log.warning("a mailbox delivers nothing; asking for a new leader", mailbox=self._consumer)
         await self._streams.announce(f"$JS.API.CONSUMER.LEADER.STEPDOWN.{self._consumer}", b"", f"{self._inbox}.leader")
 
-    async def _receive(self, message: Msg) -> None:
+    async def _receive(self, message: BrokerMessage) -> None:
         if not message.reply.startswith("$JS.ACK."):
             if message.subject == f"{self._inbox}.{self._pulls}":
                 self._refused = (message.headers or {}).get("Status") != "408"

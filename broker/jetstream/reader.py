@@ -36,6 +36,8 @@ _CLOSE_SECONDS = 1
 
 
 class StreamMessage(Struct, frozen=True, gc=False):
+    """A message read from a stream, with its sequence number there."""
+
     subject: str
     seq: int
     time: int
@@ -64,7 +66,7 @@ class StreamReader:
         """`source` is a journal's shard, or a stream and the subjects wanted from it."""
         self._is_filtered = not isinstance(source, int)
         self.stream, self._filter = (
-            (subjects.log_stream(source), f"remit.log.{source}.>") if isinstance(source, int) else source
+            (subjects.log_stream(source), subjects.all_logs(source)) if isinstance(source, int) else source
         )
         self.taken = self.position = after
         self._streams = streams
@@ -72,7 +74,7 @@ class StreamReader:
         self._messages: list[StreamMessage] = []
         self._bytes = 0
         self._waiters: dict[asyncio.Future[None], int] = {}
-        self._stir = asyncio.Event()
+        self._changed = asyncio.Event()
         self._consumer = ""
         self._trusted = self._heard = False
         self._delivered = self._requested = self._hurries = 0
@@ -95,10 +97,10 @@ class StreamReader:
 
     @contextmanager
     def hurried(self) -> Iterator[None]:
-        """Within this block each message arrives as soon as it is stored."""
+        """Turns batching off: within this block each message arrives as soon as it is stored."""
         self._hurries += 1
         if self._hurries == 1:
-            self._stir.set()
+            self._changed.set()
         try:
             yield
         finally:
@@ -106,7 +108,7 @@ class StreamReader:
 
     def take(self) -> Batch:
         if self.full:
-            self._stir.set()
+            self._changed.set()
         batch = Batch(self.taken, self.position, self._messages)
         self.taken, self._messages, self._bytes = self.position, [], 0
         return batch
@@ -115,14 +117,14 @@ class StreamReader:
         """Drops what was not taken, and goes on after another sequence."""
         self.taken = self.position = after
         self._messages, self._bytes = [], 0
-        self._distrust()
+        self._abandon_consumer()
 
     async def catch_up(self) -> None:
         """Returns once all that was stored before the call has arrived. Someone must `take` meanwhile."""
         last = await self._last_sequence()
         if self.position < last:
             if not self._waiters:
-                self._stir.set()
+                self._changed.set()
             arrived = asyncio.get_running_loop().create_future()
             self._waiters[arrived] = last
             try:
@@ -181,8 +183,7 @@ class StreamReader:
             yield subscription.subject
         finally:
             self._trusted = False
-            with suppress(errors.Error):
-                await connection.stop_listening(subscription)
+            await subscription.unsubscribe()
 
     async def _delete_consumer(self) -> None:
         if self._consumer:
@@ -192,7 +193,7 @@ class StreamReader:
     async def _read(self, inbox: str) -> None:
         seen = self.position
         while self._trusted:
-            self._stir.clear()
+            self._changed.clear()
             if not self._requested and not self.full:
                 if self._waiters or self._hurries:
                     self._pull(inbox, BATCH_MESSAGES - len(self._messages), waits=True)
@@ -200,37 +201,39 @@ class StreamReader:
                     self._pull(inbox, 1, waits=True)
                 else:
                     if not self._pending:
-                        await self._stirred_within(_GATHER_SECONDS)
-                        self._stir.clear()
+                        await self._changed_within(_GATHER_SECONDS)
+                        self._changed.clear()
                     seen = self.position
                     self._pull(inbox, BATCH_MESSAGES - len(self._messages), waits=False)
             awaited, before, self._heard = bool(self._waiters), self.position, False
-            if self._trusted and not await self._stirred_within(_TIMEOUT_SECONDS if awaited else self._pulse * 1.5):
+            if self._trusted and not await self._changed_within(
+                _TIMEOUT_SECONDS if awaited else self._heartbeat_seconds * 1.5
+            ):
                 if self._requested and awaited and self.position == before:
                     await self._explain_silence()
                 elif self._requested and not self._heard:
-                    self._distrust()
+                    self._abandon_consumer()
 
     @property
-    def _pulse(self) -> int:
+    def _heartbeat_seconds(self) -> int:
         return _HEARTBEAT_SECONDS if self._waiters or self._hurries else _IDLE_HEARTBEAT_SECONDS
 
-    async def _stirred_within(self, seconds: float) -> bool:
+    async def _changed_within(self, seconds: float) -> bool:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._stir.wait()
-        return self._stir.is_set()
+                await self._changed.wait()
+        return self._changed.is_set()
 
     def _pull(self, inbox: str, batch: int, *, waits: bool) -> None:
         connection = self._streams.connection
         pull = {"batch": batch, "max_bytes": max(BATCH_BYTES, 2 * connection.max_payload), "expires": _SECOND // 200}
         if waits:
-            pull |= {"expires": _PULL_SECONDS * _SECOND, "idle_heartbeat": self._pulse * _SECOND}
+            pull |= {"expires": _PULL_SECONDS * _SECOND, "idle_heartbeat": self._heartbeat_seconds * _SECOND}
         self._requested = batch
         connection.tell(f"$JS.API.CONSUMER.MSG.NEXT.{self.stream}.{self._consumer}", json.encode(pull), inbox)
 
     async def _explain_silence(self) -> None:
-        """Either the consumer is gone, or the messages that someone waits for were deleted."""
+        """Finds out why nothing arrives: the consumer is gone, or the awaited messages were deleted."""
         before, waiting = self.position, list(self._waiters)
         last = await self._last_sequence()
         following = await self._streams.insist(
@@ -239,7 +242,7 @@ class StreamReader:
         if self.position != before:
             return
         if following:
-            self._distrust()
+            self._abandon_consumer()
         else:
             self.position = max(before, last)
             _release(waiting)
@@ -249,12 +252,12 @@ class StreamReader:
         # With a domain and an account, the same fields stand two places further on.
         seq, count, time, self._pending = map(int, tokens[5:9] if len(tokens) == 9 else tokens[7:11])
         if count != self._delivered + 1:
-            self._distrust()
+            self._abandon_consumer()
             return
         self._delivered = count
         self._requested = max(self._requested - 1, 0)
         if not self._requested:
-            self._stir.set()
+            self._changed.set()
         if seq > self.position:
             delivery = StreamMessage(subject.decode(errors="replace"), seq, time // 1000, data)
             self._messages.append(delivery)
@@ -268,19 +271,20 @@ class StreamReader:
         status = headers[9:12]  # After "NATS/1.0 ".
         if status == b"100":
             if b"Nats-Last-Consumer:" in headers and b"Nats-Last-Consumer: %d\r" % self._delivered not in headers:
-                self._distrust()
+                self._abandon_consumer()
         elif status == b"408" or (status == b"409" and b"Nats-Pending-Messages" in headers):
             self._requested = 0  # The pull ran out of time or bytes.
-            self._stir.set()
+            self._changed.set()
         else:
-            self._distrust()
+            self._abandon_consumer()
 
-    def _distrust(self) -> None:
+    def _abandon_consumer(self) -> None:
         self._trusted = False
-        self._stir.set()
+        self._changed.set()
 
 
 async def stop(task: asyncio.Task[None]) -> None:
+    """Cancels a task and waits until it has ended."""
     # On Python 3.11, `wait_for` swallows a cancellation that comes together with its result.
     while task.cancel():
         await asyncio.wait([task], timeout=0.05)

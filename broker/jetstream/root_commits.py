@@ -1,4 +1,4 @@
-"""The commits of missions' first tasks, as mailboxes that all processes share."""
+"""The commits of missions' root tasks, as mailboxes that all processes share."""
 
 from collections.abc import Awaitable, Callable
 
@@ -11,11 +11,11 @@ _LEASE_SECONDS = 10
 
 
 async def _leave(_: Delivery) -> None:
-    """For a mailbox that is made and never started."""
+    """The handler of a mailbox that is created and never started."""
 
 
 class RootCommits(Mailbox):
-    """Those of one shard, from the moment that its consumer was first made."""
+    """Delivers the commits of one shard's root tasks, from the moment that its consumer was first created."""
 
     def __init__(self, streams: Streams, shard: int, handle: Callable[[Delivery], Awaitable[None]] = _leave) -> None:
         stream, subject = subjects.log_stream(shard), subjects.log(shard, TaskId("*", "*", ROOT))
@@ -23,5 +23,5 @@ class RootCommits(Mailbox):
         self._config["config"]["deliver_policy"] = "new"
 
     async def mark(self) -> None:
-        """No commit after this is missed, whenever the mailbox is started."""
+        """Creates the consumer, so that no later commit is missed, whenever the mailbox is started."""
         await self._create()

@@ -11,24 +11,24 @@ _READ_SINGLY = 32
 
 
 async def read_stream(streams: Streams, source: int | tuple[str, str], after: int = 0) -> AsyncGenerator[Batch, None]:
-    """At least all that is stored at the start. Use `contextlib.aclosing` to leave early."""
+    """Yields at least all that is stored at the start. Use `contextlib.aclosing` to leave early."""
     ready = asyncio.Event()
-    async with StreamReader(streams, source, after, lambda *_: ready.set()) as feed:
-        end = asyncio.create_task(feed.catch_up())
+    async with StreamReader(streams, source, after, lambda *_: ready.set()) as reader:
+        end = asyncio.create_task(reader.catch_up())
         end.add_done_callback(lambda _: ready.set())
         try:
             while not end.done():
                 await ready.wait()
                 ready.clear()
-                yield feed.take()
+                yield reader.take()
             end.result()
-            yield feed.take()
+            yield reader.take()
         finally:
             await stop(end)
 
 
 async def read_after(streams: Streams, stream: str, subject: str, after: int) -> AsyncIterator[StreamMessage]:
-    """The messages on these subjects. A few cost a request each, and only many are worth a consumer."""
+    """Yields the messages on these subjects. The first few cost a request each, and the rest share a consumer."""
     for _ in range(_READ_SINGLY):
         if (found := await streams.next(stream, subject, after)) is None:
             return

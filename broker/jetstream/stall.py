@@ -11,12 +11,14 @@ _UNRECORDED_LOOKS = 3
 
 
 class StallWatch:
+    """Compares successive reports of a consumer, to find a leader whose deliveries are never recorded."""
+
     def __init__(self) -> None:
         self._seen: Delivered | None = None
         self._unrecorded = 0
 
     def is_stalled(self, delivered: Delivered) -> bool:
-        """Takes each look at the consumer. After saying so, it counts anew, which gives a new leader its time."""
+        """Call it with each report. After returning True it counts anew, which gives a new leader time."""
         seen, self._seen = self._seen, delivered
         if seen is None or delivered.consumer_seq != seen.consumer_seq:
             self._unrecorded = 0

@@ -26,12 +26,14 @@ STALE_SECONDS = 30
 _LOST_RACE = (10071, 10164)
 NO_STREAM, NO_CONSUMER = 10059, 10014
 _NO_MESSAGE = 10037
-_NOT_DELETED = (10043, 10057)
+NOT_DELETED = (10043, 10057)
 _HEADROOM = 4096
 """For headers, which the server counts towards its limit and nats-py does not."""
 
 
 class Stored(Struct):
+    """One message as JetStream returns it on request."""
+
     subject: str
     seq: int
     data: bytes = b""
@@ -56,6 +58,8 @@ class _State(Struct, frozen=True):
 
 
 class Delivered(Struct, frozen=True):
+    """How far a consumer has got, as the server reports it."""
+
     stream_seq: int = 0
     consumer_seq: int = 0
     """How many deliveries are on record, repeated ones included."""
@@ -82,6 +86,8 @@ _decode_answer = json.Decoder(JetStreamReply).decode
 
 
 class Streams:
+    """Writes, reads and deletes the messages of any stream, retrying while the broker is away."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.trouble: str | None = None
@@ -94,7 +100,8 @@ class Streams:
 
     @property
     def may_be_stale(self) -> bool:
-        return bool(self.connection._server_info.get("cluster"))  # pyright: ignore[reportPrivateUsage]
+        """Whether a read can miss a message that exists, as it can on a cluster."""
+        return bool(self.connection.server_info.get("cluster"))
 
     async def insist(self, read: Callable[[], Awaitable[T]], found: Callable[[T], object] = bool) -> T:
         """Reads what should exist. On a cluster, its absence is believed only when no stale leader can be left."""
@@ -105,6 +112,7 @@ class Streams:
         return await read()
 
     async def store(self, subject: str, data: bytes, id: str | None = None) -> None:
+        """Appends a message. JetStream drops a repeat of the same `id` within the stream's duplicate window."""
         await self._write(subject, data, b"Nats-Msg-Id: %b" % id.encode() if id else b"")
 
     async def store_after(self, subject: str, data: bytes, expected: int) -> int | None:
@@ -115,7 +123,7 @@ class Streams:
         return await self._write(subject, data, b"Nats-Expected-Last-Subject-Sequence: %d" % expected)
 
     async def store_once(self, stream: str, subject: str, data: bytes) -> bytes:
-        """The subject's one value: `data`, unless another writer was first."""
+        """Stores `data` unless the subject has a message already. Returns the data that it then holds."""
         while await self.store_after(subject, data, 0) is None:
             if first := await self.last(stream, subject):
                 return first.data
@@ -132,14 +140,14 @@ class Streams:
         return await self._get(stream, {"seq": after + 1, "next_by_subj": subject})
 
     async def scan(self, stream: str, subject: str) -> AsyncIterator[Stored]:
-        """One request a message, so only for small sets."""
+        """Yields the messages on these subjects. Each costs a request, so use it only for small sets."""
         after = 0
         while found := await self.next(stream, subject, after):
             after = found.seq
             yield found
 
     async def subjects(self, stream: str, pattern: str) -> list[str]:
-        """Those that hold messages, up to the broker's limit of 100,000."""
+        """Lists the matching subjects that hold messages, up to the broker's limit of 100,000."""
         return list((await self.manage(f"STREAM.INFO.{stream}", {"subjects_filter": pattern})).state.subjects)
 
     async def delete_before(self, stream: str, subject: str, sequence: int, *, erase: bool = False) -> None:
@@ -150,14 +158,14 @@ class Streams:
             if first.seq == refused:
                 raise RemitError("broker", f"the broker did not delete message {first.seq} of {stream}")
             request = {"seq": first.seq, "no_erase": not erase}
-            if (await self.manage(f"STREAM.MSG.DELETE.{stream}", request, tolerate=_NOT_DELETED)).error:
+            if (await self.manage(f"STREAM.MSG.DELETE.{stream}", request, tolerate=NOT_DELETED)).error:
                 refused = first.seq
 
     async def last_sequence(self, stream: str) -> int:
         return (await self.manage(f"STREAM.INFO.{stream}")).state.last_seq
 
     async def manage(self, operation: str, request: object = None, *, tolerate: tuple[int, ...] = ()) -> JetStreamReply:
-        """A call to the JetStream API. Errors with a code in `tolerate` are returned, others raised."""
+        """Calls the JetStream API. Errors with a code in `tolerate` are returned, and others raised."""
         data = b"" if request is None else json.encode(request)
         while True:
             answer = await self._request(f"$JS.API.{operation}", data, b"")
@@ -168,7 +176,7 @@ class Streams:
             await self._pause(error.description)
 
     async def announce(self, subject: str, data: bytes, reply: str = "") -> None:
-        """A plain publish that may be lost."""
+        """Publishes without waiting for an acknowledgement, so the message may be lost."""
         self.connection.tell(subject, data, reply)
 
     async def _get(self, stream: str, request: object) -> Stored | None:

@@ -1,1 +1,1 @@
-"""Stored keys, signers and tokens."""
+"""The stored encryption keys, and whose signatures count. Read `keyring.py` first."""

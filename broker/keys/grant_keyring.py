@@ -1,22 +1,19 @@
 """What a named worker sees of a deployment under one grant: the keys of that grant, and no others."""
 
-import dataclasses
-
 from msgspec import json
 
 from ...base.errors import RemitError
 from ...events.crypto.grants import Grant
 from ...events.crypto.sealing import Key
-from ...events.crypto.signing import Certificate, Writer
+from ...events.crypto.signing import Certificate
 from .. import subjects
-from ..deployment import Deployment
-from ..jetstream.streams import Streams
-from ..stores.journal import Journal
 from .keyring import Keyring
 from .wrapping import Wrapping, wrapping_in
 
 
 class GrantedKeyring(Keyring):
+    """A keyring that opens only what was lent under one grant, and audits each use of a record."""
+
     def __init__(self, shared: Keyring, user: str, grant: Grant, key: Key) -> None:
         super().__init__(shared._streams, shared._roots, shared._public_roots)
         self.grant, self._grant, self._user, self._shared = grant, grant, user, shared
@@ -65,10 +62,3 @@ class GrantedKeyring(Keyring):
 
     def _above(self, user: str) -> Key | None:
         return self._key if user == self._user and not self._grant.is_expired else None
-
-
-def as_writer(deployment: Deployment, keys: Keyring, writer: Writer) -> Deployment:
-    """With streams of its own, since views of records are shared by all who have the same."""
-    streams = Streams(deployment.streams.connection)
-    journal = Journal(streams, keys, deployment.blobs, writer, deployment.manifest.shards)
-    return dataclasses.replace(deployment, streams=streams, keys=keys, journal=journal, writer=writer)

@@ -1,4 +1,4 @@
-"""The key ladder: the deployment key wraps each user's key, which wraps the data key of each mission and schedule."""
+"""The key hierarchy: the deployment key wraps each user's key, which wraps their missions' and schedules' keys."""
 
 import asyncio
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _WATCH_SECONDS = 2
 
 
 class Keyring(Signers):
+    """Creates, unwraps, caches and destroys the keys of users, missions and schedules."""
+
     grant: Grant | None = None
     """Set where it holds the keys of one grant alone."""
 
@@ -34,14 +36,14 @@ class Keyring(Signers):
         self._keys: LRUCache[str, Key] = LRUCache(2048)
         self._grants: LRUCache[str, Grants] = LRUCache(1024)
         self._forgotten = self._reconnects = 0
-        self._record_changed = asyncio.Event()
+        self._manifest_changed = asyncio.Event()
 
     async def listen(self) -> None:
         """From now on, drops a key as soon as another process destroys it."""
 
         def changed(_subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
             if (subject := data.decode(errors="replace")) == subjects.DEPLOYMENT:
-                self._record_changed.set()
+                self._manifest_changed.set()
             self._forget(subject)
 
         await self._streams.connection.listen(subjects.KEY_CHANGED, changed)
@@ -49,7 +51,7 @@ class Keyring(Signers):
     # Missions
 
     async def for_mission(self, user: str, mission: str) -> Key | None:
-        """None if there is no such mission, or its key was destroyed."""
+        """The mission's key. None if there is no such mission, or its key was destroyed."""
         return await self._data_key(user, subjects.mission_key(user, mission))
 
     async def create_for_mission(self, user: str, mission: str) -> Key:
@@ -64,6 +66,11 @@ class Keyring(Signers):
         It is safe to repeat, and must be repeated if it was interrupted.
         """
         await self._destroy(subjects.mission_key(user, mission))
+
+    async def missions(self, user: str, mission: str = "*") -> list[str]:
+        """The ids of the user's missions that have a key, or had one that was destroyed."""
+        found = await self._streams.subjects(subjects.KEYS, subjects.mission_key(user, mission))
+        return [subjects.mission_of_key(subject).mission for subject in found]
 
     def forget(self, user: str, mission: str) -> None:
         self._forget(subjects.mission_key(user, mission))
@@ -84,7 +91,7 @@ class Keyring(Signers):
     # Grants
 
     async def grants(self, user: str) -> Grants:
-        """As they are now."""
+        """The user's grants, brought up to date."""
 
         async def signing() -> bytes:
             if stored := await self._streams.last(subjects.KEYS, subjects.identity(user)):
@@ -104,7 +111,7 @@ class Keyring(Signers):
         return json.encode(Wrapping(1, (await self.require_user(user)).wrap(key, place_in_era(subject, era)), era=era))
 
     async def unwrap(self, user: str, subject: str, data: bytes) -> Key | None:
-        """None if it was destroyed, or the key above it is not here."""
+        """Opens a stored data key. None if it was destroyed, or the user's key is not here."""
         if (wrapping := wrapping_in(subject, data)).sealed is None or (above := await self.for_user(user)) is None:
             return None
         return wrapping.opened(above, subject)
@@ -138,12 +145,18 @@ class Keyring(Signers):
 
     # Users
 
+    async def users(self) -> list[str]:
+        """The users who have a key or an identity here, in order."""
+        patterns = (subjects.user_key("*"), subjects.identity("*"))
+        found = [subject for each in patterns for subject in await self._streams.subjects(subjects.KEYS, each)]
+        return sorted({subject.rpartition(".")[2] for subject in found})
+
     async def is_zero_knowledge(self, user: str) -> bool:
         """Whether this user's key is on their devices, and this is not one of them."""
         return await self._streams.last(subjects.KEYS, subjects.identity(user)) is not None
 
     async def for_user(self, user: str) -> Key | None:
-        """None on the server of a zero-knowledge user."""
+        """The user's key, which is created on first use. None on the server of a zero-knowledge user."""
         return await self._under_root(subjects.user_key(user))
 
     async def require_user(self, user: str) -> Key:
@@ -174,16 +187,19 @@ class Keyring(Signers):
     # Rotation
 
     async def watch(self) -> None:
-        """Never returns. Raises as `require_current` does, as soon as it would."""
+        """Runs until the deployment key is rotated, and then raises as `require_current` does."""
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_WATCH_SECONDS):
-                    await self._record_changed.wait()
-            self._record_changed.clear()
+                    await self._manifest_changed.wait()
+            self._manifest_changed.clear()
             await self.require_current()
 
     async def rewrap(self) -> int:
-        """Leaves each user's key and the directory's under the current root alone. Returns how many there are."""
+        """Wraps each user's key and the directory's under the current root, and erases their older wrappings.
+
+        Returns how many keys there are.
+        """
         users = {stored.subject async for stored in self._streams.scan(subjects.KEYS, subjects.user_key("*"))}
         for subject in (*users, subjects.DIRECTORY_KEY):
             if (stored := await self._streams.last(subjects.KEYS, subject)) and stored.data != NO_KEY:
@@ -203,7 +219,7 @@ class Keyring(Signers):
         return key
 
     async def _unwrap_with_root(self, stored: Stored) -> Key:
-        """A wrapping that a rotation has not reached, or that raced with it, is replaced on the way."""
+        """Opens a key, and replaces its wrapping if a rotation has not reached it or raced with it."""
         subject, current = stored.subject, self._roots.wrapping
         sealed = wrapping_in(subject, stored.data).sealed
         if sealed is None or (root := self._wrapping_roots.get(sealed.key)) is None:
@@ -230,7 +246,7 @@ class Keyring(Signers):
         return key
 
     def _cached(self, subject: str) -> Key | None:
-        if (reconnects := self._streams.connection.stats["reconnects"]) != self._reconnects:
+        if (reconnects := self._streams.connection.reconnects) != self._reconnects:
             self._reconnects = reconnects  # What was announced meanwhile is lost.
             self._keys.clear()
         return self._keys.get(subject)

@@ -16,7 +16,7 @@ from ..jetstream.streams import Streams
 
 
 class _Issuer(Value):
-    """A deployment's own word that another root's writers may write one user's data."""
+    """A deployment's signed statement that another root's writers may write one user's data."""
 
     v: int
     by: bytes
@@ -28,6 +28,8 @@ class _PublicRoots(Struct):
 
 
 class Signers:
+    """Stores and checks writers' certificates, and signs in the deployment's name."""
+
     def __init__(self, streams: Streams, roots: Roots, public_roots: tuple[bytes, ...]) -> None:
         self._streams = streams
         self._roots = roots
@@ -39,7 +41,7 @@ class Signers:
         await self._streams.store(subjects.certificate(writer.id), json.encode(writer.certificate))
 
     async def certificate_of(self, writer: str) -> Certificate | None:
-        """None unless one of the deployment's roots, or a root that it trusts, certified this writer."""
+        """The writer's certificate. None unless a root of this deployment, or one that it trusts, issued it."""
         if known := self._writers.get(writer):
             return known
         if not is_id(writer):
@@ -59,7 +61,7 @@ class Signers:
         return certificate
 
     async def public_key_of(self, writer: str, user: str = "*") -> bytes | None:
-        """With `user`, None also for a writer on the device of another."""
+        """A certified writer's public key. With `user`, None also for a writer on another user's device."""
         certificate = self._writers.get(writer) or await self.certificate_of(writer)
         if certificate and (self.is_own(certificate) or await self.trusts(certificate.root, user)):
             return certificate.public_key
@@ -94,15 +96,16 @@ class Signers:
         return attestation.attest(kind, manifest, self._roots.signing)
 
     def state(self, value: Value, user: str) -> Statement:
-        """Signed as this device."""
+        """Signs a value as this device."""
         return Statement.of(value, user, self._roots.signing)
 
     @property
     def card_seed(self) -> bytes:
-        """Of the key that signs A2A cards."""
+        """The seed of the key that signs A2A cards."""
         return self._roots.card_seed
 
     async def require_current(self) -> None:
+        """Raises RemitError "wrong_key" if the deployment key was rotated since this process read it."""
         stored = await self._streams.last(subjects.KEYS, subjects.DEPLOYMENT)
         if stored and self._roots.signing.public_key in json.decode(stored.data, type=_PublicRoots).roots[:-1]:
             raise RemitError("wrong_key", "the deployment key was rotated: start this process again with the new one")

@@ -1,4 +1,4 @@
-"""A key as it is stored: wrapped by the one above it in the ladder."""
+"""A key as it is stored: wrapped by the one above it in the key hierarchy."""
 
 from msgspec import MsgspecError, json
 
@@ -9,6 +9,8 @@ from ...events.values import Value
 
 
 class Wrapping(Value):
+    """A stored key, sealed under the deployment's, a user's or a grant's key."""
+
     v: int
     sealed: Sealed | None = None
     """None in the mark that a destroyed key leaves, so that no other is ever made in its place."""

@@ -1,1 +1,1 @@
-"""Running and configuring nats-server."""
+"""Running and configuring nats-server. Read `embedded.py` first."""

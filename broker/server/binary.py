@@ -28,6 +28,8 @@ _COMMANDS = {
 
 @dataclass(frozen=True)
 class Binary:
+    """A nats-server program on this machine, and its version."""
+
     path: str
     version: tuple[int, ...]
 

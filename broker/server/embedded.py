@@ -198,7 +198,10 @@ class EmbeddedServer:
         lock.write(str(self._server.pid))
 
     async def _evict_earlier_server(self, lock: IO[str]) -> None:
-        """Two servers would ruin one store. The last owner's may still be stopping, or have lost its guard."""
+        """Stops the last owner's server, which may still be stopping or have lost its guard.
+
+        Two servers would ruin one store.
+        """
         for how in (signal.SIGTERM, signal.SIGKILL):
             if files.try_lock(lock):
                 return

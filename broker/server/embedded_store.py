@@ -22,7 +22,10 @@ SOUND_SINCE = (2, 15)
 
 
 def mend_stream_keys(home: Home) -> None:
-    """Before each start, in case the last never reached `settle`: an unchanged description gets its key back."""
+    """Gives each unchanged stream description its key back.
+
+    Call it before each start, in case the last one never reached `settle`.
+    """
     earlier: dict[str, str] = {}
     with suppress(ValueError):
         earlier = json.loads(home.read(files.STREAM_KEYS) or "{}")
@@ -41,7 +44,7 @@ def mend_stream_keys(home: Home) -> None:
 
 
 def require_readable(home: Home, binary: Binary) -> None:
-    """2.10.27 opens a store of 2.9 too, but then loses what is written to a stream that was empty."""
+    """Refuses a store of 2.9 on 2.10.27, which opens it but loses what is written to a stream that was empty."""
     if binary.version < SOUND_SINCE and any((home.path / files.STORE).glob("jetstream/*/streams/*/msgs/*.idx")):
         raise RemitError(
             "no_server",
@@ -51,7 +54,10 @@ def require_readable(home: Home, binary: Binary) -> None:
 
 
 def unindex_empty_streams(home: Home) -> None:
-    """Before each start. 2.10.27 loses what it writes to an empty block that it knows from an index."""
+    """Deletes the indexes of empty streams. Call it before each start.
+
+    2.10.27 loses what it writes to an empty block that it knows from an index.
+    """
     with home.explained():
         for folder in (home.path / files.STORE).glob("jetstream/*/streams/*/msgs"):
             blocks = list(folder.glob("*.blk"))
@@ -65,7 +71,7 @@ def without_index(home: Home) -> list[str]:
 
 
 async def settle(address: ServerAddress, names: list[str]) -> None:
-    """After a start, for the streams that were `without_index`. An update writes key and description together."""
+    """After a start, updates the streams that were `without_index`, which writes key and description together."""
     connection = await connect(address, name="remit", forever=False)
     try:
         await connection.open_fast_requests()

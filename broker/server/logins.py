@@ -29,6 +29,8 @@ _BCRYPT_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Login:
+    """A name and password on the NATS server. All but the service's are limited to one user's subjects."""
+
     name: str
     password: str
 
@@ -53,7 +55,7 @@ def users_setting(logins: Collection[Login], indent: str) -> str:
 
 
 def jetstream_setting(store: str, key: str | None, version: tuple[int, ...] | None) -> str:
-    """For a server of that version; None is a current one."""
+    """The `jetstream` block for a server of that version, where None is a current one."""
     lines = [f"store_dir: {json.dumps(store, ensure_ascii=False)}", "sync_interval: always"]
     if key is not None:
         lines.insert(1, f"key: {json.dumps(key)}")
@@ -73,7 +75,7 @@ def keep_users(folder: Home, users: Collection[str], url: str) -> list[Login]:
 
 
 def users_in(folder: Home) -> list[str]:
-    """Those who have a context there."""
+    """Lists the users who have a context in that folder."""
     names = sorted(path.stem for path in (folder.path / USERS_FOLDER).glob("*.json"))
     return [
         name for name in names if read_context(folder, context_of(name)).get("inbox_prefix") == subjects.inbox(name)
@@ -94,7 +96,7 @@ def drop_users(home: Home, users: Collection[str]) -> None:
 
 
 def keep_login(folder: Home, file: str, name: str, url: str) -> Login:
-    """A context that exists keeps its password, and whatever was added to it."""
+    """Writes a login's context. One that exists keeps its password, and whatever was added to it."""
     old = read_context(folder, file)
     # Where file names ignore letter case, `Ann` would otherwise get the password of `ann`.
     if old and old.get("user") != name:

@@ -15,7 +15,10 @@ _USUAL_PORT = 4222
 
 
 def write_server_files(folder: Home, users: Collection[str], url: str | None, version: tuple[int, ...] | None) -> None:
-    """CONFIG is written once and is then the operator's. Without `url`, the contexts keep theirs."""
+    """Writes the server's configuration, its accounts, and a context for each login.
+
+    CONFIG is written once and is then the operator's. Without `url`, the contexts keep theirs.
+    """
     url = url or str(read_context(folder, SERVICE_CONTEXT).get("url") or f"nats://127.0.0.1:{_USUAL_PORT}")
     logins = [keep_login(folder, SERVICE_CONTEXT, SERVICE, url), *keep_users(folder, users, url)]
     folder.write(

@@ -1,1 +1,1 @@
-"""One module for each kind of stored data. The journal is the first to read."""
+"""One module for each kind of stored data. Read `journal.py` first."""

@@ -37,12 +37,14 @@ class _Meta(Struct):
 
 
 class Blobs:
+    """Stores a mission's files, and the content of commits that is too large for a message."""
+
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
         self._store = ObjectStore(subjects.BLOBS, f"OBJ_{subjects.BLOBS}", streams.connection.jetstream())
 
     async def seal(self, id: TaskId, key: Key, plain: bytes, place: str, *, apart: bool = False) -> Sealed:
-        """Sealed so that it fits a message with its envelope, as base64. With `apart`, it is always a blob."""
+        """Seals content, and stores it as a blob if it would not fit a message as base64, or with `apart`."""
         sealed = key.seal(plain, place)
         if not apart and len(sealed.data) <= self._streams.max_message // 2:
             return sealed
@@ -63,7 +65,7 @@ class Blobs:
         return key.open(msgpack.decode(await self.get_sealed(id, file.blob), type=_File).sealed, _file_place(id))
 
     async def remove(self, missions: Container[tuple[str, str]]) -> None:
-        """All blobs of these (user, mission). It reads the name of every blob, so give it many missions at once."""
+        """Deletes the blobs of these (user, mission). It reads every blob's name, so give it many missions at once."""
         stream, prefix = f"OBJ_{subjects.BLOBS}", f"$O.{subjects.BLOBS}"
         async for stored in self._streams.scan(stream, f"{prefix}.M.>"):
             try:
@@ -79,7 +81,7 @@ class Blobs:
     async def put_sealed(self, id: TaskId, data: bytes) -> str:
         hash = hashlib.sha256(data).hexdigest()
         options = ObjectMetaOptions(max_chunk_size=min(512 * 1024, self._streams.max_message))
-        await _patiently(lambda: self._store.put(_name(id, hash), data, ObjectMeta(options=options)))
+        await _retrying(lambda: self._store.put(_name(id, hash), data, ObjectMeta(options=options)))
         return hash
 
     async def get_sealed(self, id: TaskId, hash: str) -> bytes:
@@ -90,7 +92,7 @@ class Blobs:
                 return None
             return buffer.getvalue()
 
-        data = await self._streams.insist(lambda: _patiently(read))
+        data = await self._streams.insist(lambda: _retrying(read))
         if data is None or hashlib.sha256(data).hexdigest() != hash:
             raise RemitError("unsealable", f"its blob {hash[:12]} is missing or altered")
         return data
@@ -105,7 +107,7 @@ def _file_place(id: TaskId) -> str:
     return f"file {id.user}.{id.mission}"
 
 
-async def _patiently(operation: Callable[[], Awaitable[T]]) -> T:
+async def _retrying(operation: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             async with asyncio.timeout(_TRY_SECONDS):
@@ -113,6 +115,6 @@ async def _patiently(operation: Callable[[], Awaitable[T]]) -> T:
         except (js_errors.NotFoundError, js_errors.DigestMismatchError, js_errors.BadObjectMetaError):
             raise
         except errors.ConnectionClosedError:
-            raise
+            raise RemitError("unreachable", "the connection to the broker is closed") from None
         except (TimeoutError, errors.Error):
             await asyncio.sleep(0.5)

@@ -9,11 +9,12 @@ from ...base.errors import RemitError
 from ...events.ids import TaskId
 from ...events.values import Value
 from .. import subjects
-from ..deployment import Deployment
 from ..jetstream.streams import Streams
+from ..keys.keyring import Keyring
+from .mission_metadata import MissionMetadata
 
 _PLACE = "~edits"
-"""In the annex, in place of a mission's id. No mission can have it."""
+"""Stands in for a mission's id in the metadata stream. No mission can have it."""
 
 
 class _Binding(Value):
@@ -28,31 +29,27 @@ class _AnyFormat(Struct):
 
 @dataclass(frozen=True)
 class KeyedCommand:
+    """One request together with the key that its caller gave to make it safe to repeat."""
+
     id: str
     """The same for the same key and request, in any process, and for nothing else."""
     _streams: Streams
     _subject: str
 
-    @classmethod
-    async def of(cls, deployment: Deployment, user: str, key: str, request: object) -> "KeyedCommand":
-        secret = (await deployment.keys.require_user(user)).reveal()
-
-        def hashed(*parts: object) -> str:
-            return hmac.digest(secret, json.encode(["remit command key", *parts], order="sorted"), "sha256").hex()
-
-        return cls(hashed(key, request)[:16], deployment.streams, subjects.metadata(user, _PLACE, hashed(key)[:32]))
-
     async def bind(self, record: str = "") -> str:
-        """Call it before the write. It gives the `record` of the first such call. Raises for another request's key."""
+        """Binds the key to this request, before the write. Returns the `record` of the first such call.
+
+        Raises RemitError "conflict" if the key was used for another request.
+        """
         own = json.encode(_Binding(1, self.id, record))
-        return self._checked(await self._streams.store_once(subjects.ANNEX, self._subject, own)).record
+        return self._checked(await self._streams.store_once(subjects.METADATA, self._subject, own)).record
 
     async def mark_done(self) -> None:
-        """For a write that leaves no trace of its own once it is replaced."""
+        """Records that the write was made, for one that leaves no trace once it is replaced."""
         await self._streams.store(f"{self._subject}.done", json.encode(_Binding(1, self.id)))
 
     async def is_done(self) -> bool:
-        stored = await self._streams.last(subjects.ANNEX, f"{self._subject}.done")
+        stored = await self._streams.last(subjects.METADATA, f"{self._subject}.done")
         return stored is not None and bool(self._checked(stored.data))
 
     def _checked(self, data: bytes) -> _Binding:
@@ -63,5 +60,20 @@ class KeyedCommand:
         return binding
 
 
-async def forget_keys(deployment: Deployment, user: str) -> None:
-    await deployment.metadata.remove_all(TaskId(user, _PLACE))
+class CommandKeyStore:
+    """Remembers which request each of a user's keys was used for, so that a repeat has no second effect."""
+
+    def __init__(self, streams: Streams, keys: Keyring) -> None:
+        self._streams, self._keys = streams, keys
+
+    async def command(self, user: str, key: str, request: object) -> KeyedCommand:
+        """Nothing is stored until the command's `bind` is called."""
+        secret = (await self._keys.require_user(user)).reveal()
+
+        def hashed(*parts: object) -> str:
+            return hmac.digest(secret, json.encode(["remit command key", *parts], order="sorted"), "sha256").hex()
+
+        return KeyedCommand(hashed(key, request)[:16], self._streams, subjects.metadata(user, _PLACE, hashed(key)[:32]))
+
+    async def forget(self, user: str) -> None:
+        await MissionMetadata(self._streams, self._keys).remove_all(TaskId(user, _PLACE))

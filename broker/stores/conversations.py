@@ -18,6 +18,8 @@ ARRIVAL_SECONDS = 10
 
 
 class Place(NamedTuple):
+    """A mission's place in its conversation, and when it took that place."""
+
     mission: str
     since: float
     states_terms: bool = False
@@ -29,6 +31,8 @@ class _Stored(Value):
 
 
 class Conversations:
+    """Keeps each conversation's missions in the order in which they joined it."""
+
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
 
@@ -37,7 +41,10 @@ class Conversations:
         await self._streams.store_after(subject, json.encode(_Stored(1, states_terms)), 0)
 
     async def before(self, id: TaskId, agent: str, conversation: str) -> AsyncIterator[Place]:
-        """Newest first. None for a mission whose own place was forgotten: those that are left came after it."""
+        """Yields the earlier missions, newest first.
+
+        Yields nothing for a mission whose own place was forgotten: those that are left came after it.
+        """
         find = partial(self._streams.next, subjects.CONVERSATIONS)
         own = await find(subjects.conversation(id.user, agent, conversation, id.mission), 0)
         if (

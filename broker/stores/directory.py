@@ -14,14 +14,13 @@ from ...events.definition import Card, Definition
 from ...events.policy.rights import Roster
 from ...events.values import Value
 from .. import subjects
-from ..jetstream.streams import Stored, Streams
+from ..jetstream.streams import NOT_DELETED, Stored, Streams
 
 T = TypeVar("T")
 
 _FRESH_SECONDS = 1
 _MOST_RECENT = 4096
 _EVERYONE = Roster()
-_MODULE = "remit.directory.module."
 
 
 class _Item(Value):
@@ -30,6 +29,8 @@ class _Item(Value):
 
 
 class Directory:
+    """Stores agents' cards and definitions, the roster of users and other shared entries, with a brief cache."""
+
     def __init__(self, streams: Streams, key: Key) -> None:
         self._streams = streams
         self._key = key
@@ -51,7 +52,7 @@ class Directory:
         self._recent.clear()
 
     async def card(self, agent: str) -> Card | None:
-        """An entry may be a second old. That there is none is always checked anew."""
+        """The agent's card, which may be a second old. That there is none is always checked anew."""
         subject = subjects.card(agent)
         if (card := await self._fresh(subject, lambda: self.get(subject, Card))) is None:
             self._recent.pop(subject, None)
@@ -65,22 +66,22 @@ class Directory:
         return await self._fresh(subjects.card("*"), self.cards)
 
     async def register_module(self, name: str, module: Value) -> None:
-        await self.put(_MODULE + name, module)
+        await self.put(subjects.module(name), module)
 
     async def modules(self, kind: type[T]) -> list[T]:
-        """Those that workers have served, as of at most a second ago."""
-        return await self._fresh(_MODULE, lambda: self.scan(f"{_MODULE}*", kind))
+        """The record modules that workers have served, as of at most a second ago."""
+        return await self._fresh(every := subjects.module("*"), lambda: self.scan(every, kind))
 
     async def roster(self) -> Roster:
-        """As of at most a second ago."""
+        """The roster of users, as of at most a second ago."""
         return await self._fresh(subjects.ROSTER, lambda: self.get(subjects.ROSTER, Roster)) or _EVERYONE
 
     async def stored_roster(self) -> Roster | None:
-        """As it is now. None if the deployment has never had one, which is not the same as one that was cleared."""
+        """The roster as it is now. None if there has never been one, which differs from one that was cleared."""
         return await self.get(subjects.ROSTER, Roster)
 
     async def set_first_roster(self, roster: Roster) -> bool:
-        """False if another was first."""
+        """Stores the roster if there has never been one. Returns False if another was first."""
         stored = await self._streams.store_after(subjects.ROSTER, self._seal(subjects.ROSTER, roster), 0)
         self._recent.clear()
         return stored is not None
@@ -100,11 +101,19 @@ class Directory:
         self._recent.clear()
 
     async def replace(self, subject: str, kind: type[T], change: Callable[[T], Value | None]) -> bool:
-        """False if there is no entry, `change` gives None, or another writer was first."""
+        """Changes an entry. Returns False if there is none, `change` gives None, or another writer was first."""
         stored = await self._streams.last(subjects.DIRECTORY, subject)
         if stored is None or (value := change(self._open(stored, kind))) is None:
             return False
         return await self._streams.store_after(subject, self._seal(subject, value), stored.seq) is not None
+
+    async def delete(self, subject: str) -> bool:
+        """Overwrites an entry on the broker's disk. Returns whether it is gone."""
+        if (stored := await self._streams.last(subjects.DIRECTORY, subject)) is None:
+            return True
+        await self._streams.manage(f"STREAM.MSG.DELETE.{subjects.DIRECTORY}", {"seq": stored.seq}, tolerate=NOT_DELETED)
+        # The server has one code for "already gone" and "could not".
+        return await self._streams.last(subjects.DIRECTORY, subject) is None
 
     async def get(self, subject: str, kind: type[T]) -> T | None:
         stored = await self._streams.last(subjects.DIRECTORY, subject)
@@ -116,7 +125,7 @@ class Directory:
         return [self._open(stored, kind) for stored in latest.values()]
 
     async def _fresh(self, name: str, read: Callable[[], Awaitable[T]]) -> T:
-        """All who ask within a second share one read."""
+        """Calls `read`, and shares its result among all who ask within a second."""
         asked_at, reading = self._recent.get(name) or (0.0, None)
         if reading is None or (reading.done() and time.monotonic() - asked_at > _FRESH_SECONDS):
             if len(self._recent) >= _MOST_RECENT:

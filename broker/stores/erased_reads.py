@@ -27,6 +27,8 @@ class _Erased:
 
 
 class ErasedReads:
+    """Filters the results of read tools, following each user's erasure marks."""
+
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
         self._known: LRUCache[tuple[str, str], _Erased] = LRUCache(256)
@@ -46,7 +48,7 @@ class ErasedReads:
         known = self._known.setdefault((user, module), _Erased())
         marks = subjects.record(RecordId(user, module, "*"), "erased")
         async for mark in read_after(self._streams, subjects.RECORDS, marks, known.position):
-            known.ids.add(mark.subject.split(".")[4])
+            known.ids.add(subjects.record_in(mark.subject).record)
             known.position = max(known.position, mark.seq)
         return known.ids
 

@@ -14,6 +14,8 @@ from ..jetstream.streams import Streams
 
 
 class CachedEntry(Value):
+    """One article of a feed, as it was last fetched."""
+
     url: str
     title: str
     snippet: str = ""
@@ -23,6 +25,8 @@ class CachedEntry(Value):
 
 
 class CachedFeed(Value):
+    """A feed's entries, and what is needed to fetch it again only if it has changed."""
+
     address: str
     """As configured."""
     checked: float = 0
@@ -40,6 +44,8 @@ class _Item(Value):
 
 
 class FeedCache:
+    """Shares fetched feeds among all workers."""
+
     def __init__(self, streams: Streams, key: Key) -> None:
         self._streams, self._key = streams, key
         self._read_to = 0
@@ -49,7 +55,7 @@ class FeedCache:
         await self._streams.store(subject, json.encode(_Item(1, self._key.seal(json.encode(feed), subject))))
 
     async def changes(self) -> AsyncIterator[CachedFeed]:
-        """Those stored since the last call. For one caller at a time."""
+        """Yields the feeds stored since the last call. For one caller at a time."""
         while stored := await self._streams.next(subjects.FEEDS, subjects.feed("*"), self._read_to):
             plain = self._key.open(json.decode(stored.data, type=_Item).sealed, stored.subject)
             try:

@@ -23,7 +23,7 @@ from ..jetstream.streams import Stored, Streams
 from ..keys.keyring import Keyring
 from .blobs import Blobs
 from .erased_reads import ErasedReads
-from .quotes import Quotes
+from .quotes import QuoteSealer
 
 
 class Head(Struct, frozen=True):
@@ -61,15 +61,18 @@ class CommitOrigin(Struct, frozen=True):
 
 
 def replay(id: TaskId, task: Task | None, entries: Iterable[JournalEntry]) -> Task | None:
+    """Folds the entries' events into the task's state."""
     for entry in entries:
         task = fold(id, task, entry.events, entry.head.clock)
     return task
 
 
 class Journal:
+    """The event store: one chain of signed, sealed commits for each task."""
+
     def __init__(self, streams: Streams, keys: Keyring, blobs: Blobs, writer: Writer, shards: int) -> None:
         self.shards = shards
-        self.quotes = Quotes(streams, keys, shards)
+        self.quotes = QuoteSealer(streams, keys, shards)
         self._erased_reads = ErasedReads(streams)
         self._streams = streams
         self._keys = keys
@@ -94,7 +97,7 @@ class Journal:
     async def append(
         self, id: TaskId, head: Head, key: Key, origin: CommitOrigin, clock: int, events: Sequence[Event]
     ) -> Head | None:
-        """The new head, or None if another commit took the place after `head`."""
+        """Appends one commit. Returns the new head, or None if another commit took the place after `head`."""
         return await self._append(head, await self.prepare(id, head, key, origin, clock, events))
 
     async def append_blank(
@@ -193,7 +196,7 @@ class Journal:
         return [JournalEntry(head, commit, *await self.open(commit.envelope, key)) for head, commit in chain]
 
     async def tombstone(self, id: TaskId) -> Head | None:
-        """That of the task's mission."""
+        """The head of the tombstone of the task's mission, or None if it has none."""
         root = id.relative(ROOT)
         stored = await self._streams.last(*self._address(root))
         if stored is None or (commit := await self.signed_tombstone(root, stored.data)) is None:
@@ -249,7 +252,7 @@ class Journal:
                 raise
             raise DamagedError(id.task, position, error.message) from None
         except (MsgspecError, KeyError, ValueError):
-            # It opened, so it is as a holder of the key wrote it.
+            # It opened, so it is as someone with the key wrote it.
             raise _newer(id, position) from None
         return actor, await self._erased_reads.withheld(id.user, events)
 
@@ -272,7 +275,7 @@ class Journal:
             raise DamagedError(id.task, position, "another commit took its place")
 
     async def _hashes(self, id: TaskId, last: int) -> set[str]:
-        """Kept, since a chain that comes again comes commit by commit."""
+        """The hashes of a task's commits. They are cached, since a chain that is sent again comes commit by commit."""
         if (hashes := self._compared.get((id, last))) is None:
             chain = enumerate(await self._fetch(id, NOTHING), 1)
             hashes = self._compared[id, last] = {(await self.parse(id, n, each.data)).hash for n, each in chain}

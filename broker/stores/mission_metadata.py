@@ -22,7 +22,7 @@ class _Item(Value):
 
 
 class MissionMetadata:
-    """A record is found by its type's tag and a name, which may be any text."""
+    """Stores a mission's small records. Each is found by its type's tag and a name, which may be any text."""
 
     def __init__(self, streams: Streams, keys: Keyring) -> None:
         self._streams, self._keys = streams, keys
@@ -32,26 +32,26 @@ class MissionMetadata:
         await self._streams.store(subject, _seal(await self._key(id), subject, value))
 
     async def put_once(self, id: TaskId, name: str, value: V) -> V:
-        """The name's one value: this one, unless another was first."""
+        """Stores the value unless the name has one already. Returns the value that it then has."""
         subject, key = _subject(id, type(value), name), await self._key(id)
-        first = await self._streams.store_once(subjects.ANNEX, subject, _seal(key, subject, value))
+        first = await self._streams.store_once(subjects.METADATA, subject, _seal(key, subject, value))
         return _open(key, subject, first, type(value))
 
     async def get(self, id: TaskId, name: str, kind: type[V]) -> V | None:
-        stored = await self._streams.last(subjects.ANNEX, _subject(id, kind, name))
+        stored = await self._streams.last(subjects.METADATA, _subject(id, kind, name))
         key = stored and await self._keys.for_mission(id.user, id.mission)
         return _open(key, stored.subject, stored.data, kind) if stored and key else None
 
     async def latest(self, user: str, kind: type[V]) -> V | None:
-        """The one that was put last, in any of the user's missions."""
+        """The record of this type that was stored last, in any of the user's missions."""
         pattern = subjects.metadata(user, "*", f"{kind.__struct_config__.tag}.*")
-        stored = await self._streams.last(subjects.ANNEX, pattern)
+        stored = await self._streams.last(subjects.METADATA, pattern)
         key = stored and await self._keys.for_mission(user, stored.subject.split(".")[-3])
         return _open(key, stored.subject, stored.data, kind) if stored and key else None
 
     async def all(self, id: TaskId, kind: type[V]) -> list[V]:
         key, pattern = await self._key(id), subjects.metadata(id.user, id.mission, f"{kind.__struct_config__.tag}.*")
-        latest = {stored.subject: stored.data async for stored in self._streams.scan(subjects.ANNEX, pattern)}
+        latest = {stored.subject: stored.data async for stored in self._streams.scan(subjects.METADATA, pattern)}
         return [_open(key, subject, data, kind) for subject, data in latest.items()]
 
     async def remove(self, id: TaskId, name: str, kind: type[Value]) -> None:
@@ -61,8 +61,8 @@ class MissionMetadata:
         await self._purge(subjects.metadata(id.user, id.mission, ">"))
 
     async def _purge(self, pattern: str) -> None:
-        async for stored in self._streams.scan(subjects.ANNEX, pattern):
-            await self._streams.delete_before(subjects.ANNEX, stored.subject, stored.seq + 1)
+        async for stored in self._streams.scan(subjects.METADATA, pattern):
+            await self._streams.delete_before(subjects.METADATA, stored.subject, stored.seq + 1)
 
     async def _key(self, id: TaskId) -> Key:
         if (key := await self._keys.for_mission(id.user, id.mission)) is None:

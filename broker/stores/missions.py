@@ -12,7 +12,10 @@ from .journal import Journal, JournalEntry
 async def read_mission(
     journal: Journal, root: TaskId, key: Key | None, *, thorough: bool = False
 ) -> dict[str, list[JournalEntry]]:
-    """By task, parents first. A task that was delegated and has not begun has no entries, like most `notices`."""
+    """Returns the entries by task, parents first.
+
+    A task that was delegated and has not begun has no entries, like most `notices`.
+    """
     chains: dict[str, list[JournalEntry]] = {}
     waiting, ended = deque([ROOT, NOTICES]), set[str]()
     while waiting:

@@ -26,11 +26,15 @@ class _Account(Value):
 
 
 class ExceededError(Exception):
+    """Taking the amount would pass the quota's limit. `used` is how much is taken already."""
+
     def __init__(self, used: int) -> None:
         self.used = used
 
 
 class QuotaStore:
+    """Counts amounts against named limits over a rolling period, consistently across processes."""
+
     def __init__(self, streams: Streams, writer: str) -> None:
         self._streams, self._writer = streams, writer
         self._waiting: dict[str, list[_Entry]] = {}
@@ -56,6 +60,8 @@ class QuotaStore:
         return await self._apply(name, take)
 
     async def correct(self, name: str, slot: int, difference: int) -> None:
+        """Adjusts an amount that was taken as an estimate."""
+
         def correct(slots: Slots) -> int:
             slots[slot] = max(0, slots.get(slot, 0) + difference)
             return slot
@@ -76,7 +82,7 @@ class QuotaStore:
         while batch := self._waiting[name]:
             self._waiting[name] = []
             try:
-                results = await self._write(subjects.ledger(name), [change for change, _ in batch])
+                results = await self._write(subjects.quota(name), [change for change, _ in batch])
             except Exception as error:
                 results = [error] * len(batch)
             for (_, done), result in zip(batch, results, strict=True):
@@ -88,7 +94,7 @@ class QuotaStore:
         stamp = time.time_ns()
         results: list[int | Exception] = []
         while True:
-            stored = await self._streams.last(subjects.LEDGER, subject)
+            stored = await self._streams.last(subjects.QUOTAS, subject)
             account = json.decode(stored.data, type=_Account) if stored else _Account(1)
             if account.writes.get(self._writer) == stamp:
                 return results

@@ -34,13 +34,15 @@ class _Runs:
     """With the clock of each one's last commit."""
 
 
-class Quotes:
+class QuoteSealer:
+    """Seals and opens the passages of a commit that quote other missions."""
+
     def __init__(self, streams: Streams, keys: Keyring, shards: int) -> None:
         self._streams, self._keys, self._shards = streams, keys, shards
         self._runs: LRUCache[str, _Runs] = LRUCache(64)
 
     async def seal(self, user: str, content: bytes, depth: int = 0) -> bytes:
-        """JSON, with its quoted passages sealed. Only `open` makes JSON of it again."""
+        """Seals the quoted passages in JSON. The result is not JSON until `open` has undone that."""
         parts, at, keys = list[bytes](), 0, dict[str, Key | bool]()
         for each in quotes.passages(content) if depth < _MOST_NESTED else ():
             if not (key := each.mission and await self._key(user, each.mission, keys)):
@@ -95,7 +97,7 @@ class Quotes:
         return known.get(mission, False)
 
     async def _follows_a_gone_run(self, run: Envelope) -> bool:
-        """For runs that were stored without the name of the one before. In doubt, it does."""
+        """Whether the schedule's previous run is gone, for runs stored without its name. In doubt, it is."""
         if not (name := _RUN.fullmatch(run.mission)):
             return False
         runs = await self._runs_of(run.user)

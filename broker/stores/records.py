@@ -31,6 +31,8 @@ Gate = Callable[[], Awaitable[object]]
 
 
 class Author(Struct, frozen=True):
+    """Who makes an edit, in which call of which mission, and which edits it undoes."""
+
     actor: Actor
     mission: str = ""
     task: str = ""
@@ -40,6 +42,8 @@ class Author(Struct, frozen=True):
 
 @dataclass(slots=True)
 class Record:
+    """One record as it was read from its stream: its keys and its edits, from which its values follow."""
+
     id: RecordId
     keys: dict[str, Key] = field(default_factory=dict[str, Key])
     """Those that this process can open, oldest first."""
@@ -69,26 +73,28 @@ class Record:
 
 
 class Records:
+    """Reads, edits and erases users' records."""
+
     def __init__(self, streams: Streams, keys: Keyring, writer: Writer) -> None:
         self._streams, self._keys, self._writer = streams, keys, writer
 
     async def load(self, id: RecordId) -> Record:
-        """From the stream, never from a view. Raises RemitError where it is damaged."""
+        """Reads a record from the stream, never from a view. Raises RemitError where it is damaged."""
         await self._permit("read", id)
         return await self.read(id)
 
     async def read(self, id: RecordId) -> Record:
-        """As `load`, for a view, whose own use is what a grant's audit shows."""
+        """As `load`, without a grant's check and audit. It is for views, whose own use is audited instead."""
         record = Record(id)
         messages = [each async for each in read_after(self._streams, subjects.RECORDS, subjects.record(id, ">"), 0)]
         # A key may have been lent after the edits that it opens.
-        for message in sorted(messages, key=lambda each: each.subject.split(".")[5] != "key"):
+        for message in sorted(messages, key=lambda each: subjects.record_part_in(each.subject) != "key"):
             await self.take(record, message)
         return record
 
     async def take(self, record: Record, message: StreamMessage) -> None:
         """Adds one of its stored messages to the record."""
-        kind = message.subject.split(".")[5]
+        kind = subjects.record_part_in(message.subject)
         if kind == "erased":
             record.keys, record.by_era, record.entries, record.sealed, record.is_erased = {}, {}, [], 0, True
         elif kind == "edit":

@@ -9,6 +9,8 @@ from ..jetstream.streams import NO_STREAM, Streams
 
 
 class Restoration(Value):
+    """The stored note that a restore has begun or finished on this broker."""
+
     v: int
     id: str
     """New each time, because sequences are, so that views from before are not trusted."""

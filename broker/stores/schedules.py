@@ -1,4 +1,4 @@
-"""Where schedules rest: sealed records under a key of their own, their alarms, and the index of their triggers."""
+"""Stored schedules: sealed records under a key of their own, their alarms, and the index of their triggers."""
 
 import hmac
 import secrets
@@ -29,6 +29,8 @@ class _Item(Value):
 
 @dataclass(frozen=True)
 class Handle:
+    """Identifies one schedule, and holds the key that its parts are sealed with."""
+
     user: str
     id: str
     serial: str
@@ -44,13 +46,15 @@ class Handle:
 
 
 class ScheduleStore:
+    """Stores each schedule's definition and other parts, and finds schedules by their triggers."""
+
     def __init__(self, streams: Streams, keys: Keyring) -> None:
         self._streams, self._keys = streams, keys
 
     async def create(self, user: str, id: str, definition: Value, route: str | None, serial: str = "") -> Handle | None:
-        """None if another was first. `route` is what its trigger is found by."""
+        """Stores a new schedule, or returns None if another was first. `route` is what its trigger is found by."""
         serial, left = serial or secrets.token_hex(4), await self._definition(user, id)
-        if left and await self._handle(user, id, left, patient=True):
+        if left and await self._handle(user, id, left, must_exist=True):
             return None
         handle = Handle(user, id, serial, await self._keys.create_for_schedule(user, id, serial))
         if route:
@@ -69,7 +73,7 @@ class ScheduleStore:
         return (handle, _opened(handle, stored, kind)) if stored and handle else None
 
     async def get(self, handle: Handle, part: str, kind: type[V]) -> tuple[V | None, int]:
-        """With the sequence that `put` takes."""
+        """Returns a part of the schedule, and the sequence that `put` takes to replace it."""
         stored = await self._streams.last(subjects.SCHEDULES, handle.subject(part))
         return (_opened(handle, stored, kind), stored.seq) if stored else (None, 0)
 
@@ -82,7 +86,10 @@ class ScheduleStore:
         await self._streams.delete_before(subjects.SCHEDULES, handle.subject(part), _ALL)
 
     async def remove(self, user: str, id: str) -> bool:
-        """The schedule is gone once its key is. The rest is safe to repeat."""
+        """Removes a schedule, and returns whether there was one.
+
+        It is gone once its key is. The rest is safe to repeat.
+        """
         if (stored := await self._definition(user, id)) is None:
             return False
         serial, streams = _item(stored).serial, self._streams
@@ -98,28 +105,28 @@ class ScheduleStore:
         return sorted(subject.split(".")[3] for subject in found)
 
     async def ids_with(self, user: str, serial: str) -> list[str]:
-        """Of the schedules that have had this serial, removed ones too."""
+        """The ids of the schedules that have had this serial, removed ones too."""
         found = await self._streams.subjects(subjects.KEYS, subjects.schedule_key(user, "*", serial))
         return [subject.split(".")[-2] for subject in found]
 
     async def routed(self, route: str, user: str) -> list[str]:
-        """The ids of those that may have this trigger."""
+        """The ids of the user's schedules that may have this trigger."""
         found = await self._streams.subjects(subjects.DIRECTORY, subjects.route(route, user, "*"))
         return sorted(subject.rpartition(".")[2] for subject in found)
 
     async def is_routed(self, route: str) -> bool:
         return await self._streams.next(subjects.DIRECTORY, subjects.route(route, "*", "*"), 0) is not None
 
-    async def wake(self, user: str, id: str) -> None:
+    async def set_alarm(self, user: str, id: str) -> None:
         """Stores an alarm, which takes over from the schedule's earlier ones."""
         await self._streams.store(subjects.alarm(user, id), ALARM)
 
     async def _definition(self, user: str, id: str) -> Stored | None:
         return await self._streams.last(subjects.SCHEDULES, subjects.schedule(user, id, DEFINITION))
 
-    async def _handle(self, user: str, id: str, stored: Stored, *, patient: bool = False) -> Handle | None:
+    async def _handle(self, user: str, id: str, stored: Stored, *, must_exist: bool = False) -> Handle | None:
         serial = _item(stored).serial
-        if patient:
+        if must_exist:
             await self._streams.insist(
                 lambda: self._streams.last(subjects.KEYS, subjects.schedule_key(user, id, serial))
             )

@@ -1,1 +1,1 @@
-"""What devices and grants keep on a broker."""
+"""What devices and grants keep on a broker. Read `sync_state.py` first."""

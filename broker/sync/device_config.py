@@ -9,6 +9,8 @@ from ..home import Home
 
 
 class DeviceConfig(Value):
+    """The stored result of pairing: the device's user and name, and their server's address."""
+
     v: int
     user: str
     name: str

@@ -21,6 +21,8 @@ _ALL = 2**63
 
 
 class Use(Value):
+    """An entry in a grant's audit: what a worker did or tried under it, and why if that was refused."""
+
     v: int
     at: float
     grant: str
@@ -29,7 +31,7 @@ class Use(Value):
 
 
 class Held(Value):
-    """Bytes that rest on the shelf for a grant."""
+    """Bytes that are kept in the sync store for a grant."""
 
     v: int
     data: bytes = b""
@@ -41,6 +43,8 @@ class _Kept(Value):
 
 
 class Grants:
+    """One user's grants and their endings, cached from the sync store."""
+
     def __init__(self, streams: Streams, user: str, signing: Callable[[], Awaitable[bytes]]) -> None:
         self.sync_store = SyncStore(streams, user)
         self.by_id: dict[str, Grant] = {}
@@ -52,7 +56,7 @@ class Grants:
         self._lock = asyncio.Lock()
 
     async def catch_up(self) -> None:
-        """Only what the user signed counts."""
+        """Reads the grants and endings stored since the last call. Only those that the user signed count."""
         async with self._lock:
             while stored := await self._streams.next(subjects.SYNC, subjects.sync(self._user, STORED), self._position):
                 try:
@@ -79,12 +83,12 @@ class Grants:
         return [grant for grant in self.by_id.values() if grant.has_record(id.module, id.record)]
 
     def era(self, id: RecordId) -> str:
-        """It changes whenever a grant of this record ends. A key is written with only in the era it was made in."""
+        """An id that changes whenever a grant of this record ends. A key is written with only in its own era."""
         past = sorted(grant.id for grant in self.over(id) if not self.is_live(grant))
         return hashlib.sha256(" ".join(past).encode()).hexdigest()[:16] if past else ""
 
     async def is_settled(self, grant: Grant) -> bool:
-        """On its device: whether the work was taken back."""
+        """Whether the grant's work was taken back. Only its device knows."""
         if grant.id not in self._settled and await self.sync_store.get(f"grant.{grant.id}.settled", Held):
             self._settled.add(grant.id)
         return grant.id in self._settled
@@ -101,7 +105,7 @@ class Grants:
             await self._streams.delete_before(stream, subjects.lent(subject, grant.id), _ALL, erase=True)
 
     async def note(self, grant: str, what: str, refusal: str = "") -> None:
-        """The refusal of a whole grant replaces its repeats, which each new process would add."""
+        """Adds an entry to the audit. A refusal of the whole grant replaces its repeats by other processes."""
         name = hashlib.sha256(f"{what} {refusal}".encode()).hexdigest()[:16] if what == "the grant" else None
         entry = Use(1, time.time(), grant, what, refusal)
         await self.sync_store.put(f"audit.{grant}.{name or secrets.token_hex(8)}", entry)

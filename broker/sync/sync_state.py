@@ -19,6 +19,8 @@ _REFUSAL_PLACES = 1024
 
 
 class Refusal(Value):
+    """A record that an item from a device was refused, and why."""
+
     v: int
     at: int
     device: str
@@ -28,6 +30,8 @@ class Refusal(Value):
 
 
 class SyncStore:
+    """Stores one user's sync values by name, keeping only the latest of each."""
+
     def __init__(self, streams: Streams, user: str) -> None:
         self._streams, self._user = streams, user
 
@@ -52,7 +56,10 @@ class SyncStore:
         return await self._streams.last(subjects.SYNC, subjects.sync(self._user, PROGRESS)) is not None
 
     async def note_refusal(self, device: str, what: str, error: RemitError) -> Refusal:
-        """A repeat replaces the earlier entry, and the places are limited, so that no sender can fill the broker."""
+        """Records a refusal.
+
+        A repeat replaces the earlier entry, and the places are limited, so that no sender can fill the broker.
+        """
         refusal = Refusal(1, int(time.time()), device, what[:300], error.code, error.message[:300])
         place = int.from_bytes(hashlib.sha256(f"{device} {what} {error.code}".encode()).digest()) % _REFUSAL_PLACES
         await self.put(f"refused.{place}", refusal)

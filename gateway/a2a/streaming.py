@@ -1,18 +1,20 @@
-"""A task's events. The status comes from the journal; text as it is written is a draft, which the result replaces."""
+"""Streams an A2A task's events.
+
+The status comes from the journal. Text is sent as a draft while the model writes it, and the result replaces it.
+"""
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from a2a import types as a2a
 from a2a.server.events import Event
 from a2a.utils.errors import TaskNotFoundError
 from msgspec import json
-from nats import errors
-from nats.aio.msg import Msg
 
 from ...base.json import Json
 from ...broker import subjects
+from ...broker.connection.subscriptions import BrokerMessage
 from ...events.ids import ROOT, TaskId
 from ...events.values import FINAL_STATES
 from ..context import ServerContext
@@ -28,22 +30,22 @@ Drafts = asyncio.Queue[Json]
 
 @asynccontextmanager
 async def drafts_of(gateway: ServerContext, id: TaskId) -> AsyncGenerator[Drafts]:
+    """Collects the live text of the mission's root task. What does not fit the queue is dropped."""
     drafts = Drafts(_BACKLOG)
 
-    async def heard(message: Msg) -> None:
+    async def heard(message: BrokerMessage) -> None:
         if (draft := json.decode(message.data))["task"] == ROOT and not drafts.full():
             drafts.put_nowait(draft)
 
-    subscription = await gateway.runtime.connection.subscribe(subjects.live(id.user, id.mission, "text"), cb=heard)
+    subscription = await gateway.runtime.connection.receive(subjects.live(id.user, id.mission, "text"), heard)
     try:
         yield drafts
     finally:
-        with suppress(errors.Error):
-            await asyncio.shield(subscription.unsubscribe())
+        await asyncio.shield(subscription.unsubscribe())
 
 
 async def next_status(call: A2aCall, mission: Json) -> Json:
-    """The mission, once its status is another. It stops waiting for a user who is removed."""
+    """Waits until the mission's status changes, and returns the mission. Raises if the user is removed meanwhile."""
     status, caller = status_of(mission), call.caller
     while True:
         found = await caller.views.wait(caller.id, mission["id"], lambda now: status_of(now) != status, _RIGHTS_SECONDS)
@@ -55,7 +57,7 @@ async def next_status(call: A2aCall, mission: Json) -> Json:
 
 
 async def updates(tasks: A2aTasks, call: A2aCall, mission: Json, context: str, drafts: Drafts) -> AsyncGenerator[Event]:
-    """From this state of the mission until it next comes to rest."""
+    """Yields the events from this state of the mission until it ends or waits for a person."""
     id, step = mission["id"], None
 
     def update(artifact: a2a.Artifact, *, append: bool = False, last: bool = True) -> Event:

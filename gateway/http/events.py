@@ -1,6 +1,6 @@
 """`GET /api/events`: one mission as server-sent events.
 
-What has an id comes from the journal, so a client that lost its connection goes on at any `serve`.
+Events that have an id come from the journal, so a client that lost its connection can resume at any `serve`.
 """
 
 import asyncio
@@ -9,12 +9,11 @@ from contextlib import suppress
 
 from aiohttp import web
 from msgspec import json
-from nats import errors
 
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
-from ...broker.keys.tokens import Tokens
+from ...broker.stores.tokens import Tokens
 from ...events.values import FINAL_STATES
 from ..context import ServerContext
 from ..dispatch import error_reply
@@ -22,7 +21,7 @@ from .access import USER, bearer
 
 MAX_STREAMS_FOR_USER = 100
 _QUIET_SECONDS = 2
-"""Live messages can be lost, and rights and tokens revoked, so it looks this often in any case."""
+"""Live messages can be lost, and rights and tokens revoked, so the mission is read this often in any case."""
 _LOOK_SECONDS = 0.05
 _TEXTS_KEPT = 256
 
@@ -51,7 +50,7 @@ class _Stream:
         self._after = last_seen or request.query.get("after")
         self._response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
         self._texts: deque[bytes] = deque(maxlen=_TEXTS_KEPT)
-        self._stirred, self._has_commits = asyncio.Event(), False
+        self._has_news, self._has_commits = asyncio.Event(), False
 
     async def run(self) -> web.StreamResponse:
         # `log` is asked first, since whoever may only decide something gets a part of `get`.
@@ -66,8 +65,7 @@ class _Stream:
                 except RemitError as error:
                     await self._send("error", json.encode(error_reply(error)))
         finally:
-            with suppress(errors.Error):
-                await connection.stop_listening(live)
+            await live.unsubscribe()
         return self._response
 
     async def _follow(self) -> None:
@@ -95,22 +93,22 @@ class _Stream:
             has_more = bool(page["next"])
 
     async def _pass_on_text(self) -> None:
-        """Until something is committed. A short wait then lets a burst of commits share one look."""
+        """Forwards live text until something is committed. A short wait then lets a burst of commits share one read."""
         until = asyncio.get_running_loop().time() + _QUIET_SECONDS
         while not self._has_commits and (left := until - asyncio.get_running_loop().time()) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stirred.wait(), left)
-            self._stirred.clear()
+                await asyncio.wait_for(self._has_news.wait(), left)
+            self._has_news.clear()
             while self._texts:
                 await self._send("text", self._texts.popleft())
         await asyncio.sleep(_LOOK_SECONDS)
 
     def _on_live(self, subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
-        if subject.endswith(b".text"):
+        if subjects.live_kind_in(subject.decode(errors="replace")) == "text":
             self._texts.append(data)
         else:
             self._has_commits = True
-        self._stirred.set()
+        self._has_news.set()
 
     async def _call(self, verb: str, **fields: object) -> Json:
         return await self._gateway.call(self._request[USER], verb, **self._target, **fields)

@@ -2,11 +2,14 @@ import asyncio
 import base64
 import os
 import socket
+import sys
 from dataclasses import replace
 
 import nkeys
+import psutil
 import pytest
 from nats import errors
+from nats.aio.client import Client
 from structlog.testing import capture_logs
 from support.nats_server import NatsServer
 
@@ -177,6 +180,84 @@ async def test_closing_does_not_wait_for_a_silent_link(join, nats_server):
     client._transport.write(b"PUB big 1000000\r\n" + b"x" * 30_000_000)  # More than the socket takes.
     await asyncio.wait_for(client.close(), 30)
     assert client.is_closed
+
+
+async def test_reconnecting_does_not_wait_for_unsent_bytes(join, nats_server):
+    client = await join(nats_server.url)
+    nats_server.freeze()
+    client._transport.write(b"PUB big 1000000\r\n" + b"x" * 30_000_000)
+    old = client._transport._io_writer.get_extra_info("socket")
+    await client.force_reconnect()
+    await until(lambda: old.fileno() == -1)
+
+
+async def test_a_closed_client_opens_no_socket(join, nats_server):
+    client = await join(nats_server.url)
+    await client.close()
+    with pytest.raises(asyncio.CancelledError):
+        await client._connect_to_server(client._server_pool[0])
+
+
+@pytest.mark.parametrize("fault", ["raises", "hangs up"])
+async def test_a_failed_handshake_leads_to_another_attempt(join, nats_server, monkeypatch, fault):
+    monkeypatch.setattr(connection, "_RECONNECT_WAIT_SECONDS", 0.001)
+    client, handshake = await join(nats_server.url), Client._process_connect_init
+
+    async def fail_once(self):
+        monkeypatch.setattr(Client, "_process_connect_init", handshake)
+        if fault == "raises":
+            raise ValueError("not NATS")
+        self._abort_socket()
+
+    monkeypatch.setattr(Client, "_process_connect_init", fail_once)
+    await client.force_reconnect()
+    await until(lambda: client.is_connected)
+    assert await echoes(client)
+
+
+async def test_a_read_loop_that_dies_leads_to_a_reconnect(join, nats_server, monkeypatch):
+    monkeypatch.setattr(connection, "_PING_SECONDS", 600)  # Or unanswered pings would lead to one too.
+    client = await join(nats_server.url)
+    await client.listen("news", lambda *_: 1 / 0)
+    await client.publish("news")
+    await until(lambda: client.reconnects == 1 and client.is_connected)
+    assert await echoes(client)
+
+
+async def test_subscriptions_on_a_closed_connection_raise_remits_errors(join, nats_server):
+    client, heard = await join(nats_server.url), asyncio.Queue()
+    subscription = await client.receive("news", heard.put)
+    await client.publish("news", b"hello")
+    assert (await asyncio.wait_for(heard.get(), 10)).data == b"hello"
+    await client.flush_and_close()
+    for attempt in (subscription.drain(), client.receive("news", heard.put), client.listen("news", print)):
+        with pytest.raises(RemitError, match="is closed"):
+            await attempt
+    await subscription.unsubscribe()
+
+
+CONNECT_TO_EACH = """
+import asyncio, sys
+from remit.broker.connection.connect import ServerAddress, connect
+
+async def main():
+    for url in sys.argv[1:]:
+        client = await connect(ServerAddress.from_url(url), name="test", forever=False)
+        print("aiohttp" in sys.modules)
+        await client.close()
+
+asyncio.run(main())
+"""
+
+
+async def test_aiohttp_is_loaded_only_for_a_websocket(tmp_path):
+    with NatsServer(tmp_path, extra_config='websocket { listen: "127.0.0.1:-1", no_tls: true }') as server:
+        ports = {each.laddr.port for each in psutil.Process(server.process.pid).net_connections() if not each.raddr}
+        (port,) = ports - {server.port}
+        child = await asyncio.create_subprocess_exec(
+            sys.executable, "-c", CONNECT_TO_EACH, server.url, f"ws://127.0.0.1:{port}", stdout=asyncio.subprocess.PIPE
+        )
+        assert (await child.communicate())[0].split() == [b"False", b"True"]
 
 
 async def test_headers_count_towards_the_size_limit(join, nats_server):

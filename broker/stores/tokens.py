@@ -12,14 +12,15 @@ from cachetools import TTLCache
 from ...base.errors import RemitError
 from ...events.values import Value
 from .. import subjects
-from ..deployment import Deployment
+from .directory import Directory
 
 _TOKEN = re.compile(r"remit_(?P<id>[0-9a-f]{16})_[0-9a-f]{64}")
 _FRESH_SECONDS = 1
-_ALREADY_DELETED = (10043, 10057)
 
 
 class Token(Value):
+    """What is stored of a bearer token: its hash, its user and its lifetime."""
+
     v: int
     id: str
     """Not secret. The token's text begins `remit_<id>_`."""
@@ -42,12 +43,14 @@ def id_in(text: str) -> str | None:
 
 
 class Tokens:
-    def __init__(self, deployment: Deployment) -> None:
-        self._streams, self._directory = deployment.streams, deployment.directory
+    """Issues, checks and revokes bearer tokens and one-time sign-in codes."""
+
+    def __init__(self, directory: Directory) -> None:
+        self._directory = directory
         self._recent: TTLCache[str, Token] = TTLCache(4096, _FRESH_SECONDS)
 
     async def issue(self, user: str, seconds: float, *, is_code: bool = False) -> tuple[str, Token]:
-        """The text, which is stored nowhere, and its record."""
+        """Returns a new token's text, which is stored nowhere, and its record."""
         (await self._directory.roster()).require(user)
         id, now = secrets.token_hex(8), time.time()
         text = f"remit_{id}_{secrets.token_hex(32)}"
@@ -56,7 +59,7 @@ class Tokens:
         return text, token
 
     async def redeem(self, code: str, seconds: float) -> str:
-        """Raises RemitError "unauthorized"."""
+        """Exchanges a sign-in code, once, for a session's token. Raises RemitError "unauthorized"."""
         id = id_in(code := code.strip())
         text = f"remit_{id}_{secrets.token_hex(32)}"
 
@@ -72,7 +75,7 @@ class Tokens:
         return text
 
     async def user_of(self, text: str) -> str:
-        """Raises RemitError "unauthorized". A revocation counts within a second."""
+        """Returns the token's user, or raises RemitError "unauthorized". A revocation counts within a second."""
         id = id_in(text)
         token = await self._find(id) if id else None
         if token is None or token.is_code or not hmac.compare_digest(token.sha256, _hash(text)):
@@ -87,19 +90,15 @@ class Tokens:
         return [token for token in await self._stored() if not token.has_expired]
 
     async def revoke(self, is_meant: Callable[[Token], bool]) -> list[Token]:
-        """Returns the valid ones that it revoked. Those that have expired are cleared away too."""
+        """Revokes the tokens that `is_meant` picks, and returns the valid ones among them. Expired ones go too."""
         doomed = [token for token in await self._stored() if token.has_expired or is_meant(token)]
         for token in doomed:
-            if stored := await self._streams.last(subjects.DIRECTORY, subjects.token(token.id)):
-                operation = f"STREAM.MSG.DELETE.{subjects.DIRECTORY}"
-                await self._streams.manage(operation, {"seq": stored.seq}, tolerate=_ALREADY_DELETED)
-                # The server has one code for "already gone" and "could not".
-                if await self._streams.last(subjects.DIRECTORY, stored.subject):
-                    raise RemitError("broker", f"the broker did not delete token {token.id}")
+            if not await self._directory.delete(subjects.token(token.id)):
+                raise RemitError("broker", f"the broker did not delete token {token.id}")
         return [token for token in doomed if not token.has_expired]
 
     async def revoke_departed(self) -> None:
-        """Or whoever is given a departed user's name would share it with the holders of the old tokens."""
+        """Revokes the tokens of users who have left, so that these do not work for the next user of that name."""
         roster = await self._directory.roster()
         await self.revoke(lambda token: roster.get(token.user) is None)
 
