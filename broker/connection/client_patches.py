@@ -155,8 +155,8 @@ class Connection(FastClient):
 
     # Connecting and reconnecting
 
-    # Defect: the first connection is retried, and its failure then hides the real cause.
-    # Test: test_an_unreachable_server_is_one_line
+    # Defect: it retries the first connection even with reconnecting off, so that fails late and without its cause.
+    # Test: test_the_first_connection_is_tried_once
     async def _select_next_server(self) -> None:
         if self._established:
             await super()._select_next_server()

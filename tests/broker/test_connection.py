@@ -68,6 +68,14 @@ async def test_an_unreachable_server_is_one_line(join, closed_url):
     assert caught.value.code == "unreachable"
 
 
+async def test_the_first_connection_is_tried_once(join, closed_url, monkeypatch):
+    tries, attempt = [], Client._connect_to_server
+    monkeypatch.setattr(Client, "_connect_to_server", lambda *args: tries.append(args) or attempt(*args))
+    with pytest.raises(RemitError, match="connection refused"):
+        await join(closed_url)
+    assert len(tries) == 1
+
+
 async def test_a_port_that_speaks_something_else_is_unreachable(join):
     def greet(_, writer):
         writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
