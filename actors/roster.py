@@ -7,10 +7,8 @@ from itertools import islice
 import structlog
 
 from ..base.errors import RemitError
-from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.jetstream.user_queues import open_queue
-from ..broker.keys.tokens import Tokens
 from ..config.settings import Settings
 from ..config.users import roster_of
 from ..events.policy.rights import Roster
@@ -56,9 +54,9 @@ async def difference(deployment: Deployment, settings: Settings) -> str | None:
 async def change_users(deployment: Deployment, roster: Roster, same_people: Collection[str] = ()) -> None:
     """Replaces the roster at the operator's word. Whoever is off it, before or after, loses their tokens."""
     await refuse_inheritance(deployment, roster, same_people)
-    await Tokens(deployment).revoke_departed()
+    await deployment.tokens.revoke_departed()
     await apply_users(deployment, roster)
-    await Tokens(deployment).revoke_departed()
+    await deployment.tokens.revoke_departed()
 
 
 async def refuse_inheritance(deployment: Deployment, roster: Roster, same_people: Collection[str]) -> None:
@@ -76,7 +74,7 @@ async def refuse_inheritance(deployment: Deployment, roster: Roster, same_people
 
 async def names_in_use(deployment: Deployment) -> list[str]:
     """Those with data or a valid token."""
-    return sorted({*await _owners(deployment), *(token.user for token in await Tokens(deployment).valid())})
+    return sorted({*await _owners(deployment), *(token.user for token in await deployment.tokens.valid())})
 
 
 async def apply_users(deployment: Deployment, roster: Roster) -> None:
@@ -88,9 +86,7 @@ async def apply_users(deployment: Deployment, roster: Roster) -> None:
 
 async def _owners(deployment: Deployment) -> list[str]:
     """All that a user stores is under their key or, with devices, their identity. Erasing the user deletes both."""
-    patterns = (subjects.user_key("*"), subjects.identity("*"))
-    found = [subject for each in patterns for subject in await deployment.streams.subjects(subjects.KEYS, each)]
-    return sorted({subject.rpartition(".")[2] for subject in found})
+    return await deployment.keys.users()
 
 
 async def _open_queues(deployment: Deployment, roster: Roster) -> None:

@@ -5,7 +5,6 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 
 import structlog
-from nats import errors
 
 from ..broker import subjects
 from ..broker.connection.address import ServerAddress
@@ -79,7 +78,7 @@ async def open_runtime(
         tracer = Tracer.from_environment()
         stack.push_async_callback(asyncio.to_thread, tracer.close)
         connection = await connect(address, name=f"remit {name}", forever=True, on_reconnect=reconnected)
-        stack.push_async_callback(_close, connection)
+        stack.push_async_callback(connection.flush_and_close)
         deployment = await open_deployment(connection, home)
         runtime = Runtime(connection, deployment, settings, tracer)
         for agent in settings.agents:
@@ -107,10 +106,3 @@ async def open_runtime(
 async def _finish(mailboxes: list[Mailbox]) -> None:
     await asyncio.gather(*(mailbox.close() for mailbox in mailboxes))
     await asyncio.gather(*(mailbox.finish(2) for mailbox in mailboxes))
-
-
-async def _close(connection: Connection) -> None:
-    if connection.is_connected:
-        with contextlib.suppress(errors.Error, TimeoutError):
-            await connection.flush(1)  # Acknowledgements that are lost cost a lease period each.
-    await connection.close()

@@ -11,13 +11,12 @@ from collections.abc import AsyncIterator
 import structlog
 from msgspec import json
 from msgspec.structs import replace
-from nats import errors
 
 from ..base.errors import DamagedError, RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.jetstream.mailbox import Delivery
-from ..broker.jetstream.user_queues import subscribe_to_turns
+from ..broker.jetstream.user_queues import subscribe_to_user_queues
 from ..events.task import Task
 from .command_handler import decode_message
 from .messaging.outbox import WorkMessage
@@ -33,11 +32,11 @@ class UserQueue:
 
     @contextlib.asynccontextmanager
     async def passed_on(self) -> AsyncIterator[None]:
-        subscription = await subscribe_to_turns(self._streams, self._take)
+        subscription = await subscribe_to_user_queues(self._streams, self._take)
         try:
             yield
         finally:
-            with contextlib.suppress(errors.Error, TimeoutError):
+            with contextlib.suppress(RemitError, TimeoutError):
                 async with asyncio.timeout(1):
                     await subscription.drain()
                     await asyncio.gather(*self._passing)

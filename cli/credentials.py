@@ -10,9 +10,9 @@ from ..base.json import Json
 from ..broker.connection.address import ServerAddress
 from ..broker.deployment import Deployment
 from ..broker.home import Home
-from ..broker.keys.tokens import Token, Tokens, id_in
 from ..broker.server import logins, shared_server
 from ..broker.server.binary import find_binary
+from ..broker.stores.tokens import Token, id_in
 from . import clocks, output
 from .invocation import Invocation
 from .roster import configured_roster
@@ -46,7 +46,7 @@ def write_nats(invocation: Invocation, out: Path, url: str | None) -> None:
 
 
 def issue_token(invocation: Invocation, user: str, seconds: float) -> None:
-    text, token = with_deployment(invocation, lambda deployment: Tokens(deployment).issue(user, seconds))
+    text, token = with_deployment(invocation, lambda deployment: deployment.tokens.issue(user, seconds))
     shown = _described(token)
     if invocation.json:
         print(as_json({"token": text} | shown))
@@ -57,7 +57,7 @@ def issue_token(invocation: Invocation, user: str, seconds: float) -> None:
 
 
 async def sign_in_link(deployment: Deployment, user: str, url: str) -> str:
-    code, _ = await Tokens(deployment).issue(user, _LINK_SECONDS, is_code=True)
+    code, _ = await deployment.tokens.issue(user, _LINK_SECONDS, is_code=True)
     return f"{url.strip().rstrip('/')}/#code={code}"
 
 
@@ -67,7 +67,7 @@ def print_link(invocation: Invocation, user: str, url: str) -> None:
 
 
 def list_tokens(invocation: Invocation, user: str | None) -> None:
-    valid = with_deployment(invocation, lambda deployment: Tokens(deployment).valid())
+    valid = with_deployment(invocation, lambda deployment: deployment.tokens.valid())
     tokens = [_described(token) for token in valid if user in (None, token.user)]
     if invocation.json:
         print(as_json({"tokens": tokens}))
@@ -86,7 +86,7 @@ def revoke_tokens(invocation: Invocation, user: str | None, id: str | None) -> N
     def is_meant(token: Token) -> bool:
         return user in (None, token.user) and id in (None, token.id)
 
-    revoked = with_deployment(invocation, lambda deployment: Tokens(deployment).revoke(is_meant))
+    revoked = with_deployment(invocation, lambda deployment: deployment.tokens.revoke(is_meant))
     if not revoked:
         raise RemitError("not_found", "there is no such token; `remit token --list` shows the valid ones")
     if invocation.json:

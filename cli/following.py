@@ -5,13 +5,11 @@ import sys
 from contextlib import suppress
 
 from msgspec import json
-from nats import errors
-from nats.aio.msg import Msg
-from nats.aio.subscription import Subscription
 
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker import subjects
+from ..broker.connection.subscriptions import BrokerMessage, Subscription
 from ..events.values import FINAL_STATES
 from . import prompts, waiting
 from .client import OUTAGES, Client
@@ -41,7 +39,7 @@ class MissionFollower:
     async def open(self, request: Json | None) -> Json:
         """Submits `request`, if there is one, and returns the mission."""
         client = self._client
-        self._live = await client.connection.subscribe(subjects.live(client.user, self._id, "*"), cb=self._on_live)
+        self._live = await client.connection.receive(subjects.live(client.user, self._id, "*"), self._on_live)
         if request:
             self._recalled.set()
             mission = await client.request("submit", id=self._id, **request)
@@ -76,7 +74,7 @@ class MissionFollower:
                 self._announce(f"no worker has taken this up yet; is `remit worker` running for {mission['agent']}?")
             await self._until_changed()
             mission = await self._get()
-        with suppress(errors.Error, TimeoutError):
+        with suppress(RemitError, TimeoutError):
             if self._live:
                 await asyncio.wait_for(self._live.drain(), _LAST_WORDS_SECONDS)
 
@@ -143,9 +141,9 @@ class MissionFollower:
             self._announced.add(text)
             self._display.notice(text)
 
-    async def _on_live(self, message: Msg) -> None:
+    async def _on_live(self, message: BrokerMessage) -> None:
         await self._recalled.wait()
-        kind = message.subject.rpartition(".")[2]
+        kind = subjects.live_kind_in(message.subject)
         if kind == "text":
             self._display.progress.on_text(json.decode(message.data))
             return

@@ -131,7 +131,7 @@ class Api:
             await connection.listen(subjects.KEY_CHANGED, self._drop_erased)
         is_own = request.owner in (None, caller.id) and hasattr(request, "id")
         whole, erasures = json.encode(structs.replace(request, offset=0)), self._erasures
-        key = _Reading(caller.id, verb, whole, is_own, connection.stats["reconnects"])
+        key = _Reading(caller.id, verb, whole, is_own, connection.reconnects)
         document = self._being_read.pop(key, None)
         if document is None or offset == 0:
             reply = await run()

@@ -11,7 +11,6 @@ from ..actors.admin.retention import retaining
 from ..actors.schedules.repository import ScheduleRepository
 from ..actors.schedules.scheduler import scheduling
 from ..broker.home import Home
-from ..broker.keys.tokens import Tokens
 from ..config.settings import Settings
 from ..projections.views import Views
 from .a2a.routes import a2a_routes
@@ -27,7 +26,7 @@ from .http.openapi import document
 from .http.session import session_routes
 from .http.triggers import hook_routes
 from .mcp.routes import mcp_routes
-from .nats_service import MicroService
+from .nats_service import api_service
 from .notifications import announcing
 
 if TYPE_CHECKING:
@@ -42,13 +41,13 @@ class Served:
 @asynccontextmanager
 async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], settings: Settings) -> AsyncGenerator[Served]:
     """Port 0 takes any free one. Raises RemitError "cannot_listen", before any request is answered."""
-    deployment, tokens = runtime.deployment, Tokens(runtime.deployment)
+    deployment, tokens = runtime.deployment, runtime.deployment.tokens
     await tokens.revoke_departed()
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         views = await enter(Views(deployment, home))
         gateway = ServerContext(runtime, views, Api(runtime, views), settings)
-        service = MicroService(runtime.connection, gateway.api)
+        service = api_service(runtime.connection, gateway.api)
         application = web.Application(middlewares=[guard(tokens)])
         application.on_response_prepare.append(add_safe_headers)
         application.add_routes(

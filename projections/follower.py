@@ -182,12 +182,12 @@ class JournalFollower:
         That follows a restore from a backup, or a power cut under a server that does not sync each write.
         """
         streams = self._deployment.streams
-        if (reconnects := streams.connection.stats["reconnects"]) == self._checked_at:
+        if (reconnects := streams.connection.reconnects) == self._checked_at:
             return False
         lost = False
         for shard, (position, seq, data) in enumerate(await self._store.run(self._last_commits)):
             stream = subjects.log_stream(shard)
-            stored = await streams.next(stream, f"remit.log.{shard}.>", seq - 1) if seq else None
+            stored = await streams.next(stream, subjects.all_logs(shard), seq - 1) if seq else None
             changed = stored is not None and stored.seq == seq and stored.data != data
             lost = lost or changed or await streams.last_sequence(stream) < position
         if lost:

@@ -17,9 +17,7 @@ from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.snapshot import read_after
 from ...broker.keys.wrapping import Wrapping
-from ...broker.stores.command_keys import forget_keys
 from ...broker.stores.conversations import Conversations
-from ...broker.stores.erasures import is_key_gone, mark_mission, mark_record
 from ...broker.stores.journal import replay
 from ...broker.stores.missions import read_mission
 from ...broker.stores.schedules import ScheduleStore
@@ -62,7 +60,7 @@ async def erase_mission(
 
 
 async def erase_record(deployment: Deployment, id: RecordId, actor: Actor, *, wait: bool = True) -> None:
-    await mark_record(deployment, id, actor)
+    await deployment.erasures.mark_record(id, actor)
     await deployment.records.erase(id)
     await deployment.streams.announce(subjects.KEY_CHANGED, subjects.record(id, "erased").encode())
     if wait:
@@ -83,31 +81,32 @@ async def erase_user(deployment: Deployment, user: str, actor: Actor, *, wait: b
         found = set[str]()
         async for each in read_after(streams, subjects.KEYS, subjects.mission_key(user, "*"), keys_seen):
             keys_seen = each.seq
-            found.add(each.subject.rpartition(".")[2])
+            found.add(subjects.mission_of_key(each.subject).mission)
         await _erase_missions(deployment, [TaskId(user, id) for id in sorted(found - missions)], actor)
         missions |= found
         written = set[RecordId]()
         async for each in read_after(streams, subjects.RECORDS, _every_record(user), records_seen):
             records_seen = each.seq
-            written.add(RecordId(*each.subject.split(".")[2:5]))
+            written.add(subjects.record_in(each.subject))
         for record in written - records:
             await erase_record(deployment, record, actor, wait=False)
         records |= written
         if before == (keys_seen, records_seen):
             break
-    await forget_keys(deployment, user)
+    await deployment.command_keys.forget(user)
     await deployment.keys.destroy_user(user)
     if wait:
         await outwait_caches()
     # What arrived since the last round may be under the key that has just gone, and would count as damaged.
-    late = [TaskId(user, name[-1]) async for name in _orphans(deployment, user, subjects.mission_key(user, "*"))]
+    late = [subjects.mission_of_key(key) async for key in _orphans(deployment, user, subjects.mission_key(user, "*"))]
     await _erase_missions(deployment, late, actor)
     missions.update(root.mission for root in late)
-    async for *_, id, _ in _orphans(deployment, user, subjects.schedule_key(user, "*", "*")):
+    async for subject in _orphans(deployment, user, subjects.schedule_key(user, "*", "*")):
+        id, _ = subjects.schedule_of_key(subject)
         await store.remove(user, id)
         schedules.add(id)
-    async for name in _orphans(deployment, user, subjects.record(RecordId(user, "*", "*"), "key.*"), subjects.RECORDS):
-        await erase_record(deployment, record := RecordId(*name[2:5]), actor, wait=False)
+    async for key in _orphans(deployment, user, subjects.record(RecordId(user, "*", "*"), "key.*"), subjects.RECORDS):
+        await erase_record(deployment, record := subjects.record_in(key), actor, wait=False)
         records.add(record)
     return {"missions": len(missions), "records": len(records), "schedules": len(schedules)}
 
@@ -116,15 +115,13 @@ async def outwait_caches() -> None:
     await asyncio.sleep(CACHE_SECONDS)
 
 
-async def _orphans(
-    deployment: Deployment, user: str, keys: str, stream: str = subjects.KEYS
-) -> AsyncIterator[list[str]]:
-    """The subjects, split, of the data keys that the user's present key did not wrap."""
+async def _orphans(deployment: Deployment, user: str, keys: str, stream: str = subjects.KEYS) -> AsyncIterator[str]:
+    """The subjects of the data keys that the user's present key did not wrap."""
     async for each in read_after(deployment.streams, stream, keys, 0):
         if sealed := json.decode(each.data, type=Wrapping).sealed:
             above = await deployment.keys.for_user(user)
             if above and above.id != sealed.key:
-                yield each.subject.split(".")
+                yield each.subject
 
 
 def _every_record(user: str) -> str:
@@ -170,7 +167,7 @@ async def _erase_missions(deployment: Deployment, roots: Sequence[TaskId], actor
                 await _stop(deployment, root, actor)
         with suppress(DamagedError, RemovedError):
             await deployment.journal.refuse_if_removed(root)
-            await mark_mission(deployment, root, key, actor)
+            await deployment.erasures.mark_mission(root, key, actor)
         await deployment.keys.destroy(root.user, root.mission)
         await deployment.metadata.remove_all(root)
         await Conversations(deployment.streams).remove(root)
@@ -183,7 +180,9 @@ async def _erase_missions(deployment: Deployment, roots: Sequence[TaskId], actor
 async def _key_of(deployment: Deployment, root: TaskId) -> Key | None:
     try:
         return (
-            None if await is_key_gone(deployment, root) else await deployment.keys.for_mission(root.user, root.mission)
+            None
+            if await deployment.erasures.is_key_gone(root)
+            else await deployment.keys.for_mission(root.user, root.mission)
         )
     except RemitError as error:
         if error.code != "damaged":

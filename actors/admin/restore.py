@@ -21,7 +21,6 @@ from ...broker.connection.client_patches import Connection
 from ...broker.deployment import open_deployment, read_manifest, require_jetstream, stream_configs
 from ...broker.home import Home
 from ...broker.jetstream.streams import Streams
-from ...broker.keys.tokens import Tokens
 from ...broker.stores.restore_marker import Restoration, note_restoration
 from ...events import types as e
 from ...events.change import Change
@@ -69,7 +68,7 @@ def check_backup(file: BinaryIO, key: Key) -> Backup:
         if isinstance(frame, ArchivedMessage):
             streams.add(frame.stream)
             backup.largest = max(backup.largest, len(frame.data))
-            if frame.subject.startswith("remit.log.") and (id := subjects.task_in(frame.subject)):
+            if subjects.is_log(frame.subject) and (id := subjects.task_in(frame.subject)):
                 _track(backup.unsettled, id, frame.data)
     if unknown := streams - {config["name"] for config in stream_configs(backup.opening.shards)}:
         raise RemitError("newer_format", f"this backup holds the stream {min(unknown)}, which needs a newer Remit")
@@ -112,7 +111,7 @@ async def restore(connection: Connection, home: Home, backup: Backup, *, replace
 
     deployment = await open_deployment(connection, home, restoring=True)
     await apply_users(deployment, rosters.get(deployment.id) or await deployment.directory.roster())
-    await Tokens(deployment).revoke_departed()
+    await deployment.tokens.revoke_departed()
     async with temporary_runtime(deployment) as runtime:
         reviver = _Reviver(runtime, backup, moved)
         await reviver.revive()
@@ -165,7 +164,7 @@ class _Reviver:
         return (list(tasks) for _, tasks in groupby(ordered, lambda id: (id.user, id.mission)))
 
     async def _take_in(self, published: Published) -> None:
-        _, _, agent, _, user = published.subject.split(".")
+        agent, user = subjects.agent_and_user_in(published.subject)
         if is_user(user):
             body, headers = published.open(self._backup.key)
             generated = generated_id(published.sequence, published.stored_at)

@@ -20,8 +20,7 @@ def lend(person: Person, grant: Grant, subject: str, wrapping: bytes) -> i.LentI
     if (key := wrapping_in(subject, wrapping).opened(person.key, subject)) is None:
         return None
     sealed = key_of_grant(person.key, grant.id).wrap(key, subjects.lent(subject, grant.id))
-    names = subject.split(".")
-    of = (names[3], names[4], names[6]) if names[1] == "record" else ()
+    of = subjects.record_key_in(subject) or ()
     return i.LentItem(grant.id, json.encode(Wrapping(1, sealed, grant.id)), of)
 
 

@@ -20,8 +20,7 @@ from ..schedules.slots import slot_at
 
 
 async def missions_of(deployment: Deployment, user: str, grant: Grant) -> list[TaskId]:
-    found = await deployment.streams.subjects(subjects.KEYS, subjects.mission_key(user, grant.mission or "*"))
-    names = sorted(subject.rpartition(".")[2] for subject in found)
+    names = sorted(await deployment.keys.missions(user, grant.mission or "*"))
     return [TaskId(user, name) for name in names if grant.has_mission(name)]
 
 

@@ -49,7 +49,7 @@ class Reclaimer:
                 continue
         await self._sync_store.put(f"grant.{self._grant.id}.settled", Held(1))
         if self._grant.schedule:
-            await self._repository.store.wake(self._user, self._grant.schedule)
+            await self._repository.store.set_alarm(self._user, self._grant.schedule)
         return True
 
     async def _mission(self, root: TaskId) -> bool:

@@ -19,8 +19,8 @@ async def watch(deployment: Deployment, tend: Callable[[str, Grant], Awaitable[b
     position, open = 0, set[tuple[str, str]]()
     while True:
         while stored := await deployment.streams.next(subjects.SYNC, subjects.sync("*", STORED), position):
-            names, position = stored.subject.split("."), stored.seq
-            open.add((names[2], names[-2]))
+            position = stored.seq
+            open.add(subjects.grant_in(stored.subject))
         for user, id in sorted(open):
             try:
                 grant = (await deployment.keys.grants(user)).by_id.get(id)

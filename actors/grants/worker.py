@@ -11,7 +11,7 @@ from ...broker import subjects
 from ...broker.home import Home, checked_key, new_secret
 from ...broker.jetstream.mailbox import Delivery, Mailbox
 from ...broker.jetstream.reader import stop
-from ...broker.keys.grant_keyring import GrantedKeyring, as_writer
+from ...broker.keys.grant_keyring import GrantedKeyring
 from ...broker.sync.grants import Held
 from ...events.crypto.grants import Grant, NamedWorker, unwrap_as_worker
 from ...events.crypto.identity import Person
@@ -70,14 +70,14 @@ class _Named:
         self._private = person.unwrapping
         self.identity = NamedWorker(1, name, roots.signing.public_key, person.identity.wrapping)
         self.writer = Writer(roots, runtime.deployment.writer.device)
-        self._keyless = as_writer(runtime.deployment, self._keys, self.writer)
+        self._keyless = runtime.deployment.as_writer(self._keys, self.writer)
         self._lanes: dict[tuple[str, str], _Lane] = {}
         self._refused: set[tuple[str, str]] = set()
         self._opening = asyncio.Lock()
         self._running: dict[int, WorkMessage] = {}
 
     async def handle(self, delivery: Delivery) -> None:
-        _, _, _, user, id, kind = delivery.subject.split(".")
+        user, id, kind = subjects.granted_in(delivery.subject)
         grant = (await self._keys.grants(user)).by_id.get(id)
         if (lane := grant and await self._lane(user, grant)) is None:
             await delivery.ack()  # What a task is owed follows from its state, so the device sends it again.
@@ -150,7 +150,7 @@ class _Named:
             await grants.note(
                 grant.id, f"open {'mission' if grant.mission else 'schedule'} {grant.mission or grant.schedule}"
             )
-            runtime = self._runtime.beside(as_writer(self._runtime.deployment, keys, self.writer))
+            runtime = self._runtime.beside(self._runtime.deployment.as_writer(keys, self.writer))
             self._lanes[name] = _Lane(keys, runtime, self._worker.beside(runtime))
             return self._lanes[name]
 

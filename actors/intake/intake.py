@@ -57,7 +57,7 @@ class Intake:
         self._started = time.time()
 
     async def handle(self, delivery: Delivery) -> None:
-        _, _, agent, _, user = delivery.subject.split(".")
+        agent, user = subjects.agent_and_user_in(delivery.subject)
         if not is_user(user):
             log.warning("dropped a mission whose user is not 1 to 128 printable characters")
         elif await self._may_yet_register(agent, delivery) or not await is_next(self._deployment.streams, delivery):

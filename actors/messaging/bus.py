@@ -88,7 +88,7 @@ class CommandBus:
     async def _work_message(self, work_message: WorkMessage) -> None:
         user = (await self._directory.roster()).get(work_message.to.user)
         queues = user and user.concurrency and not work_message.calls_off
-        subject = subjects.turn(work_message.to.user) if queues else subjects.work(work_message.agent)
+        subject = subjects.user_queue(work_message.to.user) if queues else subjects.work(work_message.agent)
         if grant := self._keys.grant:
             subject = subjects.granted(work_message.to.user, grant, "work")
         await self._streams.store(subject, json.encode(work_message), work_message.id)

@@ -31,7 +31,7 @@ class Alarms:
         self._streams, self._repository, self._runs = streams, repository, runs
 
     async def handle(self, delivery: Delivery) -> None:
-        _, _, user, id = delivery.subject.split(".")
+        user, id = subjects.alarm_in(delivery.subject)
         newest = await self._streams.last(subjects.ALARMS, delivery.subject)
         if newest and newest.seq > delivery.sequence:
             await delivery.ack()

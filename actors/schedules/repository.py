@@ -54,9 +54,9 @@ class ScheduleRepository:
         if isinstance(definition.trigger, OnEnd):
             shards = range(self._deployment.manifest.shards)
             await asyncio.gather(*(RootCommits(self._deployment.streams, shard).mark() for shard in shards))
-        await self.store.wake(user, id)
+        await self.store.set_alarm(user, id)
         handle = await self.store.create(user, id, definition, route_of(definition.trigger), serial)
-        await self.store.wake(user, id)
+        await self.store.set_alarm(user, id)
         return handle and Schedule(handle, definition, decisions.initial(definition), 0)
 
     def runs(self, definition: ScheduleDefinition) -> bool:
@@ -102,8 +102,8 @@ class ScheduleRepository:
             raise RemitError("conflict", f"schedule {id} runs on {runner}: revoke its grant first")
         if not self.runs(found.definition):
             raise RemitError("conflict", f"schedule {id} runs on device {found.definition.runner}: change it there")
-        await self.store.wake(user, id)
+        await self.store.set_alarm(user, id)
         if (schedule := await self.change(user, id, decide)) is None:
             raise no_schedule(id)
-        await self.store.wake(user, id)
+        await self.store.set_alarm(user, id)
         return schedule

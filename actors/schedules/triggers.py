@@ -68,7 +68,7 @@ class Triggers:
         await self._repository.command(handle.user, handle.id, decide)
 
     async def on_message(self, delivery: Delivery) -> None:
-        _, _, user, name = delivery.subject.split(".")
+        user, name = subjects.trigger_in(delivery.subject)
         if not (is_user(user) and is_id(name)):
             await delivery.ack()
             return

@@ -98,13 +98,13 @@ class ChangeReader:
         yield json.decode(stored.data, type=i.Kept).item
 
     async def _edit(self, stored: Stored) -> AsyncIterator[i.Item]:
-        *_, module, record, kind = stored.subject.split(".")
+        id, kind = subjects.record_in(stored.subject), subjects.record_part_in(stored.subject)
         if kind == "erased" and self._person:
-            yield i.ErasureItem(self._person.state(i.Erasure("record", (module, record))))
+            yield i.ErasureItem(self._person.state(i.Erasure("record", (id.module, id.record))))
         elif kind == "edit":
             edit = edits.from_bytes(stored.data).edit
             is_taken, subject = await self._takes(edit.writer), subjects.record(edit.of, f"key.{edit.sealed.key}")
-            borrowers = [each for each in self._live if each.has_record(module, record)]
+            borrowers = [each for each in self._live if each.has_record(id.module, id.record)]
             if not ((is_taken or borrowers) and (key := await self._wrapping(subjects.RECORDS, subject))):
                 return
             # Also for what others wrote, who may not have known of the grant.
@@ -175,7 +175,7 @@ class ChangeReader:
         return list(attached.blobs) if attached else []
 
     async def _schedule(self, stored: Stored) -> AsyncIterator[i.Item]:
-        id, part = stored.subject.split(".")[3], stored.subject.rpartition(".")[2]
+        id, part = subjects.schedule_in(stored.subject)
         if part not in ("definition", "state"):
             return
         if self._person:
@@ -188,7 +188,7 @@ class ChangeReader:
 
     async def _removed_schedule(self, stored: Stored) -> AsyncIterator[i.Item]:
         if self._person and json.decode(stored.data, type=Wrapping).sealed is None:
-            yield i.ErasureItem(self._person.state(i.Erasure("schedule", tuple(stored.subject.split(".")[-2:]))))
+            yield i.ErasureItem(self._person.state(i.Erasure("schedule", subjects.schedule_of_key(stored.subject))))
 
     async def _takes(self, writer: str) -> bool:
         certificate = await self._deployment.keys.certificate_of(writer)

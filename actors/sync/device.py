@@ -144,7 +144,7 @@ class Device:
             await self._open_grant(grant, outcome)
         async for stored in self.deployment.streams.scan(subjects.SYNC, subjects.sync(person.user, f"{i.OUTBOX}.*")):
             await self._push_items([json.decode(stored.data, type=i.Kept).item], outcome)
-            await self._sync_store.erase(f"{i.OUTBOX}.{stored.subject.rpartition('.')[2]}")
+            await self._sync_store.erase(subjects.sync_name_in(stored.subject))
         if ended := [grant for grant in own if grant.id in grants.ended]:
             await self._send(await self._take_back(ended, progress, outcome), welcome.now, outcome)
         return outcome

@@ -5,7 +5,6 @@ from contextlib import suppress
 from ...base.errors import DamagedError, RemitError, RemovedError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.stores.erasures import mark_mission
 from ...events.crypto import commit as commits
 from ...events.crypto.commit import Envelope
 from ...events.ids import Actor, TaskId
@@ -31,12 +30,12 @@ async def erase_mission(deployment: Deployment, root: TaskId, *, forks: bool = T
     if last:
         with suppress(DamagedError, RemovedError):
             await deployment.journal.refuse_if_removed(root)
-            await mark_mission(deployment, root, await keys.for_mission(root.user, root.mission), actor)
+            await deployment.erasures.mark_mission(root, await keys.for_mission(root.user, root.mission), actor)
     await keys.destroy(root.user, root.mission)
     await erasure.erase_mission(deployment, root, actor, wait=False, forks=forks)
 
 
 async def erase_user(deployment: Deployment, user: str) -> None:
-    for subject in await deployment.streams.subjects(subjects.KEYS, subjects.mission_key(user, "*")):
-        await erase_mission(deployment, TaskId(user, subject.rpartition(".")[2]), forks=False)
+    for mission in await deployment.keys.missions(user):
+        await erase_mission(deployment, TaskId(user, mission), forks=False)
     await erasure.erase_user(deployment, user, Actor("user", user), wait=False)

@@ -97,7 +97,7 @@ async def find_records(deployment: Deployment, root: TaskId, since: int) -> set[
     start, sign = await _sequence_at(deployment, began - _SKEW_SECONDS), json.encode(root.mission)
     async for message in read_after(deployment.streams, subjects.RECORDS, every, start):
         if sign in message.data and edits.from_bytes(message.data).edit.mission == root.mission:
-            found.add(RecordId(*message.subject.split(".")[2:5]))
+            found.add(subjects.record_in(message.subject))
     return found
 
 
@@ -106,7 +106,7 @@ async def _sequence_at(deployment: Deployment, moment: float) -> int:
     low, high = 0, await deployment.streams.last_sequence(subjects.RECORDS)
     while low < high:
         middle = (low + high) // 2
-        stored = await deployment.streams.next(subjects.RECORDS, "remit.record.>", middle)
+        stored = await deployment.streams.next(subjects.RECORDS, subjects.ALL_RECORDS, middle)
         if stored and stored.timestamp < moment:
             low = stored.seq
         else:

@@ -11,11 +11,10 @@ from functools import partial
 
 import structlog
 from msgspec import json
-from nats import errors
-from nats.aio.msg import Msg
 
 from ...base.errors import DamagedError, RemitError
 from ...broker import subjects
+from ...broker.connection.subscriptions import BrokerMessage
 from ...broker.jetstream.mailbox import Delivery, Mailbox
 from ...broker.presence import Presence, answer_roll_calls
 from ...config.origin import origin_of
@@ -74,7 +73,7 @@ class Worker:
 
     async def adopt(self, mailbox: Mailbox, writer: str) -> None:
         """Starts the mailbox of work that it does as another writer."""
-        await self._runtime.connection.subscribe(subjects.runner(writer), cb=self._take_hint)
+        await self._runtime.connection.receive(subjects.runner(writer), self._take_hint)
         await mailbox.start()
         self._mailboxes.append(mailbox)
 
@@ -109,7 +108,7 @@ class Worker:
         with contextlib.suppress(ValueError):  # Each model call in flight holds a socket.
             _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        self._hints = await runtime.connection.subscribe(subjects.runner(deployment.writer.id), cb=self._take_hint)
+        self._hints = await runtime.connection.receive(subjects.runner(deployment.writer.id), self._take_hint)
         runtime.on_reconnect.append(self._look_at_all)
         self._registry.before_change = self._register
         tools = self._registry.registry.tools.values()
@@ -144,8 +143,7 @@ class Worker:
 
     async def _stop(self) -> None:
         self._stopping.set()
-        with contextlib.suppress(errors.Error):
-            await self._roll_calls.unsubscribe()
+        await self._roll_calls.unsubscribe()
         for runner in self._all_runners():
             runner.stop()
         await asyncio.gather(*(mailbox.close() for mailbox in self._mailboxes))
@@ -251,7 +249,7 @@ class Worker:
             if not self._runners[id]:
                 del self._runners[id]
 
-    async def _take_hint(self, message: Msg) -> None:
+    async def _take_hint(self, message: BrokerMessage) -> None:
         self._look_at(json.decode(message.data, type=TaskId))
 
     def _look_at(self, id: TaskId) -> None:

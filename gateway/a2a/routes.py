@@ -12,7 +12,6 @@ from yarl import URL
 from ...actors.remote.numbers import protected
 from ...base.errors import RemitError
 from ...base.text import quoted
-from ...broker.keys.tokens import Tokens
 from ...events.definition import Card
 from ...events.ids import is_id
 from ..context import ServerContext
@@ -29,7 +28,7 @@ from .records import A2aCall
 @asynccontextmanager
 async def a2a_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
     deployment, settings = gateway.runtime.deployment, gateway.settings.a2a
-    key, tokens = CardKey(deployment.keys.card_seed), Tokens(deployment)
+    key, tokens = CardKey(deployment.keys.card_seed), deployment.tokens
     server, open = LazyServer(gateway, key), Counter[str]()
 
     async def agent_of(request: web.Request) -> Card:

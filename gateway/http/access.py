@@ -10,7 +10,7 @@ from msgspec import json
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ...broker.keys.tokens import Tokens
+from ...broker.stores.tokens import Tokens
 from ..dispatch import error_reply, status_of
 
 H = TypeVar("H", bound=Handler)

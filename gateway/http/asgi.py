@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from ...base.errors import RemitError
-from ...broker.keys.tokens import Tokens
+from ...broker.stores.tokens import Tokens
 from .access import token_in
 
 Message = MutableMapping[str, Any]

@@ -13,7 +13,7 @@ from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.backlog import backlog
-from ...broker.keys.tokens import Tokens
+from ...broker.stores.tokens import Tokens
 from ...telemetry import metrics
 from ...telemetry.metrics import Metric
 from .access import add_safe_headers, bearer, guard, public, token_in
@@ -61,7 +61,7 @@ def operation_routes(
 @asynccontextmanager
 async def worker_port(deployment: Deployment, http: tuple[str, int]) -> AsyncGenerator[str]:
     """Entered after the worker has started, and left before it stops."""
-    tokens = Tokens(deployment)
+    tokens = deployment.tokens
     application = web.Application(middlewares=[guard(tokens)])
     application.on_response_prepare.append(add_safe_headers)
     application.add_routes(operation_routes(deployment, tokens, lambda: deployment.streams.connection.is_connected))

@@ -5,7 +5,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from ...base.json import Json
-from ...broker.keys.tokens import Tokens, id_in
+from ...broker.stores.tokens import Tokens, id_in
 from ..context import ServerContext
 from ..verbs.requests import Name, Request, read_request
 from .access import USER, from_broker, json_response, public, token_in

@@ -10,7 +10,6 @@ from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from ...base.json import Json
-from ...broker.keys.tokens import Tokens
 from ..context import ServerContext
 from ..http.asgi import bridge
 from .server import RemitServer
@@ -41,7 +40,7 @@ class Host:
             session_idle_timeout=IDLE_SECONDS,
             max_sessions=MAX_SESSIONS,
         )
-        self._tokens = Tokens(gateway.runtime.deployment)
+        self._tokens = gateway.runtime.deployment.tokens
         self._is_open, self._must_close = asyncio.Event(), asyncio.Event()
         self._running = asyncio.create_task(self._run())
 

@@ -89,9 +89,8 @@ async def _records(caller: Caller, after: int) -> bytes:
     deployment, keys = caller.deployment, subjects.record(RecordId(caller.id, "*", "*"), "key.*")
     page, size, next = list[Json](), 0, None
     while stored := await deployment.streams.next(subjects.RECORDS, keys, after):
-        after, (*name, _, key) = stored.seq, stored.subject.split(".")[2:]
-        record = await deployment.records.load(RecordId(*name))
-        if record.entries and [*record.keys][:1] == [key]:
+        after, record = stored.seq, await deployment.records.load(subjects.record_in(stored.subject))
+        if record.entries and [subjects.record(record.id, f"key.{key}") for key in record.keys][:1] == [stored.subject]:
             page.append(_with_history(record))
             size += len(json.encode(page[-1]))
         if len(page) == _PAGE_RECORDS or size > _PAGE_BYTES:

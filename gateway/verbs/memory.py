@@ -93,7 +93,7 @@ async def notes(caller: Caller, request: Notes) -> Json:
         return {"agent": agent, "text": earlier[-1].text if earlier else ""}
     before = request.before and _tidied(request.before.text)
     asked = {"agent": agent, "text": text, "before": before}
-    command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asked) if request.key else None
+    command = await caller.deployment.command_keys.command(caller.id, request.key, asked) if request.key else None
     if not (command and await command.is_done()):
         await _replace_notes(caller, agent, text, before, command)
     await _erase_replaced_notes(caller, agent)

@@ -12,7 +12,6 @@ from ...base.errors import RemitError, suggestion
 from ...base.json import Json
 from ...base.text import quoted
 from ...base.times import rewritten
-from ...broker.stores.command_keys import KeyedCommand
 from ...broker.stores.records import Author
 from ...events.edits import DELETED, id_from
 from ...events.policy.rights import EVERYTHING, Rights
@@ -145,7 +144,7 @@ async def _editing(
     author = Author(caller.roster.actor(caller.id))
     if request.key is None:
         return service, secrets.token_hex(8), author
-    command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asdict(request) | {"owner": None})
+    command = await caller.deployment.command_keys.command(caller.id, request.key, asdict(request) | {"owner": None})
     return replace(service, gate=command.bind), command.id, author
 
 

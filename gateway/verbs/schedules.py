@@ -58,7 +58,7 @@ async def _added_before(repository: ScheduleRepository, user: str, request: Add,
     found = await repository.load(user, request.id)
     if found and found.handle.serial == serial:
         if found.definition.request == digest_of(request):
-            await repository.store.wake(user, request.id)  # The first try may have stopped short of this.
+            await repository.store.set_alarm(user, request.id)  # The first try may have stopped short of this.
             return found
     elif not set(await repository.store.ids_with(user, serial)) - {request.id}:
         return None

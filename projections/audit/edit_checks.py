@@ -5,13 +5,14 @@ import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import closing
 
+from msgspec.structs import astuple
+
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
-from ...broker.stores.erasures import is_signed_mark
 from ...broker.stores.records import Record
 from ...events import edits
 from ...events.edits import RecordId
@@ -22,8 +23,10 @@ async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]
     # Sorted by record in a temporary file, so memory holds one record at a time.
     with closing(sqlite3.connect("")) as spool:
         spool.execute("CREATE TABLE stored (record TEXT, subject TEXT, seq INTEGER, time INTEGER, data BLOB)")
-        async for each in read_after(deployment.streams, subjects.RECORDS, "remit.record.*.*.*.>", 0):
-            name = ".".join(each.subject.split(".")[2:5])
+        async for each in read_after(
+            deployment.streams, subjects.RECORDS, subjects.record(RecordId("*", "*", "*"), ">"), 0
+        ):
+            name = ".".join(astuple(subjects.record_in(each.subject)))
             spool.execute("INSERT INTO stored VALUES (?,?,?,?,?)", [name, each.subject, each.seq, each.time, each.data])
         for name, rows in itertools.groupby(spool.execute("SELECT * FROM stored ORDER BY 1, 3"), lambda row: row[0]):
             id = RecordId(*name.split("."))
@@ -38,14 +41,18 @@ async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]
 
 async def _check(deployment: Deployment, id: RecordId, messages: list[StreamMessage]) -> None:
     if marks := [each.data for each in messages if each.subject == subjects.record(id, "erased")]:
-        if not await is_signed_mark(deployment, id, marks[0]):
+        if not await deployment.erasures.is_signed_mark(id, marks[0]):
             raise RemitError("damaged", f"record {id} is marked as erased, without a signature that matches")
         return
     record, stored = Record(id), {message.subject for message in messages}
     for message in messages:
         await deployment.records.take(record, message)
     if record.sealed:
-        used = {edits.from_bytes(each.data).edit.sealed.key for each in messages if each.subject.endswith(".edit")}
+        used = {
+            edits.from_bytes(each.data).edit.sealed.key
+            for each in messages
+            if each.subject == subjects.record(id, "edit")
+        }
         is_lost = any(subjects.record(id, f"key.{key}") not in stored for key in used)
         # It may have been erased while the stream was read.
         if is_lost and not await deployment.streams.last(subjects.RECORDS, subjects.record(id, "erased")):

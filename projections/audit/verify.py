@@ -14,7 +14,6 @@ from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_stream
-from ...broker.stores.erasures import is_key_gone, is_marked_erased
 from ...events.crypto import commit as commits
 from ...events.ids import ROOT, TaskId
 from ...events.values import FileRef
@@ -90,7 +89,9 @@ class _Check:
     async def _find_lost_keys(self) -> None:
         for user, mission in self._heads.execute("SELECT * FROM keyless").fetchall():
             root = TaskId(user, mission)
-            if await is_key_gone(self._deployment, root) and not await is_marked_erased(self._deployment, root):
+            if await self._deployment.erasures.is_key_gone(
+                root
+            ) and not await self._deployment.erasures.is_marked_erased(root):
                 self._stop(root, 1, DamagedError(ROOT, 1, "its key is missing, and nothing says that it was erased"))
 
     def _find_losses(self) -> None:

@@ -67,7 +67,7 @@ class _View:
                     return
 
     async def _take(self, store: Records, message: StreamMessage) -> None:
-        id, kind = message.subject.split(".")[4:6]
+        id, kind = subjects.record_in(message.subject).record, subjects.record_part_in(message.subject)
         record = self._records.get(id) or Record(RecordId(self._user, self._module, id))
         try:
             if kind == "key" and record.sealed:  # The edits that it opens have gone by.
@@ -140,9 +140,9 @@ def close_views(deployment: Deployment) -> None:
 
 async def _forget_what_is_erased(streams: Streams, users: LRUCache[str, dict[str, _View]]) -> None:
     def marked(subject: bytes, _reply: bytes, _data: bytes, _headers: bytes | None) -> None:
-        user, module, id = subject.decode(errors="replace").split(".")[2:5]
-        if view := users.get(user, {}).get(module):
-            view.forget(id)
+        id = subjects.record_in(subject.decode(errors="replace"))
+        if view := users.get(id.user, {}).get(id.module):
+            view.forget(id.record)
 
     def key_changed(_subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
         for user in [user for user in users if subjects.user_key(user).encode() == data]:

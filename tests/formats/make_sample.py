@@ -23,7 +23,6 @@ from remit.actors.grants.issue import GrantIssuer
 from remit.actors.grants.receiving import take_order
 from remit.actors.messaging.bus import SealedCommand
 from remit.broker import subjects
-from remit.broker.keys.tokens import Tokens
 from remit.events.crypto.grants import Ending, EndingItem
 from remit.events.ids import TaskId
 
@@ -222,7 +221,7 @@ async def main(scratch):
             await team.nats.subscribe(subjects.control("*"), cb=keep_one_of_each)
             await scenario(team, runtime)
             await with_a_device(team, runtime)
-            token, _ = await Tokens(runtime.deployment).issue("ann", 100 * 365 * 86_400)
+            token, _ = await runtime.deployment.tokens.issue("ann", 100 * 365 * 86_400)
         async with Team(server, scratch, show_logs=False) as team:
             # Views that are built anew know of the damage from the start, as those of a restore do.
             for file in (scratch / "home").glob("views.db*"):

@@ -12,7 +12,6 @@ from remit.actors.messaging.bus import SealedCommand
 from remit.actors.messaging.commands import AnyCommand
 from remit.broker import subjects
 from remit.broker.backup.archive import ArchivedMessage, read_archive
-from remit.broker.keys.tokens import Tokens
 from remit.broker.keys.wrapping import Wrapping
 from remit.events.crypto.signing import Roots
 from remit.events.types import EVENT_TYPES
@@ -50,7 +49,7 @@ async def test_a_sample_is_restored_shown_as_it_was_and_finished(team, sample, m
     assert checked["checkpoint"]["tasks"] and checked["damaged"] == expected["verify"]["damaged"]
     export = load_export((sample / "export").read_bytes(), checked["root"])
     assert export.tasks["t1"][-1].events[-1].content.text == "Done." and export.definitions and export.blobs
-    assert await Tokens(runtime.deployment).user_of(secrets["token"]) == secrets["user"]
+    assert await runtime.deployment.tokens.user_of(secrets["token"]) == secrets["user"]
     assert (await runtime.deployment.directory.roster()).get("me").concurrency == 8
     assert await runtime.deployment.streams.last(subjects.TIMERS, subjects.timer("lead"))
     assert (await team.request("schedule_get", id="later"))["objective"] == "Go."

@@ -18,7 +18,6 @@ import remit.client
 from remit import Client, RemitError
 from remit.actors.mission_service import MissionService
 from remit.actors.undo.writes import find_records
-from remit.broker.keys.tokens import Tokens
 from remit.events.ids import TaskId
 
 TOOLS = """
@@ -82,7 +81,7 @@ async def test_a_key_stands_for_one_request_and_its_repeat_finishes_what_was_cut
             raise TimeoutError
         await usual(mission_service, to, agent, command)
 
-    async with Client(team.url, (await Tokens(runtime.deployment).issue("me", 60))[0]) as client:
+    async with Client(team.url, (await runtime.deployment.tokens.issue("me", 60))[0]) as client:
         monkeypatch.setattr(MissionService, "_command", lose_one)
         with pytest.raises(RemitError, match="repeat it with the key"):
             await client.request("top_up", id="m", steps=3, tokens=10)
@@ -158,7 +157,7 @@ async def test_the_python_client_gets_a_large_proposal_whole_from_every_verb(tea
     team.configure({"a": 'tools.pay = "propose"'}, TOOLS, model="context_window = 10_000_000")
     team.scripts["a"] = [call(("pay", arguments := {"text": "x" * 1_200_000}))]
     runtime = await team.here()
-    async with Client(team.url, (await Tokens(runtime.deployment).issue("me", 60))[0]) as client:
+    async with Client(team.url, (await runtime.deployment.tokens.issue("me", 60))[0]) as client:
         await client.submit("a", "Pay.", id="m")
         mission = await client.request("get", id="m", wait=30)
         (listed,) = (await client.request("list"))["missions"]

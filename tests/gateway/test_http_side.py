@@ -8,7 +8,6 @@ from support.model_server import call, fail, say
 
 from remit import Client, RemitError
 from remit.broker.home import Home
-from remit.broker.keys.tokens import Tokens
 from remit.cli.credentials import sign_in_link
 from remit.gateway.dispatch import VERBS
 from remit.gateway.http.health import worker_port
@@ -22,7 +21,7 @@ async def test_the_client_follows_a_mission_through_a_restart_without_gap_or_rep
     team.configure({"a": 'tools.pay = "propose"'}, TOOLS)
     team.scripts["a"] = [call(("pay", {"amount": 1})), say("Paid. " * 200_000)]
     runtime = await team.here(serve=False)
-    mine, theirs = [(await Tokens(runtime.deployment).issue(user, 60))[0] for user in ("me", "ann")]
+    mine, theirs = [(await runtime.deployment.tokens.issue(user, 60))[0] for user in ("me", "ann")]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = probe.getsockname()
     url, seen, waits = f"http://127.0.0.1:{address[1]}", [], asyncio.Event()
@@ -69,7 +68,7 @@ async def test_a_link_signs_in_once_and_other_sites_get_nothing(team):
         assert (await session("GET", token))[1]["user"] == "ann"
         assert (await session("GET", token, {"Sec-Fetch-Site": "cross-site"}))[0] == 403
         assert (await session("DELETE", token))[0] == 200
-        assert await Tokens(runtime.deployment).valid() == []
+        assert await runtime.deployment.tokens.valid() == []
         async with http.get("/openapi.json") as response:
             assert {f"/api/{verb}" for verb in VERBS} < set((await response.json())["paths"])
 
@@ -104,7 +103,7 @@ async def test_metrics_need_a_token_and_hold_no_words_of_a_user(team, monkeypatc
 
 async def test_stray_bytes_in_a_cursor_and_a_silent_broker_get_the_apis_own_errors(team, monkeypatch):
     team.configure({"a": ""})
-    tokens = Tokens((await team.here(worker=False)).deployment)
+    tokens = (await team.here(worker=False)).deployment.tokens
     (token, _), (code, _) = await tokens.issue("me", 60), await tokens.issue("me", 60, is_code=True)
     await team.submit("a")
     reader, writer = await asyncio.open_connection(*team.url.removeprefix("http://").split(":"))

@@ -10,7 +10,6 @@ from aiohttp.test_utils import TestClient, TestServer
 from support.team import eventually
 
 from remit.broker import subjects
-from remit.broker.keys.tokens import Tokens
 from remit.gateway.dispatch import VERBS
 from remit.gateway.http.access import USER, guard, public
 
@@ -26,7 +25,7 @@ async def test_a_token_acts_as_its_user_until_it_is_revoked(team, company, post)
     runtime = await team.here(serve=False)
     serve = await team.serve()
     bob = await token_for(team, "bob")
-    ann, _ = await Tokens(runtime.deployment).issue("ann", 60)
+    ann, _ = await runtime.deployment.tokens.issue("ann", 60)
 
     status, mission = await post(serve, "submit", bob, json={"agent": "a", "objective": "Pay.", "id": "m"})
     assert (status, mission["user"]) == (200, "bob")
@@ -53,7 +52,7 @@ async def test_a_token_acts_as_its_user_until_it_is_revoked(team, company, post)
 
 async def test_a_user_who_is_removed_and_added_again_has_no_tokens(team, company):
     company(team)
-    tokens = Tokens((await team.here(serve=False)).deployment)
+    tokens = (await team.here(serve=False)).deployment.tokens
     for user in ("bob", "cy"):
         await tokens.issue(user, 60)
     company(team, users="[users.cy]")
@@ -69,7 +68,7 @@ async def test_a_user_who_is_removed_and_added_again_has_no_tokens(team, company
 
 async def test_bad_requests_get_4xx(team, company, post):
     company(team)
-    tokens = Tokens((await team.here(serve=False)).deployment)
+    tokens = (await team.here(serve=False)).deployment.tokens
     serve = await team.serve()
     (token, _), (expired, _) = await tokens.issue("ann", 60), await tokens.issue("ann", 0)
     wrong = token[:-1] + ("0" if token[-1] != "0" else "1")
@@ -119,7 +118,7 @@ async def test_bad_requests_get_4xx(team, company, post):
 
 async def test_a_route_that_is_added_later_needs_a_token_unless_it_is_public(team, company):
     company(team)
-    tokens = Tokens((await team.here(worker=False, serve=False)).deployment)
+    tokens = (await team.here(worker=False, serve=False)).deployment.tokens
 
     async def who(request):
         return web.Response(text=request[USER])

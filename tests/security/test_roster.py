@@ -11,7 +11,6 @@ from remit.actors.runtime import open_runtime
 from remit.base.errors import RemitError
 from remit.broker.connection.address import ServerAddress
 from remit.broker.home import Home
-from remit.broker.keys.tokens import Tokens
 from remit.config.loading import load_settings
 from remit.events.ids import SYSTEM
 
@@ -86,7 +85,7 @@ async def test_a_start_refuses_first_users_that_would_lock_someone_out(team):
     deployment = (await team.here()).deployment
     await team.submit("b")
     await team.completed()
-    await Tokens(deployment).issue("bob", 60)
+    await deployment.tokens.issue("bob", 60)
     address, home = ServerAddress.from_url(team.server.url), Home(team.folder / "home")
     for tables, left_out in ((ANN, "'bob', 'me'"), (BOB + "[users.me]", "'me'"), (ME, "'bob'")):
         configure(team, tables)

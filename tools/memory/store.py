@@ -46,5 +46,8 @@ async def keep(
 async def made_in(deployment: Deployment, user: str, missions: list[str]) -> set[RecordId]:
     """With those whose erasure was interrupted: such a record has its key or its edit still."""
     wanted, every = set(map(id_from, missions)), subjects.record(RecordId(user, MEMORIES, "*"), ">")
-    names = (each.subject.split(".") async for each in read_after(deployment.streams, subjects.RECORDS, every, 0))
-    return {RecordId(*name[2:5]) async for name in names if name[5] != "erased" and name[4][:16] in wanted}
+    stored = read_after(deployment.streams, subjects.RECORDS, every, 0)
+    ids = {
+        subjects.record_in(each.subject) async for each in stored if subjects.record_part_in(each.subject) != "erased"
+    }
+    return {id for id in ids if id.record[:16] in wanted}

@@ -69,7 +69,7 @@ class View:
             turn_began = time.monotonic()
             async with aclosing(cast(Any, messages)):
                 async for message in messages:
-                    await self._take(deployment.records, message.subject.split(".")[4], message)
+                    await self._take(deployment.records, subjects.record_in(message.subject).record, message)
                     self._position = message.seq
                     if time.monotonic() - turn_began > _TURN_SECONDS:
                         await asyncio.sleep(0)
@@ -133,8 +133,8 @@ async def notes_for(deployment: Deployment, user: str, agent: str) -> list[Memor
 
 async def _drop_what_is_erased(streams: Streams, views: _Views) -> None:
     def marked(subject: bytes, _reply: bytes, _data: bytes, _headers: bytes | None) -> None:
-        user, module, id = subject.decode(errors="replace").split(".")[2:5]
-        if view := views.get((user, module)):
-            view.doubt(id)
+        id = subjects.record_in(subject.decode(errors="replace"))
+        if view := views.get((id.user, id.module)):
+            view.doubt(id.record)
 
     await streams.connection.listen(subjects.record(RecordId("*", "*", "*"), "erased"), marked)

@@ -31,8 +31,5 @@ class Forgetting:
             self._connections.add(connection)
 
     def _changed(self, _subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
-        match data.decode(errors="replace").split("."):
-            case ["remit", "key", "mission" | "user", user, *_] | ["remit", "record", user, *_]:
-                self._forget(user)
-            case _:
-                pass
+        if user := subjects.owner_of_erased(data.decode(errors="replace")):
+            self._forget(user)

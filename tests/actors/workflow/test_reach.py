@@ -4,8 +4,6 @@ import httpx
 from support.answers import answer_open
 from support.model_server import call, say, to
 
-from remit.broker.keys.tokens import Tokens
-
 DOUBLE = """
 flow = Workflow(State, result="objective")
 flow.node(lambda state: {"objective": state.objective.upper(), "count": state.count * 2}, name="double")
@@ -22,7 +20,7 @@ async def test_a_workflow_is_delegated_to_and_served_over_a2a(team, flows):
     refused, answer = team.results("lead")
     assert "count" in refused and answer == "WORK FOR FLOW."
 
-    token, _ = await Tokens(runtime.deployment).issue("me", 600)
+    token, _ = await runtime.deployment.tokens.issue("me", 600)
     message = {"messageId": "one", "role": "ROLE_USER", "parts": [{"text": "go"}, {"data": {"count": 21}}]}
     async with httpx.AsyncClient(trust_env=False, timeout=30) as http:
         reply = await http.post(

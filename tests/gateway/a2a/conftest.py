@@ -12,8 +12,6 @@ from aiohttp.test_utils import TestServer
 from google.protobuf.json_format import MessageToDict, ParseDict
 from support.model_server import call, say
 
-from remit.broker.keys.tokens import Tokens
-
 TOOLS = '''
 @tool
 def pay(invoice: str) -> str:
@@ -54,7 +52,7 @@ class Office:
         self.http = await self.login("me")
 
     async def login(self, user):
-        self.token, _ = await Tokens(self.runtime.deployment).issue(user, 600)
+        self.token, _ = await self.runtime.deployment.tokens.issue(user, 600)
         client = httpx.AsyncClient(headers={"Authorization": f"Bearer {self.token}"}, timeout=60, trust_env=False)
         return await self._stack.enter_async_context(client)
 

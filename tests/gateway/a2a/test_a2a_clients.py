@@ -13,8 +13,6 @@ from google.protobuf.json_format import MessageToDict
 from jwt import PyJWK
 from support.team import eventually
 
-from remit.broker.keys.tokens import Tokens
-
 
 def state(task):
     return task["status"]["state"].removeprefix("TASK_STATE_").lower()
@@ -194,7 +192,7 @@ async def test_a_revoked_token_ends_a_stream_and_a_wait_but_not_their_tasks(team
     streaming = asyncio.create_task(stream())
     # A stream that has not begun would be refused, not ended.
     await eventually(lambda: events and len(team.requests("slow")) == 2)
-    await Tokens(office.runtime.deployment).revoke(lambda _: True)
+    await office.runtime.deployment.tokens.revoke(lambda _: True)
     refusal, _ = await asyncio.wait_for(asyncio.gather(waiting, streaming), 20)
     assert (refusal.status_code, refusal.json()["error"]["code"]) == (401, "unauthorized")
     team.open_gate("report")

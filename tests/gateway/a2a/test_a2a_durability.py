@@ -105,7 +105,7 @@ async def test_configs_are_sealed_retried_given_up_and_removed_with_their_missio
         listing = types.ListTaskPushNotificationConfigsRequest(task_id=id)
         assert await client.get_task_push_notification_config(getting) == created
         assert list((await client.list_task_push_notification_configs(listing)).configs) == [created]
-        assert b"SECRET" not in b"".join([each.data async for each in streams.scan(subjects.ANNEX, ">")])
+        assert b"SECRET" not in b"".join([each.data async for each in streams.scan(subjects.METADATA, ">")])
         deleting = types.DeleteTaskPushNotificationConfigRequest(task_id=id, id="h")
         await client.delete_task_push_notification_config(deleting)
         with pytest.raises(errors.TaskNotFoundError):
@@ -116,6 +116,6 @@ async def test_configs_are_sealed_retried_given_up_and_removed_with_their_missio
 
     await client.create_task_push_notification_config(types.TaskPushNotificationConfig(task_id=id, url=hook))
     await eventually(lambda: is_idle(office))
-    assert await streams.subjects(subjects.ANNEX, subjects.metadata("me", id, "webhook.*"))
+    assert await streams.subjects(subjects.METADATA, subjects.metadata("me", id, "webhook.*"))
     await Retention(office.runtime.deployment, time.time_ns() // 1000).remove([TaskId("me", id)])
-    assert await streams.subjects(subjects.ANNEX, subjects.metadata("me", id, ">")) == []
+    assert await streams.subjects(subjects.METADATA, subjects.metadata("me", id, ">")) == []

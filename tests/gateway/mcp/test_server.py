@@ -16,7 +16,6 @@ from support.team import eventually
 from remit.actors.worker.worker import Worker
 from remit.base.errors import RemitError
 from remit.broker.home import Home
-from remit.broker.keys.tokens import Tokens
 from remit.config.loading import load_settings
 from remit.gateway.serve import serving
 
@@ -72,7 +71,7 @@ def configure(team, table=OFFERED, extra=""):
 
 
 async def bearer(runtime, user="me"):
-    token, _ = await Tokens(runtime.deployment).issue(user, 600)
+    token, _ = await runtime.deployment.tokens.issue(user, 600)
     return {"Authorization": f"Bearer {token}"}
 
 
@@ -272,7 +271,7 @@ async def test_a_serve_that_stops_or_a_revoked_token_ends_the_call_and_cancels_n
         stream.close()
         stream = await http.post(f"{team.url}/mcp", json=message)
         await eventually(lambda: len(team.ledger) == 2)
-        await Tokens(runtime.deployment).revoke(lambda _: True)
+        await runtime.deployment.tokens.revoke(lambda _: True)
         assert b'"result"' not in await asyncio.wait_for(stream.read(), 20)
     await asyncio.sleep(0.3)
     assert [mission["state"] for mission in (await team.request("list"))["missions"]] == ["working"] * 2

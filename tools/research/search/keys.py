@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _MODULE = "_providers"
 """No declared module's name begins like this, so no tool or record verb reaches it."""
-_OFFER = "remit.directory.providers"
 
 
 class ProviderOffer(Value):
@@ -60,11 +59,11 @@ class Account(Value):
 
 async def announce(deployment: "Deployment", providers: Mapping[str, ProviderSettings]) -> None:
     """For the processes that have no configuration file."""
-    await deployment.directory.put(_OFFER, ProviderOffer.of(providers))
+    await deployment.directory.put(subjects.PROVIDERS, ProviderOffer.of(providers))
 
 
 async def announced(deployment: "Deployment") -> ProviderOffer | None:
-    return await deployment.directory.get(_OFFER, ProviderOffer)
+    return await deployment.directory.get(subjects.PROVIDERS, ProviderOffer)
 
 
 async def key_of(run: ToolInvocation, name: str) -> str | None:
@@ -98,7 +97,7 @@ async def accounts_of(deployment: "Deployment", user: str) -> dict[str, Account]
 
 async def stored_ids(deployment: "Deployment", user: str, provider: str = "") -> list[RecordId]:
     edits = deployment.streams.scan(subjects.RECORDS, subjects.record(RecordId(user, _MODULE, "*"), "edit"))
-    names = dict.fromkeys([each.subject.split(".")[4] async for each in edits])
+    names = dict.fromkeys([subjects.record_in(each.subject).record async for each in edits])
     return [RecordId(user, _MODULE, name) for name in names if name.startswith(provider)]
 
 
