@@ -60,7 +60,7 @@ class Intake:
 
     async def handle(self, delivery: Delivery) -> None:
         """Start the mission that was published as this message, or put it off until it is next in its conversation."""
-        _, _, agent, _, user = delivery.subject.split(".")
+        agent, user = subjects.agent_and_user_in(delivery.subject)
         if not is_user(user):
             log.warning("dropped a mission whose user is not 1 to 128 printable characters")
         elif await self._may_yet_register(agent, delivery) or not await is_next(self._deployment.streams, delivery):
