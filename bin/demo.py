@@ -21,13 +21,14 @@ from remit.broker import subjects
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.broker.server.embedded import EmbeddedServer
-from remit.cli import output as look
-from remit.cli import stopping, waiting
 from remit.cli.client import Client
-from remit.cli.displays import PlainDisplay
-from remit.cli.following import is_interactive
 from remit.cli.invocation import INTERRUPTED, Invocation
-from remit.cli.sanitize import as_json
+from remit.cli.missions.follower import is_interactive
+from remit.cli.runtime import stopping
+from remit.cli.terminal import output as terminal
+from remit.cli.terminal import waiting
+from remit.cli.terminal.displays import PlainDisplay
+from remit.cli.terminal.sanitize import as_json
 from remit.config.loading import load_settings
 from remit.events.values import FINAL_STATES
 from remit.telemetry.logs import configure_logs
@@ -39,15 +40,15 @@ REMIT = (sys.executable, "-m", "remit.cli")
 
 
 def chapter(title: str) -> None:
-    look.say("\n", look.line(title, "bold magenta"))
+    terminal.say("\n", terminal.line(title, "bold magenta"))
 
 
 def tell(text: str) -> None:
-    look.say(look.line(text))
+    terminal.say(terminal.line(text))
 
 
 def echo(*words: str) -> None:
-    look.say(look.line(f"$ {shlex.join(words)}", "dim"))
+    terminal.say(terminal.line(f"$ {shlex.join(words)}", "dim"))
 
 
 def configuration(invocation: Invocation) -> str:
@@ -161,12 +162,12 @@ async def story() -> int:
         chapter("The audit trail")
         await remit("audit", "--mission", MISSION)
         chapter("The result")
-        look.say(look.quoted(mission["error"]["message"] if mission["error"] else mission["result"]["text"]))
+        terminal.say(terminal.quoted(mission["error"]["message"] if mission["error"] else mission["result"]["text"]))
         chapter("The to-do list")
         await remit("records", "list", "todo")
         for record in (await client.request("record_list", module="todo", limit=1))["records"]:
             await remit("why", record["record"])
-        look.say("\n", ("Trace id: ", "bold magenta"), look.line(mission["trace_id"]))
+        terminal.say("\n", ("Trace id: ", "bold magenta"), terminal.line(mission["trace_id"]))
     return 0 if mission["state"] == "completed" else 1
 
 

@@ -8,11 +8,12 @@ _user: dict[str, str] = {}
 
 
 def header() -> dict[str, str]:
-    """Tells `serve` this machine's zone, and asks for the user's."""
+    """Return the request header that tells `serve` this machine's zone, and asks for the user's."""
     return {ZONE_HEADER: name_of(zone_of("")) or f"{datetime.now(zone_of('')):%z}"}
 
 
 def adopt(name: str) -> None:
+    """Show times in this zone from now on. An empty name changes nothing."""
     if name:
         _user["zone"] = name
 
@@ -22,17 +23,17 @@ def zone() -> tzinfo:
 
 
 def heading(word: str) -> str:
-    """For a column of times."""
+    """Return the heading for a column of times, which names the zone."""
     return f"{word} ({name_of(zone()) or 'local time'})"
 
 
 def cell(moment: str | float) -> str:
-    """Under a `heading`. It takes ISO 8601, or seconds since 1970."""
+    """Format a time without its zone, to stand under a `heading`. It takes ISO 8601, or seconds since 1970."""
     return f"{_local(moment):%Y-%m-%d %H:%M:%S}"
 
 
 def phrase(moment: str | float) -> str:
-    """With its zone, for use in a sentence."""
+    """Format a time with its zone, for use in a sentence."""
     return f"{_local(moment):%Y-%m-%d %H:%M:%S %Z}"
 
 

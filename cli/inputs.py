@@ -20,8 +20,8 @@ _MAX_FILE_BYTES = 64 * 2**20
 """No NATS server can be set to take a larger message."""
 
 
-class Inputs(dict[str, Any]):
-    """Inputs as they read without a schema. `fitted` reads them again once the agent's is known."""
+class CommandLineInputs(dict[str, Any]):
+    """A mission's inputs as they read without a schema. `fit_to_schema` reads them again with the agent's."""
 
     def __init__(self) -> None:
         self.typed: dict[str, str] = {}
@@ -29,7 +29,7 @@ class Inputs(dict[str, Any]):
 
 
 def gather_inputs(pairs: Sequence[str], files: Sequence[str]) -> Json | None:
-    inputs, typed = Inputs(), [*map(_pair, pairs)]
+    inputs, typed = CommandLineInputs(), [*map(_pair, pairs)]
     for name, value in [*((name, plain_reading(text)) for name, text in typed), *map(_file, files)]:
         if name in inputs:
             raise click.UsageError(f"two inputs are named {name!r}")
@@ -38,22 +38,24 @@ def gather_inputs(pairs: Sequence[str], files: Sequence[str]) -> Json | None:
     return inputs or None
 
 
-async def fitted_through(client: "Client", request: Json) -> Json:
-    """`fitted`, with the directory's entry for the request's agent or skill."""
-    if not (isinstance(inputs := request.get("inputs"), Inputs) and inputs.typed):
+async def fit_to_agent(client: "Client", request: Json) -> Json:
+    """Look up the request's agent or skill in the directory, and apply `fit_to_schema`."""
+    if not (isinstance(inputs := request.get("inputs"), CommandLineInputs) and inputs.typed):
         return request
     wanted = {"name": request["agent"]} if request.get("agent") else {"skill": request.get("skill")}
     try:
-        return fitted(request, (await client.request("agents", **wanted))["agents"])
+        return fit_to_schema(request, (await client.request("agents", **wanted))["agents"])
     except RemitError as error:
         if error.code not in ("not_found", "bad_request"):
             raise
         return request  # Its own refusal says more.
 
 
-def fitted(request: Json, cards: Sequence[Json]) -> Json:
-    """The request, with each --input as the input schema of its agent or skill asks for it."""
-    if not isinstance(inputs := request.get("inputs"), Inputs) or not (schema := _schema_for(request, cards)):
+def fit_to_schema(request: Json, cards: Sequence[Json]) -> Json:
+    """Return the request with each --input converted as the input schema of its agent or skill asks."""
+    if not isinstance(inputs := request.get("inputs"), CommandLineInputs) or not (
+        schema := _schema_for(request, cards)
+    ):
         return request
     chosen = {name: best_reading(schema, name, [inputs[name], *readings(text)]) for name, text in inputs.typed.items()}
     return request | {"inputs": inputs | chosen}

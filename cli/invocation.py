@@ -17,10 +17,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_CONFIG = Path("remit.toml")
 INTERRUPTED = 130
 """The exit code that shells give a command ended by Ctrl-C."""
+DIFFERENCE_FOUND = 3
+"""The exit code of a check that ran, and found damage or a difference."""
 
 
 @dataclass
 class Invocation:
+    """The values of --config, --user and --json for this run of `remit`, and what follows from them."""
+
     config: Path | None = None
     user: str | None = None
     json: bool = False
@@ -49,7 +53,7 @@ class Invocation:
         return load_settings(self.config or DEFAULT_CONFIG) if required or self.has_settings else Settings()
 
     def command(self, *words: str) -> str:
-        """A command to suggest, with the options that make it reach the same missions."""
+        """Return a command line to suggest, with the options that make it reach the same missions."""
         options = [] if self.user is None else ["--user", self.user]
         options += [] if self.config is None else ["--config", str(self.config)]
         return shlex.join(["remit", *words, *options])

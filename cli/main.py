@@ -1,65 +1,111 @@
-"""The `remit` command. Only click is imported before a command runs."""
+"""The `remit` command: the table of all commands, and how an error becomes a message and an exit code.
+
+A command's module is imported only when that command is invoked, so `remit --help` loads no library but click.
+"""
 
 import io
 import os
 import sys
-from typing import NoReturn
+from collections import UserDict
+from importlib import import_module
+from typing import Any, NoReturn
 
 import click
 
 from ..base.errors import RemitError
-from . import (
-    backup_commands,
-    chat_commands,
-    device_commands,
-    mcp_commands,
-    memory_commands,
-    provider_commands,
-    record_commands,
-    schedule_commands,
-    tool_commands,
-    travel_commands,
-    undo_commands,
-)
-from . import care_commands as care
-from . import client_commands as client
-from . import decision_commands as decide
-from . import mission_commands as mission
-from . import service_commands as service
-from . import user_commands as people
 from .invocation import INTERRUPTED, Invocation, client_options
-from .sanitize import as_json, one_line
+from .terminal.sanitize import as_json, one_line
 
-_SECTIONS: dict[str, list[click.Command]] = {
-    "Start here": [mission.init, mission.run, mission.follow, *chat_commands.COMMANDS, *schedule_commands.COMMANDS],
-    "Decide": [decide.inbox, decide.approve, decide.reject, decide.answer, decide.top_up, decide.retry, decide.cancel],
-    "Look": [client.ls, client.show, client.why, client.log, client.audit, client.usage, client.agents],
-    "Go back": travel_commands.COMMANDS,
-    "Your data": [
-        *record_commands.COMMANDS,
-        *memory_commands.COMMANDS,
-        *provider_commands.COMMANDS,
-        *undo_commands.COMMANDS,
-        *device_commands.COMMANDS,
-    ],
-    "Operate": [service.up, service.worker, service.serve, service.rebuild, service.verify, people.users, people.token],
-    "Build": [tool_commands.tools, tool_commands.check, tool_commands.graph],
-    "Connect": [mcp_commands.mcp],
-    "Back up": [backup_commands.backup, backup_commands.restore],
-    "Prove and remove": [care.export, care.checkpoint, care.prune, care.rotate_key],
+SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
+    "Start here": {
+        "init": ("develop.init", "Write a small working remit.toml and tools.py."),
+        "run": ("missions.run", "Give an agent a mission, and follow it live."),
+        "follow": ("missions.run", "Pick a mission up again, as `run` would go on."),
+        "chat": ("missions.chat", "Talk to an agent, which remembers the earlier turns."),
+        "schedule": ("data.schedule", "Run missions at set times, or on a trigger."),
+    },
+    "Decide": {
+        "inbox": ("missions.inbox", "List all that waits for you, oldest first."),
+        "approve": ("missions.decide", "Let proposed calls go ahead."),
+        "reject": ("missions.decide", "Refuse proposed calls."),
+        "answer": ("missions.decide", "Answer an agent's question."),
+        "top-up": ("missions.decide", "Add to the budget of a mission that waits for more."),
+        "retry": ("missions.decide", "Let a failed mission go on from its last good step."),
+        "cancel": ("missions.decide", "Cancel a mission, or one of its tasks."),
+    },
+    "Look": {
+        "ls": ("history.ls", "List your missions, newest first."),
+        "show": ("history.show", "Show a mission, one of its steps, or save an artifact."),
+        "why": ("history.why", "Show what led to a mission's result, or to a record MODULE/ID."),
+        "log": ("history.log", "List a mission's events."),
+        "audit": ("history.log", "Show who did what, and for whom, across missions."),
+        "usage": ("history.usage", "Report spending by day, user, agent and model."),
+        "agents": ("history.agents", "List the agents you may use, or show one in full."),
+    },
+    "Go back": {
+        "fork": ("history.fork", "Go on from a step of a mission, as a new mission."),
+        "compare": ("history.compare", "Show a fork beside its origin."),
+        "replay": ("history.replay", "Check that today's code decides as a recorded mission did."),
+    },
+    "Your data": {
+        "records": ("data.records", "Read and edit your to-dos, notes and other records."),
+        "memory": ("data.memory", "See and change what agents remember of you."),
+        "providers": ("data.providers", "Use outside search providers, on keys of your own."),
+        "undo": ("data.undo", "Take back what a mission wrote."),
+        "erase": ("data.erase", "Destroy the key of a mission, a record or a user."),
+        "takeout": ("data.takeout", "Write all your data to a JSON file."),
+        "device": ("sync.device", "Keep your key on your devices, and off the server."),
+        "sync": ("sync.sync", "Exchange this device's changes with the server."),
+        "grant": ("sync.grant", "Let a worker read chosen records, for a time."),
+    },
+    "Operate": {
+        "up": ("process.up", "Start everything: a broker, a worker and the API."),
+        "worker": ("process.worker", "Run agents."),
+        "serve": ("process.serve", "Answer the API on NATS and HTTP, and keep the views."),
+        "rebuild": ("admin.rebuild", "Rebuild the views from the journal."),
+        "verify": ("admin.verify", "Check every commit's chain, signature and seal."),
+        "users": ("admin.users", "List the deployment's users, or change them."),
+        "token": ("admin.token", "Print a bearer token for HTTP, or list or revoke tokens."),
+    },
+    "Build": {
+        "tools": ("develop.tools", "List the tools that each agent can use, or call one."),
+        "check": ("develop.check", "Test the configuration, broker, models and servers."),
+        "graph": ("develop.graph", "Draw an agent's workflow."),
+    },
+    "Connect": {
+        "mcp": ("process.mcp", "Be an MCP server on standard input and output."),
+    },
+    "Back up": {
+        "backup": ("admin.backup", "Copy all stored data into a new file."),
+        "restore": ("admin.backup", "Put a backup onto an empty broker."),
+    },
+    "Prove and remove": {
+        "export": ("admin.export", "Write one mission to a file that `verify` checks offline."),
+        "checkpoint": ("admin.export", "Sign how far the journal has come, to keep elsewhere."),
+        "prune": ("admin.prune", "Remove old missions that have ended, for good."),
+        "rotate-key": ("admin.rotate_key", "Replace the deployment key."),
+    },
 }
+"""Under each heading of `remit --help`: a command's name, its module, and the first sentence of its docstring."""
 
 
-class _Commands(click.Group):
+class _LazyCommands(UserDict[str, Any]):
+    """Stores each command's module name, and imports the command when it is looked up."""
+
+    def __getitem__(self, name: str) -> click.Command:
+        return getattr(import_module(f".{self.data[name]}", __package__), name.replace("-", "_"))
+
+
+class _SectionedGroup(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, commands in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{each.name:<8}", each.get_short_help_str(68)) for each in commands])
+                formatter.write_dl([(f"{name:<8}", summary) for name, (_, summary) in commands.items()])
 
 
 @click.group(
-    cls=_Commands,
-    commands=[command for section in _SECTIONS.values() for command in section],
+    cls=_SectionedGroup,
+    commands=_LazyCommands({name: module for section in SECTIONS.values() for name, (module, _) in section.items()}),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="remit", message="remit %(version)s")

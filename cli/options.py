@@ -1,15 +1,19 @@
-"""Options that several client commands share."""
+"""Options and confirmations that several commands share."""
 
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import click
 
+from ..base.errors import RemitError
 from .invocation import F, client_options, pass_invocation
 
 
 class Amount(click.FloatRange):
+    """A number above 0 and at most `most`, such as money or seconds."""
+
     def __init__(self, most: float) -> None:
         super().__init__(min=0, max=most, min_open=True)
 
@@ -19,7 +23,8 @@ class Amount(click.FloatRange):
         return amount
 
 
-def client(function: Callable[..., Any]) -> Callable[..., Any]:
+def client_command(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command --json, --user and --config, and the `Invocation` as its first argument."""
     return client_options(pass_invocation(function))
 
 
@@ -29,3 +34,19 @@ def limit_option(default: int | None) -> Callable[[F], F]:
 
 
 owner_option = click.option("--owner", metavar="USER", help="Whose mission, if not yours.")
+
+
+fingerprint_option = click.option(
+    "--fingerprint", metavar="HEX", help="The worker's, from its log. Needed for your first grant to it."
+)
+
+
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
+
+
+def confirm_or_decline(question: str, declined: str) -> None:
+    """Ask a yes-or-no question at the terminal. On a no, raise an error with the message `declined`."""
+    if not sys.stdin.isatty():
+        raise click.UsageError("there is no terminal to ask at: give --yes")
+    if not click.confirm(question, err=True):
+        raise RemitError("declined", declined)

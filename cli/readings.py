@@ -17,7 +17,7 @@ _EXACT = 2**53
 
 
 def plain_reading(text: str) -> Any:
-    """Where no schema says otherwise: JSON if that keeps what was typed, and else the text."""
+    """Read a value for which there is no schema: as JSON if that keeps what was typed, and else as text."""
     try:
         value = parse_json(text, "the value")
     except RemitError:
@@ -29,7 +29,7 @@ def plain_reading(text: str) -> Any:
 
 
 def readings(text: str) -> list[Any]:
-    """All that a schema may ask for, the text itself first."""
+    """List every value that the text could stand for, the text itself first, for a schema to choose from."""
     found: list[Any] = [text]
     if _NUMBER.fullmatch(word := text.strip().lower()):
         number = Decimal(word)

@@ -14,7 +14,7 @@ from support.team import Process, eventually
 
 from remit import ToolContext
 from remit.base.errors import RemitError
-from remit.cli.tool_calling import run_tool, typed_value
+from remit.cli.develop.tool_call import run_tool, typed_value
 from remit.events.values import ToolSpec
 from remit.tools.base import Tool
 from remit.tools.output import ToolOutput
@@ -177,7 +177,7 @@ import sys
 import pytest
 
 def test_nothing_heavy_is_loaded_before_use():
-    assert "remit.cli.testing" in sys.modules and not {"nats", "aiohttp", "msgspec"} & set(sys.modules)
+    assert "remit.cli.develop.pytest_plugin" in sys.modules and not {"nats", "aiohttp", "msgspec"} & set(sys.modules)
 
 def test_a_mission(remit_agent):
     work = {"objective": "Count.", "context": "Needed."}

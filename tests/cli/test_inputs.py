@@ -3,7 +3,7 @@ import json
 from support.model_server import say
 
 from remit.cli import inputs
-from remit.cli.tool_calling import typed_value
+from remit.cli.develop.tool_call import typed_value
 
 LONG = "12345678901234567890123"
 
@@ -12,7 +12,7 @@ def read(text, schema=None):
     request = {"agent": "A", "inputs": inputs.gather_inputs([f"n={text}"], [])}
     if schema:
         whole = {"properties": {"n": {"$ref": "#/$defs/n"}}, "required": ["n", "other"], "$defs": {"n": schema}}
-        request = inputs.fitted(request, [{"name": "a", "input_schema": whole, "skills": []}])
+        request = inputs.fit_to_schema(request, [{"name": "a", "input_schema": whole, "skills": []}])
     return json.dumps(request["inputs"]["n"])
 
 

@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from remit.cli import services
+from remit.cli.runtime import startup
 
 FREE_PORT = ("--http", "127.0.0.1:0")
 
@@ -79,6 +79,6 @@ def test_one_signal_waits_for_a_call_in_flight_and_a_second_does_not(scripted, s
 
 def test_a_taken_default_port_gives_way_to_a_free_one(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        monkeypatch.setattr(services, "HTTP_PORT", port := taken.getsockname()[1])
-        assert services.default_endpoint() == ("127.0.0.1", 0)
-    assert services.default_endpoint() == ("127.0.0.1", port)
+        monkeypatch.setattr(startup, "HTTP_PORT", port := taken.getsockname()[1])
+        assert startup.default_endpoint() == ("127.0.0.1", 0)
+    assert startup.default_endpoint() == ("127.0.0.1", port)

@@ -4,7 +4,7 @@ import asyncio
 import json
 from pathlib import Path
 
-from remit.cli.edits import Edits
+from remit.cli.process.file_watcher import FileWatcher
 from remit.config.loading import load_settings
 
 TOOLS = """
@@ -20,7 +20,7 @@ def draw() -> list:
 async def test_an_edited_schema_file_is_noticed(team):
     (schema := team.folder / "in.json").write_text('{"type": "object"}')
     team.configure({"clerk": 'input_schema = "in.json"'})
-    edits = Edits(load_settings(team.config))
+    edits = FileWatcher(load_settings(team.config))
     async with asyncio.timeout(10):
         schema.write_text('{"type": "object", "required": []}')
         await edits.next()

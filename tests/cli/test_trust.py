@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from remit.cli.exporting import cell
+from remit.cli.history.formats import csv_cell
 
 PROMPT = "(Ctrl-C decides later): "
 TOOLS = """
@@ -117,4 +117,4 @@ def test_budgets_and_guardrails_are_decided_in_place_or_by_command(office):
     ],
 )
 def test_a_cell_is_never_a_formula(text, safe):
-    assert cell(text) == safe
+    assert csv_cell(text) == safe

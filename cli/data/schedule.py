@@ -1,0 +1,201 @@
+"""`remit schedule`: add, list, show and control schedules."""
+
+import secrets
+from datetime import datetime
+from typing import Any
+
+import click
+from rich.text import Text
+
+from ...base.json import Json
+from .. import inputs
+from ..client import Client
+from ..invocation import Invocation
+from ..options import Amount, client_command, limit_option
+from ..runtime.session import with_client
+from ..terminal import output
+from ..terminal.sanitize import as_json
+
+_LIMITS = ("tokens", "cost", "seconds", "steps")
+_UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+_owner_option = click.option("--owner", metavar="USER", help="This user's, if you audit them.")
+
+
+@click.group()
+def schedule() -> None:
+    """Run missions at set times, or on a trigger."""
+
+
+@schedule.command()
+@click.argument("id")
+@click.argument("agent")
+@click.argument("objective", nargs=-1, required=True)
+@click.option("--at", metavar="TIME", help="Once: 'tomorrow 9am', 'in 2 hours', '2027-03-04 09:30'.")
+@click.option("--every", metavar="LENGTH", help="At an interval: 15m, '2 hours'.")
+@click.option("--daily", metavar="TIME", help="Each day: 02:30, 9am.")
+@click.option("--weekly", metavar="DAYS_TIME", help="On these days: 'mon,thu 18:30'.")
+@click.option("--cron", metavar="EXPRESSION", help="By five cron fields: '30 2 * * mon-fri'.")
+@click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: yours]")
+@click.option("--subject", metavar="NAME", help="On each message to remit.trigger.<user>.NAME.")
+@click.option("--webhook", is_flag=True, help="On each signed POST. Prints its secret, once.")
+@click.option("--after-mission", metavar="ID", help="When this mission of yours ends.")
+@click.option("--after-agent", metavar="NAME", help="When a mission of yours with this agent ends.")
+@click.option("--after-schedule", metavar="ID", help="When a run of this schedule ends.")
+@click.option("--states", metavar="LIST", help="With --after-...: the ends that count.  [default: completed]")
+@click.option(
+    "--overlap",
+    type=click.Choice(["skip", "queue", "allow"], case_sensitive=False),
+    help="If the last run has not ended.  [default: skip for times, queue for triggers]",
+)
+@click.option(
+    "--missed",
+    type=click.Choice(["skip", "once", "all"], case_sensitive=False),
+    help="Which times to make up for after downtime.  [default: once]",
+)
+@click.option("--title", metavar="TEXT", help="The title of each run.")
+@click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it.")
+@click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="A run uses at most this many tokens.")
+@click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="A run spends at most this much money.")
+@click.option("--seconds", type=Amount(10**8), metavar="N", help="A run ends within this time.")
+@click.option("--steps", type=click.IntRange(min=1), metavar="N", help="At most this many model calls in each task.")
+@client_command
+def add(invocation: Invocation, objective: tuple[str, ...], pairs: tuple[str, ...], **given: Any) -> None:
+    """Add a schedule, and show its next three runs."""
+    limits = {name: value for name in _LIMITS if (value := given.pop(name)) is not None}
+    if given["states"] is not None:
+        given["states"] = given["states"].lower().replace("cancelled", "canceled").replace(",", " ").split()
+    more = {"objective": " ".join(objective), "inputs": inputs.gather_inputs(pairs, ()), "limits": limits or None}
+    _show(invocation, "schedule_add", given | more)
+
+
+@schedule.command()
+@_owner_option
+@limit_option(None)
+@client_command
+def ls(invocation: Invocation, owner: str | None, limit: int | None) -> None:
+    """List your schedules."""
+
+    async def work(client: Client) -> list[Json]:
+        pages = client.pages("schedule_list", "schedules", limit, owner=owner)
+        return [each async for page in pages for each in page["schedules"]]
+
+    found = with_client(invocation, work)
+    if invocation.json:
+        print(as_json({"schedules": found}))
+    elif not found:
+        output.say(("There are no schedules.", "dim"), stderr=True)
+    else:
+        rows = (
+            [s["schedule"], s["agent"], _state(s), s["last"] or "", "".join(map(_time, s["next"][:1])), _when(s)]
+            for s in found
+        )
+        output.table(["ID", "AGENT", "STATE", "LAST", "NEXT", "WHEN"], rows)
+
+
+@schedule.command()
+@click.argument("id")
+@_owner_option
+@client_command
+def show(invocation: Invocation, **target: str | None) -> None:
+    """Show a schedule, with its runs and skips."""
+    _show(invocation, "schedule_get", target)
+
+
+def _add_action(name: str, verb: str, help: str) -> None:
+    @schedule.command(name, help=help)
+    @click.argument("id")
+    @client_command
+    def act(invocation: Invocation, id: str) -> None:
+        _act(invocation, verb, {"id": id, "key": secrets.token_hex(8) if name == "run" else None})
+
+
+_add_action("pause", "schedule_pause", "Start no more runs. Those under way go on.")
+_add_action("resume", "schedule_resume", "Go on from the next time or trigger.")
+_add_action("run", "schedule_run", "Run it now, or as soon as its overlap rule allows.")
+_add_action("rm", "schedule_remove", "Delete a schedule and its key. Its missions stay.")
+
+
+def _show(invocation: Invocation, verb: str, fields: Json) -> None:
+    if (found := _request(invocation, verb, fields)) is None:
+        return
+    output.facts(
+        {
+            "Schedule": found["schedule"],
+            "State": _state(found),
+            "Agent": found["agent"],
+            "Title": found["title"],
+            "Objective": found["objective"],
+            "Inputs": as_json(found["inputs"]) if found["inputs"] else "",
+            "Limits": as_json(found["limits"]) if found["limits"] else "",
+            "When": _when(found),
+            "Rules": f"overlap: {found['overlap']}, missed: {found['missed']}",
+            "Next": "; ".join(map(_time, found["next"])),
+            "Secret": found.get("secret", ""),
+        }
+    )
+    if "secret" in found:
+        output.say("Keep the secret: it is not shown again.", stderr=True)
+    if found["history"]:
+        print()
+        output.table(["DUE", "OUTCOME", "MISSION"], map(_row, found["history"]))
+
+
+def _act(invocation: Invocation, verb: str, fields: Json) -> None:
+    if (found := _request(invocation, verb, fields)) is None:
+        return
+    if mission := found.get("mission"):
+        output.say("Queued. Follow it with:\n  ", output.line(invocation.command("follow", mission), "bold"))
+    else:
+        following = f" Next: {_time(found['next'][0])}." if found.get("next") else ""
+        output.say(output.line(f"Schedule {found['schedule']} is {found['state']}.{following}"))
+
+
+def _request(invocation: Invocation, verb: str, fields: Json) -> Json | None:
+    """Send one request and return its reply. With --json, print the reply and return None."""
+
+    async def work(client: Client) -> Json:
+        reply = await client.request(verb, **await inputs.fit_to_agent(client, fields))
+        if client.broker == "own" and reply["state"] == "active":
+            output.say("Schedules run only while `remit up` or `remit serve` does.", stderr=True)
+        return reply
+
+    reply = with_client(invocation, work)
+    if not invocation.json:
+        return reply
+    print(as_json(reply))
+    return None
+
+
+def _state(found: Json) -> Text:
+    if found["paused_by"] == "failures":
+        return output.line(f"paused after {found['failures']} failures", "red")
+    return output.line(found["state"], "yellow" if found["paused_by"] else "")
+
+
+def _row(entry: Json) -> list[str]:
+    outcome = entry["outcome"] + (f" ({entry['reason']})" if entry["reason"] else "")
+    more = f"and the next {entry['count'] - 1:,}" if entry["count"] > 1 else ""
+    return [_time(entry["at"]), outcome, entry["mission"] or more]
+
+
+def _time(moment: str) -> str:
+    return f"{datetime.fromisoformat(moment):%a %Y-%m-%d %H:%M:%S %z}"
+
+
+def _when(found: Json) -> str:
+    match trigger := found["trigger"]:
+        case {"at": at}:
+            return f"once, {_time(at)}"
+        case {"seconds": seconds}:
+            return next(f"every {seconds // size}{unit}" for unit, size in _UNITS if seconds % size == 0)
+        case {"expression": expression}:
+            return f"cron {expression} in {found['zone']}"
+        case {"subject": subject}:
+            return f"on a message to {subject}"
+        case {"path": path}:
+            return f"on POST {path}"
+        case _:
+            kind = next(key for key in ("mission", "agent", "schedule") if key in trigger)
+            return f"after {kind} {trigger[kind]} ends as {' or '.join(trigger['states'])}"

@@ -1,0 +1,106 @@
+"""`remit takeout`: all of a user's data as one JSON document, written a page or a file at a time."""
+
+import base64
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import IO
+
+import click
+from msgspec import json
+
+from ...base.errors import RemitError
+from ...base.json import Json
+from ..client import Client
+from ..invocation import Invocation
+from ..options import client_command
+from ..runtime.session import with_client
+from ..terminal import output
+from ..terminal.sanitize import as_json
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@client_command
+def takeout(invocation: Invocation, file: Path) -> None:
+    """Write all your data to a JSON file."""
+    if file.exists():
+        raise RemitError("conflict", f"{file} exists already")
+    try:
+        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
+            (draft := Path(folder, "draft")).touch(0o600)
+            with draft.open("wb") as out:
+                counts = with_client(invocation, lambda client: _write(client, out))
+            os.replace(draft, file)
+    except OSError as error:
+        raise RemitError("bad_request", f"cannot write {file}: {error.strerror}") from None
+    if invocation.json:
+        print(as_json({"file": str(file)} | counts))
+    else:
+        held = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+        output.say(("✓ ", "green"), output.line(f"Wrote {file} ({held}). It is not sealed."))
+
+
+async def _write(client: Client, out: IO[bytes]) -> Json:
+    out.seek(0)  # A second attempt starts afresh.
+    out.truncate()
+    out.write(b'{"v":1,"user":%b' % json.encode(client.user))
+    records = await _array(out, "records", _records(client))
+    schedules = await _array(out, "schedules", _schedules(client))
+    out.write(b',"missions":[')
+    missions = 0
+    async for brief in _items(client, "list", "missions"):
+        mission = await client.request("get", id=(id := brief["id"]))
+        out.write(b"," * bool(missions) + b"\n" + json.encode(mission).removesuffix(b"}"))
+        await _array(out, "events", _items(client, "log", "events", id=id))
+        await _array(out, "files", _files(client, id))
+        out.write(b"}")
+        missions += 1
+    out.write(b"]}\n")
+    return {"records": records, "schedules": schedules, "missions": missions}
+
+
+async def _array(out: IO[bytes], name: str, items: AsyncIterator[Json]) -> int:
+    out.write(b',"%b":[' % name.encode())
+    count = 0
+    async for item in items:
+        out.write(b"," * bool(count) + b"\n" + json.encode(item))
+        count += 1
+    out.write(b"]")
+    return count
+
+
+async def _items(client: Client, verb: str, key: str, **fields: str) -> AsyncIterator[Json]:
+    async for page in client.pages(verb, key, None, **fields):
+        for item in page[key]:
+            yield {name: value for name, value in item.items() if name != "cursor"}
+
+
+async def _records(client: Client) -> AsyncIterator[Json]:
+    after = 0
+    while after is not None:
+        page = json.decode(await client.document("takeout", after=after))
+        for record in page["records"]:
+            yield record
+        after = page["next"]
+
+
+async def _schedules(client: Client) -> AsyncIterator[Json]:
+    async for brief in _items(client, "schedule_list", "schedules"):
+        yield await client.request("schedule_get", id=brief["schedule"])
+
+
+async def _files(client: Client, id: str) -> AsyncIterator[Json]:
+    try:
+        files = json.decode(await client.document("takeout", id=id))["files"]
+    except RemitError as error:
+        if error.code != "damaged":
+            raise
+        yield {"unreadable": error.message}
+        return
+    for file in files:
+        content = await client.document("takeout", id=id, blob=file["blob"])
+        yield {name: file[name] for name in ("name", "media_type", "blob")} | {
+            "base64": base64.b64encode(content).decode()
+        }

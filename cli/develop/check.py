@@ -1,0 +1,173 @@
+"""`remit check`: test each part of a setup. No check depends on another, except where it would repeat a failure."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from ...actors.planners import planner_for
+from ...actors.worker.registry import AgentRegistry
+from ...base.errors import RemitError
+from ...base.json import Json
+from ...broker.connection.address import find_server
+from ...broker.connection.connect import connect
+from ...broker.connection.server_fitness import require_fit
+from ...broker.deployment import check_key, read_manifest, require_jetstream, wanted_replicas
+from ...broker.home import Home
+from ...broker.jetstream.streams import Streams
+from ...broker.server.binary import find_binary
+from ...broker.server.embedded_store import require_readable
+from ...config.loading import load_function_tools
+from ...config.settings import Settings
+from ...config.sources import sources_for
+from ...events.crypto.signing import Roots
+from ...events.values import Message, Prompt
+from ...llm.build import build_model
+from ...llm.settings import ModelSettings
+from ...telemetry.logs import configure_logs
+from ...tools.registry import ToolSource
+from ..invocation import Invocation, config_option, json_option, pass_invocation
+from ..runtime import stopping
+from ..terminal import output
+from ..terminal.sanitize import as_json
+
+_TIMEOUT_SECONDS = 90
+_OUTPUT_TOKENS = 64
+
+
+@click.command()
+@json_option
+@config_option
+@pass_invocation
+def check(invocation: Invocation) -> int:
+    """Test the configuration, broker, models and servers.
+
+    It sends each model one small request, which a provider may bill. Exits with 1 if a check fails.
+    """
+    configure_logs(default_level="error")
+    with redirect_stdout(sys.stderr):  # Tool files may print.
+        checks = stopping.run(_run_all(invocation))
+    is_ok = all(each["ok"] for each in checks)
+    if invocation.json:
+        print(as_json({"ok": is_ok, "checks": checks}))
+    else:
+        width = max(len(each["name"]) for each in checks)
+        for each in checks:
+            mark = ("ok     ", "green") if each["ok"] else ("FAILED ", "bold red")
+            name = output.line(each["name"])
+            name.align("left", width + 2)
+            output.say(mark, name, output.line(each["detail"]))
+    return 0 if is_ok else 1
+
+
+async def _run_all(invocation: Invocation) -> list[Json]:
+    try:
+        settings = invocation.settings(required=True)
+    except RemitError as error:
+        return [_result("configuration", False, error.message), await _outcome("broker", _broker())]
+    files = await _outcome("tool files", _tool_files(settings))
+    kinds = dict.fromkeys(settings.mcp_servers, "MCP server") | dict.fromkeys(settings.apis, "API")
+    sources = [_outcome(f"{kinds[each.name]} {each.name}", _source(each)) for each in sources_for(settings, None, ())]
+    others = [_outcome("broker", _broker())]
+    others += [_outcome(f"model {name}", _model(name, model)) for name, model in settings.models.items()]
+    remote = [name for name, agent in settings.agents.items() if agent.remote]
+    others += [_outcome(f"remote agent {name}", _remote(name, settings)) for name in remote]
+    opened, rest = await asyncio.gather(asyncio.gather(*sources), asyncio.gather(*others))
+    checks = [_result("configuration", True, str(settings.path)), files, *opened]
+    if all(each["ok"] for each in checks):
+        checks.append(await _outcome("agents", _agents(settings)))
+    return [*checks, *rest]
+
+
+def _result(name: str, is_ok: bool, detail: str) -> Json:
+    return {"name": name, "ok": is_ok, "detail": detail}
+
+
+async def _outcome(name: str, check: Awaitable[str]) -> Json:
+    try:
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            return _result(name, True, await check)
+    except RemitError as error:
+        return _result(name, False, error.message)
+    except TimeoutError:
+        return _result(name, False, "no answer came in time")
+    except Exception as error:
+        return _result(name, False, f"{type(error).__name__}: {error}")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+async def _tool_files(settings: Settings) -> str:
+    return f"{_count(len(load_function_tools(settings)), 'tool')} in {_count(len(settings.tools), 'file')}"
+
+
+async def _source(source: ToolSource) -> str:
+    try:
+        await source.open(lambda: None)
+        if source.problem:
+            raise RemitError("unreachable", source.problem)
+        left_out = f", without {', '.join(source.left_out)} (`remit tools` says why)" if source.left_out else ""
+        return f"{_count(len(source.tools), 'tool')}{left_out}; none was called"
+    finally:
+        await source.close()
+
+
+async def _agents(settings: Settings) -> str:
+    """Build every local agent, which finds clashes between sources, and rules for tools that no source has."""
+    if not settings.agents:
+        raise RemitError("config", f"{settings.path} defines no agent; add a table such as [agents.assistant]")
+    local = [name for name, agent in settings.agents.items() if agent.remote is None]
+    async with AgentRegistry(settings, local, all_sources=True):
+        return ", ".join(settings.agents)
+
+
+async def _broker() -> str:
+    home = Home.from_environment()
+    if (address := find_server(home)) is None:
+        require_readable(home, binary := await asyncio.to_thread(find_binary))
+        return f"none is up; `remit up` will start {binary}"
+    connection = await connect(address, name="remit check", forever=False)
+    try:
+        if user := address.remit_user:  # Such a login may not ask about JetStream.
+            return f"{address} takes the login of {user}"
+        await require_jetstream(connection)
+        await connection.open_fast_requests()
+        record = await read_manifest(Streams(connection))
+        notes = await require_fit(connection, record.replicas if record else wanted_replicas(connection))
+        if record is None:
+            return "; ".join([f"{address} has JetStream, and no journal yet", *notes])
+        if (secret := home.deployment_key(create=False)) is None:
+            raise RemitError("no_key", f"{address} has a journal, but there is no deployment key; set REMIT_KEY")
+        check_key(record, Roots(secret), home)
+        return "; ".join([f"{address} has a journal, and the deployment key fits it", *notes])
+    finally:
+        await connection.close()
+
+
+async def _model(name: str, settings: ModelSettings) -> str:
+    if settings.provider == "script":
+        return f"a script of {_count(len(settings.replies), 'step')}; nothing was sent"
+    alone = replace(
+        settings, fallbacks=(), retries=0, max_output_tokens=min(settings.max_output_tokens, _OUTPUT_TOKENS)
+    )
+    model = build_model(name, {name: alone})
+    try:
+        prompt = Prompt("Reply with one word.", (Message("user", "Say OK."),))
+        completion = await model.complete(prompt, 1, lambda text, restart=False: None)
+    finally:
+        await model.close()
+    return f"{settings.model} at {settings.url} answered one real request, of {completion.usage.tokens} tokens"
+
+
+async def _remote(name: str, settings: Settings) -> str:
+    planner: Any = planner_for(name, settings)
+    try:
+        return await planner.check()
+    finally:
+        await planner.close()

@@ -1,0 +1,122 @@
+"""Running one tool by hand, for `remit tools call`."""
+
+import asyncio
+import sys
+import uuid
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from ...base.errors import RemitError, suggestion
+from ...base.json import Json, parse_json
+from ...base.json_schema import best_reading
+from ...base.text import quoted
+from ...config.loading import load_function_tools
+from ...config.settings import Settings
+from ...config.sources import sources_for
+from ...tools.base import Tool, ToolFailedError, ToolInvocation, UnknownOutcomeError
+from ...tools.context import ToolContext
+from ...tools.output import ToolOutput
+from ...tools.registry import ToolRegistry
+from ..invocation import Invocation
+from ..readings import readings
+from ..runtime import stopping
+from ..terminal import output
+from ..terminal.prompts import read_line
+from ..terminal.sanitize import as_json, inert
+from .tool_files import save_files
+
+
+def call_tool(invocation: Invocation, name: str, words: Sequence[str], *, yes: bool) -> None:
+    settings = invocation.settings(required=True)
+    context = ToolContext(user=invocation.acting_user, idempotency_key=uuid.uuid4().hex)
+    with redirect_stdout(sys.stderr):  # Tools may print.
+        result = stopping.run(_call(settings, name, words, context, yes))
+    files = save_files(result.files)
+    print(as_json({"text": result.text, "files": files}) if invocation.json else inert(result.text))
+
+
+async def _call(settings: Settings, name: str, words: Sequence[str], context: ToolContext, yes: bool) -> ToolOutput:
+    functions = load_function_tools(settings)
+    async with ToolRegistry(functions, [] if name in functions else sources_for(settings, None, functions)) as registry:
+        if (tool := registry.tools.get(name)) is None:
+            away = [
+                f"; {each.name} cannot be used: {each.problem}" for each in registry.sources.values() if each.problem
+            ]
+            hint = suggestion(name, registry.tools) + "".join(away)
+            raise RemitError("unknown_tool", f"there is no tool {quoted(name)}; {hint}")
+        arguments = tool.validate(_arguments(tool, words))
+        if tool.effect != "read" and not yes:
+            if not _is_terminal():
+                raise click.UsageError(f"{name} may change things; add --yes to run it")
+            typed = await _answer(f"{name} may change things. Run it with {as_json(arguments)}? [y/N]")
+            if typed.lower() not in ("y", "yes"):
+                raise RemitError("declined", f"{name} was not run")
+        return await run_tool(tool, arguments, context)
+
+
+async def run_tool(tool: Tool, arguments: Json, context: ToolContext) -> ToolOutput:
+    clock, limit = asyncio.get_running_loop().time, asyncio.timeout(None)
+
+    def start_limit() -> None:
+        if tool.effect != "write":  # As in a mission, a write is never cut off.
+            limit.reschedule(clock() + tool.timeout_seconds)
+
+    async def ask(text: str, _form: Json | None = None) -> str:
+        limit.reschedule(None)
+        answer = await _answer(f"{tool.name} asks: {text}")
+        start_limit()
+        return answer
+
+    try:
+        async with limit:
+            start_limit()
+            return await tool.run(arguments, ToolInvocation(context, ask))
+    except (ToolFailedError, RemitError) as error:
+        is_unknown = isinstance(error, UnknownOutcomeError) and tool.effect != "read"
+        problem = f"{'may or may not have taken effect' if is_unknown else 'failed'}: {error}"
+    except Exception as error:
+        if limit.expired():
+            problem = f"gave no result within {tool.timeout_seconds:g} seconds"
+        else:
+            problem = f"failed: {tool.describe(error)}"
+    raise RemitError("tool_failed", f"{tool.name} {problem}")
+
+
+def _arguments(tool: Tool, words: Sequence[str]) -> Json:
+    if len(words) == 1 and (text := words[0].removeprefix("\ufeff").strip()).startswith(("{", "[")):
+        return parse_json(text, "the text of the arguments")
+    arguments: Json = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if not (equals and (key := key.strip())):
+            raise click.UsageError(f"{quoted(word)} is not KEY=VALUE; give such pairs, or one JSON object")
+        if key in arguments:
+            raise click.UsageError(f"{quoted(key)} is given twice; write several values as a JSON list")
+        arguments[key] = typed_value(tool.spec.parameters, key, text)
+    return arguments
+
+
+def typed_value(schema: Json, key: str, text: str) -> Any:
+    """Convert text to the first value that the argument takes, so that `zip=12345` needs no quotes and `tags=a` no
+    brackets.
+    """
+    return best_reading(schema, key, readings(text))
+
+
+def _is_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+async def _answer(question: str) -> str:
+    try:
+        if _is_terminal():
+            return await read_line(output.line(question) + " ")
+        output.say(output.line(question), stderr=True)
+        if line := await asyncio.to_thread(sys.stdin.readline):
+            return line.strip()
+    except EOFError:
+        pass
+    raise RemitError("declined", "the input ended before an answer was given")

@@ -1,0 +1,92 @@
+"""`remit log` and `audit`: events, of one mission or across missions."""
+
+import click
+from rich.text import Text
+
+from ...base.json import Json
+from .. import clocks
+from ..invocation import Invocation
+from ..options import client_command, limit_option, owner_option
+from ..terminal import output
+from ..terminal.sanitize import as_json
+from .formats import export_events, format_option
+from .listing import DETAIL_CHARS, print_list
+
+_ACTOR_STYLES = {"user": "yellow", "ai": "cyan", "system": "dim"}
+_CLEAR_DETAILS = (
+    "guardrail",
+    "target_agent",
+    "child",
+    "proposal",
+    "state",
+    "outcome",
+    "verdict",
+    "cause",
+    "error",
+    "message",
+)
+_SEALED_DETAILS = ("objective", "arguments", "feedback", "reason", "text", "error")
+
+
+def _events(invocation: Invocation, verb: str, format: str | None, limit: int | None, **filters: str | None) -> None:
+    if format:
+        export_events(invocation, format, verb, limit, filters)
+    else:
+        _list_events(invocation, verb, limit, filters)
+
+
+@click.command()
+@click.argument("id")
+@owner_option
+@format_option
+@limit_option(None)
+@client_command
+def log(invocation: Invocation, format: str | None, limit: int | None, **target: str | None) -> None:
+    """List a mission's events."""
+    _events(invocation, "log", format, limit, **target)
+
+
+@click.command()
+@click.option("--actor", metavar="ID", help="Caused by this actor, such as ada, user:ada or ai:cashflow.")
+@click.option("--for", "--owner", "owner", metavar="USER", help="Done for this user.")
+@click.option("--agent", metavar="NAME", help="In this agent's tasks.")
+@click.option("--tool", metavar="NAME", help="About this tool.")
+@click.option("--mission", metavar="ID", help="In this mission.")
+@click.option("--type", metavar="TYPE", help="Of this type, such as proposal_decided.")
+@click.option("--since", metavar="TIME", help="From this time on: 2h, yesterday, 2026-03-04.")
+@click.option("--until", metavar="TIME", help="Before this time.")
+@format_option
+@limit_option(None)
+@client_command
+def audit(invocation: Invocation, format: str | None, limit: int | None, **filters: str | None) -> None:
+    """Show who did what, and for whom, across missions."""
+    _events(invocation, "audit", format, limit, **filters)
+
+
+def _list_events(invocation: Invocation, verb: str, limit: int | None, filters: Json) -> None:
+    spans_missions = not (filters.get("id") or filters.get("mission"))
+
+    def row(event: Json) -> dict[str, str | Text]:
+        return {
+            clocks.heading("TIME"): output.line(clocks.cell(event["time"]), "dim"),
+            **({"MISSION": event["mission"]} if spans_missions else {}),
+            "TASK": event["task"],
+            "ACTOR": output.line(output.actor(event["actor"]), _ACTOR_STYLES.get(event["actor"]["kind"], "")),
+            "EVENT": event["type"],
+            "DETAIL": output.line(_detail(event), width=DETAIL_CHARS),
+        }
+
+    print_list(invocation, verb, "events", limit, filters, row)
+
+
+def _detail(event: Json) -> str:
+    if event["type"] == "task_claimed":
+        takeover = f", delivery {event['delivery']}" if event["delivery"] > 1 else ""
+        return f"worker {event['worker']}{takeover}"
+    content = event["content"] or {}
+    parts = [f"step {event['step']}"] if "step" in event else []
+    parts += [",".join(event["tools"]) if "tools" in event else event.get("tool")]
+    parts += [event.get(key) for key in _CLEAR_DETAILS]
+    parts += [content.get(key) for key in _SEALED_DETAILS]
+    parts += [event.get("unreadable")]
+    return " · ".join(part if isinstance(part, str) else as_json(part) for part in parts if part)

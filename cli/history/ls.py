@@ -1,0 +1,32 @@
+"""`remit ls`: the list of missions."""
+
+import click
+from rich.text import Text
+
+from ...base.json import Json
+from .. import clocks
+from ..invocation import Invocation
+from ..options import client_command, limit_option
+from ..terminal import output
+from .listing import DETAIL_CHARS, print_list
+
+
+@click.command()
+@click.option("--state", metavar="STATE", help="Only missions in this state, such as input_required.")
+@click.option("--agent", metavar="NAME", help="Only this agent's missions.")
+@click.option("--owner", metavar="USER", help="This user's missions, if you audit them.")
+@limit_option(50)
+@client_command
+def ls(invocation: Invocation, limit: int, **filters: str | None) -> None:
+    """List your missions, newest first."""
+
+    def row(mission: Json) -> dict[str, str | Text]:
+        return {
+            "ID": output.line(mission["id"], "bold"),
+            "STATE": output.state_word(mission["state"]),
+            "AGENT": mission["agent"],
+            clocks.heading("STARTED"): clocks.cell(mission["created"]),
+            "OBJECTIVE": output.line(mission["title"] or mission["objective"], width=DETAIL_CHARS),
+        }
+
+    print_list(invocation, "list", "missions", limit, filters, row)

@@ -1,0 +1,118 @@
+"""`remit show`: a mission, one of its steps, its state after a step, or one of its artifacts."""
+
+from pathlib import Path
+
+import click
+from msgspec import json
+
+from ...base.errors import RemitError
+from ...base.json import Json
+from ..client import Client
+from ..invocation import Invocation
+from ..options import client_command, owner_option
+from ..runtime.session import with_client
+from ..terminal import mission_view, output
+from ..terminal.progress import MissionProgress
+from ..terminal.sanitize import as_json
+from .steps import answer_of, print_step_summary
+
+_EVENTS_READ = 2000
+
+
+@click.command()
+@click.argument("id")
+@click.option("--step", type=click.IntRange(min=1), metavar="N", help="What the model was sent, and what it replied.")
+@click.option("--at", type=click.IntRange(min=0), metavar="N", help="The task's state after this step.")
+@click.option("--task", metavar="ID", help="With --step or --at: the task.  [default: t1, the first]")
+@click.option("--save", metavar="NAME", help="Save this artifact.")
+@click.option("--to", type=click.Path(path_type=Path), help="With --save: where.  [default: its name, in this folder]")
+@owner_option
+@client_command
+def show(
+    invocation: Invocation,
+    step: int | None,
+    at: int | None,
+    task: str | None,
+    save: str | None,
+    to: Path | None,
+    **target: str | None,
+) -> None:
+    """Show a mission, one of its steps, or save an artifact."""
+    if (task and not step and at is None) or (to and save is None) or [step, at, save].count(None) < 2:
+        raise click.UsageError("give either --step or --at, with or without --task, or --save, with or without --to")
+    if step:
+        _show_step(invocation, target, task, step)
+    elif at is not None:
+        _show_state(invocation, target, task, at)
+    elif save is not None:
+        _save_artifact(invocation, target, save, to)
+    else:
+        _show_mission(invocation, target)
+
+
+def _show_mission(invocation: Invocation, target: Json) -> None:
+    progress = MissionProgress()
+
+    async def read(client: Client) -> Json:
+        found = await client.request("get", **target)
+        if not (invocation.json or found.get("restricted")):
+            async for page in client.pages("log", "events", _EVENTS_READ, **target):
+                progress.recall(page["events"])
+        return found
+
+    found = with_client(invocation, read)
+    if invocation.json:
+        print(as_json(found))
+    else:
+        mission_view.print_mission(invocation, found, progress)
+
+
+def _show_step(invocation: Invocation, target: Json, task: str | None, number: int) -> None:
+    found = json.decode(
+        with_client(invocation, lambda client: client.document("step", **target, task=task, step=number))
+    )
+    if invocation.json:
+        print(as_json(found))
+    else:
+        mission_view.print_step(found)
+
+
+def _save_artifact(invocation: Invocation, target: Json, name: str, to: Path | None) -> None:
+    content = with_client(invocation, lambda client: client.document("file", **target, name=name))
+    path = to or Path()
+    if path.is_dir():
+        path /= Path(name).name  # A tool chose the name, so it may not choose the folder.
+    try:
+        with path.open("xb") as file:
+            file.write(content)
+    except OSError as error:
+        raise RemitError("cannot_write", f"cannot write {path}: {error.strerror}; --to names another place") from None
+    if invocation.json:
+        print(as_json({"path": str(path), "size": len(content)}))
+    else:
+        output.say(output.line(f"Saved {path} ({len(content):,} bytes)."))
+
+
+def _show_state(invocation: Invocation, target: Json, task: str | None, at: int) -> None:
+    found = json.decode(with_client(invocation, lambda client: client.document("state", **target, task=task, at=at)))
+    if invocation.json:
+        print(as_json(found))
+        return
+    output.say(output.line("Task {task} ({agent}) after step {step}".format_map(found), "bold"))
+    budget, workflow = found["budget"], found["workflow"]
+    output.facts(
+        {
+            "state": output.state_word(found["state"]),
+            "spent": f"{mission_view.spent({'usage': budget})}; the limit is {budget['limits']['tokens']:,} tokens",
+            "files": ", ".join(found["files"]),
+            "proposals": ", ".join(f"{each['id']} ({each['tool']})" for each in found["proposals"]),
+            "questions": ", ".join(f"{each['id']} ({each['text']})" for each in found["questions"]),
+            "nodes": ", ".join(workflow["nodes"]) if workflow else "",
+            "answer": answer_of(found),
+        }
+    )
+    for step in found["steps"]:
+        print_step_summary(f"step {step['step']}", step)
+    if workflow:
+        output.say("\n", ("the state that these nodes were given", "bold cyan"))
+        output.say(output.quoted(as_json(workflow["state"], indent=2)))

@@ -1,0 +1,21 @@
+"""Printing the steps and the answer of a task, for `show --at` and `compare`."""
+
+from ...base.json import Json
+from ..terminal import output
+from ..terminal.sanitize import as_json
+
+_SHOWN_CHARS = 400
+
+
+def answer_of(found: Json) -> str:
+    return (found["answer"]["error"] or found["answer"]["text"]) if found["answer"] else ""
+
+
+def print_step_summary(label: str, step: Json) -> None:
+    output.say("\n", (label, "bold cyan"))
+    if step["text"]:
+        output.say("  ", output.line(step["text"], width=_SHOWN_CHARS))
+    for call in step["calls"]:
+        asked = f"{call['id']} {call['node'] or call['tool']}({as_json(call['arguments'])})"
+        gave = f"{call['outcome']}: {call['result']}" if call["outcome"] else call["status"]
+        output.say("  → ", output.line(asked, width=_SHOWN_CHARS), "\n    ", output.line(gave, "dim", _SHOWN_CHARS))

@@ -1,0 +1,1 @@
+"""The commands that keep running: `up`, `worker`, `serve` and `mcp`. Read `up` first."""

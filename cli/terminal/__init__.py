@@ -1,0 +1,1 @@
+"""Output and prompts that several commands share. Read `output` first."""

@@ -1,0 +1,101 @@
+"""The proposals and questions that a mission waits on: finding and showing them, and suggesting commands."""
+
+from rich.console import Group
+from rich.panel import Panel
+from rich.text import Text
+
+from ...base.json import Json
+from ...events.values import FINAL_STATES
+from .. import clocks
+from ..invocation import Invocation
+from . import output
+from .sanitize import as_json, inert
+
+CHOICES = {
+    "outcome_unknown": ("done", "not done", "run again"),
+    "guardrail": ("allow", "block"),
+    "parked": ("resume", "give up"),
+}
+"""For the kinds of question that take no free text."""
+
+_TITLES = {
+    "proposal": "Approval needed",
+    "outcome_unknown": "Outcome unknown",
+    "guardrail": "Held by a guardrail",
+    "budget": "Out of budget",
+    "parked": "Parked",
+}
+
+
+def pending_proposals(mission: Json) -> list[Json]:
+    return [proposal for proposal in mission["proposals"] if proposal["state"] == "pending"]
+
+
+def open_items(mission: Json) -> list[Json]:
+    return [] if mission["state"] in FINAL_STATES else [*pending_proposals(mission), *mission["questions"]]
+
+
+def kind_of(item: Json) -> str:
+    return item.get("kind", "proposal")
+
+
+def deciders(item: Json, owner: str) -> str:
+    if (approvers := item["approvers"]) is None:
+        return f"someone who funds {owner}"
+    others = ["any other user" if name == "*" else name for name in approvers["who"]]
+    return " or ".join([owner, *others] if approvers["owner"] else others)
+
+
+def panel(item: Json) -> Panel:
+    """Build the box that shows everything the person decides on, wrapped and never cut."""
+    who, kind = output.line(" → ".join(item.get("chain") or [item["agent"]]), "bold"), kind_of(item)
+    if kind == "proposal":
+        parts = [Text.assemble(who, " wants to call ", output.line(item["tool"], "bold"))]
+        if rationale := item.get("rationale"):
+            parts.append(Text.assemble("Its reason: ", output.line(rationale), style="dim"))
+        if change := item.get("change"):
+            parts += _before_and_after(change)
+        else:
+            parts.append(Text(as_json(item["arguments"], indent=2), "cyan", overflow="fold"))
+        if reason := item.get("reason"):
+            parts.append(Text.assemble("Needs approval: ", output.line(reason), style="yellow"))
+        if item.get("expires"):
+            parts.append(Text(f"Expires {clocks.phrase(item['expires'])}", "dim"))
+    else:
+        does = " is held:" if kind in ("guardrail", "budget", "parked") else " asks:"
+        parts = [Text.assemble(who, does), Text(inert(item["text"]), overflow="fold")]
+        if held := item.get("held"):
+            parts += [Text("The held text:", "dim"), Text(inert(held), "cyan", overflow="fold")]
+    heading = Text.assemble((_TITLES.get(kind, "Question"), "bold"), " ", output.line(item["id"]))
+    return Panel(Group(*parts), title=heading, title_align="left", border_style="yellow", expand=False)
+
+
+def _before_and_after(change: Json) -> list[Text]:
+    title = f" ({change['title']})" if change.get("title") else ""
+    lines = [output.line(f"{change['action'].capitalize()} {change['record']}{title}", "cyan")]
+    for name, field in change["fields"].items():
+        before = as_json(field["before"]) if "before" in field else "?"
+        earlier = [] if change["action"] == "create" else [(before, "red"), " → "]
+        after = (as_json(field["after"]), "green")
+        lines.append(Text.assemble("  ", output.line(name), ": ", *earlier, after, overflow="fold"))
+    return [*lines, output.line(change["note"], "yellow")] if "note" in change else lines
+
+
+def command(invocation: Invocation, owner: str, *words: str) -> str:
+    """Return a command line to suggest, with --owner if the mission is someone else's."""
+    return invocation.command(*words, *([] if owner == invocation.acting_user else ["--owner", owner]))
+
+
+def commands(invocation: Invocation, owner: str, mission: str, item: Json) -> list[str]:
+    """Return the command lines with which this person can decide the item."""
+    id, kind = item["id"], kind_of(item)
+    reject = ["reject", mission, id, "--feedback", "..."]
+    if not item["yours"]:
+        ways = [reject] if kind == "proposal" and owner == invocation.acting_user else []
+    elif kind == "proposal":
+        ways = [["approve", mission, id], reject]
+    elif kind == "budget":
+        ways = [["top-up", mission, option, "N"] for option in ("--tokens", "--cost", "--steps")]
+    else:
+        ways = [["answer", mission, text, "--question", id] for text in CHOICES.get(kind) or item["choices"] or ["..."]]
+    return [command(invocation, owner, *words) for words in ways]
