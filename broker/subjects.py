@@ -2,10 +2,13 @@
 
 import hashlib
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from ..events.crypto.grants import Grant
-from ..events.edits import RecordId
 from ..events.ids import TaskId
+
+if TYPE_CHECKING:  # These load cryptography, which a client does not need.
+    from ..events.crypto.grants import Grant
+    from ..events.edits import RecordId
 
 MISSIONS = "REMIT_MISSIONS"
 WORK = "REMIT_WORK"
@@ -63,7 +66,7 @@ def conversation(user: str, agent: str, name: str, mission: str) -> str:
     return f"remit.conversation.{user}.{agent}.{name}.{mission}"
 
 
-def record(id: RecordId, part: str) -> str:
+def record(id: "RecordId", part: str) -> str:
     return f"remit.record.{id.user}.{id.module}.{id.record}.{part}"
 
 
@@ -149,7 +152,7 @@ def lent(key_subject: str, grant: str) -> str:
     return f"{key_subject}.lent.{grant}"
 
 
-def granted(user: str, grant: Grant, kind: str) -> str:
+def granted(user: str, grant: "Grant", kind: str) -> str:
     return f"remit.granted.{grant.worker.fingerprint}.{user}.{grant.id}.{kind}"
 
 

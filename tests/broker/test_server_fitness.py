@@ -23,7 +23,7 @@ from remit.broker.server import binary
 from remit.broker.server.binary import find_binary
 from remit.broker.server.embedded import EmbeddedServer
 from remit.broker.server.shared_server import CONFIG, SERVICE_CONTEXT, write_server_files
-from remit.cli.checking import _broker as check_broker
+from remit.cli.develop.check import _broker as check_broker
 
 ROOT = Path(__file__).parents[2]
 REFUSED = os.environ.get("REMIT_NATS_SERVER_REFUSED", "")

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import remit.actors.worker.worker
-import remit.cli.running
+import remit.cli.missions.run
 import remit.gateway.serve  # noqa: F401
 from remit.cli.main import main
 

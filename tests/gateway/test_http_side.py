@@ -9,7 +9,7 @@ from support.model_server import call, fail, say
 from remit import Client, RemitError
 from remit.broker.home import Home
 from remit.broker.keys.tokens import Tokens
-from remit.cli.credentials import sign_in_link
+from remit.cli.admin.token import sign_in_link
 from remit.gateway.dispatch import VERBS
 from remit.gateway.http.health import worker_port
 from remit.gateway.serve import serving

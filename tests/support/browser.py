@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.async_api import async_playwright
 
-from remit.cli.credentials import sign_in_link
+from remit.cli.admin.token import sign_in_link
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 

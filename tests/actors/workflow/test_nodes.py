@@ -7,7 +7,7 @@ from support.answers import answer_open
 from support.model_server import say
 
 from remit import Replace, Workflow
-from remit.cli.graph_view import tree
+from remit.cli.terminal.workflow_tree import tree
 
 EVERY_KIND = """
 inner = Workflow(State, result="count")

@@ -12,8 +12,8 @@ from support.web import Site
 
 from remit.actors.admin.erasure import erase_user
 from remit.base.errors import RemitError
-from remit.cli import session
-from remit.cli.provider_commands import providers
+from remit.cli.data.providers import providers
+from remit.cli.runtime import session
 from remit.events.ids import Actor
 from remit.events.sources import Source, parse
 from remit.tools.base import Recorded, ToolFailedError, ToolInvocation
