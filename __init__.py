@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .base.errors import RemitError
-    from .client import Client
+    from .client.over_http import Client
     from .tools.context import File, ToolContext
     from .tools.definition import tool
     from .tools.guardrail import Check, Verdict, guardrail
@@ -33,7 +33,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "client": ("Client",),
+    "client.over_http": ("Client",),
     "base.errors": ("RemitError",),
     "tools.context": ("File", "ToolContext"),
     "tools.definition": ("tool",),

@@ -1,4 +1,4 @@
-"""What each way in over HTTP is built on."""
+"""What the HTTP routes, MCP and A2A share: the runtime, the views, and a client that needs no network."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import json
 
 from ..base.json import Json
+from ..client.base import ApiClient
 from ..config.settings import Settings
 from ..projections.views import Views
 from .dispatch import Api
@@ -15,9 +16,13 @@ from .verbs.caller import Caller
 if TYPE_CHECKING:
     from ..actors.runtime import Runtime
 
+_ANY_SIZE = 2**31
+
 
 @dataclass(frozen=True)
 class ServerContext:
+    """The parts of one running `serve` that its routes work with."""
+
     runtime: "Runtime"
     views: Views
     api: Api
@@ -28,6 +33,19 @@ class ServerContext:
             user, self.runtime.mission_service, self.runtime.tasks, self.views, self.runtime.deployment
         )
 
+    def client(self, user: str) -> ApiClient:
+        """The API as that user, with typed replies."""
+        return _LocalClient(self.api, user)
+
     async def call(self, user: str, verb: str, headers: Mapping[str, str] | None = None, /, **fields: Any) -> Json:
-        """A verb of the API, with a reply of any size. Raises RemitError."""
-        return await self.api.call(user, verb, json.encode(fields), headers or {}, 2**31)
+        """Run a verb by its name, with a reply of any size. Raises RemitError."""
+        return await self.api.call(user, verb, json.encode(fields), headers or {}, _ANY_SIZE)
+
+
+class _LocalClient(ApiClient):
+    def __init__(self, api: Api, user: str) -> None:
+        super().__init__()
+        self._api, self._user = api, user
+
+    async def _send(self, verb: str, body: bytes, headers: Mapping[str, str], wait: float) -> Json:
+        return await self._api.call(self._user, verb, body, headers, _ANY_SIZE)

@@ -1,6 +1,8 @@
 """The API for any transport: a caller, a verb and a JSON body in, and JSON of a bounded size out."""
 
 import asyncio
+import importlib
+import pkgutil
 from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,16 +11,21 @@ import structlog
 from cachetools import TTLCache
 from msgspec import json, structs
 
-from ..base.errors import RemitError, suggestion
+from ..api.catalog import VERBS
+from ..api.common import Request
+from ..api.missions import GetRequest
+from ..api.verb import AnyVerb
+from ..base.errors import RemitError, http_status, suggestion
 from ..base.json import Json
 from ..base.text import quoted
 from ..broker import subjects
 from ..events.ids import is_user
 from ..projections.views import Views
+from . import verbs
 from .verbs import mission_writes, requests
+from .verbs.binding import HANDLERS
 from .verbs.caller import Caller
-from .verbs.paging import Document, Listing, cut_text, fitted, page
-from .verbs.registry import HANDLERS
+from .verbs.paging import Document, cut_text, fitted, page, size_of
 
 if TYPE_CHECKING:
     from ..actors.runtime import Runtime
@@ -31,23 +38,13 @@ MAX_OPEN = 10_000
 _CACHED_BYTES = 128 * 2**20
 _MESSAGE_CHARS = 600
 
-VERBS = ("submit", *HANDLERS)
-
-_STATUS = {
-    "unauthorized": 401,
-    "forbidden": 403,
-    "not_found": 404,
-    "conflict": 409,
-    "too_large": 413,
-    "busy": 429,
-    "unavailable": 503,
-    "unreachable": 503,
-    **dict.fromkeys(("internal", "broker", "damaged", "newer_format", "unsealable", "views", "wrong_key"), 500),
-}
+# Importing a module binds its handlers.
+for _module in pkgutil.iter_modules(verbs.__path__):
+    importlib.import_module(f"{verbs.__name__}.{_module.name}")
 
 
 def status_of(error: RemitError) -> int:
-    return _STATUS.get(error.code, 400)
+    return http_status(error.code)
 
 
 def error_reply(error: RemitError) -> Json:
@@ -61,6 +58,8 @@ def rejection_in(verb: str, reply: Json) -> RemitError | None:
 
 
 class _Reading(NamedTuple):
+    """Identifies a reply that a client is reading in chunks."""
+
     caller: str
     verb: str
     request: bytes
@@ -71,6 +70,8 @@ class _Reading(NamedTuple):
 
 
 class Api:
+    """Runs verbs for callers: admits them, reads the request, calls the handler and fits its reply to the transport."""
+
     def __init__(self, runtime: "Runtime", views: Views) -> None:
         self._runtime, self._views = runtime, views
         self._open: Counter[str] = Counter()
@@ -81,7 +82,7 @@ class Api:
         self._is_listening, self._erasures = False, 0
 
     async def call(self, caller: str, verb: str, body: bytes, headers: Mapping[str, str], room: int) -> Json:
-        """A reply of at most `room` bytes of JSON. Raises nothing but RemitError."""
+        """Run the verb, and return a reply of at most `room` bytes of JSON. Raises nothing but RemitError."""
         if not is_user(caller):
             raise RemitError("bad_request", f"{quoted(caller)} cannot be a user's name")
         if verb not in VERBS:
@@ -96,14 +97,16 @@ class Api:
                     caller, runtime.mission_service, runtime.tasks, self._views, runtime.deployment
                 )
                 if verb == "submit":
-                    return fitted(await mission_writes.submit(admitted, body, headers), room)
-                request = requests.read_request(body, HANDLERS[verb][0])
-                if isinstance(request, requests.Get):
+                    return fitted({**await mission_writes.submit(admitted, body, headers)}, room)
+                request = requests.read_request(body, VERBS[verb].request)
+                if isinstance(request, GetRequest):
                     limit.reschedule(asyncio.get_running_loop().time() + request.wait + ANSWER_SECONDS)
                 admitted = admitted.typing_in(headers)
                 if admitted.client_zone and (zone := admitted.user.time_zone):
-                    return await self._reply(admitted, verb, request, room - len(zone) - 16) | {"time_zone": zone}
-                return await self._reply(admitted, verb, request, room)
+                    return await self._reply(admitted, VERBS[verb], request, room - len(zone) - 16) | {
+                        "time_zone": zone
+                    }
+                return await self._reply(admitted, VERBS[verb], request, room)
         except RemitError:
             raise
         except TimeoutError:
@@ -116,10 +119,14 @@ class Api:
             if not self._open[caller]:
                 del self._open[caller]
 
-    async def _reply(self, caller: Caller, verb: str, request: requests.Request, room: int) -> Json:
+    async def _reply(self, caller: Caller, verb: AnyVerb, request: Request, room: int) -> Json:
         async def run() -> Json | Document:
-            result = await HANDLERS[verb][1](caller, request)
-            return page(result.key, result.items, result.next, room) if isinstance(result, Listing) else result
+            reply = await HANDLERS[verb.name](caller, request)
+            if verb.paged is None:
+                return reply
+            assert isinstance(reply, dict)
+            rest = {key: value for key, value in reply.items() if key not in (verb.paged, "next")}
+            return page(verb.paged, reply[verb.paged], reply["next"], room - size_of(rest) if rest else room) | rest
 
         if (offset := getattr(request, "offset", None)) is None:
             reply = await run()
@@ -131,7 +138,7 @@ class Api:
             await connection.listen(subjects.KEY_CHANGED, self._drop_erased)
         is_own = request.owner in (None, caller.id) and hasattr(request, "id")
         whole, erasures = json.encode(structs.replace(request, offset=0)), self._erasures
-        key = _Reading(caller.id, verb, whole, is_own, connection.stats["reconnects"])
+        key = _Reading(caller.id, verb.name, whole, is_own, connection.stats["reconnects"])
         document = self._being_read.pop(key, None)
         if document is None or offset == 0:
             reply = await run()

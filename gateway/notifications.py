@@ -16,6 +16,7 @@ from msgspec import json
 
 from ..actors.messaging.outbox import Notice
 from ..actors.schedules.alarms import PAUSED_NOTICE
+from ..api.mission_replies import Mission
 from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
@@ -71,9 +72,9 @@ async def announcing(deployment: Deployment, views: Views, settings: WebhookSett
             await mailbox.finish(1)
 
 
-def _waiting(notice: Notice, mission: Json | None) -> Json | None:
+def _waiting(notice: Notice, mission: Mission | None) -> Json | None:
     """The proposal or question, unless it has been settled since."""
-    items = [*mission["proposals"], *mission["questions"]] if mission else []
+    items: list[Json] = [{**each} for each in (*mission["proposals"], *mission["questions"])] if mission else []
     return next((item for item in items if item["id"] == notice.item and item.get("state") in (None, "pending")), None)
 
 

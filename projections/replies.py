@@ -1,10 +1,22 @@
-"""Missions and events as the API shows them. Sealed parts are opened here, for each query, and kept nowhere."""
+"""Missions and events as the API shows them. Sealed parts are opened for each query, and never stored."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, to_builtins
 
+from ..api.common import ErrorReply, MissionState
+from ..api.mission_replies import (
+    ArtifactReply,
+    DoubleWriteReply,
+    ForkOriginReply,
+    LeftOutReply,
+    Mission,
+    ProposalReply,
+    QuestionReply,
+    ResultReply,
+    TaskReply,
+)
 from ..base.errors import DamagedError, RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment
@@ -24,6 +36,8 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class Opened(Struct, frozen=True):
+    """A commit with its events. Their content is blank unless it is `readable`, and `fault` names any damage."""
+
     envelope: Envelope
     actor: Actor
     events: tuple[Event, ...]
@@ -65,6 +79,7 @@ def clock_of(time: datetime | None) -> int | None:
 
 
 def event(opened: Opened, index: int) -> Json:
+    """One event of a commit as an `EventReply`, but for the `cursor` that a page adds."""
     envelope, found = opened.envelope, opened.events[index]
     fields = _fields(found)
     shape = {
@@ -116,12 +131,13 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, tuple) else to_builtins(value)
 
 
-async def mission(opener: Opener, found: FoundMission) -> Json:
+async def mission(opener: Opener, found: FoundMission) -> Mission:
+    """The mission for no caller in particular: nothing in it is `yours` yet."""
     opened = {number: await opener.open(data) for number, data in found.commits.items()}
-    return _Mission(found.summary, opened).shape()
+    return _MissionBuilder(found.summary, opened).shape()
 
 
-class _Mission:
+class _MissionBuilder:
     def __init__(self, summary: Summary, opened: dict[int, Opened]) -> None:
         self._summary = summary
         self._opened = opened
@@ -130,23 +146,21 @@ class _Mission:
         self._damage = next((fault for fault in self._faults.values() if fault.code == "damaged"), None)
         self._state = "failed" if self._damage else summary.state
 
-    def shape(self) -> Json:
+    def shape(self) -> Mission:
         summary = self._summary
         tasks = sorted(summary.tasks.items(), key=lambda item: [int(n) for n in item[0].split("-")[1:]])
         root = summary.tasks.get(ROOT)
         assignment = self._content(root.started_at) if root else None
         own_error = self._error(root) if root else None
         fault = self._damage or (None if own_error else next(iter(self._faults.values()), None))
-        return {
+        mission: Mission = {
             "id": summary.id,
             "agent": summary.agent,
             "user": summary.user,
-            "state": self._state,
+            "state": cast(MissionState, self._state),  # A query finds no mission that has none.
             "title": assignment.title if assignment else "",
             "objective": assignment.objective if assignment else "",
             "conversation": summary.conversation or None,
-            **self._origin(root),
-            **({"erased": {"by": summary.erased[0], "at": timestamp(summary.erased[1])}} if summary.erased else {}),
             "trace_id": summary.trace_id,
             "created": timestamp(summary.created),
             "updated": timestamp(max(summary.created, summary.updated)),
@@ -173,22 +187,27 @@ class _Mission:
                 for id, q in sorted(task.questions.items(), key=lambda item: item[1].at)
             ],
             "double_writes": [
-                double_write(event(self._opened[number], index))
+                cast(DoubleWriteReply, double_write(event(self._opened[number], index)))
                 for _, task in tasks
                 for number, index in task.double_writes
             ],
         }
+        if origin := self._origin(root):
+            mission["forked_from"] = origin
+        if summary.erased:
+            mission["erased"] = {"by": summary.erased[0], "at": timestamp(summary.erased[1])}
+        return mission
 
     def _is_later(self, kind: str, at: Pointer) -> bool:
         """Whether it came up after another of its kind had closed, so that a decision may be meant for that one."""
         closed = self._summary.first_closed.get(kind)
         return closed is not None and closed <= self._opened[at[0]].envelope.clock
 
-    def _origin(self, root: TaskSummary | None) -> Json:
+    def _origin(self, root: TaskSummary | None) -> ForkOriginReply | None:
         for found in self._opened[root.started_at[0]].events if root else ():
             if isinstance(found, TaskForked):
-                return {"forked_from": {"id": found.origin, "task": found.origin_task, "step": found.step}}
-        return {}
+                return {"id": found.origin, "task": found.origin_task, "step": found.step}
+        return None
 
     def _content(self, at: Pointer) -> Any:
         return self._opened[at[0]].events[at[1]].content  # pyright: ignore[reportAttributeAccessIssue]
@@ -196,13 +215,15 @@ class _Mission:
     def _is_over(self, task: TaskSummary) -> bool:
         return bool(task.end) or self._state in FINAL_STATES
 
-    def _result(self, root: TaskSummary) -> Json | None:
+    def _result(self, root: TaskSummary) -> ResultReply | None:
         if root.ended_at is None or not self._opened[root.ended_at[0]].readable:
             return None
         result: TaskResult = self._content(root.ended_at)
         if root.end != "completed" and not (result.text or result.artifacts):
             return None
-        artifacts = [{"name": file.name, "media_type": file.media_type, "size": file.size} for file in result.artifacts]
+        artifacts: list[ArtifactReply] = [
+            {"name": file.name, "media_type": file.media_type, "size": file.size} for file in result.artifacts
+        ]
         return {
             "text": result.text,
             "data": result.data,
@@ -212,14 +233,14 @@ class _Mission:
             "citations": [plain(each) | {"verified": _is_verified(each)} for each in result.citations],
         }
 
-    def _error(self, task: TaskSummary) -> Json | None:
+    def _error(self, task: TaskSummary) -> ErrorReply | None:
         return (
             {"code": task.error, "message": self._content(task.ended_at).error}
             if task.error and task.ended_at
             else None
         )
 
-    def _task(self, id: str, task: TaskSummary) -> Json:
+    def _task(self, id: str, task: TaskSummary) -> TaskReply:
         fault = self._faults.get(id)
         return {
             "id": id,
@@ -232,7 +253,7 @@ class _Mission:
             "error": plain(fault) if fault else self._error(task),
         }
 
-    def _proposal(self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary) -> Json:
+    def _proposal(self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary) -> ProposalReply:
         proposed = self._content(proposal.at)
         approved = proposal.decided_at if proposal.state == "approved" else None
         edited = self._content(approved).arguments if approved else None
@@ -249,11 +270,12 @@ class _Mission:
             "state": "voided" if proposal.state == "pending" and self._is_over(task) else proposal.state,
             "expires": timestamp(proposal.expires) if proposal.expires else None,
             "later": self._is_later("proposal", proposal.at),
+            "yours": False,
         }
 
-    def _question(self, task_id: str, task: TaskSummary, id: str, question: QuestionSummary) -> Json:
+    def _question(self, task_id: str, task: TaskSummary, id: str, question: QuestionSummary) -> QuestionReply:
         content, asked = self._content(question.at), self._opened[question.at[0]].events[question.at[1]]
-        return {
+        reply: QuestionReply = {
             "id": id,
             "task": task_id,
             "agent": task.agent,
@@ -263,15 +285,18 @@ class _Mission:
             "choices": list(asked.content.choices) if isinstance(asked, QuestionAsked) else [],
             "later": self._is_later("question", question.at),
             "approvers": None if question.kind == "budget" else plain(question.approvers),
-            **({"phase": asked.phase, "call": asked.call or None} if isinstance(asked, GuardrailRuled) else {}),
+            "yours": False,
         }
+        if isinstance(asked, GuardrailRuled):
+            reply["phase"], reply["call"] = asked.phase, asked.call or None
+        return reply
 
 
 def _is_verified(citation: Citation) -> bool:
     return citation.retrieved and not (citation.unverified or citation.snippet)
 
 
-def _left_out(mission: str, id: str, task: TaskSummary) -> list[Json]:
+def _left_out(mission: str, id: str, task: TaskSummary) -> list[LeftOutReply]:
     """What the task's model was not sent."""
     count = len(task.shortened)
     named = ", ".join(task.shortened[-3:]) + f" and {count - 3} more" * (count > 3)

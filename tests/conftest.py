@@ -1,8 +1,19 @@
 import os
 
 import pytest
+from support import declared
 from support.nats_server import NatsServer
 from support.team import Team
+
+declared.watch_dispatcher()
+
+
+@pytest.fixture(autouse=True)
+def _replies_are_as_declared():
+    """Fails a test in which a reply has a key, type or error code that its verb does not declare."""
+    yield
+    found, declared.mismatches[:] = list(dict.fromkeys(declared.mismatches)), []
+    assert not found, "update the declaration in api/:\n" + "\n".join(found[:20])
 
 
 @pytest.fixture(autouse=True)

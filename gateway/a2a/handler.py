@@ -10,8 +10,8 @@ from a2a.server.request_handlers.request_handler import RequestHandler, validate
 from a2a.utils import errors
 from a2a.utils.task import validate_history_length, validate_page_size
 
+from ...api.mission_replies import Mission
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...events.ids import TaskId, is_id
 from ...events.policy.rights import Rights
 from ...events.values import FINAL_STATES
@@ -115,7 +115,7 @@ class A2aHandler(RequestHandler):
     async def on_cancel_task(self, params: a2a.CancelTaskRequest, context: Context) -> a2a.Task:
         with _answering(context) as call:
             await find(call, params.id)
-            mission = await self._gateway.call(call.caller.id, "cancel", id=params.id)
+            mission = await self._gateway.client(call.caller.id).cancel(id=params.id)
             if mission["state"] != "canceled":
                 raise errors.TaskNotCancelableError(f"the task has ended as {mission['state']}")
             return await self._tasks.view(mission)
@@ -157,7 +157,7 @@ class A2aHandler(RequestHandler):
             Rights(call.caller.id, call.caller.user, ()).check_agent(call.agent.name)
             return signed_card(call.agent, call.base, self._key, push=self._gateway.settings.a2a.push, extended=True)
 
-    async def _send(self, params: a2a.SendMessageRequest, context: Context) -> Json:
+    async def _send(self, params: a2a.SendMessageRequest, context: Context) -> Mission:
         wishes, webhook = params.configuration, None
         if wishes.accepted_output_modes and not any(map(_can_produce, wishes.accepted_output_modes)):
             raise errors.ContentTypeNotSupportedError(f"results are {' or '.join(OUTPUT_MODES)}")

@@ -12,8 +12,8 @@ import aiohttp
 import structlog
 from msgspec import json
 
+from ...api.mission_replies import Mission
 from ...base.errors import RemitError, RemovedError
-from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.mailbox import Delivery, Mailbox
@@ -92,7 +92,7 @@ class _Pusher:
         if pushed is None or pushed.serial != watch.serial:
             pushed = Pushed(watch.serial)
 
-        def is_due(mission: Json | None) -> bool:
+        def is_due(mission: Mission | None) -> bool:
             return mission is None or mission["state"] in FINAL_STATES or status_of(mission) != pushed.status
 
         mission = await self._views.wait(id.user, id.mission, is_due, _TURN_SECONDS)
@@ -109,7 +109,7 @@ class _Pusher:
             await metadata.put(id, watch.name, Pushed(watch.serial, status))
         return None if mission["state"] in FINAL_STATES else 0
 
-    async def _post(self, webhook: Webhook, mission: Json) -> str | None:
+    async def _post(self, webhook: Webhook, mission: Mission) -> str | None:
         """Why it failed, in words that do not hold the URL."""
         headers = {"Content-Type": "application/json"}
         if webhook.token:

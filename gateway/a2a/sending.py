@@ -9,12 +9,12 @@ from google.protobuf.json_format import MessageToDict
 from msgspec import json
 
 from ...actors.intake.body import read_fields
-from ...base.json import Json
+from ...api.mission_replies import Mission
 from ...events.ids import is_id
 from ..context import ServerContext
 from . import parts
 from .records import A2aCall, AnsweringMessage, FirstMessage, Webhook, conversation_of, digest
-from .status import awaited
+from .status import awaited, kind_of
 from .tasks import A2aTasks
 from .webhooks import Webhooks
 
@@ -25,7 +25,7 @@ def task_id_for(call: A2aCall, message: a2a.Message) -> str:
     return message.task_id or digest(call.agent.name, message.message_id)
 
 
-async def find(call: A2aCall, id: str) -> Json:
+async def find(call: A2aCall, id: str) -> Mission:
     """Only the caller's own, even if they audit others, and only this agent's."""
     mission = await call.caller.views.mission(call.caller.id, id) if is_id(id) else None
     if mission is None or mission["agent"] != call.agent.name:
@@ -38,13 +38,15 @@ class Sending:
         self._gateway, self._tasks, self._webhooks = gateway, tasks, webhooks
         self._metadata = gateway.runtime.deployment.metadata
 
-    async def send(self, call: A2aCall, message: a2a.Message, headers: Mapping[str, str], hook: Webhook | None) -> Json:
+    async def send(
+        self, call: A2aCall, message: a2a.Message, headers: Mapping[str, str], hook: Webhook | None
+    ) -> Mission:
         parts.check_parts(message)
         if max(len(message.message_id), len(message.context_id)) > _MAX_ID_CHARS:
             raise InvalidParamsError(f"messageId and contextId have at most {_MAX_ID_CHARS} characters")
         id = task_id_for(call, message)
 
-        async def carry_out() -> Json:
+        async def carry_out() -> Mission:
             await (self._continue(call, message) if message.task_id else self._start(call, id, message, headers))
             mission = await find(call, id)
             if hook:
@@ -82,7 +84,7 @@ class Sending:
         reply = reply or AnsweringMessage(_named_question(message) or _open_question(mission))
         text = parts.answer(message)
         reply = await self._metadata.put_once(call.task(id), message.message_id, reply)
-        await self._gateway.call(user, "answer", id=id, question=reply.question, text=text)
+        await self._gateway.client(user).answer(id=id, question=reply.question, text=text)
 
 
 def _named_question(message: a2a.Message) -> str:
@@ -94,12 +96,12 @@ def _named_question(message: a2a.Message) -> str:
             return ""
 
 
-def _open_question(mission: Json) -> str:
+def _open_question(mission: Mission) -> str:
     if (item := awaited(mission)) is None:
         raise UnsupportedOperationError(f"the task is {mission['state']}, and takes messages only when it asks for one")
-    if item["kind"] == "proposal":
+    if kind_of(item) == "proposal":
         form = json.encode({"decision": "approve", "proposal": item["id"]}).decode()
         raise InvalidParamsError(f'text decides no proposal: send the data part {form}, or the same with "reject"')
-    if item["kind"] == "budget":
+    if kind_of(item) == "budget":
         raise UnsupportedOperationError("the task waits for a top-up, which `remit top-up` gives")
     return item["id"]

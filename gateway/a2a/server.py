@@ -6,6 +6,7 @@ from a2a.server.routes import create_jsonrpc_routes, create_rest_routes
 from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
 
+from ...api.mission_replies import Mission
 from ...base.json import Json
 from ...events.definition import Card
 from ..context import ServerContext
@@ -26,7 +27,7 @@ class A2aServer:
     def card(self, agent: Card, base: str) -> Json:
         return agent_card_to_dict(signed_card(agent, base, self._key, push=self._push))
 
-    async def notification(self, mission: Json, *, legacy: bool) -> Json:
+    async def notification(self, mission: Mission, *, legacy: bool) -> Json:
         task = await self._tasks.view(mission, history=0)
         if legacy:
             return to_compat_task(task).model_dump(mode="json", by_alias=True, exclude_none=True)

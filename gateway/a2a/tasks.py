@@ -1,17 +1,17 @@
 """A mission, as an A2A task."""
 
-from typing import Any
+from typing import Any, cast
 
 from a2a import types as a2a
 from google.protobuf.json_format import ParseDict
 from msgspec import json
 
 from ...actors.remote.numbers import outgoing
-from ...base.json import Json
+from ...api.mission_replies import Mission, ProposalReply, ResultReply
 from ...events.ids import TaskId
 from ..context import ServerContext
 from .records import FirstMessage
-from .status import awaited
+from .status import awaited, kind_of
 
 RESULT = "result"
 INLINE_BYTES = 10 * 2**20
@@ -21,14 +21,14 @@ class A2aTasks:
     def __init__(self, gateway: ServerContext) -> None:
         self._gateway = gateway
 
-    async def opening(self, mission: Json) -> FirstMessage:
+    async def opening(self, mission: Mission) -> FirstMessage:
         """A mission that came by another way has only its own ids."""
         stored = await self._gateway.runtime.deployment.metadata.get(
             TaskId(mission["user"], mission["id"]), "", FirstMessage
         )
         return stored or FirstMessage(mission["id"], mission["conversation"] or mission["id"])
 
-    async def view(self, mission: Json, *, history: int | None = None, room: int | None = INLINE_BYTES) -> a2a.Task:
+    async def view(self, mission: Mission, *, history: int | None = None, room: int | None = INLINE_BYTES) -> a2a.Task:
         """With the last `history` messages, and `room` bytes of files. Without any room it has no artifacts."""
         opening = await self.opening(mission)
         task = a2a.Task(id=mission["id"], context_id=opening.context)
@@ -41,7 +41,7 @@ class A2aTasks:
             first = _message(task, opening.message, a2a.Role.ROLE_USER, mission["objective"])
             task.history.extend([first, *await self._exchanges(task, mission["user"])][-(history or 0) :])
         if room is not None and mission["result"]:
-            task.artifacts.extend(await self._artifacts(mission, room))
+            task.artifacts.extend(await self._artifacts(mission, mission["result"], room))
         return task
 
     async def _exchanges(self, task: a2a.Task, user: str) -> list[a2a.Message]:
@@ -61,8 +61,7 @@ class A2aTasks:
             )
         ]
 
-    async def _artifacts(self, mission: Json, room: int) -> list[a2a.Artifact]:
-        result = mission["result"]
+    async def _artifacts(self, mission: Mission, result: ResultReply, room: int) -> list[a2a.Artifact]:
         parts = [a2a.Part(text=result["text"]), *([] if result["data"] is None else [_data(result["data"])])]
         artifacts = [a2a.Artifact(artifact_id=RESULT, name=RESULT, parts=parts)]
         if flags := {flag: True for flag in ("partial", "truncated") if result[flag]}:
@@ -80,10 +79,11 @@ class A2aTasks:
         return artifacts
 
 
-def _status_message(task: a2a.Task, mission: Json) -> a2a.Message | None:
+def _status_message(task: a2a.Task, mission: Mission) -> a2a.Message | None:
     if item := awaited(mission):
-        about, text, more = {"kind": item["kind"], "id": item["id"]}, item.get("text", ""), []
-        if item["kind"] == "proposal":
+        about, text, more = {"kind": kind_of(item), "id": item["id"]}, item.get("text", ""), []
+        if kind_of(item) == "proposal":
+            item = cast(ProposalReply, item)
             text = f"{item['agent']} asks for approval to call {item['tool']} {json.encode(item['arguments']).decode()}"
             shown = {key: item[key] for key in ("agent", "tool", "arguments", "rationale", "reason", "expires")}
             more = [_data({"proposal": item["id"], **shown})]

@@ -20,7 +20,6 @@ USER = web.RequestKey("user", str)
 """`request[USER]` is the token's user, in every handler that is not public."""
 
 _BROKER_SECONDS = 5
-_STATUS = {"bad_method": 405, "timeout": 408}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -50,7 +49,7 @@ def guard(tokens: Tokens) -> Middleware:
                 request[USER] = await bearer(request, tokens)
             return await handler(request)
         except RemitError as error:
-            response = json_response(error_reply(error), _STATUS.get(error.code) or status_of(error))
+            response = json_response(error_reply(error), status_of(error))
             if request.content.exception():  # aiohttp hangs up after a broken body, so the client must not reuse this.
                 response.force_close()
             return response

@@ -1,27 +1,22 @@
-"""The OpenAPI document, made from the types that the verbs read their requests with."""
+"""The OpenAPI document, made from the declarations of the verbs."""
 
-import inspect
+from collections import defaultdict
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from msgspec import defstruct, json
+from msgspec import json
 
-from ...actors.intake.body import Body
+from ...api.catalog import VERBS
+from ...api.common import FailureReply
+from ...api.schema import REFERENCE, ReplySchemas
+from ...api.verb import AnyVerb
+from ...base.errors import http_status
 from ...base.json import Json
-from ..verbs.registry import HANDLERS
 from .session import Session, SignIn
 
-_SCHEMAS = "#/components/schemas/"
 _OBJECT = {"type": "object"}
 _TEXT = {"type": "string"}
-_ERROR = {
-    "type": "object",
-    "required": ["error"],
-    "properties": {
-        "error": {"type": "object", "required": ["code", "message"], "properties": {"code": _TEXT, "message": _TEXT}}
-    },
-}
 _EVENT = {
     "type": "object",
     "required": ["event", "data"],
@@ -33,22 +28,22 @@ _EVENT = {
 }
 _ABOUT = (
     "Every verb takes POST, with the same JSON as on NATS. Clients must ignore keys that they do not know. "
-    "An unusable `submit` is answered with a 4xx and the `rejected` mission."
+    "An unusable `submit` is answered with a 4xx and the `rejected` mission. "
+    "A reply over 1 MiB is shortened and has `cut`; repeat the request with `offset` to get all of it in chunks."
 )
 
 
 @cache
 def document() -> Json:
-    # Several verbs' types share a name.
-    kinds: dict[str, Any] = {"submit": Body} | {verb: kind for verb, (kind, _) in HANDLERS.items()}
-    named = [defstruct(f"{verb}_request", [], bases=(kind,), frozen=True) for verb, kind in kinds.items()]
+    kinds: list[Any] = [verb.request for verb in VERBS.values()]
     (*requests, sign_in, session), schemas = json.schema_components(
-        [*named, SignIn, Session], ref_template=_SCHEMAS + "{name}"
+        [*kinds, SignIn, Session], ref_template=REFERENCE + "{name}"
     )
-    summaries = {verb: inspect.getdoc(handler) for verb, (_, handler) in HANDLERS.items()}
+    replies = ReplySchemas()
+    replies.of(FailureReply)
     paths: Json = {
-        f"/api/{verb}": {"post": _operation(verb, summaries.get(verb), request)}
-        for verb, request in zip(kinds, requests, strict=True)
+        f"/api/{name}": {"post": _verb_operation(verb, request, replies)}
+        for (name, verb), request in zip(VERBS.items(), requests, strict=True)
     }
     paths["/api/session"] = {
         "post": _operation("sign_in", "Exchanges a one-time code for a token.", sign_in) | {"security": []},
@@ -65,16 +60,36 @@ def document() -> Json:
         "security": [{"token": []}],
         "paths": paths,
         "components": {
-            "schemas": schemas | {"Error": _ERROR},
+            "schemas": replies.components | schemas,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
+def _verb_operation(verb: AnyVerb, request: Json, replies: ReplySchemas) -> Json:
+    operation = _operation(verb.name, verb.summary, request, replies.of_response(verb))
+    codes = defaultdict[int, list[str]](list)
+    for code in verb.errors:
+        codes[http_status(code)].append(code)
+    for status, found in sorted(codes.items()):
+        operation["responses"][str(status)] = _failure(f"Error codes: {', '.join(found)}.") | {"x-codes": found}
+    if verb.in_chunks and verb.reply is not bytes:
+        operation["x-joined-chunks"] = replies.of_reply(verb)
+    return operation
+
+
 def _operation(
-    id: str, about: str | None, request: Json | None = None, reply: Json = _OBJECT, media_type: str = "application/json"
+    id: str, summary: str, request: Json | None = None, reply: Json = _OBJECT, media_type: str = "application/json"
 ) -> Json:
-    failure = {"description": "A failure.", "content": {"application/json": {"schema": {"$ref": f"{_SCHEMAS}Error"}}}}
-    responses = {"200": {"description": "The reply.", "content": {media_type: {"schema": reply}}}, "default": failure}
+    success = {"description": "The reply.", "content": {media_type: {"schema": reply}}}
     body = {"requestBody": {"required": True, "content": {"application/json": {"schema": request}}}} if request else {}
-    return {"operationId": id, "responses": responses} | body | ({"description": about} if about else {})
+    return {
+        "operationId": id,
+        "summary": summary,
+        "responses": {"200": success, "default": _failure("A failure.")},
+    } | body
+
+
+def _failure(description: str) -> Json:
+    schema = {"$ref": REFERENCE + FailureReply.__name__}
+    return {"description": description, "content": {"application/json": {"schema": schema}}}

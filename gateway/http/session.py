@@ -4,10 +4,11 @@ from aiohttp import web
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from ...api.common import Name, Request
 from ...base.json import Json
 from ...broker.keys.tokens import Tokens, id_in
 from ..context import ServerContext
-from ..verbs.requests import Name, Request, read_request
+from ..verbs.requests import read_request
 from .access import USER, from_broker, json_response, public, token_in
 from .api import read_body
 
@@ -15,10 +16,14 @@ SESSION_SECONDS = 7 * 86_400
 
 
 class SignIn(Request, frozen=True, kw_only=True):
+    """The one-time code of a sign-in link."""
+
     code: Name
 
 
 class Session(Struct):
+    """Whose token this is, and what the console needs to know of them."""
+
     user: str
     name: str
     zero_knowledge: bool

@@ -6,6 +6,7 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from msgspec import json
 
+from ...api.mission_replies import Mission, QuestionReply
 from ...base.errors import RemitError
 from ...base.json import Json
 from .backend import Backend
@@ -13,7 +14,7 @@ from .backend import Backend
 FORM: Json = {"type": "object", "properties": {"answer": {"type": "string", "title": "Answer"}}, "required": ["answer"]}
 
 
-def askable(ctx: ServerRequestContext[Any], mission: Json) -> list[Json]:
+def askable(ctx: ServerRequestContext[Any], mission: Mission) -> list[QuestionReply]:
     """The open questions that this client can put to its user."""
     able = (capabilities := ctx.session.client_capabilities) and capabilities.elicitation
     if not able or (able.url is not None and able.form is None):
@@ -21,17 +22,17 @@ def askable(ctx: ServerRequestContext[Any], mission: Json) -> list[Json]:
     return _plain_questions(mission)
 
 
-def wording(question: Json) -> str:
+def wording(question: QuestionReply) -> str:
     return f"{question['agent']} asks: {question['text']}"
 
 
-def form_for(question: Json) -> Json:
+def form_for(question: QuestionReply) -> Json:
     if not question["choices"]:
         return FORM
     return FORM | {"properties": {"answer": FORM["properties"]["answer"] | {"enum": question["choices"]}}}
 
 
-def input_required(mission: str, questions: list[Json]) -> types.InputRequiredResult:
+def input_required(mission: str, questions: list[QuestionReply]) -> types.InputRequiredResult:
     """The state needs no seal: all that counts in it is a mission's id, which must be one of the caller's own."""
     forms = {
         each["id"]: types.ElicitRequestFormParams(message=wording(each), requested_schema=form_for(each))
@@ -47,7 +48,7 @@ def mission_in(state: str | None) -> str | None:
     return None if state is None else state.rpartition(":")[2]
 
 
-async def pass_on(backend: Backend, mission: Json, responses: Json, misfits: dict[str, str]) -> bool:
+async def pass_on(backend: Backend, mission: Mission, responses: Json, misfits: dict[str, str]) -> bool:
     """Records the answers, and in `misfits` why any was refused. False if the user put a question aside."""
     all_answered = True
     for question in _plain_questions(mission):
@@ -57,7 +58,7 @@ async def pass_on(backend: Backend, mission: Json, responses: Json, misfits: dic
             all_answered = False
             continue
         try:
-            await backend.request("answer", id=mission["id"], question=question["id"], text=text)
+            await backend.client.answer(id=mission["id"], question=question["id"], text=text)
         except RemitError as error:
             if error.code == "bad_request":
                 misfits[question["id"]] = error.message
@@ -67,7 +68,7 @@ async def pass_on(backend: Backend, mission: Json, responses: Json, misfits: dic
     return all_answered
 
 
-def _plain_questions(mission: Json) -> list[Json]:
+def _plain_questions(mission: Mission) -> list[QuestionReply]:
     return [each for each in mission["questions"] if each["kind"] == "question" and each["yours"]]
 
 

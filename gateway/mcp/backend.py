@@ -1,18 +1,12 @@
 """All that the MCP server needs of Remit: the API, as one user."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Protocol
 
-from ...base.json import Json
+from ...client.base import ApiClient
 
 
 class Backend(Protocol):
-    """Each method raises RemitError."""
+    """Holds the client, which its owner may replace after losing a connection."""
 
-    async def request(self, verb: str, **fields: Any) -> Json:
-        """The whole reply, however large."""
-        ...
-
-    async def submit(self, headers: Mapping[str, str], **fields: Any) -> Json: ...
-
-    async def file(self, mission: str, name: str) -> bytes: ...
+    @property
+    def client(self) -> ApiClient: ...

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import secrets
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import anyio
 from cachetools import TTLCache
@@ -12,7 +12,8 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from msgspec import json
 
-from ...base.errors import RemitError, suggestion
+from ...api.mission_replies import Mission
+from ...base.errors import TRANSIENT, RemitError, suggestion
 from ...base.json import Json
 from ...base.json_schema import violation
 from ...base.text import quoted
@@ -27,7 +28,6 @@ from .results import ended, failure, standing, unfinished
 
 Result = types.CallToolResult | types.InputRequiredResult
 
-_OUTAGES = ("unavailable", "unreachable", "no_serve")
 _ADDRESS_CHARS, _MOST_ADDRESSES = 2000, 100
 _ENVELOPE = ASSIGNMENT | {"properties": ASSIGNMENT["properties"] | {"inputs": {}}}
 """Intake checks the inputs."""
@@ -58,11 +58,11 @@ class Calls:
         following = Following(self._backend, ctx, self._wait_seconds)
         await following.report(f"Calling {name}")
         opening = asyncio.ensure_future(
-            self._submit(ctx, id, body, arguments) if body and known is None else self._backend.request("get", id=id)
+            self._submit(ctx, id, body, arguments) if body and known is None else self._backend.client.get(id=id)
         )
         try:
             outcome = await following.follow(await asyncio.shield(opening), params.input_responses or {})
-            await self._backend.request("exposure", shown=id)
+            await self._backend.client.exposure(shown=id)
             if isinstance(outcome, types.InputRequiredResult):
                 return outcome
             if outcome["state"] in FINAL_STATES:
@@ -76,7 +76,7 @@ class Calls:
             result = unfinished(id, outcome["state"], standing(outcome))
         except RemitError as error:
             has_begun = not opening.exception()
-            if not has_begun and error.code not in _OUTAGES:
+            if not has_begun and error.code not in TRANSIENT:
                 self._forget(id)
                 if resumed:
                     raise
@@ -90,21 +90,22 @@ class Calls:
             self._uncollected[digest] = id
         return result
 
-    async def _submit(self, ctx: ServerRequestContext[Any], id: str, body: Json, arguments: Json) -> Json:
+    async def _submit(self, ctx: ServerRequestContext[Any], id: str, body: Json, arguments: Json) -> Mission:
         """The client's model wrote this call, after all that it has been shown."""
         is_direct = body["agent"] == DIRECT_AGENT
         used = [each for each in addresses_used(arguments) if len(each) <= _ADDRESS_CHARS] if is_direct else []
-        exposure = await self._backend.request("exposure", addresses=used[:_MOST_ADDRESSES])
+        exposure = await self._backend.client.exposure(addresses=tuple(used[:_MOST_ADDRESSES]))
         if exposure["given"]:
             body = body | {"inputs": body["inputs"] | {"given": exposure["given"]}}
-        return await self._backend.submit(_trace_headers(ctx), id=id, untrusted=exposure["untrusted"], **body)
+        fields = {"id": id, "untrusted": exposure["untrusted"]} | body
+        return cast(Mission, await self._backend.client.request("submit", _trace_headers(ctx), **fields))
 
-    async def _interrupted(self, digest: bytes, id: str, opening: asyncio.Future[Json], *, called_off: bool) -> None:
+    async def _interrupted(self, digest: bytes, id: str, opening: asyncio.Future[Mission], *, called_off: bool) -> None:
         self._uncollected[digest] = id
         if called_off:
             with anyio.CancelScope(shield=True), suppress(RemitError):
                 await opening
-                await self._backend.request("cancel", id=id)
+                await self._backend.client.cancel(id=id)
             self._forget(id)
 
     def _forget(self, id: str) -> None:

@@ -6,10 +6,12 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import cast
 
 from mcp import types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
 
+from ...api.agents import McpAgentPage, McpAgentReply, McpToolReply
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...config.mcp import DIRECT_AGENT, RESULT_TOOL
@@ -90,10 +92,10 @@ class Catalog:
             with suppress(RemitError):
                 await self.offer()
 
-    async def _entries(self) -> dict[str, Json]:
-        entries, after = dict[str, Json](), None
+    async def _entries(self) -> dict[str, McpAgentReply]:
+        entries, after = dict[str, McpAgentReply](), None
         while True:
-            page = await self._backend.request("agents", mcp=True, after=after)
+            page = cast(McpAgentPage, await self._backend.client.agents(mcp=True, after=after))
             entries |= {entry["name"]: entry for entry in page["agents"]}
             if not (after := page["next"]):
                 return entries
@@ -103,13 +105,13 @@ class Catalog:
         if self._expects_direct:
             return True
         if time.monotonic() - self._worker_seen > _ABSENCE_SECONDS / 2:
-            (entry,) = (await self._backend.request("agents", name=DIRECT_AGENT))["agents"]
+            (entry,) = (await self._backend.client.agents(name=DIRECT_AGENT))["agents"]
             if entry["workers"]:
                 self._worker_seen = time.monotonic()
         return time.monotonic() - self._worker_seen < _ABSENCE_SECONDS
 
 
-def _direct_tool(tool: Json) -> types.Tool:
+def _direct_tool(tool: McpToolReply) -> types.Tool:
     return types.Tool(
         name=tool["name"],
         description=tool["description"] or tool["name"],
@@ -121,7 +123,7 @@ def _direct_tool(tool: Json) -> types.Tool:
     )
 
 
-def _agent_tool(agent: Json) -> types.Tool:
+def _agent_tool(agent: McpAgentReply) -> types.Tool:
     schema = ASSIGNMENT
     if (inputs := agent["input_schema"]) is not None:
         # With an id of its own, its references still start from itself.

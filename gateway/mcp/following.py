@@ -9,6 +9,7 @@ import anyio
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 
+from ...api.mission_replies import Mission, QuestionReply
 from ...base.json import Json
 from ...events.values import FINAL_STATES
 from .asking import askable, form_for, input_required, pass_on, wording
@@ -41,15 +42,15 @@ class Following:
             self._said, self._said_at = message, time.monotonic()
             await self._ctx.session.report_progress(next(self._reports), message=message)
 
-    async def follow(self, mission: Json, responses: Json) -> Json | types.InputRequiredResult:
+    async def follow(self, mission: Mission, responses: Json) -> Mission | types.InputRequiredResult:
         """The mission when it has ended, when the time is up, or when the user has put its question aside."""
         id, misfits = mission["id"], dict[str, str]()
         while await pass_on(self._backend, mission, responses, misfits):
             if responses:
-                mission, responses = await self._backend.request("get", id=id), {}
+                mission, responses = await self._backend.client.get(id=id), {}
             await self.report(f"Mission {id} {standing(mission)}")
-            questions = [
-                each | {"text": f"{each['text']}\nRefused: {misfits[each['id']]}"} if each["id"] in misfits else each
+            questions: list[QuestionReply] = [
+                {**each, "text": f"{each['text']}\nRefused: {misfits[each['id']]}"} if each["id"] in misfits else each
                 for each in askable(self._ctx, mission)
             ]
             if questions and is_stateless(self._ctx):
@@ -61,10 +62,10 @@ class Following:
                 continue
             if mission["state"] not in ("submitted", "working"):
                 await asyncio.sleep(_PAUSE_SECONDS)  # `get` does not wait while a person is needed.
-            mission = await self._backend.request("get", id=id, wait=min(left, _LOOK_SECONDS))
+            mission = await self._backend.client.get(id=id, wait=min(left, _LOOK_SECONDS))
         return mission
 
-    async def _elicit(self, question: Json, seconds: float) -> types.ElicitResult:
+    async def _elicit(self, question: QuestionReply, seconds: float) -> types.ElicitResult:
         with anyio.move_on_after(seconds):
             try:
                 return await self._ctx.session.elicit_form(wording(question), form_for(question), self._ctx.request_id)

@@ -1,16 +1,13 @@
 """Streamable HTTP. Each user has a server of their own, so no session, stream or limit is shared between two."""
 
 import asyncio
-import base64
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from ...base.json import Json
 from ...broker.keys.tokens import Tokens
+from ...client.base import ApiClient
 from ..context import ServerContext
 from ..http.asgi import bridge
 from .server import RemitServer
@@ -21,23 +18,13 @@ IDLE_SECONDS = 30 * 60
 
 @dataclass(frozen=True)
 class _InProcess:
-    gateway: ServerContext
-    user: str
-
-    async def request(self, verb: str, **fields: Any) -> Json:
-        return await self.gateway.call(self.user, verb, **fields)
-
-    async def submit(self, headers: Mapping[str, str], **fields: Any) -> Json:
-        return await self.gateway.call(self.user, "submit", headers, **fields)
-
-    async def file(self, mission: str, name: str) -> bytes:
-        return base64.b64decode((await self.request("file", id=mission, name=name))["data"])
+    client: ApiClient
 
 
 class Host:
     def __init__(self, gateway: ServerContext, user: str) -> None:
         self._manager = StreamableHTTPSessionManager(
-            RemitServer(_InProcess(gateway, user), user, gateway.settings.mcp),
+            RemitServer(_InProcess(gateway.client(user)), user, gateway.settings.mcp),
             session_idle_timeout=IDLE_SECONDS,
             max_sessions=MAX_SESSIONS,
         )

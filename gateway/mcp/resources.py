@@ -9,8 +9,8 @@ from urllib.parse import quote, unquote
 from mcp import types
 from msgspec import json
 
+from ...api.mission_replies import ArtifactReply, Mission
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...base.text import quoted
 from .backend import Backend
 
@@ -39,12 +39,12 @@ def uri_of(mission: str, file: str = "") -> str:
     return f"remit://missions/{mission}" + (file and f"/files/{quote(file, safe='')}")
 
 
-def artifacts_of(mission: Json) -> list[Json]:
+def artifacts_of(mission: Mission) -> list[ArtifactReply]:
     return mission["result"]["artifacts"] if mission["result"] else []
 
 
 async def list_resources(backend: Backend, cursor: str | None) -> types.ListResourcesResult:
-    page, resources = await backend.request("list", after=cursor), list[types.Resource]()
+    page, resources = await backend.client.list(after=cursor), list[types.Resource]()
     for mission in page["missions"]:
         id, title = mission["id"], (mission["title"] or mission["objective"])[:_TITLE_CHARS]
         about = f"A mission of {mission['agent']}: {mission['state']}"
@@ -65,8 +65,8 @@ async def list_resources(backend: Backend, cursor: str | None) -> types.ListReso
 async def read_resource(backend: Backend, uri: str) -> Contents:
     if (match := _URI.fullmatch(uri.strip())) is None:
         raise RemitError("not_found", f"there is no resource {quoted(uri)}; a mission is remit://missions/ID")
-    mission = await backend.request("get", id=match[1])
-    await backend.request("exposure", shown=mission["id"])
+    mission = await backend.client.get(id=match[1])
+    await backend.client.exposure(shown=mission["id"])
     if match[2] is None:
         for question in mission["questions"]:
             question.pop("held", None)  # A model reads this, and the text is held to keep it from one.
@@ -74,7 +74,7 @@ async def read_resource(backend: Backend, uri: str) -> Contents:
     name = unquote(match[2])
     stated = next((file["media_type"] for file in artifacts_of(mission) if file["name"] == name), None)
     media_type = stated or mimetypes.guess_type(name)[0] or "application/octet-stream"
-    return contents_of(uri, media_type, await backend.file(mission["id"], name))
+    return contents_of(uri, media_type, await backend.client.file(id=mission["id"], name=name))
 
 
 def contents_of(uri: str, media_type: str, content: bytes) -> Contents:

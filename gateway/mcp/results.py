@@ -5,6 +5,7 @@ import shlex
 
 from mcp import types
 
+from ...api.mission_replies import Mission, ProposalReply, QuestionReply
 from ...base.json import Json
 from ...config.mcp import RESULT_TOOL
 from .backend import Backend
@@ -18,7 +19,7 @@ def failure(text: str, meta: Json | None = None) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True, _meta=meta)
 
 
-async def ended(backend: Backend, mission: Json, *, needs_data: bool) -> types.CallToolResult:
+async def ended(backend: Backend, mission: Mission, *, needs_data: bool) -> types.CallToolResult:
     result, error = mission["result"] or {}, mission["error"] or {}
     texts, data = [result.get("text", "")], result.get("data")
     if is_error := mission["state"] != "completed":
@@ -30,11 +31,11 @@ async def ended(backend: Backend, mission: Json, *, needs_data: bool) -> types.C
     for file in artifacts_of(mission):
         name, media_type, size = file["name"], file["media_type"], file["size"]
         uri = uri_of(mission["id"], name)
-        if size > room or result["truncated"]:
+        if size > room or result.get("truncated"):
             content.append(types.ResourceLink(uri=uri, name=name, mime_type=media_type, size=size))
         else:
             room -= size
-            content.append(_block(uri, media_type, await backend.file(mission["id"], name)))
+            content.append(_block(uri, media_type, await backend.client.file(id=mission["id"], name=name)))
     reply = types.CallToolResult(content=content, is_error=is_error, _meta=_meta(mission["id"], mission["state"]))
     if isinstance(data, dict) and not is_error:
         reply.structured_content = data
@@ -51,11 +52,11 @@ def unfinished(id: str, state: str, why: str) -> types.CallToolResult:
     return failure(text, _meta(id, state))
 
 
-def standing(mission: Json) -> str:
+def standing(mission: Mission) -> str:
     """What it is doing or waiting for, as the rest of a sentence."""
     id, user = mission["id"], mission["user"]
 
-    def command(item: Json, *words: str) -> str:
+    def command(item: ProposalReply | QuestionReply, *words: str) -> str:
         return shlex.join(["remit", *words, "--user" if item["yours"] else "--owner", user])
 
     waits = [

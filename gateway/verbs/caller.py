@@ -1,32 +1,33 @@
 """One caller, and how much of each mission they get to see."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
+from ...api.common import MissionRequest
+from ...api.mission_replies import Mission, ProposalReply, QuestionReply, RestrictedMission
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...base.text import quoted
 from ...base.zones import ZONE_HEADER, zone_of
 from ...broker.deployment import Deployment
 from ...events.ids import ROOT, TaskId, checked_id
 from ...events.policy.rights import EVERYTHING, Approvers, Roster, User
 from ...projections.views import Views
-from . import parse_time, requests
-from .paging import Document, Listing
+from . import parse_time
 
 if TYPE_CHECKING:
     from ...actors.mission_service import MissionService
     from ...actors.task_repository import TaskRepository
 
-_SHOWN_TO_DECIDERS = ("id", "user", "agent", "state")
-
 
 @dataclass(frozen=True)
 class Caller:
-    """All that a verb works with. The desk checks the right to each act; the right to read is checked here."""
+    """The user who made a request, and all that a handler works with.
+
+    The mission service checks the right to each command; the right to read is checked here.
+    """
 
     id: str
     user: User
@@ -36,7 +37,7 @@ class Caller:
     views: Views
     deployment: Deployment
     client_zone: str = ""
-    """That of the machine they type on, if their client says it."""
+    """The time zone of the caller's machine, if their client sent it."""
 
     @classmethod
     async def admit(
@@ -46,7 +47,7 @@ class Caller:
         return cls(id, roster.require(id), roster, mission_service, tasks, views, deployment)
 
     async def renewed(self) -> "Caller":
-        """With their rights as they are now."""
+        """The same caller, with their rights as they are now."""
         return await self.admit(self.id, self.mission_service, self.tasks, self.views, self.deployment)
 
     def typing_in(self, headers: Mapping[str, str]) -> "Caller":
@@ -55,7 +56,7 @@ class Caller:
 
     @property
     def zone(self) -> tzinfo:
-        """The one that their dates and times are read and shown in."""
+        """The time zone that their dates and times are read and shown in."""
         if self.user.time_zone or not self.client_zone:
             return zone_of(self.user.time_zone)
         with suppress(ValueError):  # A machine whose zone has no name gives its offset.
@@ -80,50 +81,56 @@ class Caller:
         others = self.covered_by(self.user.audits)
         return None if others is None else others | {self.id}
 
-    def target(self, request: requests.OnMission | requests.Log, task: str = ROOT) -> TaskId:
+    def target(self, request: MissionRequest, task: str = ROOT) -> TaskId:
         return TaskId(request.owner or self.id, checked_id(request.id), task)
 
-    def readable(self, request: requests.OnMission | requests.Log, task: str = ROOT) -> TaskId:
+    def readable(self, request: MissionRequest, task: str = ROOT) -> TaskId:
         id = self.target(request, task)
         if not self.may_read(id.user):
             raise no_mission(id)
         return id
 
-    def view(self, mission: Json) -> Json:
-        """Marks what is theirs to decide. One who may not read the mission gets little else."""
+    def view(self, mission: Mission) -> Mission:
+        """Mark what is theirs to decide. If they may not read the mission, the result is a `RestrictedMission`."""
         owner = mission["user"]
-        items = {
-            key: [item | {"yours": self._decides(owner, item)} for item in mission[key]]
-            for key in ("proposals", "questions")
-        }
+        proposals: list[ProposalReply] = [
+            {**each, "yours": self._decides(owner, each)} for each in mission["proposals"]
+        ]
+        questions: list[QuestionReply] = [
+            {**each, "yours": self._decides(owner, each)} for each in mission["questions"]
+        ]
         if self.may_read(owner):
-            return mission | items
-        theirs = {key: [item for item in found if item["yours"]] for key, found in items.items()}
-        return {key: mission[key] for key in _SHOWN_TO_DECIDERS} | theirs | {"restricted": True}
+            return {**mission, "proposals": proposals, "questions": questions}
+        restricted: RestrictedMission = {
+            "id": mission["id"],
+            "user": owner,
+            "agent": mission["agent"],
+            "state": mission["state"],
+            "proposals": [each for each in proposals if each["yours"]],
+            "questions": [each for each in questions if each["yours"]],
+            "restricted": True,
+        }
+        return cast(Mission, restricted)
 
-    def visible(self, mission: Json | None) -> Json | None:
-        """None also for a mission that is none of their business."""
+    def visible(self, mission: Mission | None) -> Mission | None:
+        """Their view of the mission, or None if they may neither read it nor decide anything in it."""
         seen = mission and self.view(mission)
-        return None if seen and seen.get("restricted") and not (seen["proposals"] or seen["questions"]) else seen
+        return None if seen and "restricted" in seen and not (seen["proposals"] or seen["questions"]) else seen
 
-    async def mission(self, id: TaskId) -> Json:
+    async def mission(self, id: TaskId) -> Mission:
         return found(id, self.visible(await self.views.mission(id.user, id.mission)))
 
-    async def acted_on(self, id: TaskId) -> Json:
-        """The reply to an act that the desk allowed, even if nothing is left for them to decide."""
+    async def acted_on(self, id: TaskId) -> Mission:
+        """The reply to a command that was allowed, even if nothing is left for them to decide."""
         return self.view(found(id, await self.views.mission(id.user, id.mission)))
 
-    def _decides(self, owner: str, item: Json) -> bool:
+    def _decides(self, owner: str, item: ProposalReply | QuestionReply) -> bool:
         if (approvers := item["approvers"]) is None:
             return self.roster.may_fund(self.id, owner)
-        return self.roster.may_approve(self.id, owner, Approvers(**approvers))
+        return self.roster.may_approve(self.id, owner, Approvers(tuple(approvers["who"]), approvers["owner"]))
 
 
-Verbs = dict[str, tuple[type[requests.Request], Callable[[Caller, Any], Awaitable[Json | Listing | Document]]]]
-"""By name: what a verb takes, and what it does."""
-
-
-def found(id: TaskId, mission: Json | None) -> Json:
+def found(id: TaskId, mission: Mission | None) -> Mission:
     if mission is None:
         raise no_mission(id)
     return mission

@@ -1,11 +1,13 @@
 """The verbs `erase`, and `takeout` for what no other verb gives of a user's data."""
 
 import asyncio
-from typing import Annotated
+from typing import cast
 
-from msgspec import Meta, json
+from msgspec import json
 
 from ...actors.admin.erasure import erase_mission, erase_record, erase_user
+from ...api.common import Request
+from ...api.erasure import EraseReply, EraseRequest, ErasureVerbs, TakeoutRequest
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
@@ -16,9 +18,9 @@ from ...events.ids import TaskId, checked_id
 from ...events.values import FileRef
 from ...projections.audit.verify import files_in
 from ...projections.replies import plain, timestamp
-from .caller import Caller, Verbs
+from .binding import handles
+from .caller import Caller
 from .paging import Document
-from .requests import Name, Offset, Request
 
 _ANSWER_SECONDS = 25
 _PAGE_RECORDS = 200
@@ -28,20 +30,8 @@ _erasing: dict[tuple[str, str], asyncio.Task[Json]] = {}
 """By deployment and user. Erasing a user can outlast a request, and the next one then joins it."""
 
 
-class Erase(Request, frozen=True, kw_only=True):
-    id: Name | None = None
-    """A mission's, or MODULE/ID."""
-    everything: bool = False
-
-
-class Takeout(Request, frozen=True, kw_only=True):
-    after: Annotated[int, Meta(ge=0, lt=2**63 - 1)] = 0
-    id: Name | None = None
-    blob: Annotated[str, Meta(pattern="^[0-9a-f]{64}$")] | None = None
-    offset: Offset = 0
-
-
-async def erase(caller: Caller, request: Erase) -> Json:
+@handles(ErasureVerbs.erase)
+async def erase(caller: Caller, request: EraseRequest) -> EraseReply:
     _require_owner(caller, request, "erase")
     deployment, actor = caller.deployment, caller.roster.actor(caller.id)
     if request.everything == (request.id is not None):
@@ -51,11 +41,12 @@ async def erase(caller: Caller, request: Erase) -> Json:
             running = _erasing[name] = asyncio.create_task(erase_user(deployment, caller.id, actor))
             running.add_done_callback(lambda _: _erasing.pop(name))
         done, _ = await asyncio.wait([running], timeout=_ANSWER_SECONDS)
-        return {"user": caller.id, "done": bool(done)} | (running.result() if done else {})
+        return cast(EraseReply, {"user": caller.id, "done": bool(done)} | (running.result() if done else {}))
     module, slash, rest = request.id.partition("/")
     if not slash:
         forks = await erase_mission(deployment, id := TaskId(caller.id, checked_id(request.id)), actor)
-        return {"mission": id.mission, "done": True} | ({"forks": forks} if forks else {})
+        reply: EraseReply = {"mission": id.mission, "done": True}
+        return {**reply, "forks": forks} if forks else reply
     record = RecordId(caller.id, checked_id(module, "module").lower(), checked_id(rest))
     if await deployment.streams.next(subjects.RECORDS, subjects.record(record, ">"), 0) is None:
         raise RemitError("not_found", f"there is no record {record}")
@@ -63,8 +54,8 @@ async def erase(caller: Caller, request: Erase) -> Json:
     return {"record": str(record), "done": True}
 
 
-async def takeout(caller: Caller, request: Takeout) -> Document:
-    """A page of records with their history; with `id`, that mission's files; with `blob` too, one file's bytes."""
+@handles(ErasureVerbs.takeout)
+async def takeout(caller: Caller, request: TakeoutRequest) -> Document:
     _require_owner(caller, request, "take out")
     if request.id is None:
         return Document.of(await _records(caller, request.after))
@@ -85,7 +76,7 @@ def _require_owner(caller: Caller, request: Request, verb: str) -> None:
 
 
 async def _records(caller: Caller, after: int) -> bytes:
-    """In the order of their first keys."""
+    """One page of the caller's records as JSON, in the order of their first keys."""
     deployment, keys = caller.deployment, subjects.record(RecordId(caller.id, "*", "*"), "key.*")
     page, size, next = list[Json](), 0, None
     while stored := await deployment.streams.next(subjects.RECORDS, keys, after):
@@ -108,6 +99,3 @@ def _with_history(record: Record) -> Json:
         for each in record.history
     ]
     return {"module": record.id.module, "id": record.id.record, "values": record.values, "history": history}
-
-
-VERBS: Verbs = {"erase": (Erase, erase), "takeout": (Takeout, takeout)}

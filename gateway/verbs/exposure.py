@@ -5,12 +5,9 @@ user's, and the broker keeps it.
 """
 
 import time
-from typing import Annotated
 
-from msgspec import Meta
-
+from ...api.agents import AgentVerbs, ExposureReply, ExposureRequest
 from ...base.errors import DamagedError, RemitError
-from ...base.json import Json
 from ...broker.stores.journal import JournalEntry, replay
 from ...broker.stores.missions import read_mission
 from ...config.mcp import DIRECT_AGENT
@@ -18,27 +15,23 @@ from ...events import types as e
 from ...events.ids import NOTICES, TaskId, checked_id
 from ...events.policy.addresses import addresses_given
 from ...events.values import Value
-from .caller import Caller, Verbs
-from .requests import Name, Request
+from .binding import handles
+from .caller import Caller
 
 LASTS_SECONDS = 24 * 3600
 _MISSIONS_SEARCHED = 50
 
 
 class Shown(Value, tag="shown"):
-    """In the annex of a mission that holds untrusted content."""
+    """The mark, stored in the metadata of a mission that holds untrusted content."""
 
     v: int
     at: float
     """When an MCP client last got some of it, in seconds since 1970."""
 
 
-class Exposure(Request, frozen=True, kw_only=True):
-    shown: Name | None = None
-    addresses: Annotated[tuple[str, ...], Meta(max_length=100)] = ()
-
-
-async def exposure(caller: Caller, request: Exposure) -> Json:
+@handles(AgentVerbs.exposure)
+async def exposure(caller: Caller, request: ExposureRequest) -> ExposureReply:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "only the user's own clients may ask or say what they were shown")
     metadata = caller.deployment.metadata
@@ -73,6 +66,3 @@ async def _lately_given(caller: Caller) -> set[str]:
     results = [(each["agent"], each["result"]) for each in missions if each["result"]]
     cited = [source["url"] for _, result in results for source in result["citations"] if source["retrieved"]]
     return addresses_given([cited, [result["text"] for agent, result in results if agent == DIRECT_AGENT]])
-
-
-VERBS: Verbs = {"exposure": (Exposure, exposure)}

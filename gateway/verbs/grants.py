@@ -1,21 +1,19 @@
 """The verbs by which a zero-knowledge user sees their grants, and on a device ends one."""
 
 from ...actors.grants.receiving import take_order
+from ...api.common import Request
+from ...api.grants import GrantReply, GrantRevokeRequest, GrantsReply, GrantVerbs
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...broker.sync.sync_state import SyncStore
 from ...events.crypto.grants import Ending, EndingItem, Grant
 from ...events.crypto.identity import Person
 from ...events.ids import checked_id
-from .caller import Caller, Verbs
-from .requests import Name, Request
+from .binding import handles
+from .caller import Caller
 
 
-class Revoke(Request, frozen=True, kw_only=True):
-    id: Name
-
-
-async def listing(caller: Caller, request: Request) -> Json:
+@handles(GrantVerbs.grant_list)
+async def listing(caller: Caller, request: Request) -> GrantsReply:
     _require_owner(caller, request)
     grants = await caller.deployment.keys.grants(caller.id)
     return {
@@ -24,8 +22,9 @@ async def listing(caller: Caller, request: Request) -> Json:
     }
 
 
-async def revoke(caller: Caller, request: Revoke) -> Json:
-    """The server learns of it at the device's next sync."""
+@handles(GrantVerbs.grant_revoke)
+async def revoke(caller: Caller, request: GrantRevokeRequest) -> GrantReply:
+    """End the grant on this device. The server learns of it at the device's next sync."""
     _require_owner(caller, request)
     id, keys = checked_id(request.id.lower(), "the grant"), caller.deployment.keys
     if id not in (grants := await keys.grants(caller.id)).by_id:
@@ -41,7 +40,7 @@ def _require_owner(caller: Caller, request: Request) -> None:
         raise RemitError("forbidden", "grants are listed and ended by their user alone")
 
 
-def shape_of(grant: Grant, is_live: bool) -> Json:
+def shape_of(grant: Grant, is_live: bool) -> GrantReply:
     return {
         "id": grant.id,
         "state": "live" if is_live else "expired" if grant.is_expired else "ended",
@@ -52,6 +51,3 @@ def shape_of(grant: Grant, is_live: bool) -> Json:
         "records": list(grant.records),
         "until": grant.until,
     }
-
-
-VERBS: Verbs = {"grant_list": (Request, listing), "grant_revoke": (Revoke, revoke)}

@@ -1,24 +1,29 @@
 """The text that a guardrail holds. Its question does not repeat it, so it is taken from the task."""
 
+from typing import TypeVar
+
 from ...actors.decisions.prompt import opening_of
+from ...api.mission_replies import QuestionReply
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...events.ids import TaskId
 from ...events.task import Task
 from .caller import Caller
 
+QuestionT = TypeVar("QuestionT", bound=QuestionReply)
+
 _WHOLE_BYTES = 1_000_000
 
 
-async def with_held(caller: Caller, owner: str, mission: str, item: Json) -> Json:
-    """Only for whoever may answer, who needs no right to read the rest of the mission."""
-    if item.get("kind") != "guardrail" or not item["yours"]:
+async def with_held(caller: Caller, owner: str, mission: str, item: QuestionT) -> QuestionT:
+    """Add `held` to a guardrail's question if the caller may answer it, even if they may not read the mission."""
+    if item["kind"] != "guardrail" or not item["yours"]:
         return item
     try:
         task = await caller.tasks.load(TaskId(owner, mission, item["task"]))
         # Once it is answered the task moves on, and has other texts.
         if task and item["id"] in task.holds:
-            return item | {"held": await _text(caller, task, item["phase"], item["call"])}
+            item = item.copy()
+            item["held"] = await _text(caller, task, item.get("phase", ""), item.get("call"))
     except RemitError as error:
         if error.code not in ("damaged", "newer_format"):
             raise

@@ -4,13 +4,20 @@ import asyncio
 import heapq
 import itertools
 import secrets
-from typing import Annotated
-
-from msgspec import Meta, Struct
 
 from ...actors.admin.erasure import erase_record
+from ...api.common import Request
+from ...api.memory import (
+    ForgottenReply,
+    MemoryForgetRequest,
+    MemoryListRequest,
+    MemoryNotesRequest,
+    MemoryPage,
+    MemoryReply,
+    MemoryVerbs,
+    NotesReply,
+)
 from ...base.errors import RemitError, suggestion
-from ...base.json import Json
 from ...base.text import quoted
 from ...broker import subjects
 from ...broker.stores.command_keys import KeyedCommand
@@ -23,36 +30,15 @@ from ...projections.replies import timestamp
 from ...tools.memory.names import GROUP, MEMORIES, NOTES, READ_NOTES
 from ...tools.memory.store import Memory, keep
 from ...tools.memory.view import current_view, notes_for
-from .caller import Caller, Verbs
-from .paging import Listing
-from .requests import CommandKey, Name, Paged, Request
+from .binding import handles
+from .caller import Caller
 
 _OPENING_SECONDS = 25
 _OVERTAKEN = "overtaken: the notes changed in the meantime, so nothing was written; read them again"
 
 
-class List(Paged, frozen=True, kw_only=True):
-    agent: Name | None = None
-
-
-class Forget(Request, frozen=True, kw_only=True):
-    id: Name
-
-
-class SeenNotes(Struct, frozen=True):
-    text: str
-
-
-class Notes(Request, frozen=True, kw_only=True):
-    agent: Name
-    text: Annotated[str, Meta(max_length=4000)] | None = None
-    before: SeenNotes | None = None
-    """What the caller saw. Other notes are not replaced."""
-    key: CommandKey | None = None
-
-
-async def list_(caller: Caller, request: List) -> Listing:
-    """The latest first."""
+@handles(MemoryVerbs.memory_list)
+async def list_(caller: Caller, request: MemoryListRequest) -> MemoryPage:
     _require_owner(caller, request)
     try:
         async with asyncio.timeout(_OPENING_SECONDS):
@@ -67,11 +53,12 @@ async def list_(caller: Caller, request: List) -> Listing:
     places = heapq.nlargest(request.limit + 1, (place for each in wanted if (place := (each.clock, each.id)) < after))
     if agent and not (places or request.after):
         await _card(caller, agent)
-    items = [_shape(view.memories[id]) | {"cursor": f"{clock}-{id}"} for clock, id in places[: request.limit]]
-    return Listing("memories", items, items[-1]["cursor"] if len(places) > request.limit else None)
+    items = [_shape(view.memories[id], f"{clock}-{id}") for clock, id in places[: request.limit]]
+    return {"memories": items, "next": items[-1]["cursor"] if len(places) > request.limit else None}
 
 
-async def forget(caller: Caller, request: Forget) -> Json:
+@handles(MemoryVerbs.memory_forget)
+async def forget(caller: Caller, request: MemoryForgetRequest) -> ForgottenReply:
     _require_owner(caller, request)
     id = RecordId(caller.id, MEMORIES, checked_id(request.id).lower())
     if await caller.deployment.streams.next(subjects.RECORDS, subjects.record(id, ">"), 0) is None:
@@ -80,8 +67,9 @@ async def forget(caller: Caller, request: Forget) -> Json:
     return {"forgotten": id.record}
 
 
-async def notes(caller: Caller, request: Notes) -> Json:
-    """With `text`, it takes the place of the notes, whose earlier wording is erased."""
+@handles(MemoryVerbs.memory_notes)
+async def notes(caller: Caller, request: MemoryNotesRequest) -> NotesReply:
+    """Read the notes, or with `text` replace them and erase their earlier wording."""
     _require_owner(caller, request)
     agent, text = checked_id(request.agent, "agent"), _tidied(request.text or "")
     earlier = await notes_for(caller.deployment, caller.id, agent)
@@ -91,7 +79,7 @@ async def notes(caller: Caller, request: Notes) -> Json:
             raise RemitError("bad_request", f"the agent {quoted(agent)} reads no notes; it needs memory = true")
     if request.text is None:
         return {"agent": agent, "text": earlier[-1].text if earlier else ""}
-    before = request.before and _tidied(request.before.text)
+    before = _tidied(request.before["text"]) if request.before else None
     asked = {"agent": agent, "text": text, "before": before}
     command = await KeyedCommand.of(caller.deployment, caller.id, request.key, asked) if request.key else None
     if not (command and await command.is_done()):
@@ -153,9 +141,14 @@ def _require_owner(caller: Caller, request: Request) -> None:
         raise RemitError("forbidden", "memories and notes are read and changed by their owner alone")
 
 
-def _shape(memory: Memory) -> Json:
-    shown = {name: getattr(memory, name) for name in ("id", "agent", "text", "untrusted", "mission")}
-    return shown | {"about": list(memory.about), "created": timestamp(memory.clock)}
-
-
-VERBS: Verbs = {"memory_list": (List, list_), "memory_forget": (Forget, forget), "memory_notes": (Notes, notes)}
+def _shape(memory: Memory, cursor: str) -> MemoryReply:
+    return {
+        "id": memory.id,
+        "agent": memory.agent,
+        "text": memory.text,
+        "untrusted": memory.untrusted,
+        "mission": memory.mission,
+        "about": list(memory.about),
+        "created": timestamp(memory.clock),
+        "cursor": cursor,
+    }

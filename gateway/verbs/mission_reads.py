@@ -1,90 +1,116 @@
 """The verbs that show missions and their parts."""
 
 from contextlib import suppress
+from typing import cast
 
-from msgspec import json
-
+from ...api.common import PageRequest
+from ...api.decisions import DecisionVerbs, InboxPage, InboxProposal, InboxQuestion
+from ...api.mission_replies import EventPage, Mission
+from ...api.missions import (
+    ExportRequest,
+    FileRequest,
+    GetRequest,
+    ListRequest,
+    LogRequest,
+    MissionPage,
+    MissionVerbs,
+    StepReply,
+    StepRequest,
+)
 from ...base.errors import RemovedError
 from ...base.json import Json
 from ...events.values import FINAL_STATES
 from ...projections.audit.export import export_mission
 from ...projections.inboxes import inboxes_of
-from . import requests
+from .binding import handles
 from .caller import Caller, found, no_mission
 from .guardrail_text import with_held
-from .paging import Document, Listing
+from .paging import Document
 from .record_changes import with_change
 
-_AT_REST = FINAL_STATES | {"input_required", "auth_required"}
+_InboxItem = InboxProposal | InboxQuestion
+
+_ENDED_OR_WAITING = FINAL_STATES | {"input_required", "auth_required"}
 
 
-async def get(caller: Caller, request: requests.Get) -> Json:
+@handles(MissionVerbs.get)
+async def get(caller: Caller, request: GetRequest) -> Mission:
     mission = await _mission(caller, request)
     caller = await caller.renewed() if request.wait else caller
-    return mission | {
+    return {
+        **mission,
         "proposals": [await with_change(caller, mission["user"], mission["id"], each) for each in mission["proposals"]],
         "questions": [await with_held(caller, mission["user"], mission["id"], each) for each in mission["questions"]],
     }
 
 
-async def _mission(caller: Caller, request: requests.Get) -> Json:
+async def _mission(caller: Caller, request: GetRequest) -> Mission:
     id = caller.target(request)
     if not request.wait:
         return await caller.mission(id)
 
-    def is_at_rest(mission: Json | None) -> bool:
+    def is_ended_or_waiting(mission: Mission | None) -> bool:
         """A hidden mission is waited for like one that is yet to come, so not even the time taken gives it away."""
-        return (seen := caller.visible(mission)) is not None and seen["state"] in _AT_REST
+        return (seen := caller.visible(mission)) is not None and seen["state"] in _ENDED_OR_WAITING
 
-    mission = await caller.views.wait(id.user, id.mission, is_at_rest, request.wait)
+    mission = await caller.views.wait(id.user, id.mission, is_ended_or_waiting, request.wait)
     return found(id, (await caller.renewed()).visible(mission))
 
 
-async def missions(caller: Caller, request: requests.List) -> Listing:
+@handles(MissionVerbs.list)
+async def missions(caller: Caller, request: ListRequest) -> MissionPage:
     if not caller.may_read(owner := request.owner or caller.id):
-        return Listing("missions")
+        return {"missions": [], "next": None}
     page, next = await caller.views.missions(
         owner, state=request.state, agent=request.agent, limit=request.limit, after=request.after
     )
-    return Listing("missions", [caller.view(mission) for mission in page], next)
+    return {"missions": [caller.view(mission) for mission in page], "next": next}
 
 
-async def inbox(caller: Caller, request: requests.Paged) -> Listing:
-    def items_of(mission: Json) -> list[Json]:
+@handles(DecisionVerbs.inbox)
+async def inbox(caller: Caller, request: PageRequest) -> InboxPage:
+    def items_of(mission: Mission) -> list[Json]:
         seen = caller.view(mission)
-        items = [item | {"type": "proposal"} for item in seen["proposals"] if item["state"] == "pending"]
-        items += [item | {"type": "question"} for item in seen["questions"]]
+        items: list[Json] = [{**item, "type": "proposal"} for item in seen["proposals"] if item["state"] == "pending"]
+        items += [{**item, "type": "question"} for item in seen["questions"]]
         return [item for item in items if item["yours"] or mission["user"] == caller.id]
 
     inboxes = inboxes_of(caller.id, caller.roster.names_of(caller.id), caller.covered_by(caller.user.funds))
     items, next = await caller.views.waiting(
         inboxes, items_of, owner=request.owner, limit=request.limit, after=request.after
     )
-    items = [await with_change(caller, item["owner"], item["mission"], item) for item in items]
-    return Listing("items", [await with_held(caller, item["owner"], item["mission"], item) for item in items], next)
+    return {"items": [await _with_details(caller, cast(_InboxItem, item)) for item in items], "next": next}
 
 
-async def log(caller: Caller, request: requests.Log) -> Listing:
+async def _with_details(caller: Caller, item: _InboxItem) -> _InboxItem:
+    if item["type"] == "proposal":
+        return await with_change(caller, item["owner"], item["mission"], item)
+    return await with_held(caller, item["owner"], item["mission"], item)
+
+
+@handles(MissionVerbs.log)
+async def log(caller: Caller, request: LogRequest) -> EventPage:
     id = caller.readable(request)
     events, next = await caller.views.log(id.user, id.mission, limit=request.limit, after=request.after)
     if not events:
         await caller.mission(id)
-    return Listing("events", events, next)
+    return {"events": events, "next": next}
 
 
-async def step(caller: Caller, request: requests.Step) -> Document:
-    return Document.of(
-        json.encode(await caller.mission_service.step(caller.readable(request, request.task), request.step))
-    )
+@handles(MissionVerbs.step)
+async def step(caller: Caller, request: StepRequest) -> StepReply:
+    return cast(StepReply, await caller.mission_service.step(caller.readable(request, request.task), request.step))
 
 
-async def file(caller: Caller, request: requests.File) -> Document:
+@handles(MissionVerbs.file)
+async def file(caller: Caller, request: FileRequest) -> Document:
     id = caller.readable(request)
     file, content = await caller.mission_service.artifact(id.user, id.mission, request.name)
     return Document.of(content, name=file.name, media_type=file.media_type)
 
 
-async def export(caller: Caller, request: requests.Export) -> Document:
+@handles(MissionVerbs.export)
+async def export(caller: Caller, request: ExportRequest) -> Document:
     id = caller.readable(request)
     with suppress(RemovedError):
         if file := await export_mission(caller.deployment, id, content=request.content):

@@ -1,4 +1,4 @@
-"""Replies that fit a number of bytes, without making anything unreachable."""
+"""Fits replies to a size limit by paging, cutting or chunking them, so that a client can still get all of it."""
 
 import base64
 import hashlib
@@ -13,14 +13,6 @@ _SHORTEST_CUT = 200
 """Longer than any id or cursor."""
 _FREE_FORM = ("data", "arguments", "inputs", "extra", "input_schema", "output_schema")
 """Values of any shape, which can be large without holding one long text or list."""
-
-
-class Listing(Struct, frozen=True):
-    """A page, before it is fitted to a reply. Each item has a `cursor`."""
-
-    key: str
-    items: list[Json] = []
-    next: str | None = None
 
 
 class Document(Struct, frozen=True):
@@ -50,7 +42,7 @@ def size_of(value: Any) -> int:
 
 
 def page(key: str, items: list[Json], next: str | None, room: int) -> Json:
-    """As many items as fit, and at least one."""
+    """A page with as many items as fit, and at least one. Each item has a `cursor`."""
     used = size_of({key: [], "next": next})
     for count, item in enumerate(items):
         used += size_of(item) + 1
@@ -86,7 +78,7 @@ def _shortened(value: Any, keep: int) -> Any:
 
 
 def _free_form(value: Any, keep: int) -> Any:
-    """Whole or visibly not: a part of a proposal's arguments must never pass for all of them."""
+    """The whole value, or one marked as cut: a part of a proposal's arguments must never pass for all."""
     if isinstance(value, str):
         return _shortened(value, keep)
     text, keep = json.encode(value).decode(), max(keep, _SHORTEST_CUT)

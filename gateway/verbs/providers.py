@@ -3,34 +3,26 @@
 import re
 
 from ...actors.admin.erasure import erase_record
+from ...api.common import Request
+from ...api.providers import ProviderReply, ProviderRequest, ProviderSetRequest, ProvidersReply, ProviderVerbs
 from ...base.errors import RemitError, suggestion
-from ...base.json import Json
 from ...events.edits import RecordId
 from ...events.policy.rights import Rights
 from ...tools.research.search import keys
-from ...tools.research.search.settings import USES, Use
-from .caller import Caller, Verbs
-from .requests import Request
+from ...tools.research.search.settings import USES
+from .binding import handles
+from .caller import Caller
 
 
-class OnProvider(Request, frozen=True, kw_only=True):
-    provider: str
-
-
-class Set(OnProvider, frozen=True, kw_only=True):
-    key: str | None = None
-    """Checked here, since the refusal of a schema would repeat it."""
-    uses: tuple[Use, ...] | None = None
-
-
-async def list_(caller: Caller, request: Request) -> Json:
+@handles(ProviderVerbs.provider_list)
+async def list_(caller: Caller, request: Request) -> ProvidersReply:
     _require_owner(caller, request)
     accounts, allowed = await keys.accounts_of(caller.deployment, caller.id), await _allowed(caller)
     return {"providers": [_shape(name, accounts.get(name), allowed) for name in USES]}
 
 
-async def set_(caller: Caller, request: Set) -> Json:
-    """What is left out stays as it was. A first key is off until it is given a use."""
+@handles(ProviderVerbs.provider_set)
+async def set_(caller: Caller, request: ProviderSetRequest) -> ProviderReply:
     name, deployment, allowed = _named(caller, request), caller.deployment, await _allowed(caller)
     if request.key or request.uses != ():  # Anyone may switch off.
         Rights(caller.id, caller.user, ()).check_write("setting a provider")
@@ -54,7 +46,8 @@ async def set_(caller: Caller, request: Set) -> Json:
     return _shape(name, account, allowed)
 
 
-async def remove(caller: Caller, request: OnProvider) -> Json:
+@handles(ProviderVerbs.provider_remove)
+async def remove(caller: Caller, request: ProviderRequest) -> ProviderReply:
     name = _named(caller, request)
     if not (ids := await keys.stored_ids(caller.deployment, caller.id, name)):
         raise RemitError("not_found", f"you have stored no key for {name}")
@@ -68,12 +61,12 @@ async def _erase(caller: Caller, ids: list[RecordId]) -> None:
 
 
 async def _allowed(caller: Caller) -> list[str] | None:
-    """None until a worker has said what its file allows."""
+    """The providers that are open to the caller, or None until a worker has said what its file allows."""
     offer = await keys.announced(caller.deployment)
     return offer.open_to(caller.id, caller.roster) if offer else None
 
 
-def _named(caller: Caller, request: OnProvider) -> str:
+def _named(caller: Caller, request: ProviderRequest) -> str:
     _require_owner(caller, request)
     if (name := request.provider.lower()) not in USES:  # Not repeated: it may be a key in the wrong place.
         raise RemitError("not_found", f"there is no such provider; {suggestion(name[:100], USES)}")
@@ -85,7 +78,7 @@ def _require_owner(caller: Caller, request: Request) -> None:
         raise RemitError("forbidden", "providers are listed and set by their user alone")
 
 
-def _shape(name: str, account: keys.Account | None, allowed: list[str] | None) -> Json:
+def _shape(name: str, account: keys.Account | None, allowed: list[str] | None) -> ProviderReply:
     return {
         "provider": name,
         "allowed": None if allowed is None else name in allowed,
@@ -93,10 +86,3 @@ def _shape(name: str, account: keys.Account | None, allowed: list[str] | None) -
         "uses": list(account.uses if account else ()),
         "possible_uses": list(USES[name]),
     }
-
-
-VERBS: Verbs = {
-    "provider_list": (Request, list_),
-    "provider_set": (Set, set_),
-    "provider_remove": (OnProvider, remove),
-}

@@ -1,7 +1,9 @@
 """What a proposal would change in a record. It is worked out when asked for, so `before` is the value of now."""
 
+from typing import TypeVar
+
+from ...api.mission_replies import FieldChangeReply, ProposalReply, RecordChangeReply
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...events.edits import DELETED
 from ...events.ids import TaskId
 from ...tools.records.overtaking import proposed_at, values_when_proposed
@@ -10,26 +12,37 @@ from ...tools.records.tools import WRITES
 from .caller import Caller
 from .records import known_modules, may_see
 
+ProposalT = TypeVar("ProposalT", bound=ProposalReply)
+
 _HIDDEN = "only the record's owner is shown its present values"
 _OVERTAKEN = (
     "overtaken: {} changed after this was proposed. Approving writes nothing; the agent is told, and can ask anew"
 )
 
 
-async def with_change(caller: Caller, owner: str, mission: str, item: Json) -> Json:
+async def with_change(caller: Caller, owner: str, mission: str, proposal: ProposalT) -> ProposalT:
+    """Add `change` to a pending proposal that would write a record."""
+    if change := await _change(caller, owner, mission, proposal):
+        proposal = proposal.copy()
+        proposal["change"] = change
+    return proposal
+
+
+async def _change(caller: Caller, owner: str, mission: str, item: ProposalReply) -> RecordChangeReply | None:
     """Only the owner is shown `before`. The right to approve a call is no right to read a record."""
-    name, _, verb = item.get("tool", "").rpartition("_")
+    name, _, verb = item["tool"].rpartition("_")
     if verb not in WRITES or item["state"] != "pending" or item["arguments"] is None:
-        return item
+        return None
     if (module := (await known_modules(caller)).get(name)) is None or not await _is_of_module(caller, item, name):
-        return item
+        return None
     after = module.shown(item["arguments"], caller.zone)
+    fields: dict[str, FieldChangeReply]
     if verb == "create":
         fields = {field: {"before": None, "after": value} for field, value in after.items()}
-        return item | {"change": {"record": name, "action": verb, "fields": fields}}
+        return {"record": name, "action": verb, "fields": fields}
     id = after.pop("id", "")
     fields = {field: {"after": value} for field, value in after.items()}
-    change: Json = {"record": f"{name}/{id}", "action": verb, "fields": fields}
+    change: RecordChangeReply = {"record": f"{name}/{id}", "action": verb, "fields": fields}
     is_shown = caller.id == owner and may_see(caller, name)
     service, task = RecordService(caller.deployment, owner, module, caller.zone), TaskId(owner, mission, item["task"])
     try:
@@ -39,18 +52,18 @@ async def with_change(caller: Caller, owner: str, mission: str, item: Json) -> J
             record, task, await proposed_at(caller.deployment, task, item["id"]), module.defaults
         )
     except RemitError as error:
-        return item | {"change": change | {"note": error.message if is_shown else _HIDDEN}}
+        return {**change, "note": error.message if is_shown else _HIDDEN}
     if names := service.overtaken(record, {DELETED: True} if verb == "delete" else after, seen):
-        change |= {"overtaken": names, "note": _OVERTAKEN.format(", ".join(names))}
+        change["overtaken"], change["note"] = list(names), _OVERTAKEN.format(", ".join(names))
     if not is_shown:
-        return item | {"change": {"note": _HIDDEN} | change}
+        return {"note": _HIDDEN, **change}
     if verb == "delete":
         after = {field: None for field, value in before.items() if value not in (None, "", [])}
     fields = {field: {"before": before.get(field), "after": value} for field, value in after.items()}
-    return item | {"change": change | {"fields": fields, "title": next(iter(before.values()))}}
+    return {**change, "fields": fields, "title": next(iter(before.values()))}
 
 
-async def _is_of_module(caller: Caller, proposal: Json, module: str) -> bool:
+async def _is_of_module(caller: Caller, proposal: ProposalReply, module: str) -> bool:
     """A tool of the user's own may have such a name too."""
     directory = caller.deployment.directory
     if not ((card := await directory.card(proposal["agent"])) and card.version):

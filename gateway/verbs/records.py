@@ -3,13 +3,31 @@
 import asyncio
 import secrets
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from msgspec import to_builtins
 from msgspec.structs import asdict
 
+from ...api.common import Request
+from ...api.records import (
+    EditedRecordReply,
+    ModuleReply,
+    ModulesReply,
+    ModulesRequest,
+    PastValueReply,
+    RecordCreateRequest,
+    RecordDeleteRequest,
+    RecordHistoryReply,
+    RecordListPage,
+    RecordListRequest,
+    RecordReadRequest,
+    RecordReply,
+    RecordRequest,
+    RecordSearchRequest,
+    RecordUpdateRequest,
+    RecordVerbs,
+)
 from ...base.errors import RemitError, suggestion
-from ...base.json import Json
 from ...base.text import quoted
 from ...base.times import rewritten
 from ...broker.stores.command_keys import KeyedCommand
@@ -22,52 +40,10 @@ from ...projections.replies import plain, timestamp
 from ...tools.records.schema import Module
 from ...tools.records.service import RecordService
 from ...tools.records.shipped import SHIPPED
-from .caller import Caller, Verbs
-from .paging import Listing, page
-from .requests import CommandKey, Name, Offset, Paged, Request
+from .binding import handles
+from .caller import Caller
 
 _OPENING_SECONDS = 25
-
-
-class Modules(Request, frozen=True, kw_only=True):
-    offset: Offset | None = None
-
-
-class Find(Paged, frozen=True, kw_only=True):
-    module: Name
-    where: Json | None = None
-    since: Json | None = None
-    until: Json | None = None
-    sort: Name | None = None
-
-
-class Search(Find, frozen=True, kw_only=True):
-    query: Name
-
-
-class Create(Request, frozen=True, kw_only=True):
-    module: Name
-    values: Json
-    id: Name | None = None
-    key: CommandKey | None = None
-
-
-class OnRecord(Request, frozen=True, kw_only=True):
-    record: Name
-
-
-class Read(OnRecord, frozen=True, kw_only=True):
-    offset: Offset | None = None
-
-
-class Delete(OnRecord, frozen=True, kw_only=True):
-    before: Json | None = None
-    """The values that the caller saw. Nothing is written over others."""
-    key: CommandKey | None = None
-
-
-class Update(Delete, frozen=True, kw_only=True):
-    values: Json
 
 
 async def known_modules(caller: Caller) -> dict[str, Module]:
@@ -78,8 +54,9 @@ def may_see(caller: Caller, module: str) -> bool:
     return not {EVERYTHING, module}.isdisjoint(Rights(caller.id, caller.user, ()).data_scopes(None))
 
 
-async def modules(caller: Caller, _: Modules) -> Json:
-    def shape(module: Module) -> Json:
+@handles(RecordVerbs.modules)
+async def modules(caller: Caller, _: ModulesRequest) -> ModulesReply:
+    def shape(module: Module) -> ModuleReply:
         fields = {name: plain(field) for name, field in module.fields.items()}
         return to_builtins(module) | {"fields": fields}
 
@@ -87,60 +64,66 @@ async def modules(caller: Caller, _: Modules) -> Json:
     return {"modules": [shape(module) for name, module in known if may_see(caller, name)]}
 
 
-async def find(caller: Caller, request: Find) -> Listing | Json:
+@handles(RecordVerbs.record_search)
+@handles(RecordVerbs.record_list)
+async def find(caller: Caller, request: RecordListRequest) -> RecordListPage:
     service = await _service(caller, request, request.module)
     asked: dict[str, Any] = {
         key: getattr(request, key) for key in ("where", "since", "until", "sort", "limit", "after")
     }
     try:
         async with asyncio.timeout(_OPENING_SECONDS):
-            found = await service.find(query=request.query if isinstance(request, Search) else "", **asked)
+            found = await service.find(query=request.query if isinstance(request, RecordSearchRequest) else "", **asked)
     except TimeoutError:
         raise RemitError("busy", f"your records of {service.module.name} are not open yet; ask again") from None
-    items = [_shape(service, row) | {"cursor": cursor} for row, cursor in found.rows]
-    if not found.damaged:
-        return Listing("records", items, found.next)
-    room = caller.deployment.streams.connection.max_payload // 2
-    return page("records", items, found.next, room) | {
-        "damaged": [f"{service.module.name}/{id}" for id in found.damaged]
-    }
+    items: list[RecordReply] = [{**_shape(service, row), "cursor": cursor} for row, cursor in found.rows]
+    page: RecordListPage = {"records": items, "next": found.next}
+    if found.damaged:
+        page["damaged"] = [f"{service.module.name}/{id}" for id in found.damaged]
+    return page
 
 
-async def get(caller: Caller, request: Read) -> Json:
+@handles(RecordVerbs.record_get)
+async def get(caller: Caller, request: RecordReadRequest) -> RecordReply:
     service, id = await _named(caller, request)
     return _shape(service, await service.get(id))
 
 
-async def history(caller: Caller, request: Read) -> Json:
+@handles(RecordVerbs.record_history)
+async def history(caller: Caller, request: RecordReadRequest) -> RecordHistoryReply:
     service, id = await _named(caller, request)
     record = await service.load(id)
     fields = await history_of(caller.deployment, record)
     for name in fields.keys() & service.module.timed:
         fields[name] = [each | {"value": rewritten(each["value"], service.zone, service.zone)} for each in fields[name]]
-    return {"record": str(record.id), "deleted": bool(record.values.get(DELETED)), "fields": fields}
+    values = cast(dict[str, list[PastValueReply]], fields)
+    return {"record": str(record.id), "deleted": bool(record.values.get(DELETED)), "fields": values}
 
 
-async def create(caller: Caller, request: Create) -> Json:
+@handles(RecordVerbs.record_create)
+async def create(caller: Caller, request: RecordCreateRequest) -> EditedRecordReply:
     service, edit, author = await _editing(caller, request, await _service(caller, request, request.module))
     return {"record": str(await service.create(request.id or id_from(f"record {edit}"), request.values, edit, author))}
 
 
-async def update(caller: Caller, request: Update) -> Json:
+@handles(RecordVerbs.record_update)
+async def update(caller: Caller, request: RecordUpdateRequest) -> EditedRecordReply:
     service, id = await _named(caller, request)
     service, edit, author = await _editing(caller, request, service)
     return {"record": str(await service.update(id, request.values, edit, author, service.basis(request.before)))}
 
 
-async def delete(caller: Caller, request: Delete) -> Json:
+@handles(RecordVerbs.record_delete)
+async def delete(caller: Caller, request: RecordDeleteRequest) -> EditedRecordReply:
     service, id = await _named(caller, request)
     service, edit, author = await _editing(caller, request, service)
     return {"record": str(await service.delete(id, edit, author, service.basis(request.before)))}
 
 
 async def _editing(
-    caller: Caller, request: Create | Update | Delete, service: RecordService
+    caller: Caller, request: RecordCreateRequest | RecordDeleteRequest, service: RecordService
 ) -> tuple[RecordService, str, Author]:
-    """The shelf to write to, the edit's id and its author."""
+    """Check the right to edit. Returns the service to write through, the edit's id and its author."""
     Rights(caller.id, caller.user, ()).check_write("editing a record")
     author = Author(caller.roster.actor(caller.id))
     if request.key is None:
@@ -149,7 +132,7 @@ async def _editing(
     return replace(service, gate=command.bind), command.id, author
 
 
-async def _named(caller: Caller, request: OnRecord) -> tuple[RecordService, str]:
+async def _named(caller: Caller, request: RecordRequest) -> tuple[RecordService, str]:
     module, slash, id = request.record.partition("/")
     if not slash:
         raise RemitError("bad_request", f"record: {quoted(request.record)} is not MODULE/ID, such as todo/3f2a")
@@ -167,21 +150,10 @@ async def _service(caller: Caller, request: Request, name: str) -> RecordService
     return RecordService(caller.deployment, caller.id, module, caller.zone)
 
 
-def _shape(service: RecordService, row: Row) -> Json:
-    times = {"created": timestamp(row.created), "updated": timestamp(row.updated)}
+def _shape(service: RecordService, row: Row) -> RecordReply:
     return {
         "record": f"{service.module.name}/{row.id}",
         "values": service.module.shown(row.values, service.zone),
-    } | times
-
-
-VERBS: Verbs = {
-    "modules": (Modules, modules),
-    "record_list": (Find, find),
-    "record_search": (Search, find),
-    "record_get": (Read, get),
-    "record_create": (Create, create),
-    "record_update": (Update, update),
-    "record_delete": (Delete, delete),
-    "record_history": (Read, history),
-}
+        "created": timestamp(row.created),
+        "updated": timestamp(row.updated),
+    }

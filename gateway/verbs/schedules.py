@@ -17,18 +17,32 @@ from ...actors.schedules import records as r
 from ...actors.schedules.repository import Schedule, ScheduleRepository, no_schedule
 from ...actors.schedules.slots import times_from
 from ...actors.schedules.triggers import slot_for
+from ...api.common import PageRequest
+from ...api.schedules import (
+    AddedScheduleReply,
+    BriefScheduleReply,
+    RemovedScheduleReply,
+    ScheduleAddRequest,
+    SchedulePage,
+    ScheduleReply,
+    ScheduleRequest,
+    ScheduleRunReply,
+    ScheduleRunRequest,
+    ScheduleVerbs,
+    StartedScheduleReply,
+    TriggerReply,
+)
 from ...base.errors import DamagedError, RemitError, RemovedError
-from ...base.json import Json
 from ...base.text import quoted
 from ...broker import subjects
 from ...events.ids import TaskId, checked_id, is_user
-from .caller import Caller, Verbs
-from .paging import Listing
-from .requests import Paged
-from .schedule_requests import Add, OnSchedule, RunNow, definition_of, digest_of
+from .binding import handles
+from .caller import Caller
+from .schedule_definition import definition_of, digest_of
 
 
-async def add(caller: Caller, request: Add) -> Json:
+@handles(ScheduleVerbs.schedule_add)
+async def add(caller: Caller, request: ScheduleAddRequest) -> AddedScheduleReply:
     repository, id = ScheduleRepository(caller.deployment), _own(caller, request)
     serial = slot_for(f"add {request.key}")[:12] if request.key else ""
     if serial and (earlier := await _added_before(repository, caller.id, request, serial)):
@@ -49,11 +63,13 @@ async def add(caller: Caller, request: Add) -> Json:
     if schedule := await _added_before(repository, caller.id, request, serial) if serial else added:
         return _with_secret(schedule)
     if (first := await repository.load(caller.id, id)) and _as_written(first.definition) == _as_written(definition):
-        return _whole(first)
+        return {**_whole(first)}
     raise RemitError("conflict", f"there is another schedule {id}; remove it, or choose another id")
 
 
-async def _added_before(repository: ScheduleRepository, user: str, request: Add, serial: str) -> Schedule | None:
+async def _added_before(
+    repository: ScheduleRepository, user: str, request: ScheduleAddRequest, serial: str
+) -> Schedule | None:
     """The schedule that the request's key has made. The key decides its serial, so any `serve` finds it."""
     found = await repository.load(user, request.id)
     if found and found.handle.serial == serial:
@@ -65,53 +81,60 @@ async def _added_before(repository: ScheduleRepository, user: str, request: Add,
     raise RemitError("conflict", f"the key {quoted(request.key)} was used for another request; choose a new one")
 
 
-def _with_secret(schedule: Schedule) -> Json:
-    secret = f"whsec_{base64.b64encode(schedule.handle.webhook_secret).decode()}"
-    return _whole(schedule) | ({"secret": secret} if isinstance(schedule.definition.trigger, r.OnWebhook) else {})
+def _with_secret(schedule: Schedule) -> AddedScheduleReply:
+    reply: AddedScheduleReply = {**_whole(schedule)}
+    if isinstance(schedule.definition.trigger, r.OnWebhook):
+        reply["secret"] = f"whsec_{base64.b64encode(schedule.handle.webhook_secret).decode()}"
+    return reply
 
 
-async def listing(caller: Caller, request: Paged) -> Listing:
+@handles(ScheduleVerbs.schedule_list)
+async def listing(caller: Caller, request: PageRequest) -> SchedulePage:
     if not caller.may_read(owner := request.owner or caller.id):
-        return Listing("schedules")
+        return {"schedules": [], "next": None}
     repository = ScheduleRepository(caller.deployment)
     ids = [id for id in await repository.store.ids(_checked_owner(owner)) if id > (request.after or "")]
     found = await asyncio.gather(*(repository.load(owner, id) for id in ids[: request.limit]))
-    items = [_brief(each) | {"cursor": each.handle.id} for each in found if each]
-    return Listing("schedules", items, ids[request.limit - 1] if len(ids) > request.limit else None)
+    items: list[BriefScheduleReply] = [{**_brief(each), "cursor": each.handle.id} for each in found if each]
+    return {"schedules": items, "next": ids[request.limit - 1] if len(ids) > request.limit else None}
 
 
-async def get(caller: Caller, request: OnSchedule) -> Json:
+@handles(ScheduleVerbs.schedule_get)
+async def get(caller: Caller, request: ScheduleRequest) -> ScheduleReply:
     owner, id = _checked_owner(request.owner or caller.id), checked_id(request.id)
     if caller.may_read(owner) and (schedule := await ScheduleRepository(caller.deployment).load(owner, id)):
         return _whole(schedule)
     raise no_schedule(id)
 
 
-async def pause(caller: Caller, request: OnSchedule) -> Json:
+@handles(ScheduleVerbs.schedule_pause)
+async def pause(caller: Caller, request: ScheduleRequest) -> ScheduleReply:
     async def decide(schedule: Schedule) -> r.ScheduleState:
         return decisions.pause(schedule.state)
 
     return _whole(await ScheduleRepository(caller.deployment).command(caller.id, _own(caller, request), decide))
 
 
-async def resume(caller: Caller, request: OnSchedule) -> Json:
+@handles(ScheduleVerbs.schedule_resume)
+async def resume(caller: Caller, request: ScheduleRequest) -> ScheduleReply:
     async def decide(schedule: Schedule) -> r.ScheduleState:
         return decisions.resume(schedule.state, time.time())
 
     return _whole(await ScheduleRepository(caller.deployment).command(caller.id, _own(caller, request), decide))
 
 
-async def run_now(caller: Caller, request: RunNow) -> Json:
+@handles(ScheduleVerbs.schedule_run)
+async def run_now(caller: Caller, request: ScheduleRunRequest) -> StartedScheduleReply:
     run = r.ScheduledRun(slot_for(f"now {request.key or secrets.token_hex(8)}"), time.time())
 
     async def decide(schedule: Schedule) -> r.ScheduleState:
-        # The history forgets, and the run's mission does not.
+        # An old run drops out of the history, but its mission stays.
         if request.key and await _has_started(caller, schedule.mission(run.slot)):
             return schedule.state
         return decisions.enqueue(schedule.state, run)
 
     schedule = await ScheduleRepository(caller.deployment).command(caller.id, _own(caller, request), decide)
-    return _whole(schedule) | {"mission": schedule.mission(run.slot).mission}
+    return {**_whole(schedule), "mission": schedule.mission(run.slot).mission}
 
 
 async def _has_started(caller: Caller, mission: TaskId) -> bool:
@@ -121,7 +144,8 @@ async def _has_started(caller: Caller, mission: TaskId) -> bool:
         return True
 
 
-async def remove(caller: Caller, request: OnSchedule) -> Json:
+@handles(ScheduleVerbs.schedule_remove)
+async def remove(caller: Caller, request: ScheduleRequest) -> RemovedScheduleReply:
     if not await ScheduleRepository(caller.deployment).store.remove(caller.id, id := _own(caller, request)):
         raise no_schedule(id)
     return {"schedule": id, "owner": caller.id, "state": "removed"}
@@ -133,7 +157,7 @@ def _checked_owner(owner: str) -> str:
     return owner
 
 
-def _own(caller: Caller, request: OnSchedule) -> str:
+def _own(caller: Caller, request: ScheduleRequest) -> str:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "only its owner may add or change a schedule")
     return checked_id(request.id)
@@ -144,7 +168,7 @@ def _as_written(definition: r.ScheduleDefinition) -> r.ScheduleDefinition:
     return replace(definition, trigger=trigger, created=0, clock=0, device="", runner="", request="")
 
 
-def _brief(schedule: Schedule) -> Json:
+def _brief(schedule: Schedule) -> BriefScheduleReply:
     definition, state = schedule.definition, schedule.state
     is_over = isinstance(definition.trigger, r.Once) and state.due is None and not (state.queue or state.active)
     ahead = () if state.paused or state.due is None else times_from(definition, max(state.due, int(state.resumed)))
@@ -163,11 +187,11 @@ def _brief(schedule: Schedule) -> Json:
     }
 
 
-def _whole(schedule: Schedule) -> Json:
+def _whole(schedule: Schedule) -> ScheduleReply:
     definition, state = schedule.definition, schedule.state
     entries = [*state.history, *(r.PastRun(run.slot, run.at, "running") for run in state.active if run.started)]
     entries += [r.PastRun(run.slot, run.at, "queued") for run in (*state.active, *state.queue) if not run.started]
-    history = [
+    history: list[ScheduleRunReply] = [
         {
             "slot": each.slot,
             "at": _local(schedule, each.at),
@@ -178,11 +202,19 @@ def _whole(schedule: Schedule) -> Json:
         }
         for each in sorted(entries, key=lambda each: -each.at)
     ]
-    written = ("objective", "inputs", "limits", "overlap", "missed", "runner")
-    return _brief(schedule) | {key: to_builtins(getattr(definition, key)) for key in written} | {"history": history}
+    return {
+        **_brief(schedule),
+        "objective": definition.objective,
+        "inputs": definition.inputs,
+        "limits": to_builtins(definition.limits),
+        "overlap": definition.overlap,
+        "missed": definition.missed,
+        "runner": definition.runner,
+        "history": history,
+    }
 
 
-def _trigger(schedule: Schedule) -> Json:
+def _trigger(schedule: Schedule) -> TriggerReply:
     user, id = schedule.handle.user, schedule.handle.id
     match schedule.definition.trigger:
         case r.Once(at):
@@ -199,14 +231,3 @@ def _trigger(schedule: Schedule) -> Json:
 
 def _local(schedule: Schedule, moment: float) -> str:
     return datetime.fromtimestamp(int(moment), ZoneInfo(schedule.definition.zone)).isoformat()
-
-
-VERBS: Verbs = {
-    "schedule_add": (Add, add),
-    "schedule_list": (Paged, listing),
-    "schedule_get": (OnSchedule, get),
-    "schedule_pause": (OnSchedule, pause),
-    "schedule_resume": (OnSchedule, resume),
-    "schedule_run": (RunNow, run_now),
-    "schedule_remove": (OnSchedule, remove),
-}

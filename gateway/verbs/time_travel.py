@@ -2,59 +2,38 @@
 
 import hashlib
 import secrets
-from typing import Annotated
-
-from msgspec import Meta, json
+from typing import cast
 
 from ...actors.time_travel.forking import ForkOptions, check_options
 from ...actors.time_travel.record import read_record
 from ...actors.time_travel.states import comparison, state_at
+from ...api.mission_replies import Mission
+from ...api.time_travel import CompareRequest, ComparisonReply, ForkRequest, StateReply, StateRequest, TimeTravelVerbs
 from ...base.errors import RemitError
-from ...base.json import Json
-from ...events.ids import ROOT, TaskId, checked_id
-from .caller import Caller, Verbs
-from .paging import Document
-from .requests import CommandKey, Name, Offset, OnMission
-
-Step = Annotated[int, Meta(ge=0)]
+from ...events.ids import TaskId, checked_id
+from .binding import handles
+from .caller import Caller
 
 
-class State(OnMission, frozen=True, kw_only=True):
-    at: Step
-    task: Name = ROOT
-    offset: Offset = 0
-
-
-class Fork(OnMission, frozen=True, kw_only=True):
-    at: Step
-    task: Name = ROOT
-    new_id: Name | None = None
-    model: Name = ""
-    instructions: str | None = None
-    results: Annotated[dict[str, str], Meta(max_length=1024)] = {}
-    key: CommandKey | None = None
-
-
-class Compare(OnMission, frozen=True, kw_only=True):
-    offset: Offset = 0
-
-
-async def state(caller: Caller, request: State) -> Document:
+@handles(TimeTravelVerbs.state)
+async def state(caller: Caller, request: StateRequest) -> StateReply:
     record = await read_record(caller.deployment, caller.readable(request))
-    return Document.of(json.encode(state_at(record, request.task, request.at)))
+    return cast(StateReply, state_at(record, request.task, request.at))
 
 
-async def fork(caller: Caller, request: Fork) -> Json:
+@handles(TimeTravelVerbs.fork)
+async def fork(caller: Caller, request: ForkRequest) -> Mission:
     origin = caller.readable(request, request.task)
-    made_up = hashlib.sha256(f"{origin.mission} {request.key or secrets.token_hex(16)}".encode()).hexdigest()[:16]
-    mission = checked_id(request.new_id or made_up, "new_id")
+    generated = hashlib.sha256(f"{origin.mission} {request.key or secrets.token_hex(16)}".encode()).hexdigest()[:16]
+    mission = checked_id(request.new_id or generated, "new_id")
     options = ForkOptions(request.at, request.model, request.instructions, request.results)
     await caller.mission_service.fork(caller.id, origin, options, mission, request.key)
     check_options(await read_record(caller.deployment, id := TaskId(caller.id, mission)), options)
     return await caller.acted_on(id)
 
 
-async def compare(caller: Caller, request: Compare) -> Document:
+@handles(TimeTravelVerbs.compare)
+async def compare(caller: Caller, request: CompareRequest) -> ComparisonReply:
     record = await read_record(caller.deployment, id := caller.readable(request))
     if (forked := record.forked) is None:
         raise RemitError("bad_request", f"mission {id.mission} is not a fork")
@@ -64,7 +43,4 @@ async def compare(caller: Caller, request: Compare) -> Document:
         if error.code != "not_found":
             raise
         raise RemitError("not_found", f"the origin of {id.mission}, mission {forked.origin}, was removed") from None
-    return Document.of(json.encode(comparison(origin, record, forked)))
-
-
-VERBS: Verbs = {"state": (State, state), "fork": (Fork, fork), "compare": (Compare, compare)}
+    return cast(ComparisonReply, comparison(origin, record, forked))

@@ -2,7 +2,7 @@ import pytest
 from support.answers import answer_open
 from support.model_server import call, say, to
 
-from remit.gateway.verbs.registry import HANDLERS
+from remit.gateway.verbs.binding import HANDLERS
 
 TOOLS = '''
 @tool

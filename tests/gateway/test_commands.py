@@ -14,11 +14,11 @@ from support.answers import answer_open
 from support.model_server import call, fail, say, to
 from support.team import eventually
 
-import remit.client
 from remit import Client, RemitError
 from remit.actors.mission_service import MissionService
 from remit.actors.undo.writes import find_records
 from remit.broker.keys.tokens import Tokens
+from remit.client import over_http
 from remit.events.ids import TaskId
 
 TOOLS = """
@@ -177,7 +177,7 @@ async def test_the_python_client_gets_a_large_proposal_whole_from_every_verb(tea
     ],
 )
 async def test_follow_gives_up_on_an_address_that_sends_no_events(monkeypatch, kind, body, code):
-    monkeypatch.setattr(remit.client, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(over_http, "_RETRY_SECONDS", 0)
 
     async def reply(_):
         return web.Response(text=body, content_type=kind)

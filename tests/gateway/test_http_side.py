@@ -7,10 +7,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from support.model_server import call, fail, say
 
 from remit import Client, RemitError
+from remit.api.catalog import VERBS
 from remit.broker.home import Home
 from remit.broker.keys.tokens import Tokens
 from remit.cli.credentials import sign_in_link
-from remit.gateway.dispatch import VERBS
 from remit.gateway.http.health import worker_port
 from remit.gateway.serve import serving
 from remit.telemetry import metrics

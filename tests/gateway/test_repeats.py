@@ -13,16 +13,15 @@ from support.team import eventually
 
 from remit.actors.admin import erasure
 from remit.actors.sync import items
+from remit.api.catalog import VERBS
 from remit.broker import subjects
 from remit.broker.stores.records import Author
-from remit.events.command_keys import KEYED_VERBS
 from remit.events.crypto.identity import Person, key_of_code, new_code
 from remit.events.ids import SYSTEM
-from remit.gateway.dispatch import VERBS
-from remit.gateway.verbs.registry import HANDLERS
 from remit.tools.memory.names import MEMORIES
 from remit.tools.memory.store import Memory, keep
 
+KEYED_VERBS = [name for name, verb in VERBS.items() if verb.keyed]
 ROOT = Path(__file__).parents[2]
 READS = {
     *("get", "list", "inbox", "log", "audit", "usage", "provenance", "agents", "step", "file", "export", "state"),
@@ -309,9 +308,11 @@ def test_every_verb_is_a_read_or_is_repeated():
 
 
 def test_the_clients_send_a_key_with_every_verb_that_takes_one():
-    taking = {verb for verb, (request, _) in HANDLERS.items() if "key" in request.__struct_fields__}
+    taking = {name for name, verb in VERBS.items() if "key" in verb.request.__struct_fields__}
     assert taking - {"provider_set", "device_claim"} == {*KEYED_VERBS}  # Theirs are keys of another kind.
-    listed = re.search(r"KEYED_VERBS = \[(.*?)\]", (ROOT / "gateway/console/static/lib/api.js").read_text(), re.DOTALL)
+    listed = re.search(
+        r"KEYED_VERBS = \[(.*?)\]", (ROOT / "gateway/console/static/lib/verbs.js").read_text(), re.DOTALL
+    )
     assert {*re.findall(r"\w+", listed[1])} == {*KEYED_VERBS}
 
 

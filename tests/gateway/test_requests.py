@@ -2,25 +2,27 @@ from datetime import UTC, datetime
 
 import pytest
 
+from remit.api.decisions import AnswerRequest, ApproveRequest
+from remit.api.missions import GetRequest, ListRequest
 from remit.base.errors import RemitError
 from remit.gateway.verbs.parse_time import read_past
-from remit.gateway.verbs.requests import Answer, Approve, Get, List, read_request
+from remit.gateway.verbs.requests import read_request
 
 NOW = datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 
 
 def test_a_request_as_people_type_it_equals_the_clean_one():
     typed = '\ufeff \r\n{"state": " Input-Required ", "agent": " cash ", "limit": "5", "after": ""}\r\n'
-    assert read_request(typed.encode(), List) == List(state="input_required", agent="cash", limit=5)
-    assert read_request(b'{"state": "CANCELLED", "after": null}', List) == List(state="canceled")
-    assert read_request(b"", List) == read_request(b" \n", List) == List()
+    assert read_request(typed.encode(), ListRequest) == ListRequest(state="input_required", agent="cash", limit=5)
+    assert read_request(b'{"state": "CANCELLED", "after": null}', ListRequest) == ListRequest(state="canceled")
+    assert read_request(b"", ListRequest) == read_request(b" \n", ListRequest) == ListRequest()
 
 
 def test_what_a_person_wrote_is_left_alone():
-    assert read_request(b'{"id": "a", "question": "t1.q1", "text": " Yes "}', Answer).text == " Yes "
-    assert read_request(b'{"id": "a", "proposal": "T1.P1", "arguments": {"state": " X "}}', Approve) == Approve(
-        id="a", proposal="t1.p1", arguments={"state": " X "}
-    )
+    assert read_request(b'{"id": "a", "question": "t1.q1", "text": " Yes "}', AnswerRequest).text == " Yes "
+    assert read_request(
+        b'{"id": "a", "proposal": "T1.P1", "arguments": {"state": " X "}}', ApproveRequest
+    ) == ApproveRequest(id="a", proposal="t1.p1", arguments={"state": " X "})
 
 
 @pytest.mark.parametrize(
@@ -40,7 +42,7 @@ def test_what_a_person_wrote_is_left_alone():
 )
 def test_an_unusable_request_names_its_cause(body, code, cause):
     with pytest.raises(RemitError, match=cause) as refused:
-        read_request(body, Get)
+        read_request(body, GetRequest)
     assert refused.value.code == code
 
 

@@ -8,9 +8,9 @@ from nats.errors import NoRespondersError
 from nats.micro.service import ServiceInfo, ServicePing, ServiceStats
 from support.team import eventually
 
+from remit.api.catalog import VERBS
 from remit.base.errors import RemitError
 from remit.broker.home import Home
-from remit.gateway.dispatch import VERBS
 from remit.gateway.serve import serving
 
 

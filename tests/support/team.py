@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import nats
+from support import declared
 from support.model_server import ModelServer, say
 
 from remit.actors.runtime import open_runtime
@@ -192,7 +193,8 @@ class Team:
 
     async def request(self, verb, user="me", **body):
         reply = await self.nats.request(f"remit.api.{user}.{verb}", json.dumps(body).encode(), timeout=30)
-        return json.loads(reply.data)
+        declared.check_response(verb, response := json.loads(reply.data))
+        return response
 
     async def document(self, verb, user="me", **body):
         """A reply that comes in chunks, and fits one."""

@@ -1,11 +1,12 @@
 // The API, as the signed-in user. `connection` announces "lost", "found" and "signed-out".
 
 import { clock } from "./dom.js";
+import { KEYED_VERBS, OUTCOME_UNKNOWN, TRANSIENT } from "./verbs.js";
+
+/** @typedef {import("./types").Verbs} Verbs */
 
 const KEY = "remit-token";
 const RETRY_MS = 1500;
-const KEYED_VERBS = ["top_up", "retry", "fork", "schedule_add", "schedule_run", "record_create", "record_update", "record_delete", "memory_notes"];
-const OUTCOME_UNKNOWN = ["unreachable", "unavailable", "internal", "broker"];
 const REMEMBERED_MS = 600_000;
 
 export const connection = new EventTarget();
@@ -24,7 +25,7 @@ export class ApiError extends Error {
   constructor({ code, message }) {
     super(message);
     this.code = code;
-    this.mayPass = code === "unreachable" || code === "unavailable";
+    this.mayPass = TRANSIENT.includes(code);
   }
 }
 
@@ -51,7 +52,15 @@ export async function send(method, route, { body, signal, headers } = {}) {
 /** The keys of the commands that are under way, or whose outcome is unknown. */
 const unanswered = new Map();
 
-/** One verb. A command that is sent again before its answer has come keeps its key, and so takes effect once. */
+/**
+ * Sends one verb. A command that is sent again before its answer has come keeps its key, and so takes effect once.
+ * For a verb that replies in chunks, use `whole` or `download`.
+ * @template {keyof Verbs} V
+ * @param {V} verb
+ * @param {Verbs[V]["request"]} [fields]
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Verbs[V]["reply"]>}
+ */
 export async function call(verb, fields = {}, signal = undefined) {
   if (!KEYED_VERBS.includes(verb) || fields.key) return exchange(verb, fields, signal);
   const request = JSON.stringify([verb, fields]);
@@ -86,6 +95,10 @@ export async function download(verb, fields, signal = undefined) {
   return new Blob(chunks.map((chunk) => Uint8Array.from(atob(chunk.data), (each) => each.charCodeAt(0))));
 }
 
+/**
+ * A reply that comes in chunks, as JSON.
+ * @type {<V extends keyof Verbs>(verb: V, fields: Verbs[V]["request"], signal?: AbortSignal) => Promise<Verbs[V]["reply"]>}
+ */
 export const whole = async (verb, fields, signal) => exactly(await (await download(verb, fields, signal)).text());
 
 /** Runs `work` now, and again every so often while the page shows, until `signal`. An outage only delays it. */

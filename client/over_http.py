@@ -1,27 +1,28 @@
-"""`remit.Client`: submitting, following and deciding over HTTP."""
+"""`remit.Client`: the client over HTTP, which can also follow a mission as it happens."""
 
 import asyncio
-import base64
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing
 from typing import Any, Self
 
 import aiohttp
 from msgspec import DecodeError, json
 
-from .base.errors import RemitError
-from .base.json import Json
-from .events.command_keys import CommandKeys
+from ..api.mission_replies import Mission
+from ..base.errors import TRANSIENT, RemitError
+from ..base.json import Json
+from .base import ApiClient
 
-_PASSING = ("unreachable", "unavailable")
 _RETRY_SECONDS = 0.5
 _RETRIES = 120
 _SILENCE_SECONDS = 60
 
 
-class Client:
-    """Use it with `async with`. A failure raises RemitError, with the API's `code` and `message`.
+class Client(ApiClient):
+    """Remit's API over HTTP, with a method for each verb. Use it with `async with`.
+
+    A failure raises RemitError, with the API's `code` and `message`. So does a mission that `submit` rejects.
 
     Args:
         url: Of a `remit serve`, such as http://127.0.0.1:7420.
@@ -30,7 +31,7 @@ class Client:
 
     def __init__(self, url: str, token: str) -> None:
         self._url, self._token = url.strip().rstrip("/"), token.strip()
-        self._keys = CommandKeys()
+        super().__init__()
 
     async def __aenter__(self) -> Self:
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=_SILENCE_SECONDS)
@@ -40,37 +41,14 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._http.close()
 
-    async def request(self, verb: str, /, **fields: Any) -> Json:
-        """Any verb of the API. The reply comes whole, however large. After a timeout, the same call is safe."""
-        with self._keys.added(verb, fields) as keyed:
-            reply = await self._post(verb, keyed)
-            if not reply.get("cut"):
-                return reply
-            if "id" in reply:
-                verb, fields = "get", {"id": reply["id"], "owner": reply["user"]}
-            chunks = list[Json]()
-            while (offset := chunks[-1]["next"] if chunks else 0) is not None:
-                chunks.append(await self._post(verb, fields | {"offset": offset}))
-                chunks = chunks if chunks[-1]["sha256"] == chunks[0]["sha256"] else []
-            return json.decode(b"".join(base64.b64decode(chunk["data"]) for chunk in chunks))
-
-    async def submit(self, agent: str, objective: str, **fields: Any) -> Json:
-        """The new mission. With an `id`, it is safe to repeat."""
-        return await self.request(
-            "submit", **{"id": secrets.token_hex(6), "agent": agent, "objective": objective} | fields
-        )
-
-    async def approve(self, id: str, proposal: str, **fields: Any) -> Json:
-        return await self.request("approve", id=id, proposal=proposal, **fields)
-
-    async def reject(self, id: str, proposal: str, **fields: Any) -> Json:
-        return await self.request("reject", id=id, proposal=proposal, **fields)
-
-    async def answer(self, id: str, text: str, *, question: str, **fields: Any) -> Json:
-        return await self.request("answer", id=id, text=text, question=question, **fields)
+    async def submit(  # pyright: ignore[reportIncompatibleVariableOverride]
+        self, agent: str | None = None, objective: str | None = None, **fields: Any
+    ) -> Mission:
+        """Start a mission. It takes the verb's other keys by name. With an `id`, it is safe to repeat."""
+        return await super().submit(**{"id": secrets.token_hex(6), "agent": agent, "objective": objective} | fields)
 
     async def follow(self, id: str, *, owner: str | None = None) -> AsyncIterator[tuple[str, Json]]:
-        """Pairs of `event`, `text` or `mission` and its data, until the mission ends. It outlasts a minute's outage."""
+        """Yield `event`, `text` or `mission` with its data, until the mission ends. It outlasts a minute's outage."""
         query, failures = {"id": id} | ({"owner": owner} if owner else {}), 0
         while True:
             try:
@@ -83,7 +61,7 @@ class Client:
                         yield kind, data
                 raise RemitError("unreachable", f"{self._url} ends its event stream before the mission has ended")
             except RemitError as error:
-                if error.code not in _PASSING or (failures := failures + 1) > _RETRIES:
+                if error.code not in TRANSIENT or (failures := failures + 1) > _RETRIES:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -103,11 +81,11 @@ class Client:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._unreachable(error) from error
 
-    async def _post(self, verb: str, fields: Json) -> Json:
-        timeout = aiohttp.ClientTimeout(_SILENCE_SECONDS + (fields.get("wait") or 0))
+    async def _send(self, verb: str, body: bytes, headers: Mapping[str, str], wait: float) -> Json:
+        timeout = aiohttp.ClientTimeout(_SILENCE_SECONDS + wait)
         try:
             async with self._http.post(
-                f"{self._url}/api/{verb}", data=json.encode(fields), timeout=timeout
+                f"{self._url}/api/{verb}", data=body, headers=headers, timeout=timeout
             ) as response:
                 return _decoded(await response.read(), response.status)
         except (aiohttp.ClientError, TimeoutError) as error:

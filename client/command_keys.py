@@ -1,4 +1,4 @@
-"""The keys with which Remit's own clients make their commands safe to repeat."""
+"""The keys with which the client makes its commands safe to repeat."""
 
 import hashlib
 import json
@@ -8,24 +8,9 @@ from contextlib import contextmanager
 
 from cachetools import TTLCache
 
-from ..base.errors import RemitError
+from ..api.catalog import VERBS
+from ..base.errors import OUTCOME_UNKNOWN, RemitError
 from ..base.json import Json
-
-KEYED_VERBS = (
-    "top_up",
-    "retry",
-    "fork",
-    "schedule_add",
-    "schedule_run",
-    "record_create",
-    "record_update",
-    "record_delete",
-    "memory_notes",
-)
-"""Those that are not safe to repeat without a `key`. The console's lib/api.js has the same list."""
-
-OUTCOME_UNKNOWN = ("unreachable", "no_serve", "unavailable", "internal", "broker")
-"""The codes of failures after which a command may have taken effect."""
 
 _REMEMBERED_SECONDS = 600
 
@@ -39,7 +24,7 @@ class CommandKeys:
     @contextmanager
     def added(self, verb: str, fields: Json) -> Iterator[Json]:
         """The fields to send. The request is made inside the block."""
-        if verb not in KEYED_VERBS or fields.get("key") is not None:
+        if not (verb in VERBS and VERBS[verb].keyed) or fields.get("key") is not None:
             yield fields
             return
         request = hashlib.sha256(json.dumps([verb, fields], sort_keys=True, default=repr).encode()).digest()

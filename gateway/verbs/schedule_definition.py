@@ -1,18 +1,17 @@
-"""What the verbs for schedules take, and how a request becomes a definition."""
+"""Turns the request of `schedule_add` into the definition that is stored."""
 
 import hashlib
 import time
-from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from msgspec import Meta, json, structs
+from msgspec import json, structs
 
 from ...actors.decisions.builtin_tools import AskedLimits
 from ...actors.decisions.inputs import check_inputs, extract_files
 from ...actors.intake.body import check_fields
 from ...actors.schedules import records as r
+from ...api.schedules import ScheduleAddRequest
 from ...base.errors import RemitError, suggestion
-from ...base.json import Json
 from ...base.text import is_blank, quoted
 from ...base.zones import name_of
 from ...broker import subjects
@@ -21,7 +20,6 @@ from ...events.ids import checked_id
 from ...events.policy.rights import Rights
 from . import parse_time
 from .caller import Caller
-from .requests import CommandKey, Name, Request
 
 MAX_DEFINITION_BYTES = 64 * 1024
 _TRIGGERS = (
@@ -37,47 +35,15 @@ _TRIGGERS = (
     "after_schedule",
 )
 
-Id = Annotated[str, Meta(max_length=64)]
-Words = Annotated[str, Meta(max_length=200)]
+
+def digest_of(request: ScheduleAddRequest) -> str:
+    """A hash that is the same when the request is sent again, though `in 2 hours` then means another time."""
+    return hashlib.sha256(
+        json.encode(structs.replace(request, owner=None, limits=_limits(request)), order="sorted")
+    ).hexdigest()
 
 
-class OnSchedule(Request, frozen=True, kw_only=True):
-    id: Id
-
-
-class RunNow(OnSchedule, frozen=True, kw_only=True):
-    key: CommandKey | None = None
-
-
-class Add(OnSchedule, frozen=True, kw_only=True):
-    agent: Name
-    objective: str
-    title: Name | None = None
-    inputs: Json | None = None
-    limits: AskedLimits | None = None
-    at: Words | None = None
-    every: Words | None = None
-    daily: Words | None = None
-    weekly: Words | None = None
-    cron: Words | None = None
-    zone: Words | None = None
-    subject: Name | None = None
-    webhook: bool = False
-    after_mission: Name | None = None
-    after_agent: Name | None = None
-    after_schedule: Id | None = None
-    states: Annotated[tuple[r.End, ...], Meta(min_length=1)] | None = None
-    overlap: r.Overlap | None = None
-    missed: r.Missed = "once"
-    key: CommandKey | None = None
-
-
-def digest_of(request: Add) -> str:
-    """The same for a request that is sent again, though `in 2 hours` then means another time."""
-    return hashlib.sha256(json.encode(structs.replace(request, owner=None), order="sorted")).hexdigest()
-
-
-async def definition_of(caller: Caller, request: Add) -> r.ScheduleDefinition:
+async def definition_of(caller: Caller, request: ScheduleAddRequest) -> r.ScheduleDefinition:
     if len(json.encode(request)) > MAX_DEFINITION_BYTES:
         raise RemitError("too_large", f"a schedule is at most {MAX_DEFINITION_BYTES:,} bytes, inputs included")
     if is_blank(request.objective):
@@ -107,12 +73,16 @@ async def definition_of(caller: Caller, request: Add) -> r.ScheduleDefinition:
         device=caller.deployment.writer.device,
         title=(request.title or "").strip(),
         inputs=request.inputs,
-        limits=request.limits,
+        limits=_limits(request),
         request=digest_of(request) if request.key else "",
     )
 
 
-async def _trigger(caller: Caller, request: Add, zone: ZoneInfo, now: float) -> r.Trigger:
+def _limits(request: ScheduleAddRequest) -> AskedLimits | None:
+    return None if request.limits is None else AskedLimits(**request.limits)
+
+
+async def _trigger(caller: Caller, request: ScheduleAddRequest, zone: ZoneInfo, now: float) -> r.Trigger:
     if len(given := [name for name in _TRIGGERS if getattr(request, name)]) != 1:
         raise RemitError("bad_request", f"give exactly one of {', '.join(_TRIGGERS)}")
     kind, text, states = given[0], getattr(request, given[0]), request.states or ("completed",)
