@@ -149,7 +149,7 @@ class Api:
         return chunk
 
     def _drop_erased(self, _subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
-        """`data` is the subject of what was erased, which names its user."""
+        """Drop cached replies that may hold erased data. `data` is the erased subject, which names its user."""
         self._erasures += 1
         names = data.decode(errors="replace").split(".")
         for key in [key for key in self._being_read if key.caller in names or not key.is_own]:

@@ -35,7 +35,7 @@ _WAITS_SECONDS = (1, 5, 30, 120, 600, 1800, 3600)
 
 @asynccontextmanager
 async def announcing(deployment: Deployment, views: Views, settings: WebhookSettings) -> AsyncGenerator[None]:
-    """All who run this share one consumer, which keeps the notices while none of them runs."""
+    """Send notices to the webhook. Every `serve` shares one consumer, which keeps them while none runs."""
     url, secret = settings.url.strip(), settings.secret()
 
     async def send(delivery: Delivery) -> None:
@@ -79,7 +79,7 @@ def _waiting(notice: Notice, mission: Mission | None) -> Json | None:
 
 
 async def _post(session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str]) -> str | None:
-    """Why it failed, in words that do not hold the URL, which may be a secret."""
+    """Send one notice. Returns why that failed, in words that do not hold the URL, which may be a secret."""
     try:
         async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
             return None if 200 <= response.status < 300 else f"status {response.status}"
@@ -133,7 +133,10 @@ def _may_decide(user: str, notice: Notice, roster: Roster) -> bool:
 
 
 def _actions(notice: Notice) -> list[Json]:
-    """Each as a request and as a command. The decider adds the answer's text, or the amount of a top-up."""
+    """The possible decisions, each as a request and a command.
+
+    The decider adds an answer's text or a top-up's amount.
+    """
     owner, mission = notice.to.user, notice.to.mission
 
     def action(verb: str, fields: Json, options: list[str], rest: list[str]) -> Json:

@@ -36,12 +36,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Served:
+    """A running `serve`, with the URL of its HTTP port."""
+
     url: str
 
 
 @asynccontextmanager
 async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], settings: Settings) -> AsyncGenerator[Served]:
-    """Port 0 takes any free one. Raises RemitError "cannot_listen", before any request is answered."""
+    """Run `serve` inside the block. Port 0 takes any free one. Raises "cannot_listen" before it answers any request."""
     deployment, tokens = runtime.deployment, Tokens(runtime.deployment)
     await tokens.revoke_departed()
     async with AsyncExitStack() as stack:

@@ -1,1 +1,1 @@
-"""Remit as an A2A server. Internal."""
+"""Remit as an A2A server, where each mission is an A2A task. Read `handler` first."""

@@ -43,6 +43,8 @@ def _answering(context: Context) -> Generator[A2aCall]:
 
 
 class A2aHandler(RequestHandler):
+    """Carries out each A2A operation on the caller's missions. The SDK's routes call it."""
+
     def __init__(self, gateway: ServerContext, key: CardKey, tasks: A2aTasks) -> None:
         self._gateway, self._key, self._tasks, self._webhooks = gateway, key, tasks, Webhooks(gateway)
         self._sending = Sending(gateway, tasks, self._webhooks)
@@ -177,7 +179,7 @@ def _history(params: a2a.SendMessageConfiguration | a2a.GetTaskRequest | a2a.Lis
 
 
 def _is_legacy(context: Context) -> bool:
-    """The names of 0.3's methods are like `message/send`."""
+    """Whether the client speaks A2A 0.3, whose methods have names like `message/send`."""
     return "/" in context.state.get("method", "")
 
 

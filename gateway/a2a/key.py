@@ -10,6 +10,8 @@ _P256_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 
 
 class CardKey:
+    """The key pair that signs agent cards, with its public half as a JWK."""
+
     def __init__(self, seed: bytes) -> None:
         self.private = ec.derive_private_key(int.from_bytes(seed) % (_P256_ORDER - 1) + 1, ec.SECP256R1())
         point = self.private.public_key().public_numbers()

@@ -1,4 +1,4 @@
-"""The SDK takes about a second to import, so it waits until it is needed, and then stays off the event loop."""
+"""Loads the A2A server at its first use. The SDK takes about a second to import, so that happens in a thread."""
 
 import asyncio
 from typing import TYPE_CHECKING
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class LazyServer:
+    """Builds one `A2aServer` when it is first asked for, and shares it from then on."""
+
     def __init__(self, gateway: ServerContext, key: CardKey) -> None:
         self._gateway, self._key = gateway, key
         self._loading: asyncio.Future[A2aServer] | None = None

@@ -1,4 +1,4 @@
-"""Addresses that a caller chose. No error repeats one, since it may hold a secret."""
+"""Fetches and checks addresses that a caller chose. No error repeats one, since it may hold a secret."""
 
 import asyncio
 from contextlib import suppress
@@ -30,7 +30,7 @@ async def fetch(url: str, allowed: Allowed, room: int, deadline: float) -> tuple
 
 
 async def check_webhook_address(url: str, allowed: Allowed) -> None:
-    """So that the caller learns of it at once. What protects the network is the check on each delivery's socket."""
+    """Refuse a bad address at once, as a courtesy. The check on each delivery's socket protects the network."""
     address = _parsed(url, "a webhook's")
     with suppress(OSError, UnicodeError):
         async with asyncio.timeout(_LOOKUP_SECONDS):

@@ -43,7 +43,7 @@ async def submission(message: a2a.Message, allowed: Allowed) -> Json:
 
 
 def fingerprint(message: a2a.Message) -> str:
-    """The same for a repeat of the message. A file's address is left out, since a signed one changes each time."""
+    """A hash that a repeat of the message shares. It leaves out files' addresses, as signed ones change."""
     files = [(part.filename, part.raw) for part in _file_parts(message)]
     return hashlib.sha256(json.encode([_text(message), _data(message), files])).hexdigest()
 
@@ -82,7 +82,7 @@ def _file_parts(message: a2a.Message) -> list[a2a.Part]:
 
 
 def _plain(value: Any) -> Any:
-    """Protobuf makes every number a double, and a schema or a limit may need an integer."""
+    """Turn whole doubles into integers. Protobuf has only doubles, and a schema or limit may need an integer."""
     try:
         return incoming(MessageToDict(value))
     except ValueError:
@@ -103,7 +103,7 @@ async def _files(parts: list[a2a.Part], allowed: Allowed) -> list[Json]:
 
 
 def _inputs(data: list[Any], files: list[Json]) -> Any:
-    """A file goes where the data first names it as {"file": NAME}, or else into a list beside the data."""
+    """The mission's inputs. A file goes where the data first has {"file": NAME}, or else into a list beside it."""
     by_name = {file["name"]: file for file in files}
     if len(by_name) < len(files):
         raise InvalidParamsError("two files of the message have the same name")

@@ -15,42 +15,22 @@ from msgspec import json
 from ...api.mission_replies import Mission
 from ...base.errors import RemitError, RemovedError
 from ...broker import subjects
-from ...broker.deployment import Deployment
 from ...broker.jetstream.mailbox import Delivery, Mailbox
-from ...events.ids import TaskId
-from ...events.values import FINAL_STATES, Value
+from ...events.values import FINAL_STATES
 from ...tools.guarded_http import guarded_session, refusal_in
 from ..context import ServerContext
 from .lazy import LazyServer
-from .records import Pushed, Webhook, digest
+from .records import Pushed, Webhook, WebhookWatch
 from .status import status_of
 
 log = structlog.get_logger()
 
 _ANSWER_SECONDS = 15
 _LEASE_SECONDS = 10
-_TURN_SECONDS = 30
-"""Then a webhook goes back into the queue, so that all get a turn where there are more than `_AT_ONCE`."""
+_WATCH_SECONDS = 30
+"""Then a webhook goes back into the queue, so that each is served where there are more than `_AT_ONCE`."""
 _AT_ONCE = 1000
 _WAITS_SECONDS = (1, 5, 30, 120, 600, 1800, 3600)
-
-
-class _Watch(Value):
-    v: int
-    task: TaskId
-    name: str
-    serial: str
-
-
-async def set_webhook(deployment: Deployment, task: TaskId, webhook: Webhook) -> None:
-    watch = _Watch(1, task, digest(webhook.id), webhook.serial)
-    await deployment.metadata.put(task, watch.name, webhook)
-    await deployment.streams.store(subjects.PUSH, json.encode(watch), webhook.serial)
-
-
-async def delete_webhook(deployment: Deployment, task: TaskId, id: str) -> None:
-    for kind in (Webhook, Pushed):
-        await deployment.metadata.remove(task, digest(id), kind)
 
 
 @asynccontextmanager
@@ -77,7 +57,7 @@ class _Pusher:
 
     async def handle(self, delivery: Delivery) -> None:
         try:
-            pause = await self._take_turn(json.decode(delivery.data, type=_Watch))
+            pause = await self._watch_once(json.decode(delivery.data, type=WebhookWatch))
         except RemovedError:
             pause = None
         except asyncio.CancelledError:
@@ -85,8 +65,8 @@ class _Pusher:
             raise
         await (delivery.drop() if pause is None else delivery.again_in(pause))
 
-    async def _take_turn(self, watch: _Watch) -> float | None:
-        """The seconds until the next turn, or None after the last."""
+    async def _watch_once(self, watch: WebhookWatch) -> float | None:
+        """Wait for a new status and deliver it. Returns the seconds until the next try, or None after the last."""
         metadata, id = self._deployment.metadata, watch.task
         pushed = await metadata.get(id, watch.name, Pushed)
         if pushed is None or pushed.serial != watch.serial:
@@ -95,7 +75,7 @@ class _Pusher:
         def is_due(mission: Mission | None) -> bool:
             return mission is None or mission["state"] in FINAL_STATES or status_of(mission) != pushed.status
 
-        mission = await self._views.wait(id.user, id.mission, is_due, _TURN_SECONDS)
+        mission = await self._views.wait(id.user, id.mission, is_due, _WATCH_SECONDS)
         webhook, users = await metadata.get(id, watch.name, Webhook), (await self._deployment.directory.roster()).users
         if not (mission and webhook and webhook.serial == watch.serial and (users is None or id.user in users)):
             return None
@@ -110,7 +90,7 @@ class _Pusher:
         return None if mission["state"] in FINAL_STATES else 0
 
     async def _post(self, webhook: Webhook, mission: Mission) -> str | None:
-        """Why it failed, in words that do not hold the URL."""
+        """Send one notification. Returns why that failed, in words that do not hold the URL, or None."""
         headers = {"Content-Type": "application/json"}
         if webhook.token:
             headers["X-A2A-Notification-Token"] = webhook.token

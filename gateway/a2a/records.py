@@ -11,6 +11,8 @@ from ..verbs.caller import Caller
 
 @dataclass(frozen=True)
 class A2aCall:
+    """One A2A request: who is calling which agent."""
+
     caller: Caller
     agent: Card
     base: str
@@ -30,12 +32,14 @@ class FirstMessage(Value, tag="opening"):
 
 
 class AnsweringMessage(Value, tag="reply"):
-    """Under a later message's id, so that its repeat cannot answer the next question."""
+    """The question that a message answered. It is stored so that a repeat cannot answer the next question."""
 
     question: str
 
 
 class Webhook(Value, tag="webhook"):
+    """A client's push notification config for one task, as it is stored."""
+
     id: str
     url: str
     token: str
@@ -47,8 +51,17 @@ class Webhook(Value, tag="webhook"):
     """New each time it is set, which ends the deliveries for what it replaces."""
 
 
+class WebhookWatch(Value):
+    """The queue's message for one webhook, which has a `serve` watch its task."""
+
+    v: int
+    task: TaskId
+    name: str
+    serial: str
+
+
 class Pushed(Value, tag="pushed"):
-    """How far a webhook has got."""
+    """Which status of its task a webhook was last sent, and how often the next has failed."""
 
     serial: str
     status: str = ""
@@ -62,5 +75,5 @@ def digest(*texts: str) -> str:
 
 
 def conversation_of(context: str) -> str:
-    """A conversation is an id and rests in the clear, while a context may be any text."""
+    """The conversation's id for an A2A context. An id is stored in the clear, while a context may be any text."""
     return context if is_id(context) else digest(context)

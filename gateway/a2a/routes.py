@@ -77,7 +77,7 @@ async def a2a_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef
 
 
 def _own_address(request: web.Request) -> str:
-    """From the socket: anyone can send a Host header, and the card is signed."""
+    """The port's URL, taken from the socket: anyone can send a Host header, and the card is signed."""
     host, port = request.get_extra_info("sockname", ("127.0.0.1", 80))[:2]
     if ip_address(host).is_loopback and request.host.lower() == f"localhost:{port}":
         host = "localhost"

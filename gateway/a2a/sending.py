@@ -26,7 +26,7 @@ def task_id_for(call: A2aCall, message: a2a.Message) -> str:
 
 
 async def find(call: A2aCall, id: str) -> Mission:
-    """Only the caller's own, even if they audit others, and only this agent's."""
+    """The mission of an A2A task. It must be this agent's and the caller's own, even if they audit others."""
     mission = await call.caller.views.mission(call.caller.id, id) if is_id(id) else None
     if mission is None or mission["agent"] != call.agent.name:
         raise TaskNotFoundError
@@ -34,6 +34,8 @@ async def find(call: A2aCall, id: str) -> Mission:
 
 
 class Sending:
+    """Turns a client's message into the verb that it stands for, so that a repeat has no further effect."""
+
     def __init__(self, gateway: ServerContext, tasks: A2aTasks, webhooks: Webhooks) -> None:
         self._gateway, self._tasks, self._webhooks = gateway, tasks, webhooks
         self._metadata = gateway.runtime.deployment.metadata
@@ -88,7 +90,7 @@ class Sending:
 
 
 def _named_question(message: a2a.Message) -> str:
-    """In the place where the status message names it."""
+    """The question that the message's metadata names, in the same place as a status message does."""
     match MessageToDict(message.metadata):
         case {"remit": {"id": str(question)}}:
             return question

@@ -17,6 +17,8 @@ from .tasks import A2aTasks
 
 
 class A2aServer:
+    """All that needs the SDK: the ASGI application, signed cards and the bodies of push notifications."""
+
     def __init__(self, gateway: ServerContext, key: CardKey) -> None:
         self._key, self._push, self._tasks = key, gateway.settings.a2a.push, A2aTasks(gateway)
         handler = A2aHandler(gateway, key, self._tasks)

@@ -18,18 +18,20 @@ INLINE_BYTES = 10 * 2**20
 
 
 class A2aTasks:
+    """Builds the A2A task of a mission, with its status, messages and artifacts."""
+
     def __init__(self, gateway: ServerContext) -> None:
         self._gateway = gateway
 
     async def opening(self, mission: Mission) -> FirstMessage:
-        """A mission that came by another way has only its own ids."""
+        """The ids of the message that began the task. A mission that did not come over A2A uses its own."""
         stored = await self._gateway.runtime.deployment.metadata.get(
             TaskId(mission["user"], mission["id"]), "", FirstMessage
         )
         return stored or FirstMessage(mission["id"], mission["conversation"] or mission["id"])
 
     async def view(self, mission: Mission, *, history: int | None = None, room: int | None = INLINE_BYTES) -> a2a.Task:
-        """With the last `history` messages, and `room` bytes of files. Without any room it has no artifacts."""
+        """The task, with its last `history` messages and `room` bytes of files. If `room` is None, no artifacts."""
         opening = await self.opening(mission)
         task = a2a.Task(id=mission["id"], context_id=opening.context)
         task.metadata.update({"remit": {"usage": {"tokens": mission["usage"]["tokens"]}}})

@@ -4,18 +4,21 @@ import secrets
 
 from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError, PushNotificationNotSupportedError, TaskNotFoundError
+from msgspec import json
 
+from ...broker import subjects
 from ...events.ids import TaskId
 from ..context import ServerContext
 from .outbound import check_webhook_address
-from .push import delete_webhook, set_webhook
-from .records import Webhook, digest
+from .records import Pushed, Webhook, WebhookWatch, digest
 
 MAX_WEBHOOKS = 10
 _MAX_CHARS = 4096
 
 
 class Webhooks:
+    """Checks, stores, lists and deletes the push notification configs of tasks."""
+
     def __init__(self, gateway: ServerContext) -> None:
         self._deployment, self._settings = gateway.runtime.deployment, gateway.settings.a2a
 
@@ -38,7 +41,9 @@ class Webhooks:
     async def set(self, task: TaskId, webhook: Webhook) -> a2a.TaskPushNotificationConfig:
         if sum(other.id != webhook.id for other in await self.all(task)) >= MAX_WEBHOOKS:
             raise InvalidParamsError(f"a task has at most {MAX_WEBHOOKS} push notification configs")
-        await set_webhook(self._deployment, task, webhook)
+        watch = WebhookWatch(1, task, digest(webhook.id), webhook.serial)
+        await self._deployment.metadata.put(task, watch.name, webhook)
+        await self._deployment.streams.store(subjects.PUSH, json.encode(watch), webhook.serial)
         return _shown(task, webhook)
 
     async def get(self, task: TaskId, id: str) -> a2a.TaskPushNotificationConfig:
@@ -50,7 +55,8 @@ class Webhooks:
         return [_shown(task, webhook) for webhook in await self._deployment.metadata.all(task, Webhook)]
 
     async def delete(self, task: TaskId, id: str) -> None:
-        await delete_webhook(self._deployment, task, id)
+        for kind in (Webhook, Pushed):
+            await self._deployment.metadata.remove(task, digest(id), kind)
 
 
 def _shown(task: TaskId, webhook: Webhook) -> a2a.TaskPushNotificationConfig:

@@ -1,4 +1,4 @@
-"""The web console: the files in `static`, as they are. Internal."""
+"""The web console. It serves the files in `static` as they are; start with `static/app.js`."""
 
 from pathlib import Path
 

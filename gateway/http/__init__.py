@@ -1,1 +1,1 @@
-"""The HTTP port: routes, sign-in and server-sent events."""
+"""The HTTP port: its routes, sign-in and server-sent events. Read `access` first, then `api`."""

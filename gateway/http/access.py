@@ -63,7 +63,7 @@ async def add_safe_headers(_: web.Request, response: web.StreamResponse) -> None
 
 
 def _refuse_other_sites(request: web.Request) -> None:
-    """A browser says where a request comes from, and a page cannot change that."""
+    """Refuse API requests from other sites' pages. A browser marks those, and a page cannot change the mark."""
     if request.path.startswith("/api/") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         raise RemitError("forbidden", "the API does not answer the pages of other sites")
 
@@ -85,7 +85,7 @@ async def bearer(request: web.Request, tokens: Tokens) -> str:
 
 
 async def from_broker(work: Awaitable[T], otherwise: str) -> T:
-    """Reads and writes wait out an outage, which someone who is signing in should hear of instead."""
+    """Await `work` for a few seconds only. It would wait out an outage, which a user signing in should hear of."""
     try:
         async with asyncio.timeout(_BROKER_SECONDS):
             return await work

@@ -22,7 +22,10 @@ _TOKEN_SECONDS = 2
 async def bridge(
     application: Application, request: web.Request, body: bytes, tokens: Tokens, **more: Any
 ) -> web.StreamResponse:
-    """`more` goes into the scope. A request ends when its client leaves, or its token is no longer valid."""
+    """Pass one request to the application, with `more` in its scope.
+
+    It ends if the client leaves or its token expires.
+    """
     response, ended, unread = web.StreamResponse(), asyncio.Event(), [body]
 
     async def receive() -> Message:

@@ -60,7 +60,7 @@ def operation_routes(
 
 @asynccontextmanager
 async def worker_port(deployment: Deployment, http: tuple[str, int]) -> AsyncGenerator[str]:
-    """Entered after the worker has started, and left before it stops."""
+    """Serve a worker's health and metrics. Enter it after the worker has started, and leave it before it stops."""
     tokens = Tokens(deployment)
     application = web.Application(middlewares=[guard(tokens)])
     application.on_response_prepare.append(add_safe_headers)

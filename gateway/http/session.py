@@ -1,4 +1,4 @@
-"""Signing in to the console. It keeps a bearer token and no cookie, so another site has nothing to ride on."""
+"""Signing in to the console. It keeps a bearer token and no cookie, so another site cannot borrow its session."""
 
 from aiohttp import web
 from msgspec import Struct

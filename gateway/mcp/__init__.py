@@ -1,1 +1,1 @@
-"""Remit as an MCP server. Internal."""
+"""Remit as an MCP server, where each tool call is a mission. Read `server` first, then `calls`."""

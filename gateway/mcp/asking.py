@@ -33,7 +33,7 @@ def form_for(question: QuestionReply) -> Json:
 
 
 def input_required(mission: str, questions: list[QuestionReply]) -> types.InputRequiredResult:
-    """The state needs no seal: all that counts in it is a mission's id, which must be one of the caller's own."""
+    """Ask the client for answers. The state is not sealed: only its mission id counts, which must be the caller's."""
     forms = {
         each["id"]: types.ElicitRequestFormParams(message=wording(each), requested_schema=form_for(each))
         for each in questions

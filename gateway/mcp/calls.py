@@ -34,6 +34,8 @@ _ENVELOPE = ASSIGNMENT | {"properties": ASSIGNMENT["properties"] | {"inputs": {}
 
 
 class Calls:
+    """Runs one user's tool calls as missions, and remembers the unfinished ones so that a repeat joins them."""
+
     def __init__(self, backend: Backend, catalog: Catalog, wait_seconds: float) -> None:
         self._backend, self._catalog, self._wait_seconds = backend, catalog, wait_seconds
         self._uncollected: TTLCache[bytes, str] = TTLCache(1000, ttl=3600)
@@ -91,7 +93,7 @@ class Calls:
         return result
 
     async def _submit(self, ctx: ServerRequestContext[Any], id: str, body: Json, arguments: Json) -> Mission:
-        """The client's model wrote this call, after all that it has been shown."""
+        """Submit the call, marked as untrusted if the client's model, which wrote it, was shown untrusted content."""
         is_direct = body["agent"] == DIRECT_AGENT
         used = [each for each in addresses_used(arguments) if len(each) <= _ADDRESS_CHARS] if is_direct else []
         exposure = await self._backend.client.exposure(addresses=tuple(used[:_MOST_ADDRESSES]))

@@ -1,4 +1,4 @@
-"""The tools that one user is offered, and word of each change to them."""
+"""The tools that one user is offered, and notifications when they change."""
 
 import asyncio
 import math
@@ -44,12 +44,16 @@ ASSIGNMENT: Json = {
 
 @dataclass(frozen=True)
 class ToolOffer:
+    """The MCP tools that a user has now, and the names of those that call a tool directly and not an agent."""
+
     tools: dict[str, types.Tool]
     direct: frozenset[str]
     """Also those that the user has no right to: the refusal of such a call belongs in the journal."""
 
 
 class Catalog:
+    """Reads a user's tools from the directory, and publishes on `changes` when they differ from before."""
+
     def __init__(self, backend: Backend, *, expects_direct: bool) -> None:
         self.changes = InMemorySubscriptionBus()
         self._backend, self._expects_direct = backend, expects_direct
@@ -73,7 +77,7 @@ class Catalog:
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
-        """The directory is read again and again only while someone listens."""
+        """Poll the directory for changes while at least one client is inside this block."""
         with suppress(RemitError):
             await self.offer()
         self._polling = polling = self._polling or asyncio.create_task(self._poll())
@@ -101,7 +105,10 @@ class Catalog:
                 return entries
 
     async def _is_direct_served(self) -> bool:
-        """The entry outlives an emptied [mcp] table. Where our own file has none, only a living worker vouches."""
+        """Whether direct tools are offered.
+
+        Their entry outlives an emptied [mcp] table, so without one here a worker must run.
+        """
         if self._expects_direct:
             return True
         if time.monotonic() - self._worker_seen > _ABSENCE_SECONDS / 2:
@@ -139,5 +146,5 @@ def _agent_tool(agent: McpAgentReply) -> types.Tool:
 
 
 def _if_object(schema: Json | None) -> Json | None:
-    """Clients of 2025 refuse a whole list over a schema of any other type."""
+    """The schema, if it describes an object. Clients of 2025 refuse a whole list over one of any other type."""
     return schema if schema and schema.get("type") == "object" else None

@@ -33,6 +33,8 @@ def was_called_off(ctx: ServerRequestContext[Any]) -> bool:
 
 
 class Following:
+    """Waits for one call's mission, reporting its progress and putting its questions to the client."""
+
     def __init__(self, backend: Backend, ctx: ServerRequestContext[Any], seconds: float) -> None:
         self._backend, self._ctx, self._deadline = backend, ctx, time.monotonic() + seconds
         self._reports, self._said, self._said_at = itertools.count(), "", 0.0

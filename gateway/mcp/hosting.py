@@ -22,6 +22,8 @@ class _InProcess:
 
 
 class Host:
+    """One user's MCP server and its HTTP sessions."""
+
     def __init__(self, gateway: ServerContext, user: str) -> None:
         self._manager = StreamableHTTPSessionManager(
             RemitServer(_InProcess(gateway.client(user)), user, gateway.settings.mcp),
@@ -42,12 +44,15 @@ class Host:
         await self._running
 
     async def _run(self) -> None:
-        """The SDK's block must end in the task that began it."""
+        """Hold the session manager open. The SDK's block must end in the task that began it."""
         async with self._manager.run():
             self._is_open.set()
             await self._must_close.wait()
 
 
 def _has_left(request: web.Request) -> bool:
-    """A `serve` that stops closes connections too, and that must cancel no mission. aiohttp marks those privately."""
+    """Whether the client hung up.
+
+    A stopping `serve` closes connections too, which aiohttp marks only privately; that must cancel no mission.
+    """
     return request.transport is None and not request.protocol._close

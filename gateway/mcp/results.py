@@ -43,7 +43,7 @@ async def ended(backend: Backend, mission: Mission, *, needs_data: bool) -> type
 
 
 def unfinished(id: str, state: str, why: str) -> types.CallToolResult:
-    """Marked as an error, so that no program takes a call that has yet to run for one that did."""
+    """The result for a call that is still running. It is an error, so that no program takes the call for done."""
     text = (
         f"Not finished yet: mission {id} {why}\n"
         f'Do not repeat the call. To get its result, call {RESULT_TOOL} with {{"mission": "{id}"}}, '

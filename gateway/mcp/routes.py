@@ -42,7 +42,11 @@ async def mcp_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef
 
 
 def _check_origin(request: web.Request, allowed: list[str]) -> None:
-    """Not the Host, which a proxy may set to anything: a page that rebinds its name has no token, and has an origin."""
+    """Refuse pages of other origins.
+
+    The Host is not checked, since a proxy may set it to anything; a page that rebinds its name has no token, and does
+    have an origin.
+    """
     for origin in request.headers.getall("Origin", ()):
         if not (_LOOPBACK.fullmatch(origin.lower()) or origin.lower() in allowed):
             raise RemitError("forbidden", f"the origin {quoted(origin)} is not among the `origins` of [mcp]")

@@ -30,6 +30,8 @@ _INSTRUCTIONS = (
 
 
 class RemitServer(Server[Any]):
+    """Offers one user's agents and tools as MCP tools, and their missions and files as resources."""
+
     def __init__(self, backend: Backend, user: str, settings: McpSettings) -> None:
         self._backend, self._catalog = backend, Catalog(backend, expects_direct=bool(settings.tools))
         self._listeners = ListenHandler(self._catalog.changes, max_subscriptions=MAX_LISTENERS)
@@ -83,7 +85,7 @@ class RemitServer(Server[Any]):
             return await self._listeners(ctx, params.model_copy(update={"notifications": honored}))
 
     async def _tell_session(self, ctx: Context, _: types.NotificationParams) -> None:
-        """Clients of 2025 hear of changes without asking. This runs until their session ends."""
+        """Send tool changes to a client of 2025, which does not ask for them, until its session ends."""
         changed = asyncio.Event()
         unsubscribe = self._catalog.changes.subscribe(lambda _: changed.set())
         try:

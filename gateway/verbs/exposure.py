@@ -54,14 +54,17 @@ async def _holds_untrusted(caller: Caller, id: TaskId) -> bool:
 
 
 def _is_marked(id: TaskId, entries: list[JournalEntry]) -> bool:
-    """A direct call gives only its tool's words, so the mark that it began with does not renew itself."""
+    """Whether the task holds untrusted content.
+
+    Of a direct call only the result counts, or the mark would renew itself.
+    """
     if (task := replay(id, None, entries)) is None or task.agent != DIRECT_AGENT:
         return task is not None and task.untrusted
     return any(isinstance(event, e.CallFinished) and event.untrusted for entry in entries for event in entry.events)
 
 
 async def _lately_given(caller: Caller) -> set[str]:
-    """What tools returned to direct calls, and the sources that agents retrieved and cited."""
+    """The addresses that tools lately returned to direct calls, or that agents retrieved and cited."""
     missions, _ = await caller.views.missions(caller.id, state="completed", limit=_MISSIONS_SEARCHED)
     results = [(each["agent"], each["result"]) for each in missions if each["result"]]
     cited = [source["url"] for _, result in results for source in result["citations"] if source["retrieved"]]

@@ -91,7 +91,7 @@ async def notes(caller: Caller, request: MemoryNotesRequest) -> NotesReply:
 async def _replace_notes(
     caller: Caller, agent: str, text: str, before: str | None, command: KeyedCommand | None
 ) -> None:
-    """Each wording takes the first unused id of a series, so of two that replace the same one, only one is stored."""
+    """Store new notes. Each wording takes the first unused id of a series, so of two rival ones only one is stored."""
     deployment, view = caller.deployment, await current_view(caller.deployment, caller.id, NOTES)
     series = (id_from(f"notes {deployment.id} {agent} {n}") for n in itertools.count())
     id, earlier = next(id for id in series if not view.has_had(id)), view.of_agent(agent)

@@ -29,7 +29,7 @@ async def with_change(caller: Caller, owner: str, mission: str, proposal: Propos
 
 
 async def _change(caller: Caller, owner: str, mission: str, item: ProposalReply) -> RecordChangeReply | None:
-    """Only the owner is shown `before`. The right to approve a call is no right to read a record."""
+    """What the proposal would change. Only the owner is shown `before`: approving is no right to read a record."""
     name, _, verb = item["tool"].rpartition("_")
     if verb not in WRITES or item["state"] != "pending" or item["arguments"] is None:
         return None
@@ -64,7 +64,7 @@ async def _change(caller: Caller, owner: str, mission: str, item: ProposalReply)
 
 
 async def _is_of_module(caller: Caller, proposal: ProposalReply, module: str) -> bool:
-    """A tool of the user's own may have such a name too."""
+    """Whether the proposed tool is really the module's. A tool of the user's own may have such a name too."""
     directory = caller.deployment.directory
     if not ((card := await directory.card(proposal["agent"])) and card.version):
         return False

@@ -14,6 +14,7 @@ from support.answers import answer_open
 from support.model_server import call, fail, say, to
 from support.team import eventually
 
+import remit
 from remit import Client, RemitError
 from remit.actors.mission_service import MissionService
 from remit.actors.undo.writes import find_records

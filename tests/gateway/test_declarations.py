@@ -97,7 +97,9 @@ def test_an_undeclared_key_type_or_code_is_noticed():
 
 
 async def test_the_same_calls_work_over_http_and_over_nats(team):
-    team.configure({"a": 'tools.pay = "propose"'}, TOOLS, model="context_window = 10_000_000")
+    team.configure(
+        {"a": 'tools.pay = "propose"'}, TOOLS, "[limits]\ntokens = 10_000_000", model="context_window = 10_000_000"
+    )
     team.scripts["a"] = [call(("pay", arguments := {"text": "x" * 1_200_000})), say("Paid.")]
     runtime = await team.here()
     async with Client(team.url, (await Tokens(runtime.deployment).issue("ann", 60))[0]) as over_http:

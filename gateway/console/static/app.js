@@ -38,10 +38,10 @@ async function signIn() {
     try {
       return await readSession();
     } catch (error) {
-      if (!error.mayPass) keepToken(null);
+      if (!error.isTransient) keepToken(null);
       failure = error;
       fill(document.body, h(".banner", { role: "status" }, error.message));
-      await pause(error.mayPass ? 1500 : 0);
+      await pause(error.isTransient ? 1500 : 0);
     }
   }
   return new Promise((resolve) => askForToken(failure, resolve));
@@ -113,7 +113,7 @@ function start(session) {
       await pages[name].show(root, { parts, query: new URLSearchParams(query), session, signal });
     } catch (error) {
       if (signal.aborted) return;
-      wasCutShort = error.mayPass;
+      wasCutShort = error.isTransient;
       root.append(problem(error));
     }
   }

@@ -25,7 +25,7 @@ export class ApiError extends Error {
   constructor({ code, message }) {
     super(message);
     this.code = code;
-    this.mayPass = TRANSIENT.includes(code);
+    this.isTransient = TRANSIENT.includes(code);
   }
 }
 
@@ -44,7 +44,7 @@ export async function send(method, route, { body, signal, headers } = {}) {
     if (signal?.aborted) throw error;
   }
   const error = new ApiError(failure);
-  if (error.mayPass) connection.dispatchEvent(new Event("lost"));
+  if (error.isTransient) connection.dispatchEvent(new Event("lost"));
   if (error.code === "unauthorized" && route !== "session") connection.dispatchEvent(new Event("signed-out"));
   throw error;
 }
@@ -107,7 +107,7 @@ export async function every(ms, signal, work) {
     try {
       await work();
     } catch (error) {
-      if (!(error.mayPass || error.code === "busy" || signal.aborted)) throw error;
+      if (!(error.isTransient || error.code === "busy" || signal.aborted)) throw error;
     }
     do await pause(ms);
     while (document.hidden && !signal.aborted);
@@ -133,7 +133,7 @@ export async function follow(target, signal, take) {
         }
       }
     } catch (error) {
-      if (!(error.mayPass || signal.aborted)) throw error;
+      if (!(error.isTransient || signal.aborted)) throw error;
     }
     await pause(RETRY_MS);
   }
