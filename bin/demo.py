@@ -23,11 +23,11 @@ from remit.broker.home import Home
 from remit.broker.server.embedded import EmbeddedServer
 from remit.cli import output as look
 from remit.cli import stopping, waiting
-from remit.cli.client import Client
 from remit.cli.displays import PlainDisplay
 from remit.cli.following import is_interactive
 from remit.cli.invocation import INTERRUPTED, Invocation
 from remit.cli.sanitize import as_json
+from remit.client.over_nats import NatsClient as Client
 from remit.config.loading import load_settings
 from remit.events.values import FINAL_STATES
 from remit.telemetry.logs import configure_logs

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
+from ..api.mission_replies import EventReply, Mission
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment
@@ -29,6 +30,7 @@ from .summary import MissionKey
 
 T = TypeVar("T")
 Page = tuple[list[Json], str | None]
+Events = tuple[list[EventReply], str | None]
 
 MAX_LIMIT = 1000
 
@@ -57,10 +59,10 @@ class Views:
         """Returns once the views hold all that was stored before the call, of one mission or of all."""
         await self._follower.catch_up(_key(user, mission))
 
-    async def mission(self, user: str, id: str) -> Json | None:
+    async def mission(self, user: str, id: str) -> Mission | None:
         return await self._mission((user, id))
 
-    async def wait(self, user: str, id: str, until: Callable[[Json | None], bool], seconds: float) -> Json | None:
+    async def wait(self, user: str, id: str, until: Callable[[Mission | None], bool], seconds: float) -> Mission | None:
         """The mission as soon as `until` accepts it, or as it is after `seconds`."""
         deadline = asyncio.get_running_loop().time() + seconds
         with self._follower.watch((user, id)) as watch:
@@ -81,7 +83,7 @@ class Views:
         agent: str | None = None,
         limit: int = 50,
         after: str | None = None,
-    ) -> Page:
+    ) -> tuple[list[Mission], str | None]:
         """Newest first. Each has a `cursor`, at which a caller can cut the page short."""
         place, limit = place_in(after, "list", int, str), _checked(limit)
         found, more = await self._read(None, lambda store: queries.newest(store, user, state, agent, place, limit))
@@ -90,14 +92,16 @@ class Views:
             mission["cursor"] = cursor("list", one.summary.created, one.summary.id)
         return _page(page, limit, more)
 
-    async def search(self, wanted: EventSearch, *, limit: int, after: str | None) -> tuple[list[Json], str | None, int]:
+    async def search(
+        self, wanted: EventSearch, *, limit: int, after: str | None
+    ) -> tuple[list[Mission], str | None, int]:
         """A page, the last changed first, and how many match in all."""
         read = partial(queries.last_changed, wanted=wanted, after=place_in(after, "search", int, str), limit=limit)
         found, more, total = await self._read(None, read, store=self._scanner)
         next = cursor("search", *queries.place_by_change(found[-1].summary)) if more else None
         return await self._shaped(found), next, total
 
-    async def log(self, user: str, id: str, *, limit: int = 100, after: str | None = None) -> Page:
+    async def log(self, user: str, id: str, *, limit: int = 100, after: str | None = None) -> Events:
         """A mission's events as they were stored; none for an unknown mission. Each has a `cursor`."""
         return await self._events("log", Filter(user, id), _checked(limit), after)
 
@@ -114,7 +118,7 @@ class Views:
         until: datetime | None = None,
         limit: int = 100,
         after: str | None = None,
-    ) -> Page:
+    ) -> Events:
         """The events of these users or of all, oldest first, from `since` to before `until`. Each has a `cursor`."""
         user, several = (next(iter(users)), None) if users and len(users) == 1 else (None, json_list(users))
         span = replies.clock_of(since), replies.clock_of(until)
@@ -126,7 +130,7 @@ class Views:
         after: str | None = ""
         while after is not None:
             page, after = await self.log(id.user, id.mission, limit=MAX_LIMIT, after=after)
-            events += map(slimmed, page)
+            events += (slimmed({**event}) for event in page)
         return provenance(events, id.task)
 
     async def usage(self, wanted: SpendingFilter, *, limit: int = MAX_LIMIT, after: str | None = None) -> Page:
@@ -139,7 +143,7 @@ class Views:
     async def waiting(
         self,
         inboxes: Sequence[str],
-        items_of: Callable[[Json], list[Json]],
+        items_of: Callable[[Mission], list[Json]],
         *,
         owner: str | None = None,
         limit: int = 50,
@@ -179,14 +183,14 @@ class Views:
         """Where retention should look, oldest first."""
         return await self._read(None, partial(removable, before=before), store=self._scanner)
 
-    async def _mission(self, key: MissionKey, *, received_only: bool = False) -> Json | None:
+    async def _mission(self, key: MissionKey, *, received_only: bool = False) -> Mission | None:
         found = await self._read(key, lambda store: queries.one(store, key), received_only=received_only)
         return await replies.mission(Opener(self._deployment), found) if found else None
 
-    async def _shaped(self, found: list[queries.FoundMission]) -> list[Json]:
+    async def _shaped(self, found: list[queries.FoundMission]) -> list[Mission]:
         return await asyncio.gather(*(replies.mission(Opener(self._deployment), one) for one in found))
 
-    async def _events(self, kind: str, wanted: Filter, limit: int, after: str | None) -> Page:
+    async def _events(self, kind: str, wanted: Filter, limit: int, after: str | None) -> Events:
         clock, number, index = place_in(after, kind, int, int, int) or (0, 0, -1)
         key, opener = _key(wanted.user, wanted.mission), Opener(self._deployment)
         page: list[Json] = []
@@ -208,7 +212,7 @@ class Views:
                 ]
                 if len(page) > limit:
                     break
-        return _page(page, limit, more)
+        return _page(cast(list[EventReply], page), limit, more)
 
     async def _read(
         self,
@@ -246,6 +250,6 @@ def _checked(limit: int) -> int:
     return min(limit, MAX_LIMIT)
 
 
-def _page(items: list[Json], limit: int, more: bool) -> Page:
+def _page(items: list[T], limit: int, more: bool) -> tuple[list[T], str | None]:
     page = items[:limit]
-    return page, page[-1]["cursor"] if page and (more or len(items) > limit) else None
+    return page, cast(Json, page[-1])["cursor"] if page and (more or len(items) > limit) else None

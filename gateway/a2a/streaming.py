@@ -11,6 +11,7 @@ from msgspec import json
 from nats import errors
 from nats.aio.msg import Msg
 
+from ...api.mission_replies import Mission
 from ...base.json import Json
 from ...broker import subjects
 from ...events.ids import ROOT, TaskId
@@ -42,7 +43,7 @@ async def drafts_of(gateway: ServerContext, id: TaskId) -> AsyncGenerator[Drafts
             await asyncio.shield(subscription.unsubscribe())
 
 
-async def next_status(call: A2aCall, mission: Json) -> Json:
+async def next_status(call: A2aCall, mission: Mission) -> Mission:
     """The mission, once its status is another. It stops waiting for a user who is removed."""
     status, caller = status_of(mission), call.caller
     while True:
@@ -54,7 +55,9 @@ async def next_status(call: A2aCall, mission: Json) -> Json:
             return found
 
 
-async def updates(tasks: A2aTasks, call: A2aCall, mission: Json, context: str, drafts: Drafts) -> AsyncGenerator[Event]:
+async def updates(
+    tasks: A2aTasks, call: A2aCall, mission: Mission, context: str, drafts: Drafts
+) -> AsyncGenerator[Event]:
     """From this state of the mission until it next comes to rest."""
     id, step = mission["id"], None
 

@@ -65,6 +65,7 @@ async def test_a_delegated_mission_from_start_to_end(deployment, views):
         "proposals": [
             {"id": "t1-1.p1", "task": "t1-1", "agent": "todo", "chain": ["cashflow", "todo"], "tool": "send_reminder",
              "arguments": {"invoice": "INV-8"}, "rationale": "It is late", "state": "approved", "later": False,
+             "yours": False,
              "expires": "2033-05-18T03:33:20.000000Z", "reason": "", "approvers": {"who": [], "owner": True}},
         ],
     }  # fmt: skip

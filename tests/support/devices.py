@@ -13,7 +13,7 @@ from remit.broker.connection.address import ServerAddress
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.broker.stores.records import Author
-from remit.cli.client import Client
+from remit.client.over_nats import NatsClient as Client
 from remit.config.loading import load_settings
 from remit.events.edits import RecordId
 from remit.events.ids import Actor

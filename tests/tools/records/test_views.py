@@ -70,7 +70,7 @@ async def test_the_command_waits_for_an_opening_and_a_cut_input_says_so(team, mo
         monkeypatch.undo()
         raise TimeoutError
 
-    monkeypatch.setattr(verbs.Shelf, "find", busy_once)
+    monkeypatch.setattr(verbs.RecordService, "find", busy_once)
     code, output, errors = await team.remit("records", "list", "notes", "--limit", "1")
     assert code == 0 and "notes/n0" in output and "Still opening" in errors
     team.scripts["a"] = [say("Done.")]

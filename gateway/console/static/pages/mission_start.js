@@ -25,7 +25,7 @@ function submitting(requestOf, ...children) {
     try {
       location.hash = missionPath(await call("submit", { id, conversation: id, ...requestOf(values) }));
     } catch (error) {
-      if (!error.mayPass) id = newId(); // A rejected mission keeps its id.
+      if (!error.isTransient) id = newId(); // A rejected mission keeps its id.
       throw error;
     }
   }, children);
