@@ -21,7 +21,6 @@ from remit.broker import subjects
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.broker.server.embedded import EmbeddedServer
-from remit.cli.client import Client
 from remit.cli.invocation import INTERRUPTED, Invocation
 from remit.cli.missions.follower import is_interactive
 from remit.cli.runtime import stopping
@@ -29,6 +28,7 @@ from remit.cli.terminal import output as terminal
 from remit.cli.terminal import waiting
 from remit.cli.terminal.displays import PlainDisplay
 from remit.cli.terminal.sanitize import as_json
+from remit.client.over_nats import NatsClient
 from remit.config.loading import load_settings
 from remit.events.values import FINAL_STATES
 from remit.telemetry.logs import configure_logs
@@ -103,7 +103,7 @@ async def remit(*arguments: str) -> int:
         await stop(process)
 
 
-async def publish_until_second_call(client: Client) -> bool:
+async def publish_until_second_call(client: NatsClient) -> bool:
     """Returns as the cashflow agent makes its second model call, or False if it comes to rest before."""
     display = PlainDisplay()
     live = await client.connection.subscribe(subjects.live(USER, MISSION, "*"))
@@ -123,7 +123,7 @@ async def publish_until_second_call(client: Client) -> bool:
     return False
 
 
-async def see_through(client: Client) -> Json:
+async def see_through(client: NatsClient) -> Json:
     while True:
         await remit("follow", MISSION)
         mission = await client.request("get", id=MISSION)
@@ -147,7 +147,7 @@ async def story() -> int:
         address = await stack.enter_async_context(EmbeddedServer(Home.from_environment()))
         connection = await connect(address, name="demo", forever=False)
         stack.push_async_callback(connection.close)
-        client = Client(connection, USER, "own")
+        client = NatsClient(connection, USER, "own")
         await start(stack, "serve", "--http", "127.0.0.1:0")
         await start(stack, "worker", "--agent", "todo")
         cashflow = await start(stack, "worker", "--agent", "cashflow")

@@ -1,25 +1,9 @@
 """The time zone that a command shows times in: the user's, once a reply has named it, and else this machine's."""
 
-from datetime import datetime, tzinfo
+from datetime import datetime
 
-from ..base.zones import ZONE_HEADER, name_of, zone_of
-
-_user: dict[str, str] = {}
-
-
-def header() -> dict[str, str]:
-    """Return the request header that tells `serve` this machine's zone, and asks for the user's."""
-    return {ZONE_HEADER: name_of(zone_of("")) or f"{datetime.now(zone_of('')):%z}"}
-
-
-def adopt(name: str) -> None:
-    """Show times in this zone from now on. An empty name changes nothing."""
-    if name:
-        _user["zone"] = name
-
-
-def zone() -> tzinfo:
-    return zone_of(_user.get("zone", ""))
+from ..base.zones import name_of
+from ..client.user_zone import zone
 
 
 def heading(word: str) -> str:

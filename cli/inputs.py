@@ -14,7 +14,7 @@ from ..base.json_schema import best_reading
 from .readings import plain_reading, readings
 
 if TYPE_CHECKING:
-    from .client import Client
+    from ..client.over_nats import NatsClient
 
 _MAX_FILE_BYTES = 64 * 2**20
 """No NATS server can be set to take a larger message."""
@@ -38,7 +38,7 @@ def gather_inputs(pairs: Sequence[str], files: Sequence[str]) -> Json | None:
     return inputs or None
 
 
-async def fit_to_agent(client: "Client", request: Json) -> Json:
+async def fit_to_agent(client: "NatsClient", request: Json) -> Json:
     """Look up the request's agent or skill in the directory, and apply `fit_to_schema`."""
     if not (isinstance(inputs := request.get("inputs"), CommandLineInputs) and inputs.typed):
         return request

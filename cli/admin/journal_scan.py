@@ -11,8 +11,8 @@ from ...broker.connection.address import ServerAddress
 from ...broker.connection.connect import connect
 from ...broker.deployment import Deployment, open_deployment
 from ...broker.home import Home
+from ...client.over_nats import Broker
 from ...projections.rebuild import OnProgress
-from ..client import Broker
 from ..invocation import Invocation
 from ..runtime import stopping
 from ..runtime.session import with_broker

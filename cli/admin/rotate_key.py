@@ -8,8 +8,8 @@ from ...base.json import Json
 from ...broker import key_rotation
 from ...broker.connection.address import ServerAddress
 from ...broker.home import Home
+from ...client.over_nats import Broker
 from ...telemetry.logs import configure_logs
-from ..client import Broker
 from ..invocation import Invocation, config_option, json_option, pass_invocation
 from ..runtime import stopping
 from ..runtime.session import connect_as_service, with_broker

@@ -7,9 +7,9 @@ import click
 from ...base.json import Json
 from ...broker.connection.address import ServerAddress
 from ...broker.home import Home
+from ...client.over_nats import Broker, NatsClient
 from ...events.ids import SYSTEM, is_user
 from ...telemetry.logs import configure_logs
-from ..client import Broker, Client
 from ..invocation import Invocation
 from ..options import client_command, confirm_or_decline, yes_option
 from ..runtime import stopping
@@ -41,7 +41,7 @@ def erase(invocation: Invocation, id: str | None, everything: bool, owner: str |
         forks = " and any forks of it" if id and "/" not in id else ""
         confirm_or_decline(f"Erase {what}{forks}, for good?", "nothing was erased")
 
-    async def ask(client: Client) -> Json:
+    async def ask(client: NatsClient) -> Json:
         while not (reply := await client.request("erase", id=id, everything=id is None))["done"]:
             pass
         return reply

@@ -5,8 +5,8 @@ import sys
 import click
 
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from .. import clocks
-from ..client import Client
 from ..invocation import Invocation
 from ..options import client_command, limit_option
 from ..runtime.session import ask, with_client
@@ -26,7 +26,7 @@ def memory() -> None:
 def list_(invocation: Invocation, agent: str | None, limit: int) -> None:
     """List memories, the latest first."""
 
-    async def read(client: Client) -> list[Json]:
+    async def read(client: NatsClient) -> list[Json]:
         return [page async for page in client.pages("memory_list", "memories", limit, agent=agent)]
 
     pages = with_client(invocation, read)

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from ...base.errors import RemitError
 from ...base.json import Json, parse_json
+from ...client.over_nats import NatsClient
 from .. import clocks
-from ..client import Client
 from ..invocation import Invocation
 from ..options import client_command, limit_option
 from ..runtime.session import ask, with_client
@@ -119,7 +119,7 @@ def delete(invocation: Invocation, **fields: Any) -> None:
 
 
 def _find(invocation: Invocation, verb: str, limit: int, fields: Json) -> None:
-    async def read(client: Client) -> list[Json]:
+    async def read(client: NatsClient) -> list[Json]:
         while True:
             try:
                 return [page async for page in client.pages(verb, "records", limit, **fields)]

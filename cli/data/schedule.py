@@ -8,8 +8,8 @@ import click
 from rich.text import Text
 
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from .. import inputs
-from ..client import Client
 from ..invocation import Invocation
 from ..options import Amount, client_command, limit_option
 from ..runtime.session import with_client
@@ -77,7 +77,7 @@ def add(invocation: Invocation, objective: tuple[str, ...], pairs: tuple[str, ..
 def ls(invocation: Invocation, owner: str | None, limit: int | None) -> None:
     """List your schedules."""
 
-    async def work(client: Client) -> list[Json]:
+    async def work(client: NatsClient) -> list[Json]:
         pages = client.pages("schedule_list", "schedules", limit, owner=owner)
         return [each async for page in pages for each in page["schedules"]]
 
@@ -155,7 +155,7 @@ def _act(invocation: Invocation, verb: str, fields: Json) -> None:
 def _request(invocation: Invocation, verb: str, fields: Json) -> Json | None:
     """Send one request and return its reply. With --json, print the reply and return None."""
 
-    async def work(client: Client) -> Json:
+    async def work(client: NatsClient) -> Json:
         reply = await client.request(verb, **await inputs.fit_to_agent(client, fields))
         if client.broker == "own" and reply["state"] == "active":
             output.say("Schedules run only while `remit up` or `remit serve` does.", stderr=True)

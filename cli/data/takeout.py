@@ -12,7 +12,7 @@ from msgspec import json
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ..client import Client
+from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..options import client_command
 from ..runtime.session import with_client
@@ -42,7 +42,7 @@ def takeout(invocation: Invocation, file: Path) -> None:
         output.say(("✓ ", "green"), output.line(f"Wrote {file} ({held}). It is not sealed."))
 
 
-async def _write(client: Client, out: IO[bytes]) -> Json:
+async def _write(client: NatsClient, out: IO[bytes]) -> Json:
     out.seek(0)  # A second attempt starts afresh.
     out.truncate()
     out.write(b'{"v":1,"user":%b' % json.encode(client.user))
@@ -71,13 +71,13 @@ async def _array(out: IO[bytes], name: str, items: AsyncIterator[Json]) -> int:
     return count
 
 
-async def _items(client: Client, verb: str, key: str, **fields: str) -> AsyncIterator[Json]:
+async def _items(client: NatsClient, verb: str, key: str, **fields: str) -> AsyncIterator[Json]:
     async for page in client.pages(verb, key, None, **fields):
         for item in page[key]:
             yield {name: value for name, value in item.items() if name != "cursor"}
 
 
-async def _records(client: Client) -> AsyncIterator[Json]:
+async def _records(client: NatsClient) -> AsyncIterator[Json]:
     after = 0
     while after is not None:
         page = json.decode(await client.document("takeout", after=after))
@@ -86,12 +86,12 @@ async def _records(client: Client) -> AsyncIterator[Json]:
         after = page["next"]
 
 
-async def _schedules(client: Client) -> AsyncIterator[Json]:
+async def _schedules(client: NatsClient) -> AsyncIterator[Json]:
     async for brief in _items(client, "schedule_list", "schedules"):
         yield await client.request("schedule_get", id=brief["schedule"])
 
 
-async def _files(client: Client, id: str) -> AsyncIterator[Json]:
+async def _files(client: NatsClient, id: str) -> AsyncIterator[Json]:
     try:
         files = json.decode(await client.document("takeout", id=id))["files"]
     except RemitError as error:

@@ -4,8 +4,8 @@ import click
 from msgspec import json
 
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from ...events.edits import DELETED
-from ..client import Client
 from ..invocation import Invocation
 from ..options import client_command, confirm_or_decline, yes_option
 from ..runtime.session import with_client
@@ -27,7 +27,7 @@ _UNFINISHED = ("planned", "running", "failed")
 def undo(invocation: Invocation, yes: bool, dry_run: bool, **request: str | int | None) -> int:
     """Take back what a mission wrote."""
 
-    async def ask(client: Client, **more: list[str]) -> Json:
+    async def ask(client: NatsClient, **more: list[str]) -> Json:
         return json.decode(await client.document("undo", **request, **more))
 
     found = with_client(invocation, ask)

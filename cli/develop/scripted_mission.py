@@ -14,6 +14,7 @@ from ...base.errors import RemitError
 from ...base.json import Json, parse_json
 from ...base.text import quoted
 from ...broker.home import Home
+from ...client.over_nats import NatsClient
 from ...config.agents import AgentSettings
 from ...config.loading import load_settings
 from ...config.mcp import DIRECT_AGENT
@@ -22,7 +23,6 @@ from ...config.users import cleaned
 from ...events.ids import is_user
 from ...events.values import FINAL_STATES
 from ...llm.settings import ModelSettings, ScriptCall, ScriptReply
-from ..client import Client
 from ..runtime import startup
 
 Reply = str | tuple[str, Json] | list[tuple[str, Json]]
@@ -50,7 +50,7 @@ class Rehearsal:
     Each method returns once the mission has ended or needs a person again.
     """
 
-    def __init__(self, portal: BlockingPortal, client: Client) -> None:
+    def __init__(self, portal: BlockingPortal, client: NatsClient) -> None:
         self._portal, self._client = portal, client
         self._settle()
 
@@ -72,7 +72,7 @@ class Rehearsal:
         return self._open[kind][0]["id"]
 
     def _decide(self, verb: str, user: str | None, **fields: Any) -> None:
-        decider = Client(self._client.connection, _checked_user(user or self._client.user), "own")
+        decider = NatsClient(self._client.connection, _checked_user(user or self._client.user), "own")
         self._portal.call(lambda: decider.request(verb, id=_MISSION, owner=self._client.user, **fields))
         self._settle()
 
@@ -140,17 +140,17 @@ def _step(reply: Reply) -> ScriptReply:
 
 
 @asynccontextmanager
-async def _running(settings: Settings, home: Home, user: str) -> AsyncIterator[Client]:
+async def _running(settings: Settings, home: Home, user: str) -> AsyncIterator[NatsClient]:
     async with AsyncExitStack() as stack:
         address, _ = await startup.start_broker(stack, home, Settings())
         runtime = await startup.start_runtime(stack, address, home, settings, "test")
         # Without the file's settings, so that no webhook is called.
         await startup.start_serve(stack, runtime, home, (startup.HTTP_HOST, 0), Settings())
         await startup.start_worker(stack, runtime, settings, ())
-        yield Client(runtime.connection, user, "own")
+        yield NatsClient(runtime.connection, user, "own")
 
 
-async def _settled(client: Client) -> tuple[Json, list[Json]]:
+async def _settled(client: NatsClient) -> tuple[Json, list[Json]]:
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             mission = await client.request("get", id=_MISSION, wait=10)

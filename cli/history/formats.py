@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import click
 
 from ...base.json import Json
-from ..client import Client
+from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..runtime.session import with_client
 from ..terminal.sanitize import as_json, inert
@@ -64,7 +64,7 @@ def _export(
     table = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC)
     after, left, needs_header = None, limit, format == "csv"
 
-    async def write(client: Client) -> None:
+    async def write(client: NatsClient) -> None:
         nonlocal after, left, needs_header  # A second attempt goes on where the first stopped.
         async for page in client.pages(verb, key, left, **filters, after=after):
             if needs_header:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from rich.text import Text
 
 from ...base.json import Json
-from ..client import Client
+from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..runtime.session import with_client
 from ..terminal import output
@@ -39,7 +39,7 @@ def fetch_all(
 ) -> tuple[list[Json], str | None]:
     """Fetch up to `limit` items, each passed through `kept`. Returns them and the cursor of the next page."""
 
-    async def fetch(client: Client) -> tuple[list[Json], str | None]:
+    async def fetch(client: NatsClient) -> tuple[list[Json], str | None]:
         items: list[Json] = []
         after = None
         async for page in client.pages(verb, key, limit, **filters):

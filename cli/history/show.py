@@ -7,7 +7,7 @@ from msgspec import json
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ..client import Client
+from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..options import client_command, owner_option
 from ..runtime.session import with_client
@@ -53,7 +53,7 @@ def show(
 def _show_mission(invocation: Invocation, target: Json) -> None:
     progress = MissionProgress()
 
-    async def read(client: Client) -> Json:
+    async def read(client: NatsClient) -> Json:
         found = await client.request("get", **target)
         if not (invocation.json or found.get("restricted")):
             async for page in client.pages("log", "events", _EVENTS_READ, **target):

@@ -13,9 +13,9 @@ from rich.text import Text
 
 from ...base.errors import RemitError
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from ...events.ids import is_id
 from ...events.values import FINAL_STATES
-from ..client import Client
 from ..invocation import INTERRUPTED, Invocation
 from ..options import client_command
 from ..runtime.session import with_client
@@ -70,7 +70,7 @@ class Chat:
                 command = self._invocation.command("chat", self._agent, "--conversation", self._conversation)
                 output.say("Go on with this conversation:\n  ", output.line(command, "bold"), stderr=True)
 
-    async def _talk(self, client: Client) -> int:
+    async def _talk(self, client: NatsClient) -> int:
         if not self._is_greeted:
             await self._greet(client)
         while True:
@@ -91,7 +91,7 @@ class Chat:
                     return INTERRUPTED
                 _note("Ctrl-D leaves.")
 
-    async def _greet(self, client: Client) -> None:
+    async def _greet(self, client: NatsClient) -> None:
         """Look up the agent, and pick up the conversation's open missions, since a new one would wait for them."""
         self._agent = (await client.request("agents", name=self._agent))["agents"][0]["name"]
         unfinished = [
@@ -108,7 +108,7 @@ class Chat:
         if self._turns:
             _note(f"First, what was left unfinished: {', '.join(self._turns)}")
 
-    async def _turn(self, client: Client, id: str, request: Json | None) -> Json:
+    async def _turn(self, client: NatsClient, id: str, request: Json | None) -> Json:
         asks = self._is_typed and not self._invocation.json
         display = display_for(self._invocation, is_brief=True)
         follower = MissionFollower(client, id, display, on_ctrl_c="cancels")

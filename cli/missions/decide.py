@@ -8,12 +8,11 @@ from typing import Any
 
 import click
 
-from ...base.errors import RemitError
+from ...base.errors import OUTCOME_UNKNOWN, RemitError
 from ...base.json import Json, parse_json
-from ...events.command_keys import OUTCOME_UNKNOWN
+from ...client.over_nats import NatsClient
 from ...events.ids import ROOT
 from ...events.values import FINAL_STATES
-from ..client import Client
 from ..invocation import F, Invocation
 from ..options import Amount, client_command, owner_option
 from ..runtime.session import with_client
@@ -118,7 +117,7 @@ def cancel(invocation: Invocation, id: str, task: str | None) -> None:
     def state_in(mission: Json) -> str:
         return next((each["state"] for each in mission["tasks"] if each["id"] == name), mission["state"])
 
-    async def work(client: Client) -> None:
+    async def work(client: NatsClient) -> None:
         before = state_in(await client.request("get", id=id))
         mission = await client.request("cancel", id=id, task=name)
         what = "The mission" if name == ROOT else f"Task {name}"
@@ -150,7 +149,7 @@ def _decide(
     if fields.get("arguments") is not None and (every or len(names) > 1):
         raise click.UsageError("--arguments go with one proposal")
 
-    async def work(client: Client) -> None:
+    async def work(client: NatsClient) -> None:
         nonlocal names  # A second attempt must not pick a proposal that has come up since.
         try:
             mission = await client.request("get", id=id, owner=owner)
@@ -182,7 +181,7 @@ def _decide(
 
 
 def _answer(invocation: Invocation, id: str, owner: str | None, question: str | None, text: str) -> None:
-    async def work(client: Client) -> None:
+    async def work(client: NatsClient) -> None:
         nonlocal question  # A second attempt must not pick a question that has come up since.
         if not question:
             meant = _only_question(mission := await client.request("get", id=id, owner=owner))
@@ -197,7 +196,7 @@ def _answer(invocation: Invocation, id: str, owner: str | None, question: str | 
 def _fund(invocation: Invocation, verb: str, done: str, key: str | None, **fields: Any) -> None:
     key, was_sent = key or secrets.token_hex(8), False
 
-    async def work(client: Client) -> None:
+    async def work(client: NatsClient) -> None:
         nonlocal was_sent
         was_sent = True
         _report(invocation, client, await client.request(verb, key=key, **fields), done)
@@ -255,7 +254,7 @@ async def _require_seen(invocation: Invocation, mission: Json, item: Json, deed:
     raise RemitError("ambiguous", f"{why}; if you mean it, name it: `{named}`")
 
 
-async def _with_hint(invocation: Invocation, client: Client, verb: str, id: str, message: str) -> str:
+async def _with_hint(invocation: Invocation, client: NatsClient, verb: str, id: str, message: str) -> str:
     """Add a suggestion to the message, if a proposal's id was given for the mission's or --owner is missing."""
     id = id.strip()
     if is_proposal := _PROPOSAL.fullmatch(id.lower()):
@@ -267,7 +266,7 @@ async def _with_hint(invocation: Invocation, client: Client, verb: str, id: str,
     return f"{message}; `{invocation.command('inbox')}` lists what waits" if is_proposal else message
 
 
-def _report(invocation: Invocation, client: Client, mission: Json, *done: str) -> None:
+def _report(invocation: Invocation, client: NatsClient, mission: Json, *done: str) -> None:
     if invocation.json:
         print(as_json(mission))
     else:

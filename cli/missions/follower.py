@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from msgspec import json
 
-from ...base.errors import RemitError
+from ...base.errors import TRANSIENT, RemitError
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.connection.subscriptions import BrokerMessage, Subscription
+from ...client.over_nats import NatsClient
 from ...events.values import FINAL_STATES
-from ..client import OUTAGES, Client
 from ..terminal import prompts, waiting
 from ..terminal.displays import Display
 from ..terminal.reasons import FailureReasons
@@ -30,7 +30,7 @@ def is_interactive() -> bool:
 class MissionFollower:
     """Keeps a display up to date with one mission, and asks the user for the decisions that are theirs."""
 
-    def __init__(self, client: Client, id: str, display: Display, *, on_ctrl_c: str = "decides later") -> None:
+    def __init__(self, client: NatsClient, id: str, display: Display, *, on_ctrl_c: str = "decides later") -> None:
         self._client, self._id, self._display, self._on_ctrl_c = client, id, display, on_ctrl_c
         self._changed = asyncio.Event()
         self._recalled = asyncio.Event()
@@ -109,7 +109,7 @@ class MissionFollower:
         try:
             await self._client.request(verb, id=self._id, **fields)
         except RemitError as error:
-            if error.code in (*OUTAGES, "forbidden"):
+            if error.code in (*TRANSIENT, "forbidden"):
                 raise
             self._display.notice(error.message)
 
@@ -127,7 +127,7 @@ class MissionFollower:
             except RemitError as error:
                 # A neighbour that has left is not waited for: the session starts what it took along.
                 is_hopeless = self._client.broker == "neighbour's" or self._client.connection.is_closed
-                if error.code not in OUTAGES or is_hopeless or self._display.mission is None:
+                if error.code not in TRANSIENT or is_hopeless or self._display.mission is None:
                     raise
                 self._announce(f"{error.message} (still trying)")
                 await self._until_changed()

@@ -3,7 +3,7 @@
 import click
 
 from ...base.json import Json
-from ..client import Client
+from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..options import client_command, limit_option
 from ..runtime.session import with_client
@@ -18,7 +18,7 @@ from ..terminal.sanitize import as_json
 def inbox(invocation: Invocation, owner: str | None, limit: int) -> None:
     """List all that waits for you, oldest first."""
 
-    async def fetch(client: Client) -> tuple[list[Json], list[Json]]:
+    async def fetch(client: NatsClient) -> tuple[list[Json], list[Json]]:
         pages = [page async for page in client.pages("inbox", "items", limit, owner=owner)]
         listed = client.pages("schedule_list", "schedules", None)
         paused = [each async for page in listed for each in page["schedules"] if each["paused_by"] == "failures"]

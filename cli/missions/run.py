@@ -8,10 +8,10 @@ import click
 
 from ...base.errors import RemitError
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from ...events.ids import checked_id
 from ...events.values import FINAL_STATES
 from .. import inputs
-from ..client import Client
 from ..invocation import INTERRUPTED, Invocation
 from ..options import Amount, client_command, fingerprint_option
 from ..runtime.session import with_client
@@ -97,7 +97,7 @@ def run_mission(invocation: Invocation, id: str | None, request: Json | None, *,
     id = secrets.token_hex(5) if id is None else checked_id(id)
     asks = is_interactive() and not (waits or invocation.json)
 
-    async def work(client: Client) -> int:
+    async def work(client: NatsClient) -> int:
         nonlocal request, may_exist  # A second attempt must not take the first one's mission for an old one.
         display = display_for(invocation)
         request = request and await inputs.fit_to_agent(client, request)
@@ -130,7 +130,7 @@ def run_mission(invocation: Invocation, id: str | None, request: Json | None, *,
     return with_client(invocation, work, runs=runs, resumes=request is None)
 
 
-async def _exists(client: Client, id: str) -> bool:
+async def _exists(client: NatsClient, id: str) -> bool:
     try:
         return bool(await client.request("get", id=id))
     except RemitError as error:
@@ -145,7 +145,7 @@ def display_for(invocation: Invocation, *, is_brief: bool = False) -> Display:
     return LiveDisplay(is_brief=is_brief) if output.console(stderr=True).is_interactive else PlainDisplay()
 
 
-def report(invocation: Invocation, mission: Json, client: Client, *, is_shown: bool) -> None:
+def report(invocation: Invocation, mission: Json, client: NatsClient, *, is_shown: bool) -> None:
     """Print the mission's result, or what it waits for and how to pick it up again."""
     if invocation.json:
         print(as_json(mission), flush=True)

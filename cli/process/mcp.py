@@ -15,8 +15,8 @@ from mcp.server.stdio import stdio_server
 
 from ...base.errors import RemitError
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from ...gateway.mcp.server import RemitServer
-from ..client import Client
 from ..invocation import Invocation
 from ..options import client_command
 from ..runtime.session import with_client
@@ -38,7 +38,7 @@ def mcp(invocation: Invocation) -> None:
         async with stdio_server(cast(Any, _lines(source)), anyio.wrap_file(sink)) as (read, write):
             await server.run(read, write, server.create_initialization_options())
 
-    async def work(client: Client) -> None:
+    async def work(client: NatsClient) -> None:
         """Repeated when a neighbour takes its broker away, which the MCP session outlives."""
         nonlocal speaking
         await client.request("agents", mcp=True)
@@ -58,7 +58,7 @@ def mcp(invocation: Invocation) -> None:
 class _OverNats:
     """The MCP server's backend, which sends each request through the current client."""
 
-    client: Client
+    client: NatsClient
 
     async def request(self, verb: str, **fields: Any) -> Json:
         return await self.client.request(verb, **fields)

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
-from ...base.errors import RemitError
+from ...base.errors import TRANSIENT, RemitError
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from ...config.origin import ConfigOrigin, origin_of
-from ..client import OUTAGES, Client
 from ..invocation import DEFAULT_CONFIG, Invocation
 from ..terminal import output
 
 
-async def compare_with_workers(invocation: Invocation, client: Client, agents: Sequence[str], *, refuses: bool) -> None:
+async def compare_with_workers(
+    invocation: Invocation, client: NatsClient, agents: Sequence[str], *, refuses: bool
+) -> None:
     """Warn if the workers that are up run another or an older configuration. With `refuses`, another one is an error.
 
     `agents` are those that the command will start, if it knows.
@@ -21,7 +23,7 @@ async def compare_with_workers(invocation: Invocation, client: Client, agents: S
     try:
         entries = [entry async for page in client.pages("agents", "agents", None) for entry in page["agents"]]
     except RemitError as error:
-        if error.code in OUTAGES and client.broker == "neighbour's":
+        if error.code in TRANSIENT and client.broker == "neighbour's":
             raise
         return  # The command's own request meets the same, and knows what to do about it.
     # Beside an embedded broker, a copy is another project: its tools would work on the files of another folder.

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sized
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ...base.errors import RemitError
+from ...base.errors import TRANSIENT, RemitError
 from ...base.json import Json
 from ...broker import embedded_files, subjects
 from ...broker.connection.address import ServerAddress, embedded_address, find_server
@@ -15,8 +15,8 @@ from ...broker.connection.client_patches import Connection
 from ...broker.connection.connect import connect
 from ...broker.home import Home
 from ...broker.sync.device_config import read_device_config
+from ...client.over_nats import Broker, NatsClient
 from ...telemetry.logs import configure_logs
-from ..client import OUTAGES, Broker, Client
 from ..invocation import Invocation
 from ..terminal.sanitize import as_json
 from . import stopping
@@ -33,7 +33,7 @@ _RETRY_SECONDS = 0.2
 
 def with_client(
     invocation: Invocation,
-    work: Callable[[Client], Awaitable[T]],
+    work: Callable[[NatsClient], Awaitable[T]],
     *,
     runs: tuple[str, ...] | None = None,
     resumes: bool = False,
@@ -48,7 +48,7 @@ def with_client(
     """
     user, home, is_compared = invocation.acting_user, Home.from_environment(), False
 
-    async def compare(client: Client, address: ServerAddress) -> None:
+    async def compare(client: NatsClient, address: ServerAddress) -> None:
         nonlocal is_compared
         is_named = invocation.config is not None
         if client.broker != "own" and not is_compared and (is_named or (runs is not None and invocation.has_settings)):
@@ -61,7 +61,7 @@ def with_client(
         own_inbox = dataclasses.replace(address, inbox_prefix=address.inbox_prefix or subjects.inbox(user))
         connection = await connect(own_inbox, name="remit", forever=False)
         stack.push_async_callback(connection.close)
-        client = Client(connection, user, broker)
+        client = NatsClient(connection, user, broker)
         may_serve = broker == "remote" and runs is not None and address.remit_user is None
         if broker == "own" or (may_serve and await _must_serve(invocation, client)):
             await _start_services(stack, invocation, home, address, runs, lambda: compare(client, address))
@@ -115,7 +115,7 @@ async def with_broker(
                 address, broker = await _reach_broker(stack, invocation, home, runs)
                 return await attempt(stack, address, broker)
         except RemitError as error:
-            if error.code not in (OUTAGES if broker == "neighbour's" else ("already_up",)):
+            if error.code not in (TRANSIENT if broker == "neighbour's" else ("already_up",)):
                 raise
         await asyncio.sleep(_RETRY_SECONDS)
         # An attempt may follow a mission for hours before its neighbour leaves.
@@ -141,7 +141,7 @@ async def _reach_broker(
     return address, "own"
 
 
-async def _must_serve(invocation: Invocation, client: Client) -> bool:
+async def _must_serve(invocation: Invocation, client: NatsClient) -> bool:
     """Whether the broker is bare and there is a configuration here to run on it."""
     if not invocation.has_settings:
         return False

@@ -21,9 +21,9 @@ from ...broker.deployment import Deployment
 from ...broker.home import Home
 from ...broker.sync.device_config import DeviceConfig, read_device_config, write_link
 from ...broker.sync.sync_state import SyncStore
+from ...client.over_nats import NatsClient
 from ...events.ids import checked_id
 from .. import clocks
-from ..client import Client
 from ..invocation import Invocation
 from ..options import client_command
 from ..terminal import output
@@ -81,7 +81,7 @@ def recover(invocation: Invocation, server: str, name: str | None) -> None:
 def ls(invocation: Invocation) -> None:
     """List your devices, and what was refused."""
 
-    async def work(deployment: Deployment, client: Client) -> Json:
+    async def work(deployment: Deployment, client: NatsClient) -> Json:
         reply, here = await client.request("device_list"), await SyncStore(deployment.streams, client.user).refusals()
         return reply | {"this": deployment.id, "refused": [*reply["refused"], *to_builtins(here)]}
 
@@ -189,7 +189,7 @@ def _set_up(
         raise RemitError("conflict", f"this home is already a device of {known.user}")
     link = DeviceConfig(1, user, checked_id(name or "device", "the name"), address)
 
-    async def work(deployment: Deployment, client: Client) -> None:
+    async def work(deployment: Deployment, client: NatsClient) -> None:
         if code is None:
             device, recovery = await Device.first(deployment, client, link.name)
         else:

@@ -14,8 +14,8 @@ from ...broker.connection.connect import connect
 from ...broker.deployment import Deployment, open_deployment
 from ...broker.home import Home
 from ...broker.sync.device_config import DeviceConfig, read_device_config
+from ...client.over_nats import NatsClient
 from ...telemetry.logs import configure_logs
-from ..client import Client
 from ..invocation import Invocation
 from ..runtime import stopping
 from ..runtime.session import connect_as_service
@@ -43,14 +43,14 @@ def on_device(invocation: Invocation, act: Callable[[Device], Awaitable[T]]) -> 
     """Open this home's device, and run `act` on it."""
     link = own_device_config(invocation)
 
-    async def work(deployment: Deployment, client: Client) -> T:
+    async def work(deployment: Deployment, client: NatsClient) -> T:
         return await act(await Device.open(deployment, client, link.name))
 
     return with_both_brokers(invocation, link, work)
 
 
 def with_both_brokers(
-    invocation: Invocation, link: DeviceConfig, work: Callable[[Deployment, Client], Awaitable[T]]
+    invocation: Invocation, link: DeviceConfig, work: Callable[[Deployment, NatsClient], Awaitable[T]]
 ) -> T:
     """Run `work` with the home's own deployment and a client of the user's server."""
 
@@ -79,8 +79,8 @@ def with_own_broker(invocation: Invocation, work: Callable[[Deployment], Awaitab
     return stopping.run(attempt())
 
 
-async def reach_server(stack: AsyncExitStack, link: DeviceConfig) -> Client:
+async def reach_server(stack: AsyncExitStack, link: DeviceConfig) -> NatsClient:
     address = dataclasses.replace(link.server, inbox_prefix=link.server.inbox_prefix or subjects.inbox(link.user))
     connection = await connect(address, name="remit device", forever=False)
     stack.push_async_callback(connection.close)
-    return Client(connection, link.user, "remote")
+    return NatsClient(connection, link.user, "remote")

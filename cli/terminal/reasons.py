@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ...base.errors import RemitError
 from ...base.json import Json
-from ..client import Client
+from ...client.over_nats import NatsClient
 
 _REASON_CHARS = 300
 _SELF_EXPLAINING = ("ok", "settled", "rejected", "expired")
@@ -22,7 +22,7 @@ class FailureReasons:
     It reads each part of the mission's log once, and none until something fails.
     """
 
-    def __init__(self, client: Client, id: str) -> None:
+    def __init__(self, client: NatsClient, id: str) -> None:
         self._client, self._id = client, id
         self._after: str | None = None
         self._found: dict[tuple[object, ...], str] = {}

@@ -12,6 +12,7 @@ from a2a.server.events import Event
 from a2a.utils.errors import TaskNotFoundError
 from msgspec import json
 
+from ...api.mission_replies import Mission
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.connection.subscriptions import BrokerMessage
@@ -44,7 +45,7 @@ async def drafts_of(gateway: ServerContext, id: TaskId) -> AsyncGenerator[Drafts
         await asyncio.shield(subscription.unsubscribe())
 
 
-async def next_status(call: A2aCall, mission: Json) -> Json:
+async def next_status(call: A2aCall, mission: Mission) -> Mission:
     """Waits until the mission's status changes, and returns the mission. Raises if the user is removed meanwhile."""
     status, caller = status_of(mission), call.caller
     while True:
@@ -56,7 +57,9 @@ async def next_status(call: A2aCall, mission: Json) -> Json:
             return found
 
 
-async def updates(tasks: A2aTasks, call: A2aCall, mission: Json, context: str, drafts: Drafts) -> AsyncGenerator[Event]:
+async def updates(
+    tasks: A2aTasks, call: A2aCall, mission: Mission, context: str, drafts: Drafts
+) -> AsyncGenerator[Event]:
     """Yields the events from this state of the mission until it ends or waits for a person."""
     id, step = mission["id"], None
 

@@ -20,7 +20,6 @@ USER = web.RequestKey("user", str)
 """`request[USER]` is the token's user, in every handler that is not public."""
 
 _BROKER_SECONDS = 5
-_STATUS = {"bad_method": 405, "timeout": 408}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -50,7 +49,7 @@ def guard(tokens: Tokens) -> Middleware:
                 request[USER] = await bearer(request, tokens)
             return await handler(request)
         except RemitError as error:
-            response = json_response(error_reply(error), _STATUS.get(error.code) or status_of(error))
+            response = json_response(error_reply(error), status_of(error))
             if request.content.exception():  # aiohttp hangs up after a broken body, so the client must not reuse this.
                 response.force_close()
             return response
@@ -64,7 +63,7 @@ async def add_safe_headers(_: web.Request, response: web.StreamResponse) -> None
 
 
 def _refuse_other_sites(request: web.Request) -> None:
-    """A browser says where a request comes from, and a page cannot change that."""
+    """Refuse API requests from other sites' pages. A browser marks those, and a page cannot change the mark."""
     if request.path.startswith("/api/") and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
         raise RemitError("forbidden", "the API does not answer the pages of other sites")
 
@@ -86,7 +85,7 @@ async def bearer(request: web.Request, tokens: Tokens) -> str:
 
 
 async def from_broker(work: Awaitable[T], otherwise: str) -> T:
-    """Reads and writes wait out an outage, which someone who is signing in should hear of instead."""
+    """Await `work` for a few seconds only. It would wait out an outage, which a user signing in should hear of."""
     try:
         async with asyncio.timeout(_BROKER_SECONDS):
             return await work

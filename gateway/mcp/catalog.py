@@ -1,4 +1,4 @@
-"""The tools that one user is offered, and word of each change to them."""
+"""The tools that one user is offered, and notifications when they change."""
 
 import asyncio
 import math
@@ -6,10 +6,12 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import cast
 
 from mcp import types
 from mcp.server.subscriptions import InMemorySubscriptionBus, ToolsListChanged
 
+from ...api.agents import McpAgentPage, McpAgentReply, McpToolReply
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...config.mcp import DIRECT_AGENT, RESULT_TOOL
@@ -42,12 +44,16 @@ ASSIGNMENT: Json = {
 
 @dataclass(frozen=True)
 class ToolOffer:
+    """The MCP tools that a user has now, and the names of those that call a tool directly and not an agent."""
+
     tools: dict[str, types.Tool]
     direct: frozenset[str]
     """Also those that the user has no right to: the refusal of such a call belongs in the journal."""
 
 
 class Catalog:
+    """Reads a user's tools from the directory, and publishes on `changes` when they differ from before."""
+
     def __init__(self, backend: Backend, *, expects_direct: bool) -> None:
         self.changes = InMemorySubscriptionBus()
         self._backend, self._expects_direct = backend, expects_direct
@@ -71,7 +77,7 @@ class Catalog:
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
-        """The directory is read again and again only while someone listens."""
+        """Poll the directory for changes while at least one client is inside this block."""
         with suppress(RemitError):
             await self.offer()
         self._polling = polling = self._polling or asyncio.create_task(self._poll())
@@ -90,26 +96,29 @@ class Catalog:
             with suppress(RemitError):
                 await self.offer()
 
-    async def _entries(self) -> dict[str, Json]:
-        entries, after = dict[str, Json](), None
+    async def _entries(self) -> dict[str, McpAgentReply]:
+        entries, after = dict[str, McpAgentReply](), None
         while True:
-            page = await self._backend.request("agents", mcp=True, after=after)
+            page = cast(McpAgentPage, await self._backend.client.agents(mcp=True, after=after))
             entries |= {entry["name"]: entry for entry in page["agents"]}
             if not (after := page["next"]):
                 return entries
 
     async def _is_direct_served(self) -> bool:
-        """The entry outlives an emptied [mcp] table. Where our own file has none, only a living worker vouches."""
+        """Whether direct tools are offered.
+
+        Their entry outlives an emptied [mcp] table, so without one here a worker must run.
+        """
         if self._expects_direct:
             return True
         if time.monotonic() - self._worker_seen > _ABSENCE_SECONDS / 2:
-            (entry,) = (await self._backend.request("agents", name=DIRECT_AGENT))["agents"]
+            (entry,) = (await self._backend.client.agents(name=DIRECT_AGENT))["agents"]
             if entry["workers"]:
                 self._worker_seen = time.monotonic()
         return time.monotonic() - self._worker_seen < _ABSENCE_SECONDS
 
 
-def _direct_tool(tool: Json) -> types.Tool:
+def _direct_tool(tool: McpToolReply) -> types.Tool:
     return types.Tool(
         name=tool["name"],
         description=tool["description"] or tool["name"],
@@ -121,7 +130,7 @@ def _direct_tool(tool: Json) -> types.Tool:
     )
 
 
-def _agent_tool(agent: Json) -> types.Tool:
+def _agent_tool(agent: McpAgentReply) -> types.Tool:
     schema = ASSIGNMENT
     if (inputs := agent["input_schema"]) is not None:
         # With an id of its own, its references still start from itself.
@@ -137,5 +146,5 @@ def _agent_tool(agent: Json) -> types.Tool:
 
 
 def _if_object(schema: Json | None) -> Json | None:
-    """Clients of 2025 refuse a whole list over a schema of any other type."""
+    """The schema, if it describes an object. Clients of 2025 refuse a whole list over one of any other type."""
     return schema if schema and schema.get("type") == "object" else None

@@ -1,15 +1,12 @@
 """Streamable HTTP. Each user has a server of their own, so no session, stream or limit is shared between two."""
 
 import asyncio
-import base64
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from aiohttp import web
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from ...base.json import Json
+from ...client.base import ApiClient
 from ..context import ServerContext
 from ..http.asgi import bridge
 from .server import RemitServer
@@ -20,23 +17,15 @@ IDLE_SECONDS = 30 * 60
 
 @dataclass(frozen=True)
 class _InProcess:
-    gateway: ServerContext
-    user: str
-
-    async def request(self, verb: str, **fields: Any) -> Json:
-        return await self.gateway.call(self.user, verb, **fields)
-
-    async def submit(self, headers: Mapping[str, str], **fields: Any) -> Json:
-        return await self.gateway.call(self.user, "submit", headers, **fields)
-
-    async def file(self, mission: str, name: str) -> bytes:
-        return base64.b64decode((await self.request("file", id=mission, name=name))["data"])
+    client: ApiClient
 
 
 class Host:
+    """One user's MCP server and its HTTP sessions."""
+
     def __init__(self, gateway: ServerContext, user: str) -> None:
         self._manager = StreamableHTTPSessionManager(
-            RemitServer(_InProcess(gateway, user), user, gateway.settings.mcp),
+            RemitServer(_InProcess(gateway.client(user)), user, gateway.settings.mcp),
             session_idle_timeout=IDLE_SECONDS,
             max_sessions=MAX_SESSIONS,
         )
@@ -54,12 +43,15 @@ class Host:
         await self._running
 
     async def _run(self) -> None:
-        """The SDK's block must end in the task that began it."""
+        """Hold the session manager open. The SDK's block must end in the task that began it."""
         async with self._manager.run():
             self._is_open.set()
             await self._must_close.wait()
 
 
 def _has_left(request: web.Request) -> bool:
-    """A `serve` that stops closes connections too, and that must cancel no mission. aiohttp marks those privately."""
+    """Whether the client hung up.
+
+    A stopping `serve` closes connections too, which aiohttp marks only privately; that must cancel no mission.
+    """
     return request.transport is None and not request.protocol._close

@@ -13,7 +13,7 @@ from remit.broker.connection.address import ServerAddress
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home
 from remit.broker.stores.records import Author
-from remit.cli.client import Client
+from remit.client.over_nats import NatsClient
 from remit.config.loading import load_settings
 from remit.events.edits import RecordId
 from remit.events.ids import Actor
@@ -40,7 +40,7 @@ class Fleet(contextlib.AsyncExitStack):
         self.server = self.runtime.deployment
         connection = await connect(ServerAddress.from_url(self.team.server.url), name="device", forever=False)
         self.push_async_callback(connection.close)
-        self.client = Client(connection, "me", "remote")
+        self.client = NatsClient(connection, "me", "remote")
         return self
 
     async def blank(self, runs=False, agent=""):
