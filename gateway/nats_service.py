@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from ..api.catalog import VERBS
 from ..base.errors import RemitError
 from ..broker.connection.client_patches import Connection
 from ..broker.micro_service import MicroService, ServiceReply
-from .dispatch import VERBS, Api, error_reply, rejection_in, status_of
+from .dispatch import Api, error_reply, rejection_in, status_of
 
 
 def api_service(connection: Connection, api: Api) -> MicroService:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any, BinaryIO, TextIO, cast
@@ -14,7 +14,6 @@ import click
 from mcp.server.stdio import stdio_server
 
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...client.over_nats import NatsClient
 from ...gateway.mcp.server import RemitServer
 from ..invocation import Invocation
@@ -59,15 +58,6 @@ class _OverNats:
     """The MCP server's backend, which sends each request through the current client."""
 
     client: NatsClient
-
-    async def request(self, verb: str, **fields: Any) -> Json:
-        return await self.client.request(verb, **fields)
-
-    async def submit(self, headers: Mapping[str, str], **fields: Any) -> Json:
-        return await self.client.request("submit", headers, **fields)
-
-    async def file(self, mission: str, name: str) -> bytes:
-        return await self.client.document("file", id=mission, name=name)
 
 
 def _take_standard_streams() -> tuple[BinaryIO, TextIO]:

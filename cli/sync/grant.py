@@ -143,7 +143,7 @@ def issue_grant(
     lines += [f"Refused: {each.what}: {each.message}" for each in outcome.refused]
     print_result(
         invocation,
-        shape_of(grant, True),
+        {**shape_of(grant, True)},
         "\n".join([*lines, "`remit sync` brings its news, and takes your decisions to it."]),
     )
     return 1 if outcome.refused else 0

@@ -8,12 +8,12 @@ import click
 import pytest
 
 import remit
+from remit.api.catalog import VERBS
 from remit.broker import subjects
 from remit.cli.main import remit as root_command
 from remit.config.agents import AgentSettings
 from remit.config.settings import ConfigFile
 from remit.events.types import EVENT_TYPES
-from remit.gateway.dispatch import VERBS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]

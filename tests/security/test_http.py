@@ -9,8 +9,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from support.team import eventually
 
+from remit.api.catalog import VERBS
 from remit.broker import subjects
-from remit.gateway.dispatch import VERBS
 from remit.gateway.http.access import USER, guard, public
 
 

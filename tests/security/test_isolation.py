@@ -8,13 +8,13 @@ import pytest
 from support.nats_server import NatsServer
 from support.team import Team, eventually
 
+from remit.api.catalog import VERBS
 from remit.broker import subjects
 from remit.broker.deployment import stream_configs
 from remit.broker.home import Home
 from remit.broker.server.binary import find_binary
 from remit.broker.server.logins import jetstream_setting
 from remit.broker.server.shared_server import ACCOUNTS, SERVICE_CONTEXT, write_server_files
-from remit.gateway.dispatch import VERBS
 
 pytestmark = pytest.mark.every_server
 
