@@ -13,8 +13,7 @@ import uvloop
 from stack import NatsServer, Team
 
 from remit.broker.stores.records import Author, Record, Records
-from remit.events.edits import RecordId
-from remit.events.ids import Actor
+from remit.events.ids import Actor, RecordId
 
 QUERIES = {
     "first page": ("record_list", {}),

@@ -8,11 +8,10 @@ import hashlib
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from ..events.ids import TaskId
+from ..events.ids import RecordId, TaskId
 
-if TYPE_CHECKING:  # These load cryptography, which a client does not need.
+if TYPE_CHECKING:  # It loads cryptography, which a client does not need.
     from ..events.crypto.grants import Grant
-    from ..events.edits import RecordId
 
 MISSIONS = "REMIT_MISSIONS"
 WORK = "REMIT_WORK"
@@ -72,7 +71,7 @@ def conversation(user: str, agent: str, name: str, mission: str) -> str:
     return f"remit.conversation.{user}.{agent}.{name}.{mission}"
 
 
-def record(id: "RecordId", part: str) -> str:
+def record(id: RecordId, part: str) -> str:
     return f"remit.record.{id.user}.{id.module}.{id.record}.{part}"
 
 

@@ -11,7 +11,7 @@ from msgspec import MsgspecError, Raw, Struct, json
 from ..base.errors import RemitError
 from ..base.json import Json
 from .crypto.sealing import Sealed
-from .ids import Actor
+from .ids import Actor, RecordId
 from .values import Value
 
 FORMAT = 1
@@ -19,17 +19,6 @@ DELETED = "_deleted"
 """A field like any other, so that a deletion can be undone, and merges as edits do."""
 MEMORIES = "agent-memory"
 """The module whose records are what agents remember."""
-
-
-class RecordId(Value):
-    """The address of one record: its owner, its module and its id there."""
-
-    user: str
-    module: str
-    record: str
-
-    def __str__(self) -> str:
-        return f"{self.module}/{self.record}"
 
 
 class Edit(Value):

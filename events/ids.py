@@ -35,6 +35,17 @@ class TaskId(Value):
         return parent_of(self.task)
 
 
+class RecordId(Value):
+    """The address of one record: its owner, its module and its id there."""
+
+    user: str
+    module: str
+    record: str
+
+    def __str__(self) -> str:
+        return f"{self.module}/{self.record}"
+
+
 class Actor(Value):
     """Who caused a commit, as they were known at that moment."""
 

@@ -23,8 +23,7 @@ from ...broker.stores.missions import read_mission
 from ...broker.stores.schedules import ScheduleStore
 from ...events.crypto.commit import UnreadableError, from_bytes
 from ...events.crypto.sealing import Key
-from ...events.edits import RecordId
-from ...events.ids import NOTICES, Actor, TaskId
+from ...events.ids import NOTICES, Actor, RecordId, TaskId
 from ...events.types import CallStarted, TaskForked
 from ...tools.memory.store import made_in
 from ..decisions.derived_ids import inverse_mission

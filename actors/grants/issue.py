@@ -15,8 +15,7 @@ from ...broker.sync.grants import Held
 from ...events import types as e
 from ...events.change import Change
 from ...events.crypto.grants import Grant, GrantItem, NamedWorker, hash_of, key_of_grant
-from ...events.edits import RecordId
-from ...events.ids import Actor, TaskId, checked_id
+from ...events.ids import Actor, RecordId, TaskId, checked_id
 from ..runtime import Runtime
 from ..schedules.records import Cron, Every, Once
 from ..schedules.repository import ScheduleRepository, no_schedule

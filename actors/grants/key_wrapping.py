@@ -10,7 +10,7 @@ from ...broker.keys.wrapping import Wrapping, wrapping_in
 from ...events.crypto.grants import Grant, key_of_grant, place_of_reserve, wrap_for_worker
 from ...events.crypto.identity import Person
 from ...events.crypto.sealing import Key
-from ...events.edits import RecordId
+from ...events.ids import RecordId
 from .items import LentItem, OfferItem
 from .receiving import subject_of_work
 

@@ -6,8 +6,7 @@ from ...broker.deployment import Deployment
 from ...broker.sync.grants import Grants, Held
 from ...events.crypto.grants import Ending, EndingItem, Grant, GrantItem
 from ...events.crypto.identity import Identity
-from ...events.edits import RecordId
-from ...events.ids import is_id
+from ...events.ids import RecordId, is_id
 from .items import CommandItem, LentItem, OfferItem
 
 

@@ -13,9 +13,8 @@ from ...events import edits
 from ...events import types as e
 from ...events.content import CallResult
 from ...events.crypto.sealing import Key
-from ...events.edits import RecordId
 from ...events.fold import fold
-from ...events.ids import NOTICES, ROOT, TaskId
+from ...events.ids import NOTICES, ROOT, RecordId, TaskId
 from ...events.task import Call, Task
 
 _SKEW_SECONDS = 3600

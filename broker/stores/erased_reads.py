@@ -8,8 +8,8 @@ from cachetools import LRUCache
 from msgspec import MsgspecError, json
 from msgspec.structs import replace
 
-from ...events.edits import MEMORIES, RecordId, id_from
-from ...events.ids import is_id
+from ...events.edits import MEMORIES, id_from
+from ...events.ids import RecordId, is_id
 from ...events.types import CallFinished, Event
 from .. import subjects
 from ..jetstream.snapshot import read_after

@@ -8,8 +8,7 @@ from msgspec import MsgspecError, Raw, Struct, json
 from ...base.errors import DamagedError, RemovedError
 from ...events.crypto.sealing import Key
 from ...events.crypto.signing import Writer, verifies
-from ...events.edits import RecordId
-from ...events.ids import NOTICES, Actor, TaskId
+from ...events.ids import NOTICES, Actor, RecordId, TaskId
 from ...events.types import MissionErased
 from ...events.values import Value
 from .. import subjects

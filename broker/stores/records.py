@@ -15,8 +15,8 @@ from ...base.json import Json
 from ...events import edits
 from ...events.crypto.sealing import Key
 from ...events.crypto.signing import Writer, verifies
-from ...events.edits import DELETED, Edit, Edited, OpenedEdit, RecordId
-from ...events.ids import Actor, is_id
+from ...events.edits import DELETED, Edit, Edited, OpenedEdit
+from ...events.ids import Actor, RecordId, is_id
 from .. import subjects
 from ..jetstream.reader import StreamMessage
 from ..jetstream.snapshot import read_after

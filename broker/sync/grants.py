@@ -10,7 +10,7 @@ from msgspec import MsgspecError, json
 
 from ...base.errors import RemitError
 from ...events.crypto.grants import Ending, EndingItem, Grant, GrantItem
-from ...events.edits import RecordId
+from ...events.ids import RecordId
 from ...events.values import Value
 from .. import subjects
 from ..jetstream.streams import Streams

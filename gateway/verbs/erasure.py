@@ -13,8 +13,7 @@ from ...base.json import Json
 from ...broker import subjects
 from ...broker.stores.missions import read_mission
 from ...broker.stores.records import Record
-from ...events.edits import RecordId
-from ...events.ids import TaskId, checked_id
+from ...events.ids import RecordId, TaskId, checked_id
 from ...events.values import FileRef
 from ...projections.audit.verify import files_in
 from ...projections.replies import plain, timestamp

@@ -23,8 +23,8 @@ from ...broker import subjects
 from ...broker.stores.command_keys import KeyedCommand
 from ...broker.stores.records import Author
 from ...events.definition import Card
-from ...events.edits import RecordId, id_from
-from ...events.ids import checked_id
+from ...events.edits import id_from
+from ...events.ids import RecordId, checked_id
 from ...events.policy.rights import Rights
 from ...projections.replies import timestamp
 from ...tools.memory.names import GROUP, MEMORIES, NOTES, READ_NOTES

@@ -6,7 +6,7 @@ from ...actors.admin.erasure import erase_record
 from ...api.common import Request
 from ...api.providers import ProviderReply, ProviderRequest, ProviderSetRequest, ProvidersReply, ProviderVerbs
 from ...base.errors import RemitError, suggestion
-from ...events.edits import RecordId
+from ...events.ids import RecordId
 from ...events.policy.rights import Rights
 from ...tools.research.search import keys
 from ...tools.research.settings import USES

@@ -15,7 +15,7 @@ from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
 from ...broker.stores.records import Record
 from ...events import edits
-from ...events.edits import RecordId
+from ...events.ids import RecordId
 
 
 async def check_edits(deployment: Deployment) -> AsyncIterator[tuple[str, Json]]:

@@ -19,7 +19,7 @@ from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
 from ...broker.jetstream.streams import Streams
 from ...broker.stores.records import Record, Records
-from ...events.edits import RecordId
+from ...events.ids import RecordId
 from .table import Row, Table, row_of
 
 MAX_USERS = 64

@@ -15,8 +15,7 @@ from remit.broker.home import Home
 from remit.broker.stores.records import Author
 from remit.client.over_nats import NatsClient
 from remit.config.loading import load_settings
-from remit.events.edits import RecordId
-from remit.events.ids import Actor
+from remit.events.ids import Actor, RecordId
 from remit.gateway.serve import serving
 
 ME = Author(Actor("user", "me", "Me"))

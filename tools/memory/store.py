@@ -6,7 +6,8 @@ from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.snapshot import read_after
 from ...broker.stores.records import Author, Record
-from ...events.edits import RecordId, id_from
+from ...events.edits import id_from
+from ...events.ids import RecordId
 from .names import MEMORIES
 
 

@@ -17,7 +17,7 @@ from ...broker.jetstream.reader import StreamMessage
 from ...broker.jetstream.snapshot import read_after
 from ...broker.jetstream.streams import Streams
 from ...broker.stores.records import Record, Records
-from ...events.edits import RecordId
+from ...events.ids import RecordId
 from .names import NOTES
 from .store import Memory, memory_of
 

@@ -9,7 +9,8 @@ from ...base.json import Json
 from ...base.text import quoted
 from ...broker.deployment import Deployment
 from ...broker.stores.records import Author, Gate, Record
-from ...events.edits import DELETED, RecordId
+from ...events.edits import DELETED
+from ...events.ids import RecordId
 from ...projections.records.cache import current_table
 from ...projections.records.table import RecordQuery, Row, row_of
 from .schema import Module

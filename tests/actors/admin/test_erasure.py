@@ -11,8 +11,7 @@ from remit.actors.admin import erasure
 from remit.broker import subjects
 from remit.broker.stores.blobs import Blobs
 from remit.broker.stores.records import Author
-from remit.events.edits import RecordId
-from remit.events.ids import Actor
+from remit.events.ids import Actor, RecordId
 from remit.projections.audit.verify import verify
 
 ME = Author(Actor("user", "me"))

@@ -5,8 +5,8 @@ from support.answers import answer_open
 from support.model_server import call, say, to
 
 from remit.broker.stores.records import Author
-from remit.events.edits import DELETED, RecordId
-from remit.events.ids import Actor
+from remit.events.edits import DELETED
+from remit.events.ids import Actor, RecordId
 
 TOOLS = """
 def unbook(arguments, result):

@@ -8,8 +8,7 @@ from support.model_server import call, say
 from remit.base.errors import RemitError
 from remit.broker.stores.records import Author
 from remit.config.loading import load_settings
-from remit.events.edits import RecordId
-from remit.events.ids import Actor
+from remit.events.ids import Actor, RecordId
 from remit.tools.records.decorator import module, module_of
 from remit.tools.records.shipped import SHIPPED
 

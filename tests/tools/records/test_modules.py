@@ -5,7 +5,7 @@ from support.model_server import call, say
 
 from remit.base.errors import RemitError
 from remit.broker import subjects
-from remit.events.edits import RecordId
+from remit.events.ids import RecordId
 from remit.tools.records.shipped import SHIPPED
 
 BOOKS = """

@@ -4,8 +4,7 @@ import pytest
 
 from remit.base.errors import RemitError
 from remit.broker.stores.records import Author
-from remit.events.edits import RecordId
-from remit.events.ids import Actor
+from remit.events.ids import Actor, RecordId
 
 ME, MILK = Author(Actor("user", "me", "Me")), RecordId("me", "todo", "milk")
 

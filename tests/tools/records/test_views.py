@@ -5,8 +5,7 @@ from support.model_server import call, say
 from support.team import eventually
 
 from remit.broker.stores.records import Author
-from remit.events.edits import RecordId
-from remit.events.ids import Actor
+from remit.events.ids import Actor, RecordId
 from remit.gateway.verbs import records as verbs
 from remit.projections.records import cache as views
 from remit.projections.records import table as records_table

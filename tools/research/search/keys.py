@@ -13,8 +13,7 @@ from msgspec import convert, to_builtins
 from ....broker import subjects
 from ....broker.stores.records import Author
 from ....events.crypto.sealing import Sealed
-from ....events.edits import RecordId
-from ....events.ids import Actor
+from ....events.ids import Actor, RecordId
 from ....events.policy.rights import Roster
 from ....events.values import Value
 from ...base import ToolInvocation
