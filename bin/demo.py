@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 import msgspec
 
+from remit.api.mission_replies import Mission
 from remit.base.errors import RemitError
-from remit.base.json import Json
 from remit.broker import subjects
 from remit.broker.connection.connect import connect
 from remit.broker.home import Home
@@ -123,10 +123,10 @@ async def publish_until_second_call(client: NatsClient) -> bool:
     return False
 
 
-async def see_through(client: NatsClient) -> Json:
+async def see_through(client: NatsClient) -> Mission:
     while True:
         await remit("follow", MISSION)
-        mission = await client.request("get", id=MISSION)
+        mission = await client.get(id=MISSION)
         if mission["state"] in FINAL_STATES:
             return mission
         if is_interactive() or not (items := waiting.open_items(mission)):
@@ -162,10 +162,11 @@ async def story() -> int:
         chapter("The audit trail")
         await remit("audit", "--mission", MISSION)
         chapter("The result")
-        terminal.say(terminal.quoted(mission["error"]["message"] if mission["error"] else mission["result"]["text"]))
+        error, result = mission["error"], mission["result"]
+        terminal.say(terminal.quoted(error["message"] if error else result["text"] if result else ""))
         chapter("The to-do list")
         await remit("records", "list", "todo")
-        for record in (await client.request("record_list", module="todo", limit=1))["records"]:
+        for record in (await client.record_list(module="todo", limit=1))["records"]:
             await remit("why", record["record"])
         terminal.say("\n", ("Trace id: ", "bold magenta"), terminal.line(mission["trace_id"]))
     return 0 if mission["state"] == "completed" else 1

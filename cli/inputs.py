@@ -2,7 +2,7 @@
 
 import base64
 import mimetypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,16 +42,16 @@ async def fit_to_agent(client: "NatsClient", request: Json) -> Json:
     """Look up the request's agent or skill in the directory, and apply `fit_to_schema`."""
     if not (isinstance(inputs := request.get("inputs"), CommandLineInputs) and inputs.typed):
         return request
-    wanted = {"name": request["agent"]} if request.get("agent") else {"skill": request.get("skill")}
+    wanted: Json = {"name": request["agent"]} if request.get("agent") else {"skill": request.get("skill")}
     try:
-        return fit_to_schema(request, (await client.request("agents", **wanted))["agents"])
+        return fit_to_schema(request, (await client.agents(**wanted))["agents"])
     except RemitError as error:
         if error.code not in ("not_found", "bad_request"):
             raise
         return request  # Its own refusal says more.
 
 
-def fit_to_schema(request: Json, cards: Sequence[Json]) -> Json:
+def fit_to_schema(request: Json, cards: Sequence[Mapping[str, Any]]) -> Json:
     """Return the request with each --input converted as the input schema of its agent or skill asks."""
     if not isinstance(inputs := request.get("inputs"), CommandLineInputs) or not (
         schema := _schema_for(request, cards)
@@ -61,7 +61,7 @@ def fit_to_schema(request: Json, cards: Sequence[Json]) -> Json:
     return request | {"inputs": inputs | chosen}
 
 
-def _schema_for(request: Json, cards: Sequence[Json]) -> Json | None:
+def _schema_for(request: Json, cards: Sequence[Mapping[str, Any]]) -> Json | None:
     agent, skill = ((request.get(key) or "").strip().casefold() for key in ("agent", "skill"))
     for card in cards:
         skills = {each["name"].casefold(): each["input_schema"] for each in card["skills"]}

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from ...base.json import Json
+from ...api.memory import MemoryPage
 from ...client.over_nats import NatsClient
 from .. import clocks
 from ..invocation import Invocation
@@ -26,8 +26,8 @@ def memory() -> None:
 def list_(invocation: Invocation, agent: str | None, limit: int) -> None:
     """List memories, the latest first."""
 
-    async def read(client: NatsClient) -> list[Json]:
-        return [page async for page in client.pages("memory_list", "memories", limit, agent=agent)]
+    async def read(client: NatsClient) -> list[MemoryPage]:
+        return [page async for page in client.memory_list.pages(limit, agent=agent)]
 
     pages = with_client(invocation, read)
     memories = [memory for page in pages for memory in page["memories"]]
@@ -50,7 +50,7 @@ def list_(invocation: Invocation, agent: str | None, limit: int) -> None:
 @client_command
 def forget(invocation: Invocation, id: str) -> None:
     """Erase one memory."""
-    if found := ask(invocation, "memory_forget", id=id):
+    if found := ask(invocation, lambda client: client.memory_forget(id=id)):
         output.say(output.line(f"Forgot {found['forgotten']}"))
 
 
@@ -64,7 +64,7 @@ def notes(invocation: Invocation, agent: str, text: str | None) -> None:
         text = sys.stdin.buffer.read(100_000).decode() if text == "-" else text
     except UnicodeError:
         raise click.UsageError("standard input is not UTF-8 text") from None
-    if not (found := ask(invocation, "memory_notes", agent=agent, text=text)):
+    if not (found := ask(invocation, lambda client: client.memory_notes(agent=agent, text=text))):
         return
     if not found["text"]:
         output.say(output.line(f"You keep no notes for {found['agent']}."), stderr=True)

@@ -1,12 +1,13 @@
 """`remit records`: read and edit records."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
 import click
 from rich.text import Text
 
+from ...api.records import EditedRecordReply, ModuleFieldReply, RecordListPage
 from ...base.errors import RemitError
 from ...base.json import Json, parse_json
 from ...client.over_nats import NatsClient
@@ -58,7 +59,7 @@ def records() -> None:
 @client_command
 def modules(invocation: Invocation) -> None:
     """List the modules and their fields."""
-    if found := ask(invocation, "modules"):
+    if found := ask(invocation, lambda client: client.modules()):
         rows = [(module["name"], ", ".join(map(_field, module["fields"].items()))) for module in found["modules"]]
         output.table(("MODULE", "FIELDS (* required)"), rows)
 
@@ -68,7 +69,7 @@ def modules(invocation: Invocation) -> None:
 @_find_options
 def list_(invocation: Invocation, limit: int, **fields: Any) -> None:
     """List a module's records."""
-    _find(invocation, "record_list", limit, fields)
+    _find(invocation, lambda client: client.record_list.pages(limit, **fields))
 
 
 @records.command()
@@ -77,7 +78,7 @@ def list_(invocation: Invocation, limit: int, **fields: Any) -> None:
 @_find_options
 def search(invocation: Invocation, words: tuple[str, ...], limit: int, **fields: Any) -> None:
     """List the records that hold all these words."""
-    _find(invocation, "record_search", limit, fields | {"query": " ".join(words)})
+    _find(invocation, lambda client: client.record_search.pages(limit, **fields, query=" ".join(words)))
 
 
 @records.command()
@@ -85,7 +86,7 @@ def search(invocation: Invocation, words: tuple[str, ...], limit: int, **fields:
 @client_command
 def get(invocation: Invocation, record: str) -> None:
     """Show a record, named as MODULE/ID."""
-    if found := ask(invocation, "record_get", record=record):
+    if found := ask(invocation, lambda client: client.record_get(record=record)):
         output.say(output.line(found["record"], "bold"))
         values = {name: _whole(value) for name, value in found["values"].items()}
         output.facts(values | {name: clocks.phrase(found[name]) for name in ("created", "updated")})
@@ -98,7 +99,7 @@ def get(invocation: Invocation, record: str) -> None:
 @client_command
 def create(invocation: Invocation, **fields: Any) -> None:
     """Add a record."""
-    _write(invocation, "create", fields)
+    _write(invocation, "Created", lambda client: client.record_create(**fields))
 
 
 @records.command()
@@ -107,7 +108,7 @@ def create(invocation: Invocation, **fields: Any) -> None:
 @client_command
 def update(invocation: Invocation, **fields: Any) -> None:
     """Change fields of a record."""
-    _write(invocation, "update", fields)
+    _write(invocation, "Updated", lambda client: client.record_update(**fields))
 
 
 @records.command()
@@ -115,14 +116,14 @@ def update(invocation: Invocation, **fields: Any) -> None:
 @client_command
 def delete(invocation: Invocation, **fields: Any) -> None:
     """Delete a record. Its history stays."""
-    _write(invocation, "delete", fields)
+    _write(invocation, "Deleted", lambda client: client.record_delete(**fields))
 
 
-def _find(invocation: Invocation, verb: str, limit: int, fields: Json) -> None:
-    async def read(client: NatsClient) -> list[Json]:
+def _find(invocation: Invocation, fetch: Callable[[NatsClient], AsyncIterator[RecordListPage]]) -> None:
+    async def read(client: NatsClient) -> list[RecordListPage]:
         while True:
             try:
-                return [page async for page in client.pages(verb, "records", limit, **fields)]
+                return [page async for page in fetch(client)]
             except RemitError as error:
                 if error.code != "busy":
                     raise
@@ -147,12 +148,12 @@ def _find(invocation: Invocation, verb: str, limit: int, fields: Json) -> None:
             output.say(("There are more; --limit shows them.", "dim"), stderr=True)
 
 
-def _write(invocation: Invocation, verb: str, fields: Json) -> None:
-    if found := ask(invocation, f"record_{verb}", **fields):
-        output.say(output.line(f"{verb.capitalize()}d {found['record']}"))
+def _write(invocation: Invocation, done: str, send: Callable[[NatsClient], Awaitable[EditedRecordReply]]) -> None:
+    if found := ask(invocation, send):
+        output.say(output.line(f"{done} {found['record']}"))
 
 
-def _field(named: tuple[str, Json]) -> str:
+def _field(named: tuple[str, ModuleFieldReply]) -> str:
     name, field = named
     kind = "|".join(field["choices"]) or field["kind"]
     return f"{name}{'*' * field['required']} ({'list of ' * field['many']}{kind})"

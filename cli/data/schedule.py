@@ -1,20 +1,29 @@
 """`remit schedule`: add, list, show and control schedules."""
 
 import secrets
+from collections.abc import Awaitable, Callable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from rich.text import Text
 
-from ...base.json import Json
+from ...api.schedules import (
+    AddedScheduleReply,
+    BriefScheduleReply,
+    RemovedScheduleReply,
+    ScheduleReply,
+    ScheduleRunReply,
+)
 from ...client.over_nats import NatsClient
 from .. import inputs
 from ..invocation import Invocation
 from ..options import Amount, client_command, limit_option
-from ..runtime.session import with_client
+from ..runtime.session import ask, with_client
 from ..terminal import output
 from ..terminal.sanitize import as_json
+
+ReplyT = TypeVar("ReplyT", bound=ScheduleReply | RemovedScheduleReply)
 
 _LIMITS = ("tokens", "cost", "seconds", "steps")
 _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
@@ -67,7 +76,12 @@ def add(invocation: Invocation, objective: tuple[str, ...], pairs: tuple[str, ..
     if given["states"] is not None:
         given["states"] = given["states"].lower().replace("cancelled", "canceled").replace(",", " ").split()
     more = {"objective": " ".join(objective), "inputs": inputs.gather_inputs(pairs, ()), "limits": limits or None}
-    _show(invocation, "schedule_add", given | more)
+
+    async def send(client: NatsClient) -> AddedScheduleReply:
+        return await client.schedule_add(**await inputs.fit_to_agent(client, given | more))
+
+    if found := _request(invocation, send):
+        _show(found, found.get("secret", ""))
 
 
 @schedule.command()
@@ -77,8 +91,8 @@ def add(invocation: Invocation, objective: tuple[str, ...], pairs: tuple[str, ..
 def ls(invocation: Invocation, owner: str | None, limit: int | None) -> None:
     """List your schedules."""
 
-    async def work(client: NatsClient) -> list[Json]:
-        pages = client.pages("schedule_list", "schedules", limit, owner=owner)
+    async def work(client: NatsClient) -> list[BriefScheduleReply]:
+        pages = client.schedule_list.pages(limit, owner=owner)
         return [each async for page in pages for each in page["schedules"]]
 
     found = with_client(invocation, work)
@@ -98,28 +112,50 @@ def ls(invocation: Invocation, owner: str | None, limit: int | None) -> None:
 @click.argument("id")
 @_owner_option
 @client_command
-def show(invocation: Invocation, **target: str | None) -> None:
+def show(invocation: Invocation, id: str, owner: str | None) -> None:
     """Show a schedule, with its runs and skips."""
-    _show(invocation, "schedule_get", target)
+    if found := _request(invocation, lambda client: client.schedule_get(id=id, owner=owner)):
+        _show(found)
 
 
-def _add_action(name: str, verb: str, help: str) -> None:
-    @schedule.command(name, help=help)
-    @click.argument("id")
-    @client_command
-    def act(invocation: Invocation, id: str) -> None:
-        _act(invocation, verb, {"id": id, "key": secrets.token_hex(8) if name == "run" else None})
+@schedule.command()
+@click.argument("id")
+@client_command
+def pause(invocation: Invocation, id: str) -> None:
+    """Start no more runs. Those under way go on."""
+    if found := _request(invocation, lambda client: client.schedule_pause(id=id)):
+        _say_state(found, found["next"])
 
 
-_add_action("pause", "schedule_pause", "Start no more runs. Those under way go on.")
-_add_action("resume", "schedule_resume", "Go on from the next time or trigger.")
-_add_action("run", "schedule_run", "Run it now, or as soon as its overlap rule allows.")
-_add_action("rm", "schedule_remove", "Delete a schedule and its key. Its missions stay.")
+@schedule.command()
+@click.argument("id")
+@client_command
+def resume(invocation: Invocation, id: str) -> None:
+    """Go on from the next time or trigger."""
+    if found := _request(invocation, lambda client: client.schedule_resume(id=id)):
+        _say_state(found, found["next"])
 
 
-def _show(invocation: Invocation, verb: str, fields: Json) -> None:
-    if (found := _request(invocation, verb, fields)) is None:
-        return
+@schedule.command()
+@click.argument("id")
+@client_command
+def run(invocation: Invocation, id: str) -> None:
+    """Run it now, or as soon as its overlap rule allows."""
+    key = secrets.token_hex(8)
+    if found := _request(invocation, lambda client: client.schedule_run(id=id, key=key)):
+        output.say("Queued. Follow it with:\n  ", output.line(invocation.command("follow", found["mission"]), "bold"))
+
+
+@schedule.command()
+@click.argument("id")
+@client_command
+def rm(invocation: Invocation, id: str) -> None:
+    """Delete a schedule and its key. Its missions stay."""
+    if found := _request(invocation, lambda client: client.schedule_remove(id=id)):
+        _say_state(found, [])
+
+
+def _show(found: ScheduleReply, secret: str = "") -> None:
     output.facts(
         {
             "Schedule": found["schedule"],
@@ -132,49 +168,40 @@ def _show(invocation: Invocation, verb: str, fields: Json) -> None:
             "When": _when(found),
             "Rules": f"overlap: {found['overlap']}, missed: {found['missed']}",
             "Next": "; ".join(map(_time, found["next"])),
-            "Secret": found.get("secret", ""),
+            "Secret": secret,
         }
     )
-    if "secret" in found:
+    if secret:
         output.say("Keep the secret: it is not shown again.", stderr=True)
     if found["history"]:
         print()
         output.table(["DUE", "OUTCOME", "MISSION"], map(_row, found["history"]))
 
 
-def _act(invocation: Invocation, verb: str, fields: Json) -> None:
-    if (found := _request(invocation, verb, fields)) is None:
-        return
-    if mission := found.get("mission"):
-        output.say("Queued. Follow it with:\n  ", output.line(invocation.command("follow", mission), "bold"))
-    else:
-        following = f" Next: {_time(found['next'][0])}." if found.get("next") else ""
-        output.say(output.line(f"Schedule {found['schedule']} is {found['state']}.{following}"))
+def _say_state(found: ScheduleReply | RemovedScheduleReply, times: list[str]) -> None:
+    following = f" Next: {_time(times[0])}." if times else ""
+    output.say(output.line(f"Schedule {found['schedule']} is {found['state']}.{following}"))
 
 
-def _request(invocation: Invocation, verb: str, fields: Json) -> Json | None:
+def _request(invocation: Invocation, send: Callable[[NatsClient], Awaitable[ReplyT]]) -> ReplyT | None:
     """Send one request and return its reply. With --json, print the reply and return None."""
 
-    async def work(client: NatsClient) -> Json:
-        reply = await client.request(verb, **await inputs.fit_to_agent(client, fields))
+    async def work(client: NatsClient) -> ReplyT:
+        reply = await send(client)
         if client.broker == "own" and reply["state"] == "active":
             output.say("Schedules run only while `remit up` or `remit serve` does.", stderr=True)
         return reply
 
-    reply = with_client(invocation, work)
-    if not invocation.json:
-        return reply
-    print(as_json(reply))
-    return None
+    return ask(invocation, work)
 
 
-def _state(found: Json) -> Text:
+def _state(found: BriefScheduleReply) -> Text:
     if found["paused_by"] == "failures":
         return output.line(f"paused after {found['failures']} failures", "red")
     return output.line(found["state"], "yellow" if found["paused_by"] else "")
 
 
-def _row(entry: Json) -> list[str]:
+def _row(entry: ScheduleRunReply) -> list[str]:
     outcome = entry["outcome"] + (f" ({entry['reason']})" if entry["reason"] else "")
     more = f"and the next {entry['count'] - 1:,}" if entry["count"] > 1 else ""
     return [_time(entry["at"]), outcome, entry["mission"] or more]
@@ -184,7 +211,7 @@ def _time(moment: str) -> str:
     return f"{datetime.fromisoformat(moment):%a %Y-%m-%d %H:%M:%S %z}"
 
 
-def _when(found: Json) -> str:
+def _when(found: BriefScheduleReply) -> str:
     match trigger := found["trigger"]:
         case {"at": at}:
             return f"once, {_time(at)}"
@@ -198,4 +225,4 @@ def _when(found: Json) -> str:
             return f"on POST {path}"
         case _:
             kind = next(key for key in ("mission", "agent", "schedule") if key in trigger)
-            return f"after {kind} {trigger[kind]} ends as {' or '.join(trigger['states'])}"
+            return f"after {kind} {trigger.get(kind)} ends as {' or '.join(trigger.get('states', ()))}"

@@ -10,6 +10,7 @@ from typing import IO
 import click
 from msgspec import json
 
+from ...api.schedules import ScheduleReply
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...client.over_nats import NatsClient
@@ -50,10 +51,10 @@ async def _write(client: NatsClient, out: IO[bytes]) -> Json:
     schedules = await _array(out, "schedules", _schedules(client))
     out.write(b',"missions":[')
     missions = 0
-    async for brief in _items(client, "list", "missions"):
-        mission = await client.request("get", id=(id := brief["id"]))
+    async for brief in (each async for page in client.list.pages(None) for each in page["missions"]):
+        mission = await client.get(id=(id := brief["id"]))
         out.write(b"," * bool(missions) + b"\n" + json.encode(mission).removesuffix(b"}"))
-        await _array(out, "events", _items(client, "log", "events", id=id))
+        await _array(out, "events", _events(client, id))
         await _array(out, "files", _files(client, id))
         out.write(b"}")
         missions += 1
@@ -61,7 +62,7 @@ async def _write(client: NatsClient, out: IO[bytes]) -> Json:
     return {"records": records, "schedules": schedules, "missions": missions}
 
 
-async def _array(out: IO[bytes], name: str, items: AsyncIterator[Json]) -> int:
+async def _array(out: IO[bytes], name: str, items: AsyncIterator[object]) -> int:
     out.write(b',"%b":[' % name.encode())
     count = 0
     async for item in items:
@@ -71,36 +72,37 @@ async def _array(out: IO[bytes], name: str, items: AsyncIterator[Json]) -> int:
     return count
 
 
-async def _items(client: NatsClient, verb: str, key: str, **fields: str) -> AsyncIterator[Json]:
-    async for page in client.pages(verb, key, None, **fields):
-        for item in page[key]:
+async def _events(client: NatsClient, id: str) -> AsyncIterator[Json]:
+    async for page in client.log.pages(None, id=id):
+        for item in page["events"]:
             yield {name: value for name, value in item.items() if name != "cursor"}
 
 
 async def _records(client: NatsClient) -> AsyncIterator[Json]:
     after = 0
     while after is not None:
-        page = json.decode(await client.document("takeout", after=after))
+        page = json.decode(await client.takeout(after=after))
         for record in page["records"]:
             yield record
         after = page["next"]
 
 
-async def _schedules(client: NatsClient) -> AsyncIterator[Json]:
-    async for brief in _items(client, "schedule_list", "schedules"):
-        yield await client.request("schedule_get", id=brief["schedule"])
+async def _schedules(client: NatsClient) -> AsyncIterator[ScheduleReply]:
+    async for page in client.schedule_list.pages(None):
+        for brief in page["schedules"]:
+            yield await client.schedule_get(id=brief["schedule"])
 
 
 async def _files(client: NatsClient, id: str) -> AsyncIterator[Json]:
     try:
-        files = json.decode(await client.document("takeout", id=id))["files"]
+        files = json.decode(await client.takeout(id=id))["files"]
     except RemitError as error:
         if error.code != "damaged":
             raise
         yield {"unreadable": error.message}
         return
     for file in files:
-        content = await client.document("takeout", id=id, blob=file["blob"])
+        content = await client.takeout(id=id, blob=file["blob"])
         yield {name: file[name] for name in ("name", "media_type", "blob")} | {
             "base64": base64.b64encode(content).decode()
         }

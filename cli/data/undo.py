@@ -3,7 +3,7 @@
 import click
 from msgspec import json
 
-from ...base.json import Json
+from ...api.time_travel import UndoActionReply, UndoReply
 from ...client.over_nats import NatsClient
 from ...events.edits import DELETED
 from ..invocation import Invocation
@@ -27,7 +27,8 @@ _UNFINISHED = ("planned", "running", "failed")
 def undo(invocation: Invocation, yes: bool, dry_run: bool, **request: str | int | None) -> int:
     """Take back what a mission wrote."""
 
-    async def ask(client: NatsClient, **more: list[str]) -> Json:
+    async def ask(client: NatsClient, **more: list[str]) -> UndoReply:
+        # In chunks from the start: after a reply that was cut, `client.undo` would send the command again.
         return json.decode(await client.document("undo", **request, **more))
 
     found = with_client(invocation, ask)
@@ -48,17 +49,17 @@ def undo(invocation: Invocation, yes: bool, dry_run: bool, **request: str | int 
     return int(is_unfinished)
 
 
-def _show(found: Json, *, stderr: bool) -> None:
+def _show(found: UndoReply, *, stderr: bool) -> None:
     if not found["actions"]:
         output.say("It wrote nothing.", stderr=stderr)
     for action in found["actions"]:
-        what = f"{action.get('record') or action['tool']} (task {action['task']}, call {action['call']})"
+        what = f"{action.get('record') or action.get('tool')} (task {action['task']}, call {action['call']})"
         output.say((f"{action['state'].replace('_', ' ')}: ", "bold"), output.line(what), stderr=stderr)
         for text in _details(action):
             output.say("  ", output.line(text, width=_SHOWN_CHARS), stderr=stderr)
 
 
-def _details(action: Json) -> list[str]:
+def _details(action: UndoActionReply) -> list[str]:
     lines = [action["reason"]] if "reason" in action else []
     if "inverse" in action:
         lines.append(f"by its inverse, as mission {action['inverse']}")

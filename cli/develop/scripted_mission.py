@@ -10,6 +10,7 @@ from typing import Any
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from msgspec.structs import force_setattr, replace
 
+from ...api.mission_replies import EventReply, Mission
 from ...base.errors import RemitError
 from ...base.json import Json, parse_json
 from ...base.text import quoted
@@ -81,8 +82,8 @@ class Rehearsal:
         pending = [each for each in mission["proposals"] if each["state"] == "pending"]
         self._open = {"proposal": pending, "question": mission["questions"]}
         self.state: str = mission["state"]
-        self.result: str | None = mission["result"] and mission["result"]["text"]
-        self.error: str | None = mission["error"] and mission["error"]["message"]
+        self.result: str | None = mission["result"]["text"] if mission["result"] else None
+        self.error: str | None = mission["error"]["message"] if mission["error"] else None
         self.question: str | None = mission["questions"][0]["text"] if mission["questions"] else None
         self.calls = _calls_in(events)
 
@@ -96,7 +97,7 @@ def start_scripted_mission(
     startup.check_agents(settings, [mission["agent"]])
     running = _running(_scripted(settings, scripts), Home(home), _checked_user(user))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(running) as client:
-        portal.call(lambda: client.request("submit", id=_MISSION, **mission))
+        portal.call(lambda: client.submit(id=_MISSION, **mission))
         yield Rehearsal(portal, client)
 
 
@@ -150,27 +151,28 @@ async def _running(settings: Settings, home: Home, user: str) -> AsyncIterator[N
         yield NatsClient(runtime.connection, user, "own")
 
 
-async def _settled(client: NatsClient) -> tuple[Json, list[Json]]:
+async def _settled(client: NatsClient) -> tuple[Mission, list[EventReply]]:
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            mission = await client.request("get", id=_MISSION, wait=10)
+            mission = await client.get(id=_MISSION, wait=10)
             while mission["state"] not in (*FINAL_STATES, "input_required", "auth_required"):
-                mission = await client.request("get", id=_MISSION, wait=10)
+                mission = await client.get(id=_MISSION, wait=10)
     except TimeoutError:
         raise RemitError("timeout", f"the mission was still working after {_TIMEOUT_SECONDS} seconds") from None
-    pages = client.pages("log", "events", None, id=_MISSION)
+    pages = client.log.pages(None, id=_MISSION)
     return mission, [event async for page in pages for event in page["events"]]
 
 
-def _calls_in(events: list[Json]) -> list[RehearsedCall]:
+def _calls_in(events: list[EventReply]) -> list[RehearsedCall]:
     calls: dict[tuple[str, str], RehearsedCall] = {}
     for event in events:
+        content = event["content"] or {}
         if event["type"] == "model_replied":
-            for number, asked in enumerate(event["content"].get("calls", ()), 1):
+            for number, asked in enumerate(content.get("calls", ()), 1):
                 arguments = parse_json(asked["arguments"], "a scripted call")
                 calls[event["task"], f"{event['step']}.{number}"] = RehearsedCall(
                     event["agent"], asked["name"], arguments
                 )
         elif event["type"] == "call_finished" and (call := calls.get((event["task"], event["call"]))):
-            call.outcome, call.result = event["outcome"], event["content"].get("text", "")
+            call.outcome, call.result = event["outcome"], content.get("text", "")
     return list(calls.values())

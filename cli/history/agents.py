@@ -1,8 +1,8 @@
 """`remit agents`: the directory's agents, as a list or one in full."""
 
 import click
-from rich.text import Text
 
+from ...api.agents import AgentReply, SkillReply
 from ...base.json import Json
 from .. import clocks
 from ..invocation import Invocation
@@ -10,7 +10,7 @@ from ..options import client_command
 from ..runtime.session import with_client
 from ..terminal import output
 from ..terminal.sanitize import as_json
-from .listing import print_list
+from .listing import Row, print_list
 
 
 @click.command()
@@ -20,13 +20,13 @@ from .listing import print_list
 def agents(invocation: Invocation, name: str | None, skill: str | None) -> None:
     """List the agents you may use, or show one in full."""
     if name:
-        _show_agent(invocation, name, skill)
+        _show_agent(invocation, name, skill or "")
     else:
-        _list_agents(invocation, skill)
+        _list_agents(invocation, skill or "")
 
 
-def _list_agents(invocation: Invocation, skill: str | None) -> None:
-    def row(agent: Json) -> dict[str, str | Text]:
+def _list_agents(invocation: Invocation, skill: str) -> None:
+    def row(agent: AgentReply) -> Row:
         count = len(agent["workers"])
         return {
             "NAME": output.line(agent["name"], "bold"),
@@ -38,11 +38,13 @@ def _list_agents(invocation: Invocation, skill: str | None) -> None:
             "DESCRIPTION": agent["description"],
         }
 
-    print_list(invocation, "agents", "agents", None, {"skill": skill}, row)
+    print_list(
+        invocation, "agents", lambda client: client.agents.pages(None, skill=skill), lambda page: page["agents"], row
+    )
 
 
-def _show_agent(invocation: Invocation, name: str, skill: str | None) -> None:
-    reply = with_client(invocation, lambda client: client.request("agents", name=name, skill=skill))
+def _show_agent(invocation: Invocation, name: str, skill: str) -> None:
+    reply = with_client(invocation, lambda client: client.agents(name=name, skill=skill))
     if invocation.json:
         print(as_json(reply))
     elif not reply["agents"]:
@@ -52,22 +54,22 @@ def _show_agent(invocation: Invocation, name: str, skill: str | None) -> None:
             _print(agent)
 
 
-def _print(agent: Json) -> None:
+def _print(agent: AgentReply) -> None:
     scopes = agent["scopes"]
     output.facts(
         {
             "agent": output.line(agent["name"], "bold"),
             "version": agent["version"] or "never run",
             **{key: agent[key] for key in ("description", "responsible", "contact", "protocol")},
-            **_remote(agent.get("remote")),
+            **_remote(agent["remote"]),
             "data": "all that its user may see" if scopes is None else ", ".join(scopes) or "none",
             "tools": ", ".join(agent["tools"]),
             "delegates": ", ".join(agent["delegates"]),
-            "hands off to": ", ".join(agent.get("handoffs") or ()),
+            "hands off to": ", ".join(agent["handoffs"]),
             **_schemas(agent),
         }
     )
-    if drawing := agent.get("workflow"):
+    if drawing := agent["workflow"]:
         from ..terminal.workflow_tree import tree
 
         print()
@@ -96,5 +98,6 @@ def _remote(remote: Json | None) -> dict[str, str]:
     return {"card": remote["card"], "A2A version": remote["version"], "trusted key": keys}
 
 
-def _schemas(entry: Json) -> dict[str, str]:
-    return {side: as_json(schema) for side in ("input", "output") if (schema := entry[f"{side}_schema"])}
+def _schemas(entry: AgentReply | SkillReply) -> dict[str, str]:
+    schemas = {"input": entry["input_schema"], "output": entry["output_schema"]}
+    return {side: as_json(schema) for side, schema in schemas.items() if schema}

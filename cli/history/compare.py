@@ -1,7 +1,8 @@
 """`remit compare`: a fork beside its origin, step by step."""
 
+from typing import Any
+
 import click
-from msgspec import json
 
 from ..invocation import Invocation
 from ..options import client_command, owner_option
@@ -15,9 +16,9 @@ from .steps import answer_of, print_step_summary
 @click.argument("id")
 @owner_option
 @client_command
-def compare(invocation: Invocation, **target: str | None) -> None:
+def compare(invocation: Invocation, **target: Any) -> None:
     """Show a fork beside its origin."""
-    found = json.decode(with_client(invocation, lambda client: client.document("compare", **target)))
+    found = with_client(invocation, lambda client: client.compare(**target))
     if invocation.json:
         print(as_json(found))
         return
@@ -30,12 +31,14 @@ def compare(invocation: Invocation, **target: str | None) -> None:
                 side["id"],
                 output.state_word(side["state"]),
                 str(side["steps"]),
-                mission_view.spent(side),
-                answer_of(side),
+                mission_view.spent(side["usage"]),
+                answer_of(side["answer"]),
             )
             for name, side in sides.items()
         ],
     )
     for step in found["steps"]:
-        for name in ["origin"] if step["same"] else filter(step.get, sides):
-            print_step_summary(f"step {step['step']}, {'both' if step['same'] else name}", step[name])
+        shown = {"both": step["origin"]} if step["same"] else {"origin": step["origin"], "fork": step["fork"]}
+        for name, taken in shown.items():
+            if taken:
+                print_step_summary(f"step {step['step']}, {name}", taken)

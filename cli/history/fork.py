@@ -39,7 +39,8 @@ def _fork(invocation: Invocation, request: Json, *, yes: bool) -> int:
     question = f"Start a new mission from step {request['at']} of {source}? It calls models and tools."
     if not (yes or click.confirm(question, err=True)):
         raise RemitError("declined", "nothing was started")
-    with_client(invocation, lambda client: client.request("fork", **request | {"new_id": id}))
+    request["new_id"] = id
+    with_client(invocation, lambda client: client.fork(**request))
     code = run_mission(invocation, id, None, waits=False)
     if not invocation.json:
         output.say(output.line(f"Beside its origin: {invocation.command('compare', id)}", "dim"), stderr=True)

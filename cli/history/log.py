@@ -1,16 +1,20 @@
 """`remit log` and `audit`: events, of one mission or across missions."""
 
-import click
-from rich.text import Text
+from collections.abc import AsyncIterator
+from typing import Literal
 
+import click
+
+from ...api.mission_replies import EventPage, EventReply
 from ...base.json import Json
+from ...client.over_nats import NatsClient
 from .. import clocks
 from ..invocation import Invocation
 from ..options import client_command, limit_option, owner_option
 from ..terminal import output
 from ..terminal.sanitize import as_json
 from .formats import export_events, format_option
-from .listing import DETAIL_CHARS, print_list
+from .listing import DETAIL_CHARS, Row, print_list
 
 _ACTOR_STYLES = {"user": "yellow", "ai": "cyan", "system": "dim"}
 _CLEAR_DETAILS = (
@@ -28,7 +32,9 @@ _CLEAR_DETAILS = (
 _SEALED_DETAILS = ("objective", "arguments", "feedback", "reason", "text", "error")
 
 
-def _events(invocation: Invocation, verb: str, format: str | None, limit: int | None, **filters: str | None) -> None:
+def _events(
+    invocation: Invocation, verb: Literal["log", "audit"], format: str | None, limit: int | None, **filters: str | None
+) -> None:
     if format:
         export_events(invocation, format, verb, limit, filters)
     else:
@@ -63,10 +69,10 @@ def audit(invocation: Invocation, format: str | None, limit: int | None, **filte
     _events(invocation, "audit", format, limit, **filters)
 
 
-def _list_events(invocation: Invocation, verb: str, limit: int | None, filters: Json) -> None:
+def _list_events(invocation: Invocation, verb: Literal["log", "audit"], limit: int | None, filters: Json) -> None:
     spans_missions = not (filters.get("id") or filters.get("mission"))
 
-    def row(event: Json) -> dict[str, str | Text]:
+    def row(event: EventReply) -> Row:
         return {
             clocks.heading("TIME"): output.line(clocks.cell(event["time"]), "dim"),
             **({"MISSION": event["mission"]} if spans_missions else {}),
@@ -76,10 +82,13 @@ def _list_events(invocation: Invocation, verb: str, limit: int | None, filters: 
             "DETAIL": output.line(_detail(event), width=DETAIL_CHARS),
         }
 
-    print_list(invocation, verb, "events", limit, filters, row)
+    def pages(client: NatsClient) -> AsyncIterator[EventPage]:
+        return (client.log if verb == "log" else client.audit).pages(limit, **filters)
+
+    print_list(invocation, "events", pages, lambda page: page["events"], row)
 
 
-def _detail(event: Json) -> str:
+def _detail(event: EventReply) -> str:
     if event["type"] == "task_claimed":
         takeover = f", delivery {event['delivery']}" if event["delivery"] > 1 else ""
         return f"worker {event['worker']}{takeover}"

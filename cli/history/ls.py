@@ -1,14 +1,15 @@
 """`remit ls`: the list of missions."""
 
-import click
-from rich.text import Text
+from typing import Any
 
-from ...base.json import Json
+import click
+
+from ...api.mission_replies import Mission
 from .. import clocks
 from ..invocation import Invocation
 from ..options import client_command, limit_option
 from ..terminal import output
-from .listing import DETAIL_CHARS, print_list
+from .listing import DETAIL_CHARS, Row, print_list
 
 
 @click.command()
@@ -17,10 +18,10 @@ from .listing import DETAIL_CHARS, print_list
 @click.option("--owner", metavar="USER", help="This user's missions, if you audit them.")
 @limit_option(50)
 @client_command
-def ls(invocation: Invocation, limit: int, **filters: str | None) -> None:
+def ls(invocation: Invocation, limit: int, **filters: Any) -> None:
     """List your missions, newest first."""
 
-    def row(mission: Json) -> dict[str, str | Text]:
+    def row(mission: Mission) -> Row:
         return {
             "ID": output.line(mission["id"], "bold"),
             "STATE": output.state_word(mission["state"]),
@@ -29,4 +30,6 @@ def ls(invocation: Invocation, limit: int, **filters: str | None) -> None:
             "OBJECTIVE": output.line(mission["title"] or mission["objective"], width=DETAIL_CHARS),
         }
 
-    print_list(invocation, "list", "missions", limit, filters, row)
+    print_list(
+        invocation, "missions", lambda client: client.list.pages(limit, **filters), lambda page: page["missions"], row
+    )

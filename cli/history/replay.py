@@ -47,7 +47,7 @@ def replay(invocation: Invocation, source: str, strict: bool, owner: str | None)
 
 def _read(invocation: Invocation, source: str, owner: str | None) -> bytes:
     if is_id(source.strip()) and not Path(source).is_file():
-        return with_client(invocation, lambda client: client.document("export", id=source, owner=owner, content=True))
+        return with_client(invocation, lambda client: client.export(id=source, owner=owner, content=True))
     try:
         return Path(source).read_bytes()
     except OSError as error:

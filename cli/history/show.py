@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import click
-from msgspec import json
 
+from ...api.mission_replies import Mission
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...client.over_nats import NatsClient
@@ -41,9 +41,9 @@ def show(
     if (task and not step and at is None) or (to and save is None) or [step, at, save].count(None) < 2:
         raise click.UsageError("give either --step or --at, with or without --task, or --save, with or without --to")
     if step:
-        _show_step(invocation, target, task, step)
+        _show_step(invocation, target | {"task": task}, step)
     elif at is not None:
-        _show_state(invocation, target, task, at)
+        _show_state(invocation, target | {"task": task}, at)
     elif save is not None:
         _save_artifact(invocation, target, save, to)
     else:
@@ -53,10 +53,10 @@ def show(
 def _show_mission(invocation: Invocation, target: Json) -> None:
     progress = MissionProgress()
 
-    async def read(client: NatsClient) -> Json:
-        found = await client.request("get", **target)
-        if not (invocation.json or found.get("restricted")):
-            async for page in client.pages("log", "events", _EVENTS_READ, **target):
+    async def read(client: NatsClient) -> Mission:
+        found = await client.get(**target)
+        if not (invocation.json or "restricted" in found):
+            async for page in client.log.pages(_EVENTS_READ, **target):
                 progress.recall(page["events"])
         return found
 
@@ -67,10 +67,8 @@ def _show_mission(invocation: Invocation, target: Json) -> None:
         mission_view.print_mission(invocation, found, progress)
 
 
-def _show_step(invocation: Invocation, target: Json, task: str | None, number: int) -> None:
-    found = json.decode(
-        with_client(invocation, lambda client: client.document("step", **target, task=task, step=number))
-    )
+def _show_step(invocation: Invocation, target: Json, number: int) -> None:
+    found = with_client(invocation, lambda client: client.step(**target, step=number))
     if invocation.json:
         print(as_json(found))
     else:
@@ -78,7 +76,7 @@ def _show_step(invocation: Invocation, target: Json, task: str | None, number: i
 
 
 def _save_artifact(invocation: Invocation, target: Json, name: str, to: Path | None) -> None:
-    content = with_client(invocation, lambda client: client.document("file", **target, name=name))
+    content = with_client(invocation, lambda client: client.file(**target, name=name))
     path = to or Path()
     if path.is_dir():
         path /= Path(name).name  # A tool chose the name, so it may not choose the folder.
@@ -93,22 +91,22 @@ def _save_artifact(invocation: Invocation, target: Json, name: str, to: Path | N
         output.say(output.line(f"Saved {path} ({len(content):,} bytes)."))
 
 
-def _show_state(invocation: Invocation, target: Json, task: str | None, at: int) -> None:
-    found = json.decode(with_client(invocation, lambda client: client.document("state", **target, task=task, at=at)))
+def _show_state(invocation: Invocation, target: Json, at: int) -> None:
+    found = with_client(invocation, lambda client: client.state(**target, at=at))
     if invocation.json:
         print(as_json(found))
         return
-    output.say(output.line("Task {task} ({agent}) after step {step}".format_map(found), "bold"))
+    output.say(output.line(f"Task {found['task']} ({found['agent']}) after step {found['step']}", "bold"))
     budget, workflow = found["budget"], found["workflow"]
     output.facts(
         {
             "state": output.state_word(found["state"]),
-            "spent": f"{mission_view.spent({'usage': budget})}; the limit is {budget['limits']['tokens']:,} tokens",
+            "spent": f"{mission_view.spent(budget)}; the limit is {budget['limits']['tokens']:,} tokens",
             "files": ", ".join(found["files"]),
             "proposals": ", ".join(f"{each['id']} ({each['tool']})" for each in found["proposals"]),
             "questions": ", ".join(f"{each['id']} ({each['text']})" for each in found["questions"]),
             "nodes": ", ".join(workflow["nodes"]) if workflow else "",
-            "answer": answer_of(found),
+            "answer": answer_of(found["answer"]),
         }
     )
     for step in found["steps"]:

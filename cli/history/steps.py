@@ -1,17 +1,17 @@
 """Printing the steps and the answer of a task, for `show --at` and `compare`."""
 
-from ...base.json import Json
+from ...api.time_travel import PastStepReply, TaskAnswerReply
 from ..terminal import output
 from ..terminal.sanitize import as_json
 
 _SHOWN_CHARS = 400
 
 
-def answer_of(found: Json) -> str:
-    return (found["answer"]["error"] or found["answer"]["text"]) if found["answer"] else ""
+def answer_of(answer: TaskAnswerReply | None) -> str:
+    return (answer["error"] or answer["text"]) if answer else ""
 
 
-def print_step_summary(label: str, step: Json) -> None:
+def print_step_summary(label: str, step: PastStepReply) -> None:
     output.say("\n", (label, "bold cyan"))
     if step["text"]:
         output.say("  ", output.line(step["text"], width=_SHOWN_CHARS))

@@ -1,7 +1,9 @@
 """`remit usage`: the spending report."""
 
 import click
+from rich.text import Text
 
+from ...api.reports import UsageReply
 from ...base.json import Json
 from ..invocation import Invocation
 from ..options import client_command
@@ -11,13 +13,7 @@ from .formats import export_usage, format_option
 from .listing import fetch_all
 
 _GROUPS = ("day", "user", "agent", "model")
-_SUMS = {
-    "CALLS": "calls",
-    "INPUT": "input_tokens",
-    "OUTPUT": "output_tokens",
-    "LOST": "lost_tokens",
-    "TOKENS": "tokens",
-}
+_SUMS = ("CALLS", "INPUT", "OUTPUT", "LOST", "TOKENS", "COST")
 
 
 @click.command()
@@ -41,7 +37,7 @@ def usage(invocation: Invocation, by: tuple[str, ...], format: str | None, **fil
 
 
 def _list_usage(invocation: Invocation, filters: Json) -> None:
-    rows, _ = fetch_all(invocation, "usage", "usage", None, filters, dict)
+    rows, _ = fetch_all(invocation, lambda client: client.usage.pages(None, **filters), lambda page: page["usage"])
     if invocation.json:
         print(as_json({"usage": rows, "next": None}))
         return
@@ -49,13 +45,17 @@ def _list_usage(invocation: Invocation, filters: Json) -> None:
         output.say(("Nothing was spent.", "dim"), stderr=True)
         return
     groups = filters["by"]
+    table: list[list[str | Text]] = [[*(row[key] for key in groups), *_sums([row])] for row in rows]
     if len(rows) > 1:
-        total = {key: sum(row[key] for row in rows) for key in (*_SUMS.values(), "cost")}
-        rows.append(total | dict.fromkeys(groups, "") | {groups[0]: output.line("total", "bold")})
-    output.table(
-        [*map(str.upper, groups), *_SUMS, "COST"],
-        (
-            [*(row[key] for key in groups), *(f"{row[key]:,}" for key in _SUMS.values()), output.money(row["cost"])]
-            for row in rows
-        ),
-    )
+        table.append([output.line("total", "bold"), *[""] * (len(groups) - 1), *_sums(rows)])
+    output.table([*map(str.upper, groups), *_SUMS], table)
+
+
+def _sums(rows: list[UsageReply]) -> list[str]:
+    counts = [
+        (row["calls"], row["input_tokens"], row["output_tokens"], row["lost_tokens"], row["tokens"]) for row in rows
+    ]
+    return [
+        *(f"{sum(column):,}" for column in zip(*counts, strict=True)),
+        output.money(sum(row["cost"] for row in rows)),
+    ]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import click
-from msgspec import json
 
+from ...api.records import PastValueReply
+from ...api.reports import ProvenanceDecision, ProvenanceGuardrail, ProvenanceReply
 from ...base.json import Json
 from ...events.edits import DELETED
 from .. import clocks
@@ -38,14 +39,14 @@ def why(invocation: Invocation, **target: str | None) -> None:
 
 
 def _explain_mission(invocation: Invocation, target: Json) -> None:
-    found = json.decode(with_client(invocation, lambda client: client.document("provenance", **target)))
+    found = with_client(invocation, lambda client: client.provenance(**target))
     if invocation.json:
         print(as_json(found))
     else:
         _print_provenance(found)
 
 
-def _print_provenance(found: Json) -> None:
+def _print_provenance(found: ProvenanceReply) -> None:
     output.facts(
         {
             "result of": f"{found['agent']}, task {found['task']} of mission {found['mission']}",
@@ -77,12 +78,12 @@ def _print_provenance(found: Json) -> None:
     )
 
 
-def _verdicts(guardrail: Json) -> str:
+def _verdicts(guardrail: ProvenanceGuardrail) -> str:
     others = [f"{each['verdict']} in {each['task']}: {each['reason']}" for each in guardrail["verdicts"]]
     return "; ".join([f"{guardrail['passed']} passed", *others])
 
 
-def _detail(decision: Json) -> str:
+def _detail(decision: ProvenanceDecision) -> str:
     parts = [decision.get(key) for key in ("tool", "arguments", "amount", "feedback", "text")]
     return " · ".join(part if isinstance(part, str) else as_json(part) for part in parts if part)
 
@@ -94,7 +95,7 @@ def _part(headings: Sequence[str], rows: list[list[object]]) -> None:
 
 
 def _explain_record(invocation: Invocation, record: str, owner: str | None) -> None:
-    if not (found := ask(invocation, "record_history", record=record, owner=owner)):
+    if not (found := ask(invocation, lambda client: client.record_history(record=record, owner=owner))):
         return
     output.say(output.line(found["record"] + " (deleted)" * found["deleted"], "bold"))
     for name, (current, *earlier) in found["fields"].items():
@@ -107,7 +108,7 @@ def _explain_record(invocation: Invocation, record: str, owner: str | None) -> N
             _print_cause(lost, "    ")
 
 
-def _print_cause(cause: Json, indent: str) -> None:
+def _print_cause(cause: PastValueReply, indent: str) -> None:
     act = "restored in an undo" if cause["undoes"] else "set"
     when = clocks.phrase(cause["time"])
     lines = [f"{act} by {output.actor(cause['by'])} for {cause['for']}, {when}, on device {cause['device']}"]
@@ -120,7 +121,7 @@ def _print_cause(cause: Json, indent: str) -> None:
         lines.append(f"approved by {output.actor(approval['by'])}{notes}")
     elif cause["journal"] == "read":
         lines.append("it needed no approval")
-    if missing := _NO_JOURNAL.get(cause["journal"]):
+    if missing := _NO_JOURNAL.get(cause["journal"] or ""):
         lines.append(missing)
     for text in lines:
         output.say(indent, output.line(text, "dim"))

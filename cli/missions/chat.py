@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 from rich.text import Text
 
+from ...api.mission_replies import Mission
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...client.over_nats import NatsClient
@@ -93,11 +94,11 @@ class Chat:
 
     async def _greet(self, client: NatsClient) -> None:
         """Look up the agent, and pick up the conversation's open missions, since a new one would wait for them."""
-        self._agent = (await client.request("agents", name=self._agent))["agents"][0]["name"]
+        self._agent = (await client.agents(name=self._agent))["agents"][0]["name"]
         unfinished = [
             (mission["created"], mission["id"])
             for state in (() if self._is_new else _UNFINISHED)
-            async for page in client.pages("list", "missions", None, agent=self._agent, state=state)
+            async for page in client.list.pages(None, agent=self._agent, state=state)
             for mission in page["missions"]
             if mission["conversation"] == self._conversation
         ]
@@ -108,7 +109,7 @@ class Chat:
         if self._turns:
             _note(f"First, what was left unfinished: {', '.join(self._turns)}")
 
-    async def _turn(self, client: NatsClient, id: str, request: Json | None) -> Json:
+    async def _turn(self, client: NatsClient, id: str, request: Json | None) -> Mission:
         asks = self._is_typed and not self._invocation.json
         display = display_for(self._invocation, is_brief=True)
         follower = MissionFollower(client, id, display, on_ctrl_c="cancels")

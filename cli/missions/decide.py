@@ -3,11 +3,13 @@
 import re
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
+from ...api.mission_replies import Mission, ProposalReply, QuestionReply
+from ...api.verb import BoundVerb
 from ...base.errors import OUTCOME_UNKNOWN, RemitError
 from ...base.json import Json, parse_json
 from ...client.over_nats import NatsClient
@@ -95,7 +97,7 @@ def top_up(invocation: Invocation, **fields: Any) -> None:
     """Add to the budget of a mission that waits for more."""
     if not any(fields[key] for key in ("tokens", "cost", "steps")):
         raise click.UsageError("give --tokens, --cost or --steps")
-    _fund(invocation, "top_up", "Topped up.", **fields)
+    _fund(invocation, lambda client: client.top_up, "Topped up.", **fields)
 
 
 @click.command()
@@ -103,7 +105,7 @@ def top_up(invocation: Invocation, **fields: Any) -> None:
 @client_command
 def retry(invocation: Invocation, **fields: Any) -> None:
     """Let a failed mission go on from its last good step."""
-    _fund(invocation, "retry", "Retrying.", **fields)
+    _fund(invocation, lambda client: client.retry, "Retrying.", **fields)
 
 
 @click.command()
@@ -114,12 +116,12 @@ def cancel(invocation: Invocation, id: str, task: str | None) -> None:
     """Cancel a mission, or one of its tasks."""
     name = (task or "").strip().lower() or ROOT
 
-    def state_in(mission: Json) -> str:
+    def state_in(mission: Mission) -> str:
         return next((each["state"] for each in mission["tasks"] if each["id"] == name), mission["state"])
 
     async def work(client: NatsClient) -> None:
-        before = state_in(await client.request("get", id=id))
-        mission = await client.request("cancel", id=id, task=name)
+        before = state_in(await client.get(id=id))
+        mission = await client.cancel(id=id, task=name)
         what = "The mission" if name == ROOT else f"Task {name}"
         too_late = before in FINAL_STATES or state_in(mission) in FINAL_STATES - {"canceled"}
         notes = [f"{what} had already ended as {state_in(mission)}, so nothing was canceled."] if too_late else []
@@ -152,7 +154,7 @@ def _decide(
     async def work(client: NatsClient) -> None:
         nonlocal names  # A second attempt must not pick a proposal that has come up since.
         try:
-            mission = await client.request("get", id=id, owner=owner)
+            mission = await client.get(id=id, owner=owner)
         except RemitError as error:
             if error.code not in ("not_found", "bad_request"):
                 raise
@@ -163,8 +165,8 @@ def _decide(
                 await _require_seen(invocation, mission, meant[0], verb.capitalize(), [verb, id, meant[0]["id"]])
             names = [each["id"] for each in meant]
         asked = mission["proposals"]
-        which = {"proposal": names[0]} if len(names) == 1 else {"proposals": names}
-        mission = await client.request(verb, id=id, owner=owner, **which, **fields)
+        which: Json = {"proposal": names[0]} if len(names) == 1 else {"proposals": names}
+        mission = await (client.approve if verb == "approve" else client.reject)(id=id, owner=owner, **which, **fields)
         done = [
             f"{each['state'].capitalize()} {each['id']}: {each['tool']} {as_json(each['arguments'])}"
             for each in mission["proposals"]
@@ -184,22 +186,28 @@ def _answer(invocation: Invocation, id: str, owner: str | None, question: str | 
     async def work(client: NatsClient) -> None:
         nonlocal question  # A second attempt must not pick a question that has come up since.
         if not question:
-            meant = _only_question(mission := await client.request("get", id=id, owner=owner))
+            meant = _only_question(mission := await client.get(id=id, owner=owner))
             await _require_seen(invocation, mission, meant, "Answer", ["answer", id, text, "--question", meant["id"]])
             question = meant["id"]
-        mission = await client.request("answer", id=id, owner=owner, question=question, text=text)
+        mission = await client.answer(id=id, owner=owner, question=question, text=text)
         _report(invocation, client, mission, f"Answered {question}.")
 
     with_client(invocation, work)
 
 
-def _fund(invocation: Invocation, verb: str, done: str, key: str | None, **fields: Any) -> None:
+def _fund(
+    invocation: Invocation,
+    verb_of: Callable[[NatsClient], BoundVerb[..., Mission]],
+    done: str,
+    key: str | None,
+    **fields: Any,
+) -> None:
     key, was_sent = key or secrets.token_hex(8), False
 
     async def work(client: NatsClient) -> None:
         nonlocal was_sent
         was_sent = True
-        _report(invocation, client, await client.request(verb, key=key, **fields), done)
+        _report(invocation, client, await verb_of(client)(key=key, **fields), done)
 
     try:
         with_client(invocation, work)
@@ -209,7 +217,7 @@ def _fund(invocation: Invocation, verb: str, done: str, key: str | None, **field
         raise RemitError(error.code, f"{error.message}. To repeat it safely, add --key {shlex.quote(key)}") from None
 
 
-def _unnamed(mission: Json, *, every: bool, any_will_do: bool) -> list[Json]:
+def _unnamed(mission: Mission, *, every: bool, any_will_do: bool) -> list[ProposalReply]:
     """Pick the proposals that a command means when it names none.
 
     An owner may reject even what only others may approve.
@@ -225,7 +233,7 @@ def _unnamed(mission: Json, *, every: bool, any_will_do: bool) -> list[Json]:
     return pending
 
 
-def _only_question(mission: Json) -> Json:
+def _only_question(mission: Mission) -> QuestionReply:
     answerable = [question for question in mission["questions"] if question["yours"] and question["kind"] != "budget"]
     # For any other, the refusal says why it takes no answer from this person.
     match answerable or mission["questions"][:1]:
@@ -238,7 +246,9 @@ def _only_question(mission: Json) -> Json:
             raise RemitError("ambiguous", f"several questions are open, so name one with --question: {listed}")
 
 
-async def _require_seen(invocation: Invocation, mission: Json, item: Json, deed: str, naming: list[str]) -> None:
+async def _require_seen(
+    invocation: Invocation, mission: Mission, item: waiting.OpenItem, deed: str, naming: list[str]
+) -> None:
     """Have the user confirm an item that came up after an earlier one was decided, or else refuse.
 
     A command that names nothing may be a repeat, or come too late, and must not decide what has come up since.
@@ -259,14 +269,14 @@ async def _with_hint(invocation: Invocation, client: NatsClient, verb: str, id: 
     id = id.strip()
     if is_proposal := _PROPOSAL.fullmatch(id.lower()):
         message = f"{id!r} looks like a proposal, and the mission's id comes first"
-    for item in (await client.request("inbox"))["items"]:
+    for item in (await client.inbox())["items"]:
         if item["type"] == "proposal" and (item["mission"] == id or f".{item['id']}".endswith(f".{id.lower()}")):
             meant = waiting.command(invocation, item["owner"], verb, item["mission"], item["id"])
             return f"{message}; did you mean `{meant}`, which calls {item['tool']}?"
     return f"{message}; `{invocation.command('inbox')}` lists what waits" if is_proposal else message
 
 
-def _report(invocation: Invocation, client: NatsClient, mission: Json, *done: str) -> None:
+def _report(invocation: Invocation, client: NatsClient, mission: Mission, *done: str) -> None:
     if invocation.json:
         print(as_json(mission))
     else:

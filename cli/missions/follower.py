@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from msgspec import json
 
+from ...api.mission_replies import Mission
 from ...base.errors import TRANSIENT, RemitError
 from ...base.json import Json
 from ...broker import subjects
@@ -38,21 +39,21 @@ class MissionFollower:
         self._reasons = FailureReasons(client, id)
         self._live: Subscription | None = None
 
-    async def open(self, request: Json | None) -> Json:
+    async def open(self, request: Json | None) -> Mission:
         """Submits `request`, if there is one, and returns the mission."""
         client = self._client
         self._live = await client.connection.receive(subjects.live(client.user, self._id, "*"), self._on_live)
         if request:
             self._recalled.set()
-            mission = await client.request("submit", id=self._id, **request)
+            mission = await client.submit(id=self._id, **request)
             # Only `get` has all that a person decides on: a held text, a change's before and after.
             return await self._get() if waiting.open_items(mission) else mission
-        async for page in client.pages("log", "events", _RECALLED_EVENTS, id=self._id):
+        async for page in client.log.pages(_RECALLED_EVENTS, id=self._id):
             self._display.progress.recall(page["events"])
         self._recalled.set()
         return await self._get()
 
-    async def follow(self, mission: Json, *, asks: bool, waits: bool) -> None:
+    async def follow(self, mission: Mission, *, asks: bool, waits: bool) -> None:
         """Follow the mission until it ends, or needs a person and neither `asks` nor `waits` is set.
 
         Afterwards the display holds the mission as it was last seen.
@@ -88,7 +89,7 @@ class MissionFollower:
         await self._send("cancel", {})
         await self.follow(await self._get(), asks=False, waits=True)
 
-    async def _decide(self, item: Json) -> None:
+    async def _decide(self, item: waiting.OpenItem) -> None:
         with self._display.paused():
             answer = asyncio.create_task(prompts.ask(item, self._on_ctrl_c))
             gone = asyncio.create_task(self._until_gone(item))
@@ -113,17 +114,17 @@ class MissionFollower:
                 raise
             self._display.notice(error.message)
 
-    async def _until_gone(self, item: Json) -> None:
+    async def _until_gone(self, item: waiting.OpenItem) -> None:
         """Wait until the item is no longer open: someone else may decide, or the proposal may expire."""
         while any(each["id"] == item["id"] for each in waiting.open_items(await self._get())):
             await self._until_changed()
 
-    async def _get(self) -> Json:
+    async def _get(self) -> Mission:
         """Fetch the mission. Once it is known, this waits out a restart of `serve` or of the broker."""
         while True:
             self._changed.clear()
             try:
-                self._display.update(mission := await self._client.request("get", id=self._id))
+                self._display.update(mission := await self._client.get(id=self._id))
             except RemitError as error:
                 # A neighbour that has left is not waited for: the session starts what it took along.
                 is_hopeless = self._client.broker == "neighbour's" or self._client.connection.is_closed

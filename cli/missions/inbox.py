@@ -2,7 +2,8 @@
 
 import click
 
-from ...base.json import Json
+from ...api.decisions import InboxPage
+from ...api.schedules import BriefScheduleReply
 from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..options import client_command, limit_option
@@ -18,9 +19,9 @@ from ..terminal.sanitize import as_json
 def inbox(invocation: Invocation, owner: str | None, limit: int) -> None:
     """List all that waits for you, oldest first."""
 
-    async def fetch(client: NatsClient) -> tuple[list[Json], list[Json]]:
-        pages = [page async for page in client.pages("inbox", "items", limit, owner=owner)]
-        listed = client.pages("schedule_list", "schedules", None)
+    async def fetch(client: NatsClient) -> tuple[list[InboxPage], list[BriefScheduleReply]]:
+        pages = [page async for page in client.inbox.pages(limit, owner=owner)]
+        listed = client.schedule_list.pages(None)
         paused = [each async for page in listed for each in page["schedules"] if each["paused_by"] == "failures"]
         return pages, [each for each in paused if owner in (None, each["owner"])]
 

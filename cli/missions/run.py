@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ...api.mission_replies import Mission
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...client.over_nats import NatsClient
@@ -102,7 +103,7 @@ def run_mission(invocation: Invocation, id: str | None, request: Json | None, *,
         display = display_for(invocation)
         request = request and await inputs.fit_to_agent(client, request)
         if request and may_exist and await _exists(client, id):
-            await client.request("submit", id=id, **request)  # Refused, unless this is that mission's request again.
+            await client.submit(id=id, **request)  # Refused, unless this is that mission's request again.
             display.notice(f"Mission {id} already existed, so nothing new was started. Another --id starts a new one.")
             request = None
         may_exist = False
@@ -132,7 +133,7 @@ def run_mission(invocation: Invocation, id: str | None, request: Json | None, *,
 
 async def _exists(client: NatsClient, id: str) -> bool:
     try:
-        return bool(await client.request("get", id=id))
+        return bool(await client.get(id=id))
     except RemitError as error:
         if error.code != "not_found":
             raise
@@ -145,14 +146,14 @@ def display_for(invocation: Invocation, *, is_brief: bool = False) -> Display:
     return LiveDisplay(is_brief=is_brief) if output.console(stderr=True).is_interactive else PlainDisplay()
 
 
-def report(invocation: Invocation, mission: Json, client: NatsClient, *, is_shown: bool) -> None:
+def report(invocation: Invocation, mission: Mission, client: NatsClient, *, is_shown: bool) -> None:
     """Print the mission's result, or what it waits for and how to pick it up again."""
     if invocation.json:
         print(as_json(mission), flush=True)
         return
     print_answer(invocation, mission)
     if mission["state"] in FINAL_STATES:
-        tokens, id = mission_view.spent(mission), mission["id"]
+        tokens, id = mission_view.spent(mission["usage"]), mission["id"]
         output.say(
             "\n", output.line(f"{mission['state']} · {tokens} · {invocation.command('show', id)}", "dim"), stderr=True
         )
@@ -167,11 +168,11 @@ def report(invocation: Invocation, mission: Json, client: NatsClient, *, is_show
         )
 
 
-def print_answer(invocation: Invocation, mission: Json) -> None:
+def print_answer(invocation: Invocation, mission: Mission) -> None:
     """Print the mission's outcome. Where a workflow names one field as its answer, print only that field."""
-    result = mission["result"] or {}
-    if isinstance(data := result.get("data"), dict) and result.get("text") and result["text"] in data.values():
-        mission = mission | {"result": result | {"data": None}}
+    result = mission["result"]
+    if result and isinstance(data := result["data"], dict) and result["text"] and result["text"] in data.values():
+        mission = {**mission, "result": {**result, "data": None}}
     mission_view.print_outcome(invocation, mission)
 
 

@@ -40,7 +40,7 @@ def mcp(invocation: Invocation) -> None:
     async def work(client: NatsClient) -> None:
         """Repeated when a neighbour takes its broker away, which the MCP session outlives."""
         nonlocal speaking
-        await client.request("agents", mcp=True)
+        await client.agents(mcp=True)
         backend.client = client
         speaking = speaking or asyncio.create_task(speak())
         while not (await asyncio.wait([speaking], timeout=0.2))[0]:

@@ -5,10 +5,9 @@ import dataclasses
 import sys
 from collections.abc import Awaitable, Callable, Sized
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ...base.errors import TRANSIENT, RemitError
-from ...base.json import Json
 from ...broker import embedded_files, subjects
 from ...broker.connection.address import ServerAddress, embedded_address, find_server
 from ...broker.connection.client_patches import Connection
@@ -73,9 +72,9 @@ def with_client(
     return stopping.run(with_broker(invocation, home, attempt, runs))
 
 
-def ask(invocation: Invocation, verb: str, **fields: Any) -> Json | None:
+def ask(invocation: Invocation, send: Callable[[NatsClient], Awaitable[T]]) -> T | None:
     """Send one request and return its reply. With --json, print the reply and return None."""
-    found = with_client(invocation, lambda client: client.request(verb, **fields))
+    found = with_client(invocation, send)
     return print(as_json(found)) if invocation.json else found
 
 
@@ -146,7 +145,7 @@ async def _must_serve(invocation: Invocation, client: NatsClient) -> bool:
     if not invocation.has_settings:
         return False
     try:
-        await client.request("agents")
+        await client.agents()
     except RemitError as error:
         return error.code == "no_serve"
     return False

@@ -14,8 +14,8 @@ from ...actors.sync.device import Device
 from ...actors.sync.items import PAIRING_SECONDS
 from ...actors.sync.sharing import MAX_FILE_BYTES, SharedFile, shared
 from ...actors.sync.sharing import share as share_file
+from ...api.devices import DevicesReply
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...broker.connection.address import LINK_FILE, ServerAddress, named_server
 from ...broker.deployment import Deployment
 from ...broker.home import Home
@@ -81,20 +81,21 @@ def recover(invocation: Invocation, server: str, name: str | None) -> None:
 def ls(invocation: Invocation) -> None:
     """List your devices, and what was refused."""
 
-    async def work(deployment: Deployment, client: NatsClient) -> Json:
-        reply, here = await client.request("device_list"), await SyncStore(deployment.streams, client.user).refusals()
-        return reply | {"this": deployment.id, "refused": [*reply["refused"], *to_builtins(here)]}
+    async def work(deployment: Deployment, client: NatsClient) -> tuple[DevicesReply, str]:
+        reply = await client.device_list()
+        reply["refused"] += to_builtins(await SyncStore(deployment.streams, client.user).refusals())
+        return reply, deployment.id
 
-    found = with_both_brokers(invocation, own_device_config(invocation), work)
+    found, this = with_both_brokers(invocation, own_device_config(invocation), work)
     if invocation.json:
-        print(as_json(found))
+        print(as_json({**found, "this": this}))
         return
     rows = [
         (
             each["device"],
             each["name"],
             "paired" if each["paired"] else "unpaired",
-            "this" * (each["device"] == found["this"]),
+            "this" * (each["device"] == this),
         )
         for each in found["devices"]
     ]

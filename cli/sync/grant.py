@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from typing import cast
 
 import click
 
@@ -9,6 +10,7 @@ from ...actors.decisions.agent import describe
 from ...actors.grants.issue import DAYS, GrantIssuer
 from ...actors.runtime import temporary_runtime
 from ...actors.sync.device import Device, SyncOutcome
+from ...api.grants import GrantAuditReply, GrantReply, GrantUseReply
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...events.crypto.grants import Grant
@@ -58,22 +60,24 @@ def ls(invocation: Invocation, id: str | None) -> None:
     """List your grants, with their uses and refusals."""
     id = id and checked_id(id.lower(), "the grant")
 
-    async def act(device: Device) -> Json:
+    async def act(device: Device) -> tuple[list[GrantReply], list[GrantUseReply]]:
         await device.sync()
         grants = await device.deployment.keys.grants(device.person.user)
         if id and id not in grants.by_id:
             raise RemitError("not_found", "there is no such grant; `remit grant ls` lists them")
         listed = [shape_of(each, grants.is_live(each)) for each in grants.by_id.values() if id in (None, each.id)]
-        audit: list[Json] = []
-        page: Json = {"next": 0}
-        while page["next"] is not None:
-            page = await device.server.request("grant_audit", after=page["next"], **({"id": id} if id else {}))
+        audit: list[GrantUseReply] = []
+        after = 0
+        while after is not None:
+            reply = await device.server.request("grant_audit", after=after, **({"id": id} if id else {}))
+            page = cast(GrantAuditReply, reply)
             audit += page["audit"]
-        return {"grants": listed, "audit": audit}
+            after = page["next"]
+        return listed, audit
 
-    found = on_device(invocation, act)
+    grants, audit = on_device(invocation, act)
     if invocation.json:
-        print(as_json(found))
+        print(as_json({"grants": grants, "audit": audit}))
         return
     rows = [
         (
@@ -84,11 +88,11 @@ def ls(invocation: Invocation, id: str | None) -> None:
             ", ".join(g["records"]),
             clocks.phrase(g["until"]),
         )
-        for g in found["grants"]
+        for g in grants
     ]
     output.table(("grant", "state", "worker", "for", "records", "until"), [[*map(output.line, row)] for row in rows])
-    for use in found["audit"]:
-        refusal = f": refused, {use['refusal']}" if use.get("refusal") else ""
+    for use in audit:
+        refusal = f": refused, {why}" if (why := use.get("refusal")) else ""
         output.say(output.line(f"{clocks.phrase(use['at'])}  {use['grant']}  {use['what']}{refusal}"))
 
 

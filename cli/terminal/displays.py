@@ -7,6 +7,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.segment import SegmentLines
 
+from ...api.mission_replies import Mission
 from ...base.json import Json
 from . import output
 from .progress import MissionProgress
@@ -18,9 +19,9 @@ class Display:
 
     def __init__(self) -> None:
         self.progress = MissionProgress()
-        self.mission: Json | None = None
+        self.mission: Mission | None = None
 
-    def update(self, mission: Json) -> None:
+    def update(self, mission: Mission) -> None:
         self.mission = mission
 
     def on_step(self, message: Json) -> None:

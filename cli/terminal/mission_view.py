@@ -4,6 +4,9 @@ import sys
 
 from rich.text import Text
 
+from ...api.mission_replies import CitationReply, Mission
+from ...api.missions import StepReply
+from ...api.time_travel import SpentReply
 from ...base.json import Json
 from ..invocation import Invocation
 from . import output, waiting
@@ -12,8 +15,8 @@ from .sanitize import as_json, inert
 from .task_tree import task_tree
 
 
-def print_mission(invocation: Invocation, mission: Json, progress: MissionProgress) -> None:
-    if mission.get("restricted"):
+def print_mission(invocation: Invocation, mission: Mission, progress: MissionProgress) -> None:
+    if "restricted" in mission:
         output.facts({"mission": mission["id"], "state": output.state_word(mission["state"]), "user": mission["user"]})
         output.say(("You see only what is yours to decide.\n", "dim"))
         print_waiting(invocation, mission, with_panels=True, stderr=False)
@@ -22,12 +25,14 @@ def print_mission(invocation: Invocation, mission: Json, progress: MissionProgre
     facts = {
         "mission": output.line(mission["id"], "bold"),
         "state": output.state_word(mission["state"]),
-        "erased": output.line("by {by} at {at}; its content is gone".format_map(erased) if erased else ""),
-        "title": output.line(mission.get("title") or ""),
-        "objective": output.line(mission.get("objective") or ""),
+        "erased": output.line(f"by {erased['by']} at {erased['at']}; its content is gone" if erased else ""),
+        "title": output.line(mission["title"] or ""),
+        "objective": output.line(mission["objective"] or ""),
         "user": output.line(mission["user"]),
-        "origin": output.line("{id}, after step {step} of task {task}".format_map(origin) if origin else ""),
-        "spent": spent(mission),
+        "origin": output.line(
+            f"{origin['id']}, after step {origin['step']} of task {origin['task']}" if origin else ""
+        ),
+        "spent": spent(mission["usage"]),
         "trace": output.line(mission["trace_id"] or ""),
     }
     output.facts(facts)
@@ -39,23 +44,22 @@ def print_mission(invocation: Invocation, mission: Json, progress: MissionProgre
     print_waiting(invocation, mission, with_panels=True, stderr=False)
 
 
-def spent(mission: Json) -> str:
-    usage = mission["usage"]
+def spent(usage: SpentReply) -> str:
     return f"{usage['tokens']:,} tokens" + (f", cost {output.money(usage['cost'])}" if usage["cost"] else "")
 
 
-def print_outcome(invocation: Invocation, mission: Json, *, notes_to_stderr: bool = True) -> None:
-    result = mission["result"] or {}
-    if result.get("data") is not None:
+def print_outcome(invocation: Invocation, mission: Mission, *, notes_to_stderr: bool = True) -> None:
+    result = mission["result"]
+    if result and result["data"] is not None:
         print(as_json(result["data"], indent=2), flush=True)
-    elif result.get("text"):
+    elif result and result["text"]:
         print(inert(result["text"]), flush=True)
-    if result.get("truncated"):
+    if result and result["truncated"]:
         output.say(("The model reached its output limit, so this answer is incomplete.", "yellow"), stderr=True)
-    for each in mission.get("left_out") or ():
+    for each in mission["left_out"]:
         output.say(output.line(each["message"], "yellow"), stderr=notes_to_stderr)
-    _print_citation_notes(result.get("citations") or [], stderr=notes_to_stderr)
-    for artifact in result.get("artifacts") or ():
+    _print_citation_notes(result["citations"] if result else [], stderr=notes_to_stderr)
+    for artifact in result["artifacts"] if result else ():
         saving = waiting.command(invocation, mission["user"], "show", mission["id"], "--save", artifact["name"])
         about = output.line(f"{artifact['name']} ({artifact['size']:,} bytes):")
         output.say(("file ", "dim"), about, " ", output.line(saving, "bold"), stderr=notes_to_stderr)
@@ -66,7 +70,7 @@ def print_outcome(invocation: Invocation, mission: Json, *, notes_to_stderr: boo
         output.say((f"{mission['state']}: ", "bold red"), cause, stderr=notes_to_stderr)
 
 
-def _print_citation_notes(citations: list[Json], *, stderr: bool) -> None:
+def _print_citation_notes(citations: list[CitationReply], *, stderr: bool) -> None:
     for each in citations:
         causes = [cause] if (cause := _why_not_read(each)) else []
         causes += [f"“{quotation[:80]}” was not found" for quotation in each["unverified"]]
@@ -77,7 +81,7 @@ def _print_citation_notes(citations: list[Json], *, stderr: bool) -> None:
         output.say(output.line(f"Sources came through outside services: {', '.join(services)}.", "dim"), stderr=stderr)
 
 
-def _why_not_read(citation: Json) -> str:
+def _why_not_read(citation: CitationReply) -> str:
     if citation["unreadable"]:
         return "the page could not be read, and only a search's snippet of it was seen"
     if citation["snippet"]:
@@ -85,7 +89,7 @@ def _why_not_read(citation: Json) -> str:
     return "it was not retrieved" if citation["url"] and not citation["retrieved"] else ""
 
 
-def print_waiting(invocation: Invocation, mission: Json, *, with_panels: bool, stderr: bool) -> None:
+def print_waiting(invocation: Invocation, mission: Mission, *, with_panels: bool, stderr: bool) -> None:
     for item in waiting.open_items(mission):
         if with_panels:
             output.console(stderr=stderr).print(waiting.panel(item))
@@ -96,8 +100,8 @@ def print_waiting(invocation: Invocation, mission: Json, *, with_panels: bool, s
         print(file=sys.stderr if stderr else sys.stdout)
 
 
-def print_step(step: Json) -> None:
-    prompt, reply = step["prompt"], step.get("reply")
+def print_step(step: StepReply) -> None:
+    prompt, reply = step["prompt"], step["reply"]
     output.say(output.line(f"Step {step['step']} of task {step['task']}, by {step['agent']}@{step['version']}", "bold"))
     _section("system", prompt["system"])
     for tool in prompt.get("tools") or ():
@@ -108,7 +112,7 @@ def print_step(step: Json) -> None:
         label = f"{'error' if message.get('is_error') else 'result'} of {message.get('tool')}"
         _section(label if message["role"] == "tool" else message["role"], _words(message))
     _section("reply", _words(reply) if reply is not None else "(none recorded)", "bold green")
-    if usage := step.get("usage"):
+    if usage := step["usage"]:
         counts = f"{usage.get('input_tokens', 0):,} tokens in, {usage.get('output_tokens', 0):,} out"
         output.say("\n", (counts + (" (estimated)" if usage.get("estimated") else ""), "dim"))
 

@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from ...base.json import Json
 from .sanitize import inert, one_line
+
+if TYPE_CHECKING:
+    from ...api.common import ActorReply
 
 MORE_HINT = "There are more; raise --limit to see them."
 
@@ -51,7 +54,7 @@ def state_word(state: str) -> Text:
     return line(state, _STATES.get(state, ("", ""))[1])
 
 
-def actor(who: Json) -> str:
+def actor(who: "ActorReply") -> str:
     """Name an actor the way `audit --actor` takes it."""
     return (
         f"ai:{who['id'].partition('@')[0]}"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...api.mission_replies import EventReply
 from ...base.json import Json
 from ...events.values import NODE
 from .reasons import reason_in
@@ -62,10 +63,10 @@ class MissionProgress:
     def has_acted(self) -> bool:
         return any(not isinstance(item, ShownReply) for items in self.items.values() for item in items.values())
 
-    def recall(self, events: list[Json]) -> None:
+    def recall(self, events: list[EventReply]) -> None:
         """Takes in a page of the mission's log, for what happened before anyone listened."""
         for event in events:
-            self._on_event(event["task"], event)
+            self._on_event(event["task"], {**event})
             self._seen[event["task"]] = event["position"]
             if event["type"] == "model_replied" and event["content"]:
                 self._reply(event["task"], event["step"]).text = event["content"]["text"][:_KEPT_CHARS]

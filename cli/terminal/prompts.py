@@ -14,7 +14,7 @@ from . import output, waiting
 _SYNONYMS = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}
 
 
-async def ask(item: Json, on_ctrl_c: str) -> tuple[str, Json]:
+async def ask(item: waiting.OpenItem, on_ctrl_c: str) -> tuple[str, Json]:
     """Show an open item and ask for a decision. Returns the verb and fields to send, and raises EOFError on Ctrl-D."""
     # Keys pressed before the person could see this must not decide it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)

@@ -1,6 +1,8 @@
 """Why something failed. Live messages carry no content, so that comes from the mission's log."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from ...base.errors import RemitError
 from ...base.json import Json
@@ -10,7 +12,7 @@ _REASON_CHARS = 300
 _SELF_EXPLAINING = ("ok", "settled", "rejected", "expired")
 
 
-def reason_in(event: Json) -> str:
+def reason_in(event: Mapping[str, Any]) -> str:
     """Return why a failure event failed. It is empty for other events, and for one without its content."""
     text = (event.get("content") or {}).get(_reason_key(event)) or ""
     return text if len(text) <= _REASON_CHARS else text[:_REASON_CHARS] + "…"
@@ -37,14 +39,14 @@ class FailureReasons:
 
     async def _read_on(self) -> None:
         with suppress(RemitError):  # The failure is then shown without its reason.
-            async for page in self._client.pages("log", "events", None, id=self._id, after=self._after):
+            async for page in self._client.log.pages(None, id=self._id, after=self._after):
                 for event in page["events"]:
                     self._after = event["cursor"]
                     if _reason_key(event):
                         self._found[_place(event)] = reason_in(event)
 
 
-def _reason_key(event: Json) -> str:
+def _reason_key(event: Mapping[str, Any]) -> str:
     match event:
         case {"type": "call_finished", "outcome": outcome} if outcome not in _SELF_EXPLAINING:
             return "text"
@@ -56,5 +58,5 @@ def _reason_key(event: Json) -> str:
             return ""
 
 
-def _place(event: Json) -> tuple[object, ...]:
+def _place(event: Mapping[str, Any]) -> tuple[object, ...]:
     return event["task"], event["position"], event["type"], event.get("call") or "", event.get("guardrail")

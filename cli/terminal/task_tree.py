@@ -7,7 +7,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 from rich.tree import Tree
 
-from ...base.json import Json
+from ...api.mission_replies import Mission, TaskReply
 from ...events.values import FINAL_STATES
 from . import output
 from .progress import HANDED, MissionProgress, ShownCall, ShownDelegation, ShownReply
@@ -18,15 +18,15 @@ _SPOKEN_CHARS = 300
 _AS_STATE = {"busy": "working", "waiting": "input_required", "good": "completed", "bad": "failed"}
 
 
-def task_tree(mission: Json, progress: MissionProgress, *, is_live: bool = False) -> RenderableType:
-    children: dict[str | None, dict[str, Json]] = defaultdict(dict)
+def task_tree(mission: Mission, progress: MissionProgress, *, is_live: bool = False) -> RenderableType:
+    children: dict[str | None, dict[str, TaskReply]] = defaultdict(dict)
     for task in mission["tasks"]:
-        children[task.get("parent")][task["id"]] = task
+        children[task["parent"]][task["id"]] = task
 
     answering = {task["id"] for task in children[None].values()}
 
-    def branch(task: Json, label: str = "") -> Tree:
-        node = Tree(_heading(task, label), guide_style="dim")
+    def branch(task: TaskReply, label: str = "") -> Tree:
+        node = Tree(_heading(task["id"], label or task["agent"], task["state"]), guide_style="dim")
         unplaced = dict(children[task["id"]])
         for item in progress.items.get(task["id"], {}).values():
             match item:
@@ -42,18 +42,20 @@ def task_tree(mission: Json, progress: MissionProgress, *, is_live: bool = False
                 # The root's answer is printed in full below the tree.
                 case ShownReply(text) if text.strip() and not (item.is_answer and task["id"] in answering):
                     node.add(output.line(text, "italic dim", _SPOKEN_CHARS))
-        if task.get("parent") and task["state"] == "failed" and task["error"]:
+        if task["parent"] and task["state"] == "failed" and task["error"]:
             node.add(output.line(task["error"]["message"], "red", _SPOKEN_CHARS))
         node.children += map(branch, unplaced.values())
         return node
 
-    return branch(next(iter(children[None].values()), mission | {"id": ""}))
+    if root := next(iter(children[None].values()), None):
+        return branch(root)
+    return Tree(_heading("", mission["agent"], mission["state"]), guide_style="dim")
 
 
-def _heading(task: Json, label: str) -> Text:
-    name, state = output.line(label or task["agent"], "bold"), task["state"]
+def _heading(id: str, label: str, state: str) -> Text:
+    name = output.line(label, "bold")
     return Text.assemble(
-        output.state_mark(state), " ", name, "  ", output.state_word(state), "  ", output.line(task["id"], "dim")
+        output.state_mark(state), " ", name, "  ", output.state_word(state), "  ", output.line(id, "dim")
     )
 
 

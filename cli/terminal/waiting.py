@@ -1,15 +1,19 @@
 """The proposals and questions that a mission waits on: finding and showing them, and suggesting commands."""
 
+from typing import cast
+
 from rich.console import Group
 from rich.panel import Panel
 from rich.text import Text
 
-from ...base.json import Json
+from ...api.mission_replies import Mission, ProposalReply, QuestionReply, RecordChangeReply
 from ...events.values import FINAL_STATES
 from .. import clocks
 from ..invocation import Invocation
 from . import output
 from .sanitize import as_json, inert
+
+OpenItem = ProposalReply | QuestionReply
 
 CHOICES = {
     "outcome_unknown": ("done", "not done", "run again"),
@@ -27,51 +31,52 @@ _TITLES = {
 }
 
 
-def pending_proposals(mission: Json) -> list[Json]:
+def pending_proposals(mission: Mission) -> list[ProposalReply]:
     return [proposal for proposal in mission["proposals"] if proposal["state"] == "pending"]
 
 
-def open_items(mission: Json) -> list[Json]:
+def open_items(mission: Mission) -> list[OpenItem]:
     return [] if mission["state"] in FINAL_STATES else [*pending_proposals(mission), *mission["questions"]]
 
 
-def kind_of(item: Json) -> str:
-    return item.get("kind", "proposal")
+def kind_of(item: OpenItem) -> str:
+    return "proposal" if "tool" in item else item["kind"]
 
 
-def deciders(item: Json, owner: str) -> str:
+def deciders(item: OpenItem, owner: str) -> str:
     if (approvers := item["approvers"]) is None:
         return f"someone who funds {owner}"
     others = ["any other user" if name == "*" else name for name in approvers["who"]]
     return " or ".join([owner, *others] if approvers["owner"] else others)
 
 
-def panel(item: Json) -> Panel:
+def panel(item: OpenItem) -> Panel:
     """Build the box that shows everything the person decides on, wrapped and never cut."""
-    who, kind = output.line(" → ".join(item.get("chain") or [item["agent"]]), "bold"), kind_of(item)
-    if kind == "proposal":
+    who, kind = output.line(" → ".join(item["chain"] or [item["agent"]]), "bold"), kind_of(item)
+    if "kind" not in item:
         parts = [Text.assemble(who, " wants to call ", output.line(item["tool"], "bold"))]
-        if rationale := item.get("rationale"):
+        if rationale := item["rationale"]:
             parts.append(Text.assemble("Its reason: ", output.line(rationale), style="dim"))
         if change := item.get("change"):
             parts += _before_and_after(change)
         else:
             parts.append(Text(as_json(item["arguments"], indent=2), "cyan", overflow="fold"))
-        if reason := item.get("reason"):
+        if reason := item["reason"]:
             parts.append(Text.assemble("Needs approval: ", output.line(reason), style="yellow"))
-        if item.get("expires"):
-            parts.append(Text(f"Expires {clocks.phrase(item['expires'])}", "dim"))
+        if expires := item["expires"]:
+            parts.append(Text(f"Expires {clocks.phrase(expires)}", "dim"))
     else:
+        question = cast(QuestionReply, item)
         does = " is held:" if kind in ("guardrail", "budget", "parked") else " asks:"
-        parts = [Text.assemble(who, does), Text(inert(item["text"]), overflow="fold")]
-        if held := item.get("held"):
+        parts = [Text.assemble(who, does), Text(inert(question["text"]), overflow="fold")]
+        if held := question.get("held"):
             parts += [Text("The held text:", "dim"), Text(inert(held), "cyan", overflow="fold")]
     heading = Text.assemble((_TITLES.get(kind, "Question"), "bold"), " ", output.line(item["id"]))
     return Panel(Group(*parts), title=heading, title_align="left", border_style="yellow", expand=False)
 
 
-def _before_and_after(change: Json) -> list[Text]:
-    title = f" ({change['title']})" if change.get("title") else ""
+def _before_and_after(change: RecordChangeReply) -> list[Text]:
+    title = f" ({name})" if (name := change.get("title")) else ""
     lines = [output.line(f"{change['action'].capitalize()} {change['record']}{title}", "cyan")]
     for name, field in change["fields"].items():
         before = as_json(field["before"]) if "before" in field else "?"
@@ -86,16 +91,17 @@ def command(invocation: Invocation, owner: str, *words: str) -> str:
     return invocation.command(*words, *([] if owner == invocation.acting_user else ["--owner", owner]))
 
 
-def commands(invocation: Invocation, owner: str, mission: str, item: Json) -> list[str]:
+def commands(invocation: Invocation, owner: str, mission: str, item: OpenItem) -> list[str]:
     """Return the command lines with which this person can decide the item."""
     id, kind = item["id"], kind_of(item)
     reject = ["reject", mission, id, "--feedback", "..."]
     if not item["yours"]:
         ways = [reject] if kind == "proposal" and owner == invocation.acting_user else []
-    elif kind == "proposal":
+    elif "kind" not in item:
         ways = [["approve", mission, id], reject]
     elif kind == "budget":
         ways = [["top-up", mission, option, "N"] for option in ("--tokens", "--cost", "--steps")]
     else:
-        ways = [["answer", mission, text, "--question", id] for text in CHOICES.get(kind) or item["choices"] or ["..."]]
+        choices = CHOICES.get(kind) or cast(QuestionReply, item)["choices"] or ["..."]
+        ways = [["answer", mission, text, "--question", id] for text in choices]
     return [command(invocation, owner, *words) for words in ways]
