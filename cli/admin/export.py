@@ -65,7 +65,7 @@ def checkpoint(invocation: Invocation, out: Path) -> int:
 
 
 def _export(invocation: Invocation, out: Path, request: Json) -> int:
-    data = with_client(invocation, lambda client: client.document("export", **request))
+    data = with_client(invocation, lambda client: client.export(**request))
     if not (found := verify_export(data))["ok"]:
         raise RemitError(
             found["problem"]["code"], f"the export that arrived is unusable: {found['problem']['message']}"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ...api.agents import AgentReply, WorkerReply
 from ...base.errors import TRANSIENT, RemitError
-from ...base.json import Json
 from ...client.over_nats import NatsClient
 from ...config.origin import ConfigOrigin, origin_of
 from ..invocation import DEFAULT_CONFIG, Invocation
@@ -21,7 +21,7 @@ async def compare_with_workers(
     if not (origin := origin_of(path)).version and is_named and refuses:
         invocation.settings(required=True)
     try:
-        entries = [entry async for page in client.pages("agents", "agents", None) for entry in page["agents"]]
+        entries = [entry async for page in client.agents.pages(None) for entry in page["agents"]]
     except RemitError as error:
         if error.code in TRANSIENT and client.broker == "neighbour's":
             raise
@@ -46,9 +46,9 @@ async def compare_with_workers(
 
 
 def _run_from_elsewhere(
-    origin: ConfigOrigin, entries: list[Json], agents: Sequence[str], *, is_named: bool, takes_copies: bool
+    origin: ConfigOrigin, entries: list[AgentReply], agents: Sequence[str], *, is_named: bool, takes_copies: bool
 ) -> list[str]:
-    def is_ours(worker: Json) -> bool:
+    def is_ours(worker: WorkerReply) -> bool:
         return worker["file"] == origin.file or (takes_copies and _is_current(worker, origin))
 
     # A deployment may have several files, so an agent that this one lacks is foreign only if no worker runs this one.
@@ -63,11 +63,11 @@ def _run_from_elsewhere(
     ]
 
 
-def _workers(entries: list[Json]) -> list[Json]:
+def _workers(entries: list[AgentReply]) -> list[WorkerReply]:
     return [worker for entry in entries for worker in entry["workers"] if worker.get("file")]
 
 
-def _is_current(worker: Json, origin: ConfigOrigin) -> bool:
+def _is_current(worker: WorkerReply, origin: ConfigOrigin) -> bool:
     return worker["file_version"] == origin.version
 
 
