@@ -10,7 +10,7 @@ from support.team import eventually
 
 from remit.actors.admin import erasure
 from remit.actors.schedules.runs import Runs
-from remit.broker.stores.quotes import Quotes
+from remit.broker.stores.quotes import QuoteSealer
 from remit.events.ids import TaskId
 from remit.events.quotes import of_previous_run, passages
 from remit.tools.base import Recorded, ToolInvocation
@@ -90,7 +90,7 @@ async def test_plain_copies_of_earlier_releases_are_no_longer_shown(team, monkey
     async def previous(self, schedule):
         return ["The previous run of this schedule ended as completed:\nSECRET"] * bool(schedule.state.previous), False
 
-    monkeypatch.setattr(Quotes, "seal", plain)
+    monkeypatch.setattr(QuoteSealer, "seal", plain)
     monkeypatch.setattr(Runs, "_previous", previous)
     team.configure({"a": ""})
     await team.here()

@@ -8,12 +8,12 @@ import sys
 
 STARTER = """
 import asyncio, os, pathlib, sys
-from remit.tools.mcp.target import Program
+from remit.tools.mcp.target import McpProgram
 from remit.tools.mcp.transports import over_stdio
 
 async def main():
     script = f'trap "" TERM; exec 3>{sys.argv[1]}; sleep 60 & echo $$ >&3; wait'
-    async with over_stdio(Program(["/bin/sh", "-c", script], dict(os.environ), pathlib.Path()), print):
+    async with over_stdio(McpProgram(["/bin/sh", "-c", script], dict(os.environ), pathlib.Path()), print):
         print("started", flush=True)
         await asyncio.sleep(60)
 

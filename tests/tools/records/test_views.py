@@ -13,7 +13,7 @@ from remit.projections.records.table import RecordQuery, Row, Table
 
 
 def test_pages_agree_with_a_plain_sort_through_any_changes(monkeypatch):
-    for name, value in {"_FEW": 3, "_SAMPLE": 8, "_TURN_ROWS": 7}.items():
+    for name, value in {"_FEW": 3, "_SAMPLE": 8, "_SLICE_ROWS": 7}.items():
         monkeypatch.setattr(records_table, name, value)
     chance, table, rows = random.Random(1), Table(["n"]), {}
 
