@@ -1,4 +1,4 @@
-"""What becomes of each call a model asks for. Rights and policy are applied here and nowhere else."""
+"""What becomes of each call a model asks for. Rights and policy are applied here."""
 
 from collections.abc import Callable
 from typing import TypeVar
