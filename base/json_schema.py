@@ -1,19 +1,26 @@
-"""Checks values against JSON Schemas, with their formats. Nothing is ever fetched for one, nor read from a file."""
+"""Checks values against JSON Schemas, with their formats. Nothing is ever fetched for one, nor read from a file.
 
+A check that is not sure to be quick is made in another process, under a time limit.
+"""
+
+import json as plain_json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
 from msgspec import json
 
+from .cpu_limit import TooSlowError
 from .errors import RemitError, suggestion
 from .json import Json
+from .schema_cost import checks_quickly, compiles_quickly
 from .text import quoted
 from .validation import dotted
 
 _TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
 _MESSAGE_CHARS = 400
+_TOO_SLOW = "it takes too long to check against the schema"
 _DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09|draft/2020-12)/schema#?")
 _EXAMPLES = {
     "date": "2027-03-04",
@@ -33,11 +40,72 @@ _LATER_FORMATS = ("uuid", "duration")
 
 def check_schema(schema: Json) -> None:
     """Raise RemitError unless this is a JSON Schema that values can be checked against."""
-    _validator(schema)
+    try:
+        problem = (_flaw if compiles_quickly(_encoded(schema)) else _apart(_flaw))(schema)
+    except TooSlowError:
+        problem = "the schema takes too long to read; it needs fewer or simpler patterns and references"
+    if problem:
+        raise RemitError("bad_schema", problem)
 
 
 def violation(schema: Json, value: Any) -> str | None:
     """The first thing that is wrong with the value, or None if it fits."""
+    return _problem(_violation, schema, value)
+
+
+def misformatted(schema: Json, value: Any) -> str | None:
+    """Like `violation`, but only for formats: for a value whose Python types have checked the rest."""
+    return _problem(_misformatted, schema, value) if b'"format"' in _encoded(schema) else None
+
+
+def best_reading(schema: Json, name: str, readings: Sequence[Any]) -> Any:
+    """Pick one of several readings of a property's value: the first that fits, else the first of the right type.
+
+    Failing both it is the first. Checking the whole object is left to `violation`.
+    """
+    try:
+        is_quick = checks_quickly(_encoded(schema), readings)
+        return readings[(_best_reading if is_quick else _apart(_best_reading))(schema, name, readings)]
+    except (RemitError, TooSlowError, ValueError):
+        return readings[0]
+
+
+def _problem(check: Callable[[Json, Any], str | None], schema: Json, value: Any) -> str | None:
+    try:
+        return (check if checks_quickly(_encoded(schema), value) else _apart(check))(schema, value)
+    except RemitError as error:
+        return error.message
+    except TooSlowError:
+        return _TOO_SLOW
+    except RecursionError:
+        return "the value is nested too deeply"
+    except (TypeError, ValueError) as error:
+        return f"it is not JSON: {error}"
+
+
+def _apart(check: Callable[..., Any]) -> Callable[..., Any]:
+    """The same check, made in the other process."""
+    return lambda schema, *rest: _process().ask(
+        plain_json.dumps([check.__name__, json.decode(_encoded(schema)), *rest]).encode()
+    )
+
+
+@cache
+def _process() -> Any:
+    from .schema_process import SchemaProcess
+
+    return SchemaProcess(__name__)
+
+
+def _flaw(schema: Json) -> str | None:
+    try:
+        _validator(schema)
+    except RemitError as error:
+        return error.message
+    return None
+
+
+def _violation(schema: Json, value: Any) -> str | None:
     from jsonschema_rs import ValidationError
 
     try:
@@ -53,8 +121,7 @@ def violation(schema: Json, value: Any) -> str | None:
     return None
 
 
-def misformatted(schema: Json, value: Any) -> str | None:
-    """Like `violation`, but only for formats: for a value whose Python types have checked the rest."""
+def _misformatted(schema: Json, value: Any) -> str | None:
     try:
         errors = [*_validator(schema).iter_errors(value)]
     except (RemitError, ValueError):
@@ -68,18 +135,14 @@ def misformatted(schema: Json, value: Any) -> str | None:
     return None
 
 
-def best_reading(schema: Json, name: str, readings: Sequence[Any]) -> Any:
-    """Pick one of several readings of a property's value: the first that fits, else the first of the right type.
-
-    Failing both it is the first. Checking the whole object is left to `violation`.
-    """
+def _best_reading(schema: Json, name: str, readings: Sequence[Any]) -> int:
     try:
         validator = _validator(schema)
         errors = [[*_about_properties(validator.iter_errors({name: each}))] for each in readings]
     except (RemitError, ValueError):
-        return readings[0]
+        return 0
     faults = [bool(found) + any(map(_is_of_other_type, found)) for found in errors]
-    return readings[faults.index(min(faults))]
+    return faults.index(min(faults))
 
 
 def _about_properties(errors: Iterator[Any]) -> Iterator[Any]:
@@ -103,8 +166,12 @@ def _is_of_other_type(error: Any) -> bool:
 
 
 def _validator(schema: Json) -> Any:
+    return _compiled(_encoded(schema))
+
+
+def _encoded(schema: Json) -> bytes:
     try:
-        return _compiled(json.encode(schema))
+        return json.encode(schema)
     except RecursionError:
         raise RemitError("bad_schema", "the schema is nested too deeply") from None
 
@@ -197,3 +264,10 @@ def _location(path: Sequence[str | int], value: Any) -> Iterator[str | int]:
         else:
             yield step
             value = value[step] if isinstance(value, list) and isinstance(step, int) and step < len(value) else None
+
+
+if __name__ == "__main__":
+    from .schema_process import answer_requests
+
+    _later_formats()  # Loading the library is no part of a check's time.
+    answer_requests({check.__name__: check for check in (_flaw, _violation, _misformatted, _best_reading)})

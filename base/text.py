@@ -2,6 +2,10 @@
 
 import unicodedata
 
+_PIECE = 128
+_MOST_MARKS = 30
+"""In a row, in any real text. Unicode's stream-safe format has the same limit."""
+
 
 def is_blank(text: str) -> bool:
     """Whether the text has only spaces and characters without a shape, such as a byte order mark."""
@@ -12,3 +16,23 @@ def quoted(value: object) -> str:
     """A value for a message: short, on one line, and free of control characters."""
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def normalized(text: str) -> str:
+    """The text in Unicode's form NFKC. It goes in pieces, since a run of combining marks costs its length squared."""
+    if text.isascii():
+        return text
+    pieces, start = [], 0
+    while start < len(text):
+        end = start + _PIECE
+        while end < min(len(text), start + _PIECE + _MOST_MARKS) and _joins(text[end]):
+            end += 1
+        pieces.append(unicodedata.normalize("NFKC", text[start:end]))
+        start = end
+    return "".join(pieces)
+
+
+def _joins(character: str) -> bool:
+    """Whether it may combine with what precedes it: a mark, or the vowel or end of a Korean syllable."""
+    first = unicodedata.normalize("NFKD", character)[0]
+    return unicodedata.category(first).startswith("M") or "\u1160" <= first <= "\u11ff"

@@ -5,7 +5,7 @@ fields of dataclasses and TypedDicts, nearest names, and tolerance for the spell
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
@@ -26,6 +26,7 @@ from typing import (
 import msgspec
 import msgspec.inspect
 
+from .cpu_limit import TooSlowError, within_limit
 from .errors import suggestion
 from .text import quoted
 
@@ -64,6 +65,25 @@ def build(value: Any, annotation: Any) -> Any:
 
 def conform(value: Any, annotation: Any, location: Location = ()) -> Any:
     """The same data in its plain, canonical spelling. Defaults are not filled in. Raises MismatchError."""
+    return _limited(location, _conform, value, annotation, location)
+
+
+def conform_fields(
+    value: Mapping[str, Any], fields: Mapping[str, Field], location: Location = (), *, noun: str = "key"
+) -> dict[str, Any]:
+    """Like `conform`, for a mapping with these fields. `noun` is what an error calls a field."""
+    return _limited(location, _conform_fields, value, fields, location, noun)
+
+
+def _limited(location: Location, check: Callable[..., Any], *arguments: Any) -> Any:
+    """A type may have a `pattern` that backtracks without end. Twice the limit leaves room for the largest values."""
+    try:
+        return within_limit(check, *arguments, times=2)
+    except TooSlowError:
+        raise MismatchError(location, "it takes too long to check against its type and patterns") from None
+
+
+def _conform(value: Any, annotation: Any, location: Location) -> Any:
     if annotation is Any or (type(value) is annotation and annotation in (int, bool, str)):
         return value
     members = _members(annotation)
@@ -84,17 +104,16 @@ def conform(value: Any, annotation: Any, location: Location = ()) -> Any:
     return value if isinstance(value, dict | list) else msgspec.to_builtins(built)
 
 
-def conform_fields(
-    value: Mapping[str, Any], fields: Mapping[str, Field], location: Location = (), *, noun: str = "key"
+def _conform_fields(
+    value: Mapping[str, Any], fields: Mapping[str, Field], location: Location, noun: str = "key"
 ) -> dict[str, Any]:
-    """Like `conform`, for a mapping with these fields. `noun` is what an error calls a field."""
     conformed: dict[str, Any] = {}
     for name, item in value.items():
         if (field := fields.get(name)) is None:
             raise MismatchError((*location, name), f"unknown {noun}; {suggestion(name, fields)}")
         # Models send null for an optional field they mean to leave out.
         if item is not None or field.required or {NoneType, Any} & set(_members(field.annotation)):
-            conformed[name] = conform(item, field.annotation, (*location, name))
+            conformed[name] = _conform(item, field.annotation, (*location, name))
     if missing := [name for name, field in fields.items() if field.required and name not in conformed]:
         raise MismatchError(location, f"missing {noun}{'s' * (len(missing) > 1)} {', '.join(map(repr, missing))}")
     return conformed
@@ -117,14 +136,16 @@ def _conform_mapping(value: dict[str, Any], members: list[Any], location: Locati
     if records and (tag_field := _tagging(records[0])[0]):
         by_tag = {_tagging(record)[1]: record for record in records}
         tag = Field(Literal[tuple(by_tag)], required=len(records) > 1)  # pyright: ignore[reportInvalidTypeForm]
-        chosen = conform_fields({tag_field: value[tag_field]} if tag_field in value else {}, {tag_field: tag}, location)
+        chosen = _conform_fields(
+            {tag_field: value[tag_field]} if tag_field in value else {}, {tag_field: tag}, location
+        )
         record = by_tag[chosen[tag_field]] if chosen else records[0]
-        return conform_fields(value, {tag_field: tag, **_fields(record)}, location)
+        return _conform_fields(value, {tag_field: tag, **_fields(record)}, location)
     if records:
-        return conform_fields(value, _fields(records[0]), location)
+        return _conform_fields(value, _fields(records[0]), location)
     for member in members:
         if _is_a(get_origin(member), Mapping) and len(arguments := get_args(member)) == 2:
-            return {key: conform(item, arguments[1], (*location, key)) for key, item in value.items()}
+            return {key: _conform(item, arguments[1], (*location, key)) for key, item in value.items()}
     return value
 
 
@@ -135,7 +156,7 @@ def _conform_items(value: Collection[Any], members: list[Any], location: Locatio
             annotations = arguments if origin is tuple and ... not in arguments else arguments[:1] * len(value)
             if len(annotations) == len(value):
                 pairs = enumerate(zip(value, annotations, strict=True))
-                return [conform(item, annotation, (*location, index)) for index, (item, annotation) in pairs]
+                return [_conform(item, annotation, (*location, index)) for index, (item, annotation) in pairs]
     return list(value)
 
 

@@ -1,7 +1,6 @@
 """Checking an answer's addresses and quotations against what its mission retrieved. No model takes part."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import Any
@@ -10,7 +9,8 @@ from urllib.parse import unquote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ...base.text import quoted
+from ...base.cpu_limit import TooSlowError, within_limit
+from ...base.text import normalized, quoted
 from ...events.content import Citation
 from ...events.sources import Source, merged
 from .references import bare_addresses, label_before, label_of, marks_in, without_code
@@ -56,7 +56,11 @@ class Review(Struct):
 
 def review(text: str, sources: Mapping[str, Source], request: str = "") -> Review:
     """Check an answer against the sources. `request` is what the user wrote, which an answer may quote too."""
-    return _Reviewer(sources, request).review(text)
+    try:
+        return within_limit(lambda: _Reviewer(sources, request).review(text), times=2)
+    except TooSlowError:
+        problem = "the answer's addresses and quotations take too long to check, so none is verified"
+        return Review(text + MARK, [Citation("", False, unverified=(problem,))], [problem])
 
 
 class _Reviewer:
@@ -294,7 +298,7 @@ def _occurs(quote: str, texts: list[str]) -> bool:
 
 def _words(text: str) -> str:
     """Letter case, spacing and punctuation make no difference, except for a number's own, and its sign."""
-    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u00ad", "")
+    folded = normalized(text).casefold().replace("\u00ad", "")
     folded = re.sub(r"\[([^\W\d])\](?=\w)", r"\1", folded)  # As in "[T]he".
     return " {} ".format(" ".join(_WORD.findall(folded.replace("\u2212", "-"))))
 

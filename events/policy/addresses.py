@@ -1,13 +1,14 @@
 """Finds the URLs in a call's arguments and in a text, in one spelling, so that the two can be compared."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
 from msgspec import MsgspecError, json
+
+from ...base.text import normalized
 
 _ENDING = re.compile(
     r"(?!(?:py|js|ts|md|sh|rs|go|rb|cs|gz|xz|db|tf|pl|cc|hh|kt|so|in)$)[a-z]{2}|xn--[a-z0-9-]+"
@@ -42,7 +43,7 @@ def addresses_used(arguments: Any) -> set[str]:
     """Each address that a tool could take from these arguments."""
     found: set[str] = set()
     for name, text in _texts(arguments):
-        whole = unicodedata.normalize("NFKC", text).translate(_SKIPPED).strip(_BLANKS)
+        whole = normalized(text).translate(_SKIPPED).strip(_BLANKS)
         first, words = _ADDRESS.match(whole), text.split()
         is_named = _NAMES_ADDRESS.search(name) is not None
         is_bare = len(words) == 1 and first and (is_named or (first.end() == len(whole) and looks_like_host(whole)))

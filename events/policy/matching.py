@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
+from ...base.text import normalized
 from .addresses import looks_like_host
 
 _URL = re.compile(r"(?:([^/:?#\\]*)://)?([^/?#\\]*)(.*)", re.DOTALL)
@@ -63,7 +64,7 @@ def may_lead_to(text: str, wanted: str) -> bool:
 def folded(text: str) -> str:
     """Drop letter case, surrounding spaces, invisible characters and other forms of the same character."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("。", ".")
+        text = normalized(text).replace("。", ".")
         text = "".join(each for each in text if unicodedata.category(each) != "Cf")
     return text.strip().casefold()
 
@@ -113,7 +114,7 @@ def _fits_url(text: str, pattern: str) -> bool:
 
 def _fits_host(host: str, pattern: str) -> bool:
     """A wildcard that touches a name stands for whole labels before it, and for nothing after it."""
-    if unicodedata.normalize("NFKC", host) != host:
+    if normalized(host) != host:
         return False
     if re.fullmatch(r"\d[\d.*?]*", pattern):
         pattern = pattern.rstrip("*") if re.fullmatch(r"(?:\d+\.){3}\d+\*", pattern) else pattern
@@ -126,7 +127,7 @@ def _fits_host(host: str, pattern: str) -> bool:
 
 
 def _fits_email(text: str, pattern: str) -> bool:
-    if _has_more(_NOT_IN_EMAIL, unicodedata.normalize("NFKC", text), pattern):
+    if _has_more(_NOT_IN_EMAIL, normalized(text), pattern):
         return False
     domain = text.rpartition("@")[2]
     return re.fullmatch(r"[\w.:-]+", domain) is not None and _fits_host(domain, pattern.rpartition("@")[2])
@@ -159,8 +160,8 @@ def _hidden(text: str) -> int:
 
 def _decoded(text: str) -> str:
     for _ in range(_DECODINGS):
-        text = unquote(unicodedata.normalize("NFKC", text))
-    return unicodedata.normalize("NFKC", text)
+        text = unquote(normalized(text))
+    return normalized(text)
 
 
 def _parts(form: re.Pattern[str], text: str) -> tuple[str, str, str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from ...base.cpu_limit import TooSlowError, within_limit
 from ...base.json import Json
 from ..values import Policy, Value
 from .matching import fits_as_one, folded, may_lead_to, readings
@@ -32,7 +33,10 @@ class Condition(Value):
 
     def holds(self, arguments: Json) -> bool:
         """Test a call's arguments. In doubt it holds, so that no odd spelling of a value gets around a rule."""
-        return any(self._holds_for(found) for found in _values_at(arguments, self.path))
+        try:
+            return within_limit(any, map(self._holds_for, _values_at(arguments, self.path)))
+        except TooSlowError:
+            return True
 
     def _holds_for(self, found: Any) -> bool:
         if compare := _ORDER.get(self.operator):

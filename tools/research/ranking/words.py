@@ -1,12 +1,13 @@
 """The language of a text, and the stems of its words."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import cache
 
 import Stemmer
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from ....base.text import normalized
 
 MAX_CHARS = 20_000
 """How much of one text is read."""
@@ -69,6 +70,6 @@ class Stems:
             self._stemmer = None
 
     def __call__(self, text: str) -> list[str]:
-        found = _WORD.findall(unicodedata.normalize("NFKC", text[:MAX_CHARS]).casefold())
+        found = _WORD.findall(normalized(text[:MAX_CHARS]).casefold())
         words = [word for word in found if word not in self._fillers]
         return self._stemmer.stemWords(words) if self._stemmer else words
