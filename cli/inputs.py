@@ -92,7 +92,7 @@ def _file(text: str) -> tuple[str, object]:
     except OSError as error:
         raise click.UsageError(f"cannot read {path}: {error.strerror}") from None
     if len(content) > _MAX_FILE_BYTES:
-        raise RemitError("too_large", f"{path} is larger than any message that NATS takes")
+        raise RemitError("too_large", f"{path} is larger than any message that NATS takes, which is 64 MiB")
     media_type = mimetypes.guess_type(path.name)[0]
     try:
         body = {"text": content.decode(), "media_type": media_type or "text/plain"}

@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 import click
 
+from ...base.errors import RemitError
 from ...projections.audit.export_file import verify_export
 from ...projections.audit.verify import verify as verify_journal
 from ...telemetry.logs import configure_logs
@@ -12,6 +13,8 @@ from ..invocation import DIFFERENCE_FOUND, Invocation, config_option, json_optio
 from ..terminal import output
 from ..terminal.sanitize import as_json
 from .journal_scan import counts, scan_journal, show_findings
+
+_MAX_CHECKPOINT_BYTES = 256 * 2**20
 
 
 def _root(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -36,12 +39,18 @@ def verify(invocation: Invocation, file: BinaryIO | None, root: str | None, chec
         raise click.UsageError("--root goes with an export's FILE, and --checkpoint without one")
     configure_logs(default_level="error")
     if file:
-        return _verify_file(invocation, file.read(), root)
-    return _verify_deployment(invocation, checkpoint.read() if checkpoint else None)
+        return _verify_file(invocation, file, root)
+    return _verify_deployment(invocation, _read_checkpoint(checkpoint) if checkpoint else None)
 
 
-def _verify_file(invocation: Invocation, data: bytes, root: str | None) -> int:
-    found = verify_export(data, root)
+def _read_checkpoint(file: BinaryIO) -> bytes:
+    if len(data := file.read(_MAX_CHECKPOINT_BYTES + 1)) > _MAX_CHECKPOINT_BYTES:
+        raise RemitError("too_large", f"the checkpoint is larger than the limit of {_MAX_CHECKPOINT_BYTES >> 20} MiB")
+    return data
+
+
+def _verify_file(invocation: Invocation, file: BinaryIO, root: str | None) -> int:
+    found = verify_export(file, root)
     if invocation.json:
         print(as_json(found))
     elif not found["ok"]:

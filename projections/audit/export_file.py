@@ -3,9 +3,11 @@
 docs/reference/format.md describes it.
 """
 
+import codecs
 import hashlib
+import io
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from msgspec import Raw, Struct, json
 from msgspec.structs import replace
@@ -14,7 +16,7 @@ from ...base.errors import DamagedError, RemitError
 from ...base.json import Json
 from ...broker.stores.journal import Head, JournalEntry
 from ...events.crypto import commit as commits
-from ...events.crypto.attestation import BAD_JSON, lines_of, read_attested
+from ...events.crypto.attestation import BAD_JSON, read_attested
 from ...events.crypto.commit import Commit, UnreadableError
 from ...events.crypto.sealing import Key
 from ...events.crypto.signing import Certificate, verifies
@@ -25,6 +27,9 @@ from ...events.values import Value
 T = TypeVar("T")
 
 KIND = "export"
+_LONGEST_LINE = 96 * 2**20
+"""The largest message that NATS takes fits, in base64."""
+_MOST_PADDING = 2**16
 
 
 class Manifest(Value):
@@ -77,12 +82,13 @@ class Export(Struct, frozen=True):
     definitions: dict[str, Definition]
 
 
-def load_export(data: bytes, trusted_root: str | None = None) -> Export:
-    """Check an export file and read it.
+def load_export(data: bytes | BinaryIO, trusted_root: str | None = None) -> Export:
+    """Check an export file and read it, a line at a time.
 
     Raises DamagedError, or RemitError "altered", "untrusted" or "newer_format", at the first flaw.
     """
-    first, *rest = lines_of(data)
+    rest = _lines(io.BytesIO(data) if isinstance(data, bytes) else data)
+    first = next(rest, b"").removeprefix(codecs.BOM_UTF8)
     root, manifest = read_attested(KIND, first, Manifest)
     if trusted_root not in (None, root):
         raise RemitError("untrusted", f"it is signed by the root {root}, not by the one that was pinned")
@@ -103,7 +109,7 @@ def load_export(data: bytes, trusted_root: str | None = None) -> Export:
     return Export(root, manifest, tasks, blobs, key, definitions)
 
 
-def verify_export(data: bytes, trusted_root: str | None = None) -> Json:
+def verify_export(data: bytes | BinaryIO, trusted_root: str | None = None) -> Json:
     pinned = trusted_root is not None
     try:
         export = load_export(data, trusted_root)
@@ -116,9 +122,18 @@ def verify_export(data: bytes, trusted_root: str | None = None) -> Json:
     return {"ok": True, "pinned": pinned} | about | counts
 
 
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """The file's lines, whatever an editor or a checkout did to their ends."""
+    while line := file.readline(_LONGEST_LINE + 1):
+        if len(line) > _LONGEST_LINE:
+            raise RemitError("altered", f"it is no export: a line is longer than {_LONGEST_LINE // 2**20} MiB")
+        for each in io.BytesIO(line.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
+            yield each.rstrip()
+
+
 class _Reader:
-    def __init__(self, manifest: Manifest, lines: list[bytes]) -> None:
-        self._manifest, self._lines, self._number = manifest, iter(lines), 1
+    def __init__(self, manifest: Manifest, lines: Iterator[bytes]) -> None:
+        self._manifest, self._lines, self._number = manifest, lines, 1
         self._writers = {
             each.writer: each.public_key for each in manifest.certificates if each.is_issued_by(manifest.roots)
         }
@@ -148,8 +163,9 @@ class _Reader:
         raise RemitError("altered", f"line {self._number}, which is {name}, is cut or altered")
 
     def end(self) -> None:
-        if self._next() is not None:
-            raise RemitError("altered", f"line {self._number} was added: the manifest does not name it")
+        for count, line in enumerate(self._lines):
+            if line or count > _MOST_PADDING:
+                raise RemitError("altered", f"line {self._number + 1} was added: the manifest does not name it")
 
     def _commit(self, task: str, position: int) -> Commit:
         if (line := self._next()) is None:

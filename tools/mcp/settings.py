@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
 from ...base.errors import RemitError
+from ...base.files import read_bytes
 from ...base.json import Json, parse_json
 from ...base.validation import Location, MismatchError, build, conform, dotted
 from ...events.values import Effect
@@ -17,8 +18,8 @@ from ..base import DEFAULT_TIMEOUT_SECONDS
 _LONGEST_NAME = 64 - len("_list_resources")
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 _TOOL_LISTS = ("disabledTools", "excludeTools", "includeTools")
-_TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-_TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[]}])')
+_TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[]}])', re.DOTALL)
 
 
 class McpServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -79,7 +80,7 @@ def read_servers(
 
 def _entries(path: Path) -> Iterator[tuple[str, Json]]:
     try:
-        data = path.read_bytes()
+        data = read_bytes(path)
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise MismatchError((), f"it cannot be read: {error.strerror}") from None

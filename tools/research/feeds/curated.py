@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ....base.errors import RemitError
+from ....base.files import read_bytes
 from ....base.text import quoted
 from ..settings import ResearchSettings
 from .text import decode, typed_address, unescape
@@ -23,7 +24,7 @@ def _in_opml(path: Path) -> list[str]:
     No XML parser is used, since many exports have a bare & or quotation marks in their titles.
     """
     try:
-        text = re.sub(r"<!--.*?(?:-->|\Z)", "", decode(path.read_bytes()), flags=re.DOTALL)
+        text = re.sub(r"<!--.*?(?:-->|\Z)", "", decode(read_bytes(path)), flags=re.DOTALL)
     except OSError as error:
         raise RemitError("config", f"research.opml: {path} cannot be read: {error.strerror}") from None
     if not (found := re.findall(r"""\bxmlUrl\s*=\s*(?:"([^"]*)"|'([^']*)')""", text, re.IGNORECASE)):
