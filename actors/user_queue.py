@@ -16,7 +16,7 @@ from ..base.errors import DamagedError, RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.jetstream.mailbox import Delivery
-from ..broker.jetstream.user_queues import subscribe_to_user_queues
+from ..broker.jetstream.user_queues import LOOK_SECONDS, UserQueueWatch, subscribe_to_user_queues
 from ..events.task import Task
 from .command_handler import decode_message
 from .messaging.outbox import WorkMessage
@@ -31,14 +31,17 @@ class UserQueue:
     def __init__(self, deployment: Deployment, tasks: TaskRepository) -> None:
         self._streams, self._tasks = deployment.streams, tasks
         self._passing: set[asyncio.Task[None]] = set()
+        self._watch = UserQueueWatch(self._streams)
 
     @contextlib.asynccontextmanager
     async def passing_on(self) -> AsyncIterator[None]:
         """Pass work messages on within the block."""
         subscription = await subscribe_to_user_queues(self._streams, self._take)
+        watching = asyncio.create_task(self._keep_watching())
         try:
             yield
         finally:
+            watching.cancel()
             with contextlib.suppress(RemitError, TimeoutError):
                 async with asyncio.timeout(1):
                     await subscription.drain()
@@ -51,6 +54,14 @@ class UserQueue:
         if work_message.slot and await self._in_round(work_message) is None:
             await self._streams.announce(work_message.slot, b"+ACK")
 
+    async def _keep_watching(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            try:
+                await self._watch.look()
+            except RemitError as error:
+                log.warning("the users' queues cannot be watched", cause=error.message)
+
     async def _take(self, delivery: Delivery) -> None:
         self._passing.add(passing := asyncio.create_task(self._pass_on(delivery)))
         passing.add_done_callback(self._passing.discard)
@@ -59,6 +70,7 @@ class UserQueue:
         try:
             if (work_message := await decode_message(delivery, WorkMessage)) is None:
                 return
+            self._watch.heard_from(work_message.to.user)
             if delivery.count > 1:
                 if (task := await self._in_round(work_message)) is None:
                     await delivery.drop()

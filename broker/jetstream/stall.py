@@ -4,7 +4,11 @@ The server sends a message only once the consumer's replicas have recorded its d
 still reports itself healthy and stays in office. nats-server 2.15 can leave one behind when it makes a consumer anew.
 """
 
-from .streams import Delivered
+import structlog
+
+from .streams import Delivered, Streams
+
+log = structlog.get_logger()
 
 _UNRECORDED_LOOKS = 3
 """A healthy leader is one look ahead of its record at most, unless its replicas are away."""
@@ -28,3 +32,9 @@ class StallWatch:
             return False
         self._unrecorded = 0
         return True
+
+
+async def replace_leader(streams: Streams, consumer: str) -> None:
+    """Asks for a new leader of `STREAM.NAME`, which loses nothing. No reply is awaited: a stall is noticed again."""
+    log.warning("a mailbox delivers nothing; asking for a new leader", mailbox=consumer)
+    await streams.announce(f"$JS.API.CONSUMER.LEADER.STEPDOWN.{consumer}", b"", streams.connection.new_inbox())
