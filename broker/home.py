@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..base.errors import RemitError
+from ..base.files import read_text
 from ..events.ids import is_id
 
 MIN_KEY_LENGTH = 32
@@ -51,7 +52,7 @@ class Home:
         """A file's text without the white space around it, or None if there is no such file."""
         with self.explained():
             try:
-                return (self.path / name).read_text("utf-8-sig").strip()
+                return read_text(self.path / name).strip()
             except FileNotFoundError:
                 return None
             except UnicodeDecodeError:

@@ -11,6 +11,7 @@ import msgspec
 import structlog
 
 from ..base.errors import RemitError, suggestion
+from ..base.files import read_text
 from ..base.json import Json
 from ..base.validation import Location, MismatchError, build, conform
 from ..tools.base import Tool
@@ -120,7 +121,7 @@ def _mistake(path: Path | None, error: MismatchError) -> RemitError:
 
 def _read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return read_text(path)
     except FileNotFoundError:
         raise
     except UnicodeError:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..base.files import read_text
+
 _NOT_THE_WORKERS = ("users", "roles")
 _SCHEMAS = ("input_schema", "output_schema")
 
@@ -32,7 +34,7 @@ def origin_of(path: Path) -> ConfigOrigin:
     file, version = _digest(f"{socket.gethostname()} {path.resolve()}"), ""
     agents: dict[str, Any] = {}
     with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError):
-        data = tomllib.loads(path.read_text("utf-8-sig"))
+        data = tomllib.loads(read_text(path))
         agents = dict(data.get("agents", {}))
         flows = (agent.get("workflow", "").rpartition(":")[0] for agent in agents.values())
         code = [name for name in (*data.get("tools", ()), *flows) if name.strip().lower().endswith(".py")]
@@ -45,7 +47,7 @@ def origin_of(path: Path) -> ConfigOrigin:
 
 
 def _text(folder: Path, name: str) -> str:
-    return (folder / Path(name.strip()).expanduser()).read_text("latin-1")
+    return read_text(folder / Path(name.strip()).expanduser(), "latin-1")
 
 
 def _digest(text: str) -> str:

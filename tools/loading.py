@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from ..base.errors import RemitError, suggestion
+from ..base.files import MAX_SETTINGS_BYTES
 from ..base.text import quoted
 from .base import Tool
 from .function_tool import FunctionTool, is_tool
@@ -101,6 +102,8 @@ def load_source(source: str, folder: Path) -> tuple[ModuleType, str]:
     _homes.add(home)
     importlib.invalidate_caches()
     file = folder.joinpath(*source.split(".")).with_suffix(".py") if is_import else path
+    if file.is_file() and file.stat().st_size > MAX_SETTINGS_BYTES:
+        raise RemitError("config", f"{source} is larger than the limit of {MAX_SETTINGS_BYTES // 2**20} MiB")
     if clash := find_clash(file, home, _homes):
         problem = f"importing '{clash.name}' would give {clash.given}, and not {clash.meant}; rename one of them"
         raise _error(_place(str(clash.file), clash.line), problem)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from ...base.cpu_limit import TooSlowError, within_limit
 from ...base.json import Json
 from ...events.definition import Definition
 from ...events.task import Task
@@ -20,9 +21,16 @@ def opening_calls(task: Task, definition: Definition) -> list[tuple[str, Json]]:
         return [("handoff", {"agent": task.recalled.handed_to[0]})]
     given, pattern = task.start.content, definition.research_first
     objective = given.objective[:_QUERY_CHARS]
-    researches = pattern is True or (pattern and re.search(pattern, objective, re.IGNORECASE))
+    researches = pattern is True or (pattern and _matches(pattern, objective))
     notes = [(READ_NOTES, {}) for tool in definition.tools if (tool.group, tool.spec.name) == (GROUP, READ_NOTES)]
     return [*notes, *_references(given.inputs), *([("research", {"query": objective})] if researches else [])]
+
+
+def _matches(pattern: str, objective: str) -> bool:
+    try:
+        return within_limit(re.search, pattern, objective, re.IGNORECASE) is not None
+    except TooSlowError:
+        return False
 
 
 def _references(value: Any) -> Iterator[tuple[str, Json]]:

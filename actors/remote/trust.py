@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
 
 from ...base.errors import RemitError
+from ...base.files import read_text
 from ...base.json import parse_json
 
 PublicKey = EllipticCurvePublicKey | RSAPublicKey | Ed25519PublicKey
@@ -33,7 +34,7 @@ def load_keys(given: str, folder: Path, setting: str) -> list[PublicKey]:
         return []
     if not text.startswith(("{", "-----")):
         try:
-            text = (folder / Path(text).expanduser()).read_text("utf-8-sig").strip()
+            text = read_text(folder / Path(text).expanduser()).strip()
         except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             raise RemitError("config", f"{setting}: its file cannot be read: {reason}") from None

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from msgspec import MsgspecError, convert, json
 
+from ...base.cpu_limit import TooSlowError, within_limit
 from ...base.errors import RemitError
 from ...base.json import Json, parse_answer
 from ...base.text import quoted
@@ -119,8 +120,8 @@ def _field_update(node: Node, name: str, text: str, state: StateType) -> Json:
 def _fits(text: str, annotation: Any) -> bool:
     """A person types a `Literal`, an enum or a date without quotes."""
     try:
-        convert(text, annotation)
-    except MsgspecError:
+        within_limit(convert, text, annotation)
+    except (MsgspecError, TooSlowError):
         return False
     return True
 

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from ...base.errors import RemitError, suggestion
+from ...base.files import read_text
 from .. import embedded_files, subjects
 from ..home import Home
 
@@ -138,7 +139,7 @@ def _named_context(name: str) -> _Context:
 
 def _read_context(path: Path) -> _Context:
     try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=_Context)
+        return msgspec.json.decode(read_text(path), type=_Context)
     except OSError as error:
         raise RemitError("bad_config", f"cannot read the NATS context {path}: {error.strerror}") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -17,6 +17,7 @@ from nats.aio.msg import Msg
 from nats.protocol import parser
 
 from ...base.errors import RemitError
+from ...base.files import read_text
 from .address import ServerAddress
 from .fast_requests import FastClient
 from .subscriptions import MessageHandler, Subscription, as_unreachable
@@ -234,7 +235,7 @@ class Connection(FastClient):
 
 
 def _read_credentials(path: str) -> RawCredentials:
-    text = Path(path).read_text("utf-8-sig", "replace")
+    text = read_text(Path(path), errors="replace")
     if "BEGIN NATS USER JWT" not in text or "END USER NKEY SEED" not in text:
         raise RemitError("bad_config", f"{path} is not a NATS credentials file")
     return RawCredentials(text)

@@ -9,7 +9,7 @@ import structlog
 
 from ...base.errors import RemitError
 from ..connection.subscriptions import BrokerMessage
-from .stall import StallWatch
+from .stall import StallWatch, replace_leader
 from .streams import NO_CONSUMER, STALE_SECONDS, Streams
 
 log = structlog.get_logger()
@@ -162,15 +162,10 @@ class Mailbox:
                 return
             self.lease_seconds = answer.config["ack_wait"] / _SECOND
             if self._streams.may_be_stale and self._stalls.is_stalled(answer.delivered):
-                await self._replace_leader()
+                await replace_leader(self._streams, self._consumer)
         except RemitError as error:
             log.warning("a mailbox is not available", mailbox=self._consumer, cause=error.message)
             await asyncio.sleep(1)
-
-    async def _replace_leader(self) -> None:
-        """Asks for a new leader, which loses nothing. No reply is awaited: a lasting stall is noticed again."""
-        log.warning("a mailbox delivers nothing; asking for a new leader", mailbox=self._consumer)
-        await self._streams.announce(f"$JS.API.CONSUMER.LEADER.STEPDOWN.{self._consumer}", b"", f"{self._inbox}.leader")
 
     async def _receive(self, message: BrokerMessage) -> None:
         if not message.reply.startswith("$JS.ACK."):

@@ -8,7 +8,7 @@ import click
 from ...actors.time_travel.replaying import replay_export
 from ...base.errors import RemitError
 from ...events.ids import is_id
-from ...projections.audit.export_file import load_export
+from ...projections.audit.export_file import Export, load_export
 from ...telemetry.logs import configure_logs
 from ..invocation import DIFFERENCE_FOUND, Invocation
 from ..options import client_command, owner_option
@@ -28,7 +28,7 @@ def replay(invocation: Invocation, source: str, strict: bool, owner: str | None)
     """Check that today's code decides as a recorded mission did."""
     configure_logs(default_level="error")
     settings = invocation.settings(required=True)
-    found = asyncio.run(replay_export(load_export(_read(invocation, source, owner)), settings, strict=strict))
+    found = asyncio.run(replay_export(_load(invocation, source, owner), settings, strict=strict))
     if invocation.json:
         print(as_json(found))
     elif difference := found["difference"]:
@@ -45,10 +45,11 @@ def replay(invocation: Invocation, source: str, strict: bool, owner: str | None)
     return 0 if found["ok"] else DIFFERENCE_FOUND
 
 
-def _read(invocation: Invocation, source: str, owner: str | None) -> bytes:
+def _load(invocation: Invocation, source: str, owner: str | None) -> Export:
     if is_id(source.strip()) and not Path(source).is_file():
-        return with_client(invocation, lambda client: client.export(id=source, owner=owner, content=True))
+        return load_export(with_client(invocation, lambda client: client.export(id=source, owner=owner, content=True)))
     try:
-        return Path(source).read_bytes()
+        with Path(source).open("rb") as file:
+            return load_export(file)
     except OSError as error:
         raise RemitError("bad_file", f"cannot read {source}: {error.strerror}") from None

@@ -29,6 +29,7 @@ T = TypeVar("T")
 _LONGEST_LINE = 2**20
 _LONGEST_TYPED = 4080
 """In bytes. Linux drops what is typed after 4,095, and spaces at the ends of the line are gone by now."""
+_MAX_LINE_BYTES = 2**20
 _POLL_SECONDS = 0.05
 _UNFINISHED = ("submitted", "working", "input_required")
 
@@ -154,6 +155,8 @@ class Chat:
                     await asyncio.sleep(_POLL_SECONDS)
                 elif byte := source.read(1):
                     line += byte
+                    if len(line) > _MAX_LINE_BYTES:
+                        raise RemitError("too_large", "a line of input is longer than the limit of 1 MiB")
                 elif line:
                     break
                 else:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin, ge
 import msgspec
 from msgspec import json
 
+from ...base.cpu_limit import TooSlowError, within_limit
 from ...base.errors import RemitError, suggestion
 from ...base.json import Json
 from ...base.text import quoted
@@ -129,10 +130,10 @@ class StateType:
         try:
             # The first pass takes an object at its word. The next look inside it, as it will be stored.
             if not is_stored:
-                msgspec.convert(value, field.annotation)
-            json.decode(stored := json.encode(value), type=field.annotation)
+                within_limit(msgspec.convert, value, field.annotation)
+            within_limit(json.Decoder(field.annotation).decode, stored := json.encode(value))
             conform(plain := json.decode(stored), field.annotation)
-        except (msgspec.MsgspecError, MismatchError, TypeError, UnicodeError, RecursionError) as error:
+        except (msgspec.MsgspecError, MismatchError, TooSlowError, TypeError, UnicodeError, RecursionError) as error:
             problem = str(error).replace("`", "")
             raise _mistake(node, f"wrote a value of the wrong type to the field '{name}': {problem}") from None
         return plain
