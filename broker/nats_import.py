@@ -2,7 +2,9 @@
 
 import importlib
 import sys
-from typing import Any, cast
+from typing import Any
+
+from ..base.imports import import_without
 
 
 class _OnFirstUse:
@@ -19,10 +21,5 @@ def import_nats() -> None:
     """Does nothing if nats-py or aiohttp is loaded already. Addresses with ws:// and wss:// work either way."""
     if "nats" in sys.modules or "aiohttp" in sys.modules:
         return
-    # None makes the import fail, which nats-py allows for, since aiohttp is optional to it.
-    sys.modules["aiohttp"] = cast(Any, None)
-    try:
-        transport = importlib.import_module("nats.aio.transport")
-    finally:
-        del sys.modules["aiohttp"]
+    transport = import_without("nats.aio.transport", "aiohttp")
     vars(transport).update(aiohttp=_OnFirstUse("aiohttp"), multidict=_OnFirstUse("multidict"))

@@ -3,6 +3,7 @@
 A command's module is imported only when that command is invoked, so `remit --help` loads no library but click.
 """
 
+import gc
 import io
 import os
 import sys
@@ -13,6 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from ..base.errors import RemitError
+from ..base.imports import import_without
 from .invocation import INTERRUPTED, Invocation, client_options
 from .terminal.sanitize import as_json, one_line
 
@@ -88,11 +90,14 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
 }
 """Under each heading of `remit --help`: a command's name, its module, and the first sentence of its docstring."""
 
+_OBJECTS_PER_COLLECTION = 50_000
+
 
 class _LazyCommands(UserDict[str, Any]):
     """Stores each command's module name, and imports the command when it is looked up."""
 
     def __getitem__(self, name: str) -> click.Command:
+        import_without("structlog", "rich")  # It would load rich for tracebacks, which Remit's logs never show.
         return getattr(import_module(f".{self.data[name]}", __package__), name.replace("-", "_"))
 
 
@@ -112,9 +117,12 @@ class _SectionedGroup(click.Group):
 @client_options
 def remit() -> None:
     """Run teams of AI agents on your own infrastructure, on the record."""
+    gc.freeze()  # The command is loaded by now, and stays. This spares the exit a search through it for garbage.
 
 
 def main() -> NoReturn:
+    # Imports make many objects and little garbage.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     invocation = Invocation()
