@@ -51,9 +51,20 @@ def undisturbed_round(names, most_stolen):
             return results
 
 
+def print_cpu(rounds):
+    if names := [name for name, result in rounds[0].items() if result.get("cpu_ms")]:
+        kinds = list(rounds[0][names[0]]["cpu_ms"])
+        print(f"\n| CPU for a mission, 64 at once | {' | '.join(kinds)} |\n|---|{'---|' * len(kinds)}")
+        for name in names:
+            medians = (statistics.median(each[name]["cpu_ms"][kind] for each in rounds) for kind in kinds)
+            print(f"| {name} | {' | '.join(f'{median:.1f} ms' for median in medians)} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runtimes", nargs="*", default=["restate", "remit", "floor", "dbos", "langgraph"])
+    parser.add_argument(
+        "runtimes", nargs="*", default=["restate", "remit", "remit_cluster", "floor", "dbos", "langgraph"]
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--most-stolen",
@@ -75,6 +86,7 @@ def main():
             cells.append(f"{statistics.median(each[name][figure] for each in rounds):.1f}{unit}")
             cells.append(f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
         print(f"| {name} | {' | '.join(cells)} |")
+    print_cpu(rounds)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,11 @@ AT_ONCE = 64
 SECONDS = float(os.environ.get("BENCHMARK_SECONDS", "5"))
 
 
-async def measure(run, settle=None):
-    """`run(id)` returns when that mission has ended. `settle()` waits for work that a runtime does afterwards."""
+async def measure(run, settle=None, cpu_seconds=dict):
+    """`run(id)` returns when that mission has ended. `settle()` waits for work that a runtime does afterwards.
+
+    `cpu_seconds()` gives the CPU time so far of each kind of process.
+    """
 
     async def client(until, times):
         while (began := time.perf_counter()) < until:
@@ -31,9 +34,11 @@ async def measure(run, settle=None):
         await asyncio.gather(*(client(began + seconds, times) for _ in range(clients)))
         if settle:
             await settle()
-        return statistics.median(times) * 1000, len(times) / (time.perf_counter() - began)
+        return statistics.median(times) * 1000, len(times) / (time.perf_counter() - began), len(times)
 
     await load(AT_ONCE, 1)
-    alone, _ = await load(1, SECONDS / 3)
-    _, rate = await load(AT_ONCE, SECONDS)
-    print(json.dumps({"alone_ms": round(alone, 2), "per_second": round(rate, 1)}), flush=True)
+    alone, _, _ = await load(1, SECONDS / 3)
+    before = cpu_seconds()
+    _, rate, missions = await load(AT_ONCE, SECONDS)
+    cpu_ms = {kind: round((used - before[kind]) * 1000 / missions, 2) for kind, used in cpu_seconds().items()}
+    print(json.dumps({"alone_ms": round(alone, 2), "per_second": round(rate, 1), "cpu_ms": cpu_ms}), flush=True)

@@ -11,7 +11,7 @@ from mission import TEXT, TOOL_STEPS, measure
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from stack import stack
+from stack import cpu_seconds, stack
 
 TOOLS = f'@tool\nasync def step(n: int) -> str:\n    "A write."\n    return "{TEXT}"\n'
 REPLIES = [f'{{ text = "{TEXT}", calls = [{{ tool = "step", arguments.n = {n} }}] }}' for n in range(TOOL_STEPS)]
@@ -20,9 +20,9 @@ BRIEF = f'[models.brief]\nprovider = "script"\nreplies = [{{ text = "{TEXT}" }}]
 
 
 @contextlib.asynccontextmanager
-async def reference_team(table='model = "script"\ntools.step = "auto"', tools=TOOLS):
+async def reference_team(table='model = "script"\ntools.step = "auto"', tools=TOOLS, nodes=1):
     """Gives the team, and a function that runs one mission."""
-    async with stack() as team:
+    async with stack(nodes) as team:
         agents = {"agent": table, "brief": 'model = "brief"'}
         team.configure(agents, tools, SCRIPT + BRIEF, lease=10)
         await asyncio.gather(team.serve(), team.worker())
@@ -43,13 +43,13 @@ async def reference_team(table='model = "script"\ntools.step = "auto"', tools=TO
         yield team, run
 
 
-async def main(*agent):
-    async with reference_team(*agent) as (team, run):
+async def main(*agent, nodes=1):
+    async with reference_team(*agent, nodes=nodes) as (team, run):
 
         async def settle():
             assert not (await team.request("list", state="working"))["missions"]
 
-        await measure(run, settle)
+        await measure(run, settle, lambda: cpu_seconds(team))
 
 
 if __name__ == "__main__":
