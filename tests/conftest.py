@@ -1,11 +1,28 @@
+import gc
 import os
+from pathlib import Path
 
+import certifi
 import pytest
 from support import declared
 from support.nats_server import NatsServer
 from support.team import Team
 
 declared.watch_dispatcher()
+
+
+def pytest_collection_finish():
+    """All that is loaded by now stays, so the garbage collector need not look through it again and again."""
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
+@pytest.fixture(scope="session")
+def _one_authority(tmp_path_factory):
+    """No test reaches a public server, and importing aiohttp reads the certificate of every trusted authority."""
+    first, end, _ = Path(certifi.where()).read_text("utf-8").partition("-----END CERTIFICATE-----\n")
+    (file := tmp_path_factory.mktemp("trust") / "authority.pem").write_text(first + end, "utf-8")
+    return file
 
 
 @pytest.fixture(autouse=True)
@@ -17,13 +34,14 @@ def _replies_are_as_declared():
 
 
 @pytest.fixture(autouse=True)
-def _isolated_environment(monkeypatch, tmp_path_factory):
+def _isolated_environment(monkeypatch, tmp_path_factory, _one_authority):
     """Keeps every test away from the brokers, keys and collectors of whoever runs it."""
     for name in list(os.environ):
         if name.startswith(("NATS_", "OTEL_")) or name in ("REMIT_HOME", "REMIT_KEY", "REMIT_USER", "REMIT_LOG_LEVEL"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
     monkeypatch.setenv("REMIT_NATS_PORT", "0")
+    monkeypatch.setenv("SSL_CERT_FILE", str(_one_authority))
 
 
 def pytest_generate_tests(metafunc):

@@ -227,7 +227,10 @@ async def test_text_is_streamed(team):
 
 
 @pytest.mark.parametrize(("tokens", "attempts", "state"), [(10_000, 4, "completed"), (400, 2, "failed")])
-async def test_replies_that_break_off_are_charged_and_stay_within_the_budget(team, tokens, attempts, state):
+async def test_replies_that_break_off_are_charged_and_stay_within_the_budget(
+    team, tokens, attempts, state, monkeypatch
+):
+    monkeypatch.setattr("remit.llm.remote.FIRST_WAIT_SECONDS", 0.001)
     team.config.write_text(team.configure({"clerk": ""}).read_text().replace("retries = 0", "retries = 3"))
     replies = iter([sse(delta(content="half an ans"))] * 3 + [say("Whole.")])
     team.scripts["clerk"] = lambda _: next(replies)
