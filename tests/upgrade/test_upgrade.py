@@ -16,6 +16,7 @@ from support.model_server import call, say, to
 from support.team import KEY, Process, eventually
 
 from remit import Client
+from remit.broker.server.embedded_store import SOUND_SINCE
 
 pytestmark = [pytest.mark.upgrade, pytest.mark.every_server, pytest.mark.timeout(300)]
 
@@ -144,17 +145,18 @@ async def leave_work(team, release):
     await eventually(lambda: ticks(team))
     events = {id: await team.events(id=id) for id in ("completed", "large", "turn-1", "turn-2", *WAITING, *KILLED)}
     await release.end(Process.kill)
+    return token, events
 
-    # No worker runs the agents now, so what follows stays in the queues.
+
+async def leave_queues(team, installation):
+    """No worker runs the agents meanwhile, so two missions and an approval wait for one."""
     team.configure({"other": ""}, lease=3)
-    await release.start()
-    await team.submit("plain", id="queued")
+    await installation.start()
+    assert (await done(team, "submit", agent="plain", objective="Go.", id="queued"))["state"] == "submitted"
     await team.publish("plain", {"id": "published", "objective": "Go."})
     await approve(team, "approved")
-    assert (await team.request("get", id="queued")).get("state") != "completed" and len(team.ledger) == 2
-    assert set(await release.end(Process.stop)) == {0}
-    declared.mismatches.clear()  # The release answers by its own declarations.
-    return token, events
+    assert (await done(team, "get", id="queued"))["state"] == "submitted" and len(team.ledger) == 2
+    assert set(await installation.end(Process.stop)) == {0}
 
 
 @pytest.mark.parametrize("broker", ["embedded", "outside"])
@@ -165,6 +167,10 @@ async def test_a_deployment_of_the_release_goes_on(team, broker):
     assert release.source().is_relative_to(code) and not today.source().is_relative_to(code)
     team.scripts = dict(SCRIPTS)
     token, events = await leave_work(team, release)
+    # On such a server, 7ab3b90 itself loses what it accepts after a restart. See broker/server/embedded_store.py.
+    is_lossy = broker == "embedded" and team.server.version < SOUND_SINCE
+    await leave_queues(team, today if is_lossy else release)
+    declared.mismatches.clear()  # The release answers by its own declarations.
 
     team.configure(AGENTS, lease=3)
     team.scripts["thinker"] = [DONE]
