@@ -39,7 +39,8 @@ def test_pages_agree_with_a_plain_sort_through_any_changes(monkeypatch):
         assert found == wanted
 
 
-async def test_what_is_erased_leaves_memory_without_another_list(team):
+async def test_what_is_erased_leaves_memory_without_another_list(team, monkeypatch):
+    monkeypatch.setattr("remit.actors.admin.erasure.CACHE_SECONDS", 0)
     team.configure({})
     streams = (await team.here()).deployment.streams
     for id in "ab":
