@@ -9,7 +9,7 @@ from typing import Any, cast
 def import_without(name: str, *unwanted: str) -> ModuleType:
     """Import `name` as if the `unwanted` modules were not installed. They can be imported afterwards."""
     hidden = [each for each in unwanted if each not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden, cast(Any, None)))  # None makes an import fail.
+    sys.modules.update(cast(Any, dict.fromkeys(hidden)))  # None makes an import fail.
     try:
         return import_module(name)
     finally:
