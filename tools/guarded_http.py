@@ -3,12 +3,13 @@
 import errno
 import socket
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import Any
-
-import aiohttp
+from typing import TYPE_CHECKING, Any
 
 from ..base.text import quoted
 from ..base.validation import Location, MismatchError
+
+if TYPE_CHECKING:
+    import aiohttp
 
 Allowed = bool | tuple[str, ...]
 """Which private addresses may be reached: all, none, or these networks."""
@@ -36,11 +37,12 @@ def may_reach(address: str, allowed: Allowed) -> bool:
     return found.is_global and not (found.is_multicast or found.is_reserved or is_site_local)
 
 
-def guarded_session(allowed: Allowed, *, limit: int = 100, **options: Any) -> aiohttp.ClientSession:
+def guarded_session(allowed: Allowed, *, limit: int = 100, **options: Any) -> "aiohttp.ClientSession":
     """An HTTP session that refuses private addresses other than those allowed, and keeps no cookies.
 
     The check is on each socket, so it comes after redirects and name resolution.
     """
+    import aiohttp
 
     def open_socket(info: aiohttp.AddrInfoType) -> socket.socket:
         family, kind, protocol, _, address = info
@@ -54,6 +56,8 @@ def guarded_session(allowed: Allowed, *, limit: int = 100, **options: Any) -> ai
 
 def refusal_in(error: BaseException) -> str | None:
     """The reason, if this is how a guarded session refused an address."""
+    import aiohttp
+
     return _REFUSAL if isinstance(error, aiohttp.ClientConnectorError) and _REFUSAL in str(error.os_error) else None
 
 

@@ -21,6 +21,12 @@ os.environ[ALLOW_UNSYNCED] = "1"
 
 
 def default_binary():
+    return _binary_for(os.environ.get("REMIT_NATS_SERVER"), os.environ.get("PATH"))
+
+
+@functools.cache
+def _binary_for(*_environment):
+    """Finding a server runs it, to read its version."""
     return find_binary().path
 
 
