@@ -14,8 +14,9 @@ from ..events.crypto.signing import Roots, Writer, verifies
 from ..events.values import Value
 from . import subjects
 from .connection.client_patches import Connection
-from .connection.server_fitness import require_fit
+from .connection.server_fitness import require_fit, version_of
 from .home import KEY_FILE, NEXT_KEY_FILE, Home
+from .jetstream import batches
 from .jetstream.public_streams import keep_duplicates
 from .jetstream.streams import NO_STREAM, Streams
 from .keys.keyring import Keyring
@@ -31,7 +32,7 @@ from .stores.restore_marker import require_no_restore
 from .stores.tokens import Tokens
 
 FORMAT = 1
-SHARDS = 8
+MOST_SHARDS = 8
 FORMER_ROOT = "former wrapping root"
 _NAME_IN_USE = 10058
 _SECOND = 10**9
@@ -96,7 +97,7 @@ class Deployment:
 
         It gets its own `Streams`, because views of records are shared by all who have the same one.
         """
-        streams = Streams(self.streams.connection)
+        streams = Streams(self.streams.connection, self.streams.batchers)
         journal = Journal(streams, keys, self.blobs, writer, self.manifest.shards)
         return replace(self, streams=streams, keys=keys, journal=journal, writer=writer)
 
@@ -125,7 +126,10 @@ async def open_deployment(
     manifest = manifest or await _create_manifest(streams, roots)
     check_key(manifest, roots, home)
     await require_fit(connection, manifest.replicas)
-    await _ensure_all(streams, manifest.shards, manifest.replicas)
+    configs = await _ensure_all(streams, manifest.shards, manifest.replicas)
+    for shard in range(manifest.shards):
+        if (config := configs[subjects.log_stream(shard)]).get("allow_atomic"):
+            streams.batchers[subjects.log_prefix(shard)] = batches.Batcher(connection, config["num_replicas"])
     writer = Writer(roots, home.device_id())
     keys = Keyring(streams, roots, manifest.roots, former_roots(manifest, roots))
     await keys.listen()
@@ -200,11 +204,11 @@ async def read_manifest(streams: Streams) -> DeploymentManifest | None:
 
 
 async def _create_manifest(streams: Streams, roots: Roots) -> DeploymentManifest:
-    replicas = wanted_replicas(streams.connection)
+    shards, replicas = _wanted_shards(streams.connection), wanted_replicas(streams.connection)
     await require_fit(streams.connection, replicas)
     await _ensure(streams, _KEYS, replicas)
     public = (roots.signing.public_key,)
-    manifest = DeploymentManifest(FORMAT, SHARDS, replicas, public, roots.signing.sign(roots_claim(public)))
+    manifest = DeploymentManifest(FORMAT, shards, replicas, public, roots.signing.sign(roots_claim(public)))
     return decode_manifest(await streams.store_once(subjects.KEYS, subjects.DEPLOYMENT, json.encode(manifest)))
 
 
@@ -243,14 +247,30 @@ def wanted_replicas(connection: Connection) -> int:
     return int(wanted)
 
 
-async def _ensure_all(streams: Streams, shards: int, replicas: int) -> None:
-    await asyncio.gather(*(_ensure(streams, config, replicas) for config in stream_configs(shards)))
+def _wanted_shards(connection: Connection) -> int:
+    """One journal stream makes the largest batches. Without batches, several streams sync side by side."""
+    default = 1 if version_of(connection) >= batches.SINCE else MOST_SHARDS
+    wanted = os.environ.get("REMIT_JOURNAL_STREAMS", "").strip() or str(default)
+    if wanted not in map(str, range(1, MOST_SHARDS + 1)):
+        raise RemitError("config", f"REMIT_JOURNAL_STREAMS is {wanted!r}; it must be from 1 to {MOST_SHARDS}")
+    return int(wanted)
+
+
+async def _ensure_all(streams: Streams, shards: int, replicas: int) -> dict[str, Json]:
+    """Creates the streams that are missing. Returns each stream's settings, by its name."""
+    configs = {config["name"]: config for config in stream_configs(shards)}
+    # Spread over several streams, batches are too small to pay.
+    if shards == 1 and version_of(streams.connection) >= batches.SINCE:
+        configs[subjects.log_stream(0)]["allow_atomic"] = True
+    found = await asyncio.gather(*(_ensure(streams, config, replicas) for config in configs.values()))
     await asyncio.gather(*(keep_duplicates(streams, name) for name in (subjects.MISSIONS, subjects.TRIGGERS)))
+    return dict(zip(configs, found, strict=True))
 
 
-async def _ensure(streams: Streams, config: Json, replicas: int) -> None:
+async def _ensure(streams: Streams, config: Json, replicas: int) -> Json:
     # A stream that exists is left as it is, so an operator's limits and placement stay.
     name = config["name"]
-    if (await streams.manage(f"STREAM.INFO.{name}", tolerate=(NO_STREAM,))).error:
+    if (answer := await streams.manage(f"STREAM.INFO.{name}", tolerate=(NO_STREAM,))).error:
         config = config | {"storage": "file", "discard": "new", "num_replicas": replicas}
-        await streams.manage(f"STREAM.CREATE.{name}", config, tolerate=(_NAME_IN_USE,))
+        answer = await streams.manage(f"STREAM.CREATE.{name}", config, tolerate=(_NAME_IN_USE,))
+    return answer.config

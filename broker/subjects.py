@@ -104,6 +104,10 @@ def log(shard: int, id: TaskId) -> str:
     return f"remit.log.{shard}.{id}"
 
 
+def log_prefix(shard: int) -> str:
+    return f"remit.log.{shard}"
+
+
 def all_logs(shard: int) -> str:
     return f"remit.log.{shard}.>"
 

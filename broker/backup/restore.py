@@ -8,7 +8,7 @@ from nats import errors
 
 from ...base.errors import RemitError
 from .. import subjects
-from ..deployment import create_streams, stream_configs
+from ..deployment import MOST_SHARDS, create_streams, stream_configs
 from ..jetstream.streams import NO_CONSUMER, NO_STREAM, JetStreamReply, Streams
 from ..stores.restore_marker import Restoration, last_restoration, note_restoration
 from ..stores.schedules import ALARM, DEFINITION
@@ -19,7 +19,9 @@ _BATCH_MESSAGES, _BATCH_BYTES = 64, 1 << 20
 
 async def make_room(streams: Streams, shards: int, restoration: Restoration, *, replace: bool) -> int:
     """Empties the streams and marks a restore as unfinished. Returns the number of replicas."""
-    names = [config["name"] for config in stream_configs(shards)]
+    # The deployment that is replaced may have more journal streams than the backup.
+    names = [config["name"] for config in stream_configs(max(shards, MOST_SHARDS))]
+    needed = {config["name"] for config in stream_configs(shards)}
     states = [(await streams.manage(f"STREAM.INFO.{name}", tolerate=(NO_STREAM,))).state for name in names]
     earlier = await last_restoration(streams)
     if any(state.messages for state in states) and not (replace or (earlier and not earlier.finished)):
@@ -29,7 +31,7 @@ async def make_room(streams: Streams, shards: int, restoration: Restoration, *, 
     await create_streams(streams, shards)
     await note_restoration(streams, restoration)
     # Not purged, as a purged stream still suppresses the ids it has seen. One that was never used keeps its settings.
-    used = [name for name, state in zip(names, states, strict=True) if state.last_seq]
+    used = [name for name, state in zip(names, states, strict=True) if state.last_seq or name not in needed]
     for name in sorted(used, key=lambda name: name == subjects.KEYS):  # The note goes last.
         await streams.manage(f"STREAM.DELETE.{name}", tolerate=(NO_STREAM,))
     replicas = await create_streams(streams, shards)

@@ -7,7 +7,7 @@ Like `client_patches.py`, this uses nats-py's private members.
 import asyncio
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from nats import errors
 from nats.aio.client import Client
@@ -49,19 +49,24 @@ class FastClient(Client):
         self._answers_at = inbox.encode()
         await self.listen(f"{inbox}.*", self._answered)
 
-    def ask(self, subject: str, data: bytes, header: bytes = b"") -> asyncio.Future[bytes]:
-        """Sends a request. `header` is one checked line, or none.
+    def ask(
+        self,
+        subject: str,
+        data: bytes,
+        header: bytes = b"",
+        *,
+        after: Sequence[tuple[str, bytes, bytes]] = (),
+        answer: asyncio.Future[bytes] | None = None,
+    ) -> asyncio.Future[bytes]:
+        """Sends a request. `header` is checked lines, or none. The reply goes to `answer`, or to a new future.
 
+        `after` is the subject, data and header of messages that go directly before it, and get no reply.
         Without a reply the future fails with nats-py's errors, so it is for use within `broker/`.
         """
-        reply, answer = b"%b.%d" % (self._answers_at, next(self._numbers)), self._loop.create_future()
+        reply, answer = b"%b.%d" % (self._answers_at, next(self._numbers)), answer or self._loop.create_future()
+        frame = _frame(subject, data, header, reply)
         self._asked[reply] = (answer, time.monotonic() + ANSWER_SECONDS)
-        if header:
-            size = len(header) + 14
-            line = b"HPUB %b %b %d %d\r\n" % (_one_word(subject), reply, size, size + len(data))
-            self._queue(b"%bNATS/1.0\r\n%b\r\n\r\n%b\r\n" % (line, header, data))
-        else:
-            self._queue(b"PUB %b %b %d\r\n%b\r\n" % (_one_word(subject), reply, len(data), data))
+        self._queue(b"".join([*itertools.starmap(_frame, after), frame]) if after else frame)
         if not self._sweeps:
             self._sweeps = True
             self._loop.call_later(_SWEEP_SECONDS, self._sweep)
@@ -70,27 +75,28 @@ class FastClient(Client):
     def tell(self, subject: str, data: bytes, reply: str = "", *, linger: bool = False) -> None:
         """Publishes, or drops the message if there is no connection. With `linger`, it waits to share a write."""
         if self.is_connected and len(data) <= self._max_payload:
-            self._queue(b"PUB %b %b %d\r\n%b\r\n" % (_one_word(subject), reply.encode(), len(data), data), linger)
+            self._queue(_frame(subject, data, b"", reply.encode()), linger)
 
     def _queue(self, frame: bytes, linger: bool = False) -> None:
         self._pending.append(frame)
         self._pending_data_size += len(frame)
         if self._pending_data_size > _EARLY_BYTES:
-            self._write()
+            self.write_now()
         elif self._writes_soon:
             return
         elif not linger:
             self._writes_soon = True
-            self._loop.call_soon(self._write)
+            self._loop.call_soon(self.write_now)
         elif not self._writes_later:
             self._writes_later = True
             self._loop.call_later(_LINGER_SECONDS, self._write_lingering)
 
     def _write_lingering(self) -> None:
         self._writes_later = False
-        self._write()
+        self.write_now()
 
-    def _write(self) -> None:
+    def write_now(self) -> None:
+        """Hands what is queued to the socket, without waiting for the event loop's next pass."""
         self._writes_soon = False
         if self._pending and self.is_connected and self._transport is not None:
             frames, self._pending, self._pending_data_size = self._pending, [], 0
@@ -120,7 +126,15 @@ class FastClient(Client):
             await super()._process_msg(sid, subject, reply, data, headers)
 
 
-def _one_word(subject: str) -> bytes:
+def _frame(subject: str, data: bytes, header: bytes, reply: bytes = b"") -> bytes:
+    if not header:
+        return b"PUB %b %b %d\r\n%b\r\n" % (one_word(subject), reply, len(data), data)
+    size = len(header) + 14
+    fields = (one_word(subject), reply, size, size + len(data), header, data)
+    return b"HPUB %b %b %d %d\r\nNATS/1.0\r\n%b\r\n\r\n%b\r\n" % fields
+
+
+def one_word(subject: str) -> bytes:
     if (encoded := subject.encode()).split() != [encoded]:
         raise errors.BadSubjectError
     return encoded

@@ -17,6 +17,7 @@ from nats import errors
 
 from ...base.errors import RemitError
 from ..connection.client_patches import Connection
+from .batches import LARGEST_MESSAGE, Batcher
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -88,8 +89,10 @@ _decode_answer = json.Decoder(JetStreamReply).decode
 class Streams:
     """Writes, reads and deletes the messages of any stream, retrying while the broker is away."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, batchers: dict[str, Batcher] | None = None) -> None:
         self.connection = connection
+        self.batchers = batchers or {}
+        """For the journal streams that take batches, by what their subjects have before the task's id."""
         self.trouble: str | None = None
         """Why the broker refused the latest write, until one succeeds."""
         self._warned_at = 0.0
@@ -120,7 +123,9 @@ class Streams:
 
         None means a conflict, possibly with an earlier try of this very write whose answer was lost.
         """
-        return await self._write(subject, data, b"Nats-Expected-Last-Subject-Sequence: %d" % expected)
+        header = b"Nats-Expected-Last-Subject-Sequence: %d" % expected
+        batcher = self.batchers.get(subject.rsplit(".", 3)[0]) if len(data) <= LARGEST_MESSAGE else None
+        return await self._write(subject, data, header, batcher)
 
     async def store_once(self, stream: str, subject: str, data: bytes) -> bytes:
         """Stores `data` unless the subject has a message already. Returns the data that it then holds."""
@@ -182,24 +187,28 @@ class Streams:
     async def _get(self, stream: str, request: object) -> Stored | None:
         return (await self.manage(f"STREAM.MSG.GET.{stream}", request, tolerate=(_NO_MESSAGE,))).message
 
-    async def _write(self, subject: str, data: bytes, header: bytes) -> int | None:
+    async def _write(self, subject: str, data: bytes, header: bytes, batcher: Batcher | None = None) -> int | None:
         if len(data) > self.max_message:
             raise RemitError("too_large", f"{len(data)} bytes exceed the broker's limit of {self.max_message}")
         while True:
-            answer = await self._request(subject, data, header)
+            answer = await self._request(subject, data, header, batcher)
             if answer.error is None:
                 self.trouble = None
                 return answer.seq
             if answer.error.err_code in _LOST_RACE:
                 return None
-            self.trouble = answer.error.description
+            # What the broker refuses would take every batch that it joins down with it.
+            self.trouble, batcher = answer.error.description, None
             await self._pause(self.trouble)
 
-    async def _request(self, subject: str, data: bytes, header: bytes) -> JetStreamReply:
+    async def _request(
+        self, subject: str, data: bytes, header: bytes, batcher: Batcher | None = None
+    ) -> JetStreamReply:
         while True:
             if self.connection.is_connected:
                 try:
-                    return _decode_answer(await self.connection.ask(subject, data, header))
+                    answer = await (batcher or self.connection).ask(subject, data, header)
+                    return JetStreamReply(seq=answer) if isinstance(answer, int) else _decode_answer(answer)
                 except (errors.TimeoutError, errors.NoRespondersError) as error:
                     await self._pause(type(error).__name__)
             elif self.connection.is_closed:
