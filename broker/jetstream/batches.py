@@ -23,6 +23,8 @@ _MOST_MESSAGES = 256
 """By default the server takes 1,000."""
 _FEWEST_UNREPLICATED = 12
 """A stream without replicas stages each batch in files of its own, which costs about as much as this many appends."""
+_ENOUGH_TO_BEGIN = 24
+"""An idle stream gets so many at once. If all tasks were in one batch, process and broker would only take turns."""
 _PATIENCE_SECONDS = 0.25
 """How long appends wait behind a write that is not answered."""
 
@@ -59,7 +61,9 @@ class Batcher:
         answer = self._loop.create_future()
         one_word(subject)  # Later, its error would reach the wrong caller.
         self._gathered.append(_Append(subject, data, header, answer))
-        if self._next_send is None:
+        if not self._under_way and len(self._gathered) >= _ENOUGH_TO_BEGIN:
+            self._send()
+        elif self._next_send is None:
             loop, send = self._loop, self._send
             self._next_send = loop.call_later(_PATIENCE_SECONDS, send) if self._under_way else loop.call_soon(send)
         return answer
