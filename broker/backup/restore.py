@@ -21,8 +21,10 @@ async def make_room(streams: Streams, shards: int, restoration: Restoration, *, 
     """Empties the streams and marks a restore as unfinished. Returns the number of replicas."""
     # The deployment that is replaced may have more journal streams than the backup.
     names = [config["name"] for config in stream_configs(max(shards, MOST_SHARDS))]
-    needed = {config["name"] for config in stream_configs(shards)}
-    states = [(await streams.manage(f"STREAM.INFO.{name}", tolerate=(NO_STREAM,))).state for name in names]
+    infos = {name: await streams.manage(f"STREAM.INFO.{name}", tolerate=(NO_STREAM,)) for name in names}
+    states = [info.state for info in infos.values()]
+    logs = [name for name in map(subjects.log_stream, range(MOST_SHARDS)) if not infos[name].error]
+    misfits = logs if len(logs) != shards else []
     earlier = await last_restoration(streams)
     if any(state.messages for state in states) and not (replace or (earlier and not earlier.finished)):
         raise RemitError("conflict", "this broker already holds a Remit deployment; --replace deletes it for good")
@@ -31,7 +33,7 @@ async def make_room(streams: Streams, shards: int, restoration: Restoration, *, 
     await create_streams(streams, shards)
     await note_restoration(streams, restoration)
     # Not purged, as a purged stream still suppresses the ids it has seen. One that was never used keeps its settings.
-    used = [name for name, state in zip(names, states, strict=True) if state.last_seq or name not in needed]
+    used = [name for name, state in zip(names, states, strict=True) if state.last_seq or name in misfits]
     for name in sorted(used, key=lambda name: name == subjects.KEYS):  # The note goes last.
         await streams.manage(f"STREAM.DELETE.{name}", tolerate=(NO_STREAM,))
     replicas = await create_streams(streams, shards)
