@@ -42,7 +42,7 @@ async def timed(work):
 
 async def journal(team):
     """Its commits and bytes."""
-    infos = [await team.nats.jetstream().stream_info(f"REMIT_LOG_{n}") for n in range(8)]
+    infos = [info for info in await team.nats.jetstream().streams_info() if info.config.name.startswith("REMIT_LOG_")]
     return sum(info.state.messages for info in infos), sum(info.state.bytes for info in infos)
 
 

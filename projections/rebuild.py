@@ -37,7 +37,7 @@ async def rebuild(
     """
     identity, shards, folder = await identity_of(deployment), deployment.manifest.shards, home.create() / _DRAFT
     total = await deployment.journal.length()
-    processes = processes or min(os.cpu_count() or 1, _MOST_PROCESSES, 1 + total // _WORTH_A_PROCESS)
+    processes = min(shards, processes or min(os.cpu_count() or 1, _MOST_PROCESSES, 1 + total // _WORTH_A_PROCESS))
     own, *others = (tuple(range(first, shards, processes)) for first in range(processes))
     address = deployment.streams.connection.address
     parts = [LoadPart(address, str(home.path), str(folder / f"{each[0]}.db"), identity, each) for each in others]

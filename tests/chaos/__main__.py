@@ -40,6 +40,7 @@ def main():
     print(f"Seed {options.seed}, in {folder}", flush=True)
     report = uvloop.run(run(folder, **vars(options), say=partial(print, flush=True)))
     print(f"\nFaults: {_counts(report.faults)}\nEvents: {_counts(report.events)}\nStale replies: {report.stale}\n")
+    print(f"Batches hit in flight: {_counts(report.batches_hit) or 0}\n")
     for finding in report.findings[:_SHOWN]:
         print(finding)
     print(

@@ -13,7 +13,9 @@ from remit.broker.deployment import open_deployment
 from remit.broker.home import Home
 from remit.projections.rebuild import digest
 
-_STREAMS = ["REMIT_KEYS", *(f"REMIT_LOG_{n}" for n in range(8))]
+
+async def _journal_streams(cluster):
+    return sorted((await cluster.api("STREAM.NAMES", {"subject": "remit.log.>"}))["streams"])
 
 
 async def save_journal(cluster, path):
@@ -27,7 +29,7 @@ async def save_journal(cluster, path):
         return [answer["message"] for answer in found if "message" in answer]
 
     with path.open("w") as file:
-        for messages in await asyncio.gather(*map(read, _STREAMS)):
+        for messages in await asyncio.gather(*map(read, ["REMIT_KEYS", *await _journal_streams(cluster)])):
             for each in messages:
                 data = base64.b64decode(each["data"]).decode(errors="replace")
                 print(json.dumps({"subject": each["subject"], "seq": each["seq"], "data": data}), file=file)
@@ -57,4 +59,5 @@ async def compare_views(world):
 
 
 async def _lengths(cluster):
-    return [(await cluster.api(f"STREAM.INFO.{stream}"))["state"]["last_seq"] for stream in _STREAMS[1:]]
+    streams = await _journal_streams(cluster)
+    return [(await cluster.api(f"STREAM.INFO.{stream}"))["state"]["last_seq"] for stream in streams]

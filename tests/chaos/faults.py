@@ -9,6 +9,7 @@ from chaos.workload import LEASE_SECONDS
 
 _ELECTION_SECONDS = 4
 """The least that brokers wait before they replace a silent leader."""
+_BATCH_SECONDS = 5
 
 
 async def _in_mid_write(world, service):
@@ -62,6 +63,32 @@ async def disturb(how, links, seconds):
         link.mend()
 
 
+async def _in_mid_batch(world, name, links, *, whole):
+    """Waits until one of the links has a batch under way, if one comes soon, and counts that."""
+    catches = [link.catch_batch(whole=whole) for link in links]
+    caught, _ = await asyncio.wait(catches, timeout=_BATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+    world.batches_hit[name] += len(caught)
+    for link in links:
+        link.catch = None
+
+
+async def cut_batch(name, world, worker, seconds):
+    await _in_mid_batch(world, name, worker.links, whole=name == "lose_batch_answer")
+    await asyncio.sleep(0.05)
+    await disturb("cut", worker.links, seconds / 6)
+
+
+async def kill_batch_leader(world, cluster, seconds):
+    leader = (await cluster.api("STREAM.INFO.REMIT_LOG_0"))["cluster"].get("leader")
+    broker = next((each for each in cluster.brokers if each.name == leader), cluster.brokers[0])
+    links = [link for worker in world.workers if not world.locks[worker].locked() for link in worker.links]
+    await _in_mid_batch(world, "kill_batch_leader", links, whole=True)
+    broker.process.kill()
+    for link in links:
+        link.mend()
+    await end_brokers("kill", [broker], seconds)
+
+
 async def trouble_model(how, world, model, seconds):
     model.trouble = how
     await asyncio.sleep(seconds if how == "stall" else seconds / 3)
@@ -112,6 +139,9 @@ FAULTS = {
     "delay_link": ("services", _on_links("delay")),
     "stall_model": ("models", partial(trouble_model, "stall")),
     "break_model": ("models", partial(trouble_model, "break_off")),
+    "tear_batch": ("workers", partial(cut_batch, "tear_batch")),
+    "lose_batch_answer": ("workers", partial(cut_batch, "lose_batch_answer")),
+    "kill_batch_leader": ("clusters", kill_batch_leader),
     "refuse_all": ("clusters", partial(refuse_writes, "")),
 }
 

@@ -15,6 +15,7 @@ class Link:
         self.held = set()
         """The directions, "up" and "down", in which nothing moves. What was sent arrives afterwards, as with TCP."""
         self.ends = set()
+        self.catch = None
 
     async def __aenter__(self):
         self._server = await asyncio.get_running_loop().create_server(lambda: _End(self, "up"), "127.0.0.1", 0)
@@ -30,8 +31,13 @@ class Link:
         for end in list(self.ends):
             end.transport.abort()
 
+    def catch_batch(self, *, whole):
+        """Lets the next batch through, `whole` or without its end, and then holds everything. The future says when."""
+        self.catch = (asyncio.get_running_loop().create_future(), whole)
+        return self.catch[0]
+
     def mend(self):
-        self.refuses, self.delay, self.held = False, 0.0, set()
+        self.refuses, self.delay, self.held, self.catch = False, 0.0, set(), None
         for end in list(self.ends):
             end.flow()
 
@@ -70,7 +76,13 @@ class _End(asyncio.Protocol):
         while self.other and self.waiting and self.direction not in self.link.held:
             if self.link.delay and self.waiting[0][0] > self.loop.time():
                 return
-            _, data = self.waiting.popleft()
+            at, data = self.waiting.popleft()
+            if self.link.catch and self.direction == "up" and (end := data.find(b"Nats-Batch-Commit")) >= 0:
+                (caught, whole), self.link.catch, self.link.held = self.link.catch, None, {"up", "down"}
+                if not whole:
+                    self.waiting.appendleft((at, data[end:]))
+                    data = data[:end]
+                caught.set_result(None)
             if not self.other.transport.is_closing():
                 self.other.transport.write(data)
 

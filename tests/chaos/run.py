@@ -26,6 +26,7 @@ class Report:
     stale: int = 0
     faults: Counter = field(default_factory=Counter)
     events: Counter = field(default_factory=Counter)
+    batches_hit: Counter = field(default_factory=Counter)
 
 
 async def run(
@@ -51,6 +52,7 @@ async def run(
             world.bait.lay()
         storm = _Storm(world, seed, missions, count, list(only or faults.FAULTS), say)
         report = storm.report
+        report.batches_hit = world.batches_hit
         await storm.blow(seconds, patience)
         try:
             async with asyncio.timeout(_CHECK_SECONDS):

@@ -18,6 +18,7 @@ class World:
         self.ledger, self.bait = Ledger(folder / "ledger"), Bait(folder)
         self.brokers, self.clusters, self.models, self.services = cluster.brokers, [cluster], [model], workers + serves
         self.locks = collections.defaultdict(asyncio.Lock)
+        self.batches_hit = collections.Counter()
 
 
 @contextlib.asynccontextmanager

@@ -36,12 +36,13 @@ async def test_a_worker_outlasts_any_outage_and_runs_a_new_mission(team, monkeyp
 async def test_when_the_journal_is_full_submit_says_so_and_all_resumes_by_itself(team):
     team.configure({"clerk": "tools = { send = 'auto' }"}, TOOLS)
     team.scripts["clerk"] = [call(("send", {})), say("Done.")]
-    streams = (await team.here()).deployment.streams
+    deployment = (await team.here()).deployment
+    streams = deployment.streams
     await team.submit("clerk")
     await eventually(lambda: team.ledger)
 
     async def set_room(full):
-        for name in (f"REMIT_LOG_{n}" for n in range(8)):
+        for name in (f"REMIT_LOG_{n}" for n in range(deployment.manifest.shards)):
             info = await team.nats.jetstream().stream_info(name)
             config = (await streams.manage(f"STREAM.INFO.{name}")).config
             await streams.manage(f"STREAM.UPDATE.{name}", config | {"max_bytes": info.state.bytes + 1 if full else -1})
