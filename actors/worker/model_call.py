@@ -1,5 +1,6 @@
 """One model call whose request is on record."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 import structlog
@@ -23,7 +24,7 @@ log = structlog.get_logger()
 _DAY_SECONDS = 86_400
 
 
-class _MayNotRetryError(Exception):
+class _MayNotAskError(Exception):
     pass
 
 
@@ -44,9 +45,10 @@ class ModelCall:
 
     async def run(self, user: User | None, earlier: list[Message], still_holds: Callable[[], Awaitable[bool]]) -> None:
         async def gate() -> None:
-            # Attempts are seconds apart, and meanwhile another worker may have recorded this step.
+            # The only check of the lease for a model call. The model awaits it directly before each attempt, so it
+            # follows all that can take long: the ledgers' writes, opening the client, and the wait before a retry.
             if not await still_holds():
-                raise _MayNotRetryError
+                raise _MayNotAskError
 
         agent, request = self._agent, self._request
         assert agent.model is not None
@@ -58,12 +60,13 @@ class ModelCall:
         except ModelError as error:
             log.warning("the model gave no reply", code=error.code)
             self._outcome = error
-        except _MayNotRetryError:
+        except _MayNotAskError:
             pass
         used = self._lost * request.reserved
         used += self._outcome.usage.tokens if isinstance(self._outcome, Completion) else 0
-        for name, slot in self._taken.items():
-            await self._quotas.correct(name, slot, used - request.reserved)
+        if self._taken:
+            # A runner that has lost its lease cancels this call, and the ledgers must be corrected all the same.
+            await asyncio.shield(self._correct_daily(used - request.reserved))
 
     def record(self, change: Change, context: DecisionContext) -> None:
         outcome = self._outcome
@@ -87,6 +90,10 @@ class ModelCall:
             used = f"the {kind} {name} has used {exceeded.used} of its daily_tokens of {limit} in the last 24 hours"
             raise ModelError("daily_budget", f"{used}, and the next model call needs up to {needed}") from None
 
+    async def _correct_daily(self, difference: int) -> None:
+        for name, slot in self._taken.items():
+            await self._quotas.correct(name, slot, difference)
+
     def _on_text(self, text: str, /, *, restart: bool = False) -> None:
         task, request = self._task, self._request
         # Text that a guardrail has yet to see must reach nobody.
@@ -96,4 +103,4 @@ class ModelCall:
             self._lost += 1
             # With a daily ledger, the next attempt is a new request, so that it reserves there too.
             if self._taken or not task.affords(self._lost * request.reserved, self._lost * request.cost):
-                raise _MayNotRetryError
+                raise _MayNotAskError

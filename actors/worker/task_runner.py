@@ -68,7 +68,7 @@ class TaskRunner:
         self._findings: list[Finding] = []
         self._unrecorded: list[ToolReported] = []
         """Results of writes. If this runner cannot record them, they go to the task's mailbox."""
-        self._has_news = asyncio.Event()
+        self._loop, self._has_news = asyncio.get_running_loop(), asyncio.Event()
         self._checking, self._confirmed_at = asyncio.Lock(), 0.0
         self._repeatable: set[asyncio.Task[None]] = set()
         self._stopping = self._giving_up = self._done = False
@@ -206,7 +206,7 @@ class TaskRunner:
         return change
 
     def _start(self, activity: Coroutine[Any, Any, None], *, is_write: bool = False) -> None:
-        running = asyncio.create_task(activity)
+        running = self._loop.create_task(activity)
         group = self._runtime.writes if is_write else self._repeatable
         group.add(running)
         running.add_done_callback(partial(self._ended, group))
@@ -229,13 +229,9 @@ class TaskRunner:
 
         A process can be frozen for any time, so a success that is not fresh is checked against the journal.
         """
-
-        def is_fresh() -> bool:
-            return 0 <= time.time() - max(since, self._confirmed_at) < _TRUSTED_SECONDS
-
-        while not (self._done or is_fresh()):
+        while not (self._done or self._is_fresh(since)):
             async with self._checking:  # The many calls of one step share a look.
-                if is_fresh():
+                if self._is_fresh(since):
                     break
                 began = time.time()
                 if not self.holds(await self._runtime.tasks.load(self._work_message.to)):
@@ -246,12 +242,14 @@ class TaskRunner:
                     break
         return not self._done
 
+    def _is_fresh(self, since: float) -> bool:
+        return 0 <= time.time() - max(since, self._confirmed_at) < _TRUSTED_SECONDS
+
     async def _ask_model(self, task: Task, request: e.ModelRequested, context: DecisionContext, since: float) -> None:
         earlier = await self._history.messages(task.id, task.recalled) if task.recalled else []
-        if await self._still_holds(since):
-            model_call = ModelCall(self._runtime.live, self._runtime.deployment.quotas, context.agent, task, request)
-            await model_call.run(context.user, earlier, partial(self._still_holds, since))
-            self._found(model_call.record)
+        model_call = ModelCall(self._runtime.live, self._runtime.deployment.quotas, context.agent, task, request)
+        await model_call.run(context.user, earlier, partial(self._still_holds, since))
+        self._found(model_call.record)
 
     async def _call_tool(self, task: Task, call: Call, context: DecisionContext, since: float) -> None:
         run = ToolRun(self._runtime.deployment, self._key, context.agent, task, call, self._ask_user)
