@@ -27,6 +27,8 @@ TOOL_CALLS = Metric(
 )
 SEARCH_ERRORS = Metric("remit_search_errors_total", "Engines, providers, feeds and pages that failed.", ("part",))
 
+_COMMON_AND_UNCOUNTED = (e.ModelRequested, e.CallStarted)
+
 counts: dict[Metric, Counter[tuple[str, ...]]] = defaultdict(Counter)
 
 
@@ -37,8 +39,10 @@ def count(metric: Metric, *labels: str, by: int = 1) -> None:
 
 def count_commit(change: Change) -> None:
     # Until a worker has claimed it, a task's agent is whatever its user typed.
-    agent = change.task.agent if change.task.version else ""
+    agent = task.agent if (task := change.task).version else ""
     for event in change.events:
+        if isinstance(event, _COMMON_AND_UNCOUNTED):
+            continue
         if isinstance(event, e.ModelReplied):
             count(MODEL_CALLS, agent, "ok")
             count(TOKENS, agent, "input", by=event.usage.input_tokens)

@@ -2,10 +2,9 @@
 
 import asyncio
 
-from msgspec import Struct, json, to_builtins
+from msgspec import Raw, Struct, json
 
 from ...base.errors import RemitError
-from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.stores.journal import Head, replay
@@ -13,14 +12,17 @@ from ...events.change import Change
 from ...events.crypto.commit import without_content
 from ...events.ids import ROOT, TaskId
 from ...events.task import Task
-from ...events.types import name_of
+from ...events.types import EVENT_TYPES, Event
 from ...events.values import State
 
 _TEXT_SECONDS = 0.02
 _TEXT_CHARS = 16_000
+_encode = json.Encoder().encode
+_TAGS = {kind: str(kind.__struct_config__.tag).encode() for kind in EVENT_TYPES}
+_NAMES = {kind: tag.partition(b"/")[0] for kind, tag in _TAGS.items()}
 
 
-class _Text(Struct, omit_defaults=True):
+class _Text(Struct, omit_defaults=True, gc=False):
     id: str
     task: str
     agent: str
@@ -35,7 +37,13 @@ class _Step(Struct):
     agent: str
     hop: int
     position: int
-    events: list[Json]
+    events: list[Raw]
+
+
+def _shown(event: Event) -> Raw:
+    """Encode an event's clear fields. Its tag comes first, so that is what is replaced."""
+    kind = type(event)
+    return Raw(_encode(without_content(event)).replace(_TAGS[kind], _NAMES[kind], 1))
 
 
 class LivePublisher:
@@ -61,12 +69,12 @@ class LivePublisher:
             asyncio.get_running_loop().call_later(_TEXT_SECONDS, self._flush_all)
 
     async def committed(self, change: Change, head: Head) -> None:
-        id, task = change.id, change.task
+        id, before, task = change.id, change.before, change.task
         self._flush(id)
-        events = to_builtins([*map(without_content, change.events)])
-        for shown, event in zip(events, change.events, strict=True):
-            shown["type"] = name_of(event)
+        events = [*map(_shown, change.events)]
         self._publish(id, "step", _Step(id.mission, id.task, task.agent, task.hop, head.position, events))
+        if id.task == ROOT and before and before.state == task.state:
+            return
         if state := await self._new_state(change, head):
             self.state(id, state)
 
@@ -75,10 +83,7 @@ class LivePublisher:
 
     async def _new_state(self, change: Change, head: Head) -> State | None:
         before, task = change.before, change.task
-        is_root = task.id.task == ROOT
-        if is_root and before and before.state == task.state:
-            return None
-        if is_root and (task.end or not task.delegations):
+        if task.id.task == ROOT and (task.end or not task.delegations):
             return task.state
         if task.waits_for_person == bool(before and before.waits_for_person):
             return None
@@ -115,5 +120,5 @@ class LivePublisher:
                 self._publish(id, "text", message)
                 message.restart = False
 
-    def _publish(self, id: TaskId, kind: str, message: Json | _Text | _Step) -> None:
-        self._connection.tell(subjects.live(id.user, id.mission, kind), json.encode(message), linger=kind != "state")
+    def _publish(self, id: TaskId, kind: str, message: dict[str, str] | _Text | _Step) -> None:
+        self._connection.tell(subjects.live(id.user, id.mission, kind), _encode(message), linger=kind != "state")

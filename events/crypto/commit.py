@@ -128,12 +128,15 @@ def split(actor: Actor, events: Sequence[Event]) -> tuple[Actor, tuple[Event, ..
 
     Returns the clear actor and events, and the bytes to seal: the display name, then each event's content or null.
     """
-    parts = [_encode(actor.name)]
-    for event in events:
-        parts.append(_encode(getattr(event, "content", None)))
-        if decode := _DECODE_CONTENT.get(type(event)):
-            decode(parts[-1])  # Types are checked only on reading, and a commit that cannot be read is there for good.
-    return Actor(actor.kind, actor.id), tuple(map(without_content, events)), b"[%b]" % b",".join(parts)
+    parts, clear = [_encode(actor.name)], list(events)
+    for index, event in enumerate(events):
+        if decode := _DECODE_CONTENT.get(kind := type(event)):
+            parts.append(part := _encode(getattr(event, "content")))  # noqa: B009
+            decode(part)  # Types are checked only on reading, and a commit that cannot be read is there for good.
+            clear[index] = replace(event, content=_BLANK[kind])
+        else:
+            parts.append(b"null")
+    return Actor(actor.kind, actor.id), tuple(clear), b"[%b]" % b",".join(parts)
 
 
 def without_content(event: Event) -> Event:
