@@ -12,7 +12,7 @@ from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.jetstream.reader import Batch, StreamMessage, StreamReader, stop
-from .projector import UnknownWritersError, project
+from .projector import UnknownWritersError, Unsettled, project
 from .store import SEQUENCE_BITS, ViewPositions, ViewStore
 from .summary import ASKING, TURNING_POINTS, MissionKey
 
@@ -62,6 +62,7 @@ class JournalFollower:
         self._store = store
         self._on_write = on_write
         self._writers: dict[str, bytes | None] = {}
+        self._unsettled = Unsettled()
         self._watches: dict[MissionKey, set[Watch]] = {}
         self._asks: dict[asyncio.Future[ViewPositions], MissionKey | None] = {}
         self._due = asyncio.Event()
@@ -173,7 +174,7 @@ class JournalFollower:
         self._writers = {writer: key for writer, key in self._writers.items() if key and keep}
         while True:
             try:
-                return await self._store.run(project, self._store, batches, asked, self._writers)
+                return await self._store.run(project, self._store, batches, asked, self._writers, self._unsettled)
             except UnknownWritersError as unknown:
                 for writer in unknown.writers:
                     self._writers[writer] = await self._deployment.keys.public_key_of(writer)

@@ -28,6 +28,7 @@ Writers = Mapping[str, bytes | None]
 """Public keys. None for a writer whom the deployment has not certified."""
 
 _MAX_UNSIGNED = 64
+_KEPT_BYTES = 1 << 20
 _TURNING_POINTS = frozenset(TURNING_POINTS)
 _encode = json.Encoder(order="deterministic").encode
 decode_summaries = json.Decoder(list[Summary]).decode
@@ -56,8 +57,17 @@ def load_summaries(store: ViewStore, keys: Collection[MissionKey]) -> list[Summa
     return decode_summaries(store.json_array(query, [json_list(keys)])) if keys else []
 
 
+class Unsettled:
+    """The decoded commits that the last write left unsettled, so that the next need not read and decode them again."""
+
+    def __init__(self) -> None:
+        self.generation = ""
+        """Of the file. Under another, the same number may be that of another commit."""
+        self.commits: dict[int, Commit] = {}
+
+
 def project(
-    store: ViewStore, batches: Mapping[int, Batch], asked: set[MissionKey] | None, writers: Writers
+    store: ViewStore, batches: Mapping[int, Batch], asked: set[MissionKey] | None, writers: Writers, kept: Unsettled
 ) -> ViewPositions:
     """Write the batches to the views, and settle the missions in `asked`, or all for None.
 
@@ -67,15 +77,18 @@ def project(
         with store.transaction(write=False):
             if all(mission.is_settled for mission in _asked(store, asked)):
                 return store.positions()
-    with store.transaction(write=True):
+    with store.transaction(write=True) as generation:
         positions = store.positions().positions
         arrived: list[tuple[int, StreamMessage]] = []
         for shard, batch in batches.items():
             if batch.after <= positions[shard] < batch.through:
                 arrived += [(shard, message) for message in batch.messages if message.seq > positions[shard]]
                 store.track(shard, batch.through)
-        _Projection(store, writers).run(arrived, [m for m in _asked(store, asked) if not m.is_settled], asked)
-        return store.positions()
+        projection = _Projection(store, writers, kept.commits if kept.generation == generation else {})
+        left = projection.run(arrived, [m for m in _asked(store, asked) if not m.is_settled], asked)
+        progress = store.positions()
+    kept.generation, kept.commits = generation, left
+    return progress
 
 
 def _asked(store: ViewStore, asked: set[MissionKey] | None) -> list[Summary]:
@@ -87,18 +100,19 @@ def _asked(store: ViewStore, asked: set[MissionKey] | None) -> list[Summary]:
 class _Projection:
     """The work of one write transaction: it links commits, checks signatures and collects the rows."""
 
-    def __init__(self, store: ViewStore, writers: Writers) -> None:
+    def __init__(self, store: ViewStore, writers: Writers, decoded: Mapping[int, Commit]) -> None:
         self._store = store
         self._writers = writers
         self._unknown: set[str] = set()
-        self._commits: dict[int, Commit] = {}
+        self._commits = dict(decoded)
         self._new: dict[int, bytes] = {}
         self._trail: list[tuple[object, ...]] = []
         self._tally = Tally()
 
     def run(
         self, arrived: list[tuple[int, StreamMessage]], unsettled: list[Summary], asked: set[MissionKey] | None
-    ) -> None:
+    ) -> dict[int, Commit]:
+        """Write the rows. Returns decoded commits that stay unsettled, up to `_KEPT_BYTES`."""
         store = self._store
         addresses = {(message.subject, shard) for shard, message in arrived}
         ids = {subject: id for subject, shard in addresses if (id := task_at(subject, shard, store.shards))}
@@ -112,11 +126,10 @@ class _Projection:
         due = set(missions) if asked is None else asked & missions.keys()
         for shard, message in arrived:
             if id := ids.get(message.subject):
-                key = (id.user, id.mission)
-                if missions[key].removal:
+                if (mission := missions[key := (id.user, id.mission)]).removal:
                     # Whatever follows a tombstone was written too late, and has yet to be cleared away.
-                    missions[key].removal = tombstones.get((message.subject, message.seq), "begun")
-                elif self._link(missions[key], id, shard << SEQUENCE_BITS | message.seq, message):
+                    mission.removal = tombstones.get((message.subject, message.seq), "begun")
+                elif self._link(mission, id, shard << SEQUENCE_BITS | message.seq, message):
                     due.add(key)
         self._settle([missions[key] for key in due])
         if self._unknown:
@@ -130,6 +143,14 @@ class _Projection:
             inboxes.refile(store, m, waits=(state := m.state) == "input_required")
             rows.append((m.user, m.id, m.created, m.agent, state, m.is_settled, _encode(m)))
         store.put("missions", rows)
+        return self._left_unsettled(missions.values())
+
+    def _left_unsettled(self, missions: Collection[Summary]) -> dict[int, Commit]:
+        left, room = dict[int, Commit](), _KEPT_BYTES
+        for number in (n for mission in missions for chain in mission.chains.values() for n in chain.unsigned):
+            if (commit := self._commits.get(number)) and (room := room - len(commit.signed)) >= 0:
+                left[number] = commit
+        return left
 
     def _apply_tombstones(
         self, missions: dict[MissionKey, Summary], ids: dict[str, TaskId], suspects: list[StreamMessage]
@@ -226,11 +247,11 @@ class _Projection:
         actor, events = commits.join(envelope, None)
         mission.show(number, envelope, events)
         self._tally.add(envelope, events)
-        types = " ".join([name_of(event) for event in events])
-        tools = " ".join(filter(None, map(tool_of, events)))
-        who = (actor.kind, actor.id, actor.id.partition("@")[0] if actor.kind == "ai" else "")
+        types = f" {' '.join(map(name_of, events))} "
+        tools = f" {' '.join(filter(None, map(tool_of, events)))} "
+        name = actor.id.partition("@")[0] if actor.kind == "ai" else ""
         self._trail.append(
-            (envelope.clock, number, mission.user, mission.id, *who, envelope.agent, f" {types} ", f" {tools} ")
+            (envelope.clock, number, mission.user, mission.id, actor.kind, actor.id, name, envelope.agent, types, tools)
         )
 
     def _flaw_of(self, number: int) -> str | None:

@@ -50,6 +50,9 @@ IGNORED_EVENTS = (
 )
 """Events that change no summary. A test checks that every other type has a case below."""
 
+_COMMON_AND_QUIET = frozenset({e.ModelRequested, e.CallStarted})
+"""Half of all events. They change nothing in a task that has no open question."""
+
 _BUILT_IN_TOOLS: dict[type[e.Event], str] = {
     e.TaskDelegated: "delegate",
     e.DelegationEnded: "delegate",
@@ -198,6 +201,8 @@ class Summary(SummaryPart):
         if envelope.task == NOTICES:
             self.agent = self.agent or envelope.agent
         for index, event in enumerate(events):
+            if type(event) in _COMMON_AND_QUIET and (task := self.tasks.get(envelope.task)) and not task.questions:
+                continue
             if isinstance(event, e.TaskStarted):
                 self.tasks[envelope.task] = TaskSummary(event.agent, event.chain, (number, index))
                 if envelope.task == ROOT:
