@@ -42,8 +42,6 @@ class FallbackModel:
             if failures:
                 log.warning("model_fallback", model=name, code=failures[-1].code)
                 sink("", restart=True)
-                if gate:
-                    await gate()
             try:
                 return await model.complete(prompt, step, sink, gate)
             except ModelError as error:

@@ -10,7 +10,7 @@ from ..events.values import Prompt, Reply, Usage
 
 Finish = Literal["stop", "tool_calls", "length", "refusal"]
 Gate = Callable[[], Awaitable[None]]
-"""Awaited just before each attempt but the first. What it raises ends the call."""
+"""Awaited just before each attempt, the first included. What it raises ends the call."""
 
 
 class Completion(Struct, frozen=True):

@@ -42,6 +42,8 @@ class RemoteModel:
         sink = RestartingSink(on_text)
         attempts = 0
         while True:
+            if gate:
+                await gate()
             attempts += 1
             try:
                 return await self._run_with_timeout(attempt, prompt, sink)
@@ -55,8 +57,6 @@ class RemoteModel:
                 wait = max(failure.wait, backoff * 0.75) + backoff * random.uniform(0, 0.25)  # noqa: S311
                 log.warning("model_retry", model=self._name, code=failure.code, attempt=attempts, wait=round(wait, 2))
             await asyncio.sleep(wait)
-            if gate:
-                await gate()
 
     async def close(self) -> None:
         attempt, self._attempt = self._attempt, None

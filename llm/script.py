@@ -24,6 +24,8 @@ class ScriptModel:
         self._steps = [(_reply(line, step), line.delay_seconds) for step, line in enumerate(settings.replies, 1)]
 
     async def complete(self, prompt: Prompt, step: int, on_text: TextSink, gate: Gate | None = None) -> Completion:
+        if gate:
+            await gate()
         if step > len(self._steps):
             raise ModelError(
                 "script_exhausted",

@@ -131,8 +131,11 @@ class Keyring(Signers):
         forgotten = self._forgotten
         if key := self._cached(subject):
             return key
-        wrapping = await self.wrap(user, Key.generate(), subject)
+        wrapping = await self.wrap(user, key := Key.generate(), subject)
         stored = await self._streams.store_once(subjects.KEYS, subject, wrapping)
+        if stored == wrapping and forgotten == self._forgotten:
+            self._keys[subject] = key
+            return key
         return await self._unwrap_for(user, subject, stored, forgotten)
 
     async def _destroy(self, subject: str) -> None:

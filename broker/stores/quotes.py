@@ -44,8 +44,10 @@ class QuoteSealer:
 
     async def seal(self, user: str, content: bytes, depth: int = 0) -> bytes:
         """Seals the quoted passages in JSON. The result is not JSON until `open` has undone that."""
+        if depth >= _MOST_NESTED or not (passages := quotes.passages(content)):
+            return content
         parts, at, keys = list[bytes](), 0, dict[str, Key | bool]()
-        for each in quotes.passages(content) if depth < _MOST_NESTED else ():
+        for each in passages:
             if not (key := each.mission and await self._key(user, each.mission, keys)):
                 continue
             text = each.blank

@@ -9,6 +9,7 @@ import pytest
 from support.model_server import Raw, delta, fail, say, sse
 from support.wire import anthropic_events, lines, ollama_whole, stream
 
+from remit.events.values import Message, Prompt
 from remit.llm import attempt
 from remit.llm.failures import error_response
 from remit.llm.model import ContextOverflowError
@@ -139,6 +140,17 @@ async def test_fallbacks_are_tried_in_order_after_the_retries(chain):
     completion = await client.ask()
     assert (completion.model, client.pieces) == ("m2", ["whole"])
     assert [len(server.requests) for server in servers] == [2, 1, 1, 0]
+
+
+async def test_the_gate_is_awaited_once_before_every_attempt(chain):
+    servers, client = await chain(fail(503), fail(401), say("whole"))
+    sent_before = []
+
+    async def gate():
+        sent_before.append(sum(len(server.requests) for server in servers))
+
+    await client.model.complete(Prompt("", (Message("user", "Hello"),)), 1, client.on_text, gate)
+    assert sent_before == [0, 1, 2, 3]
 
 
 async def test_when_every_model_fails_each_cause_is_given(chain):
