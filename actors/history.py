@@ -6,13 +6,11 @@ A task records only which tasks those are. Their words stay under their own miss
 import time
 from collections.abc import Iterable, Mapping
 
-from msgspec import MsgspecError, Struct, json
+from msgspec import MsgspecError, json
 from msgspec.structs import replace
 
-from ..base.errors import DamagedError, RemovedError
 from ..broker.deployment import Deployment
 from ..broker.stores.conversations import ARRIVAL_SECONDS, KEPT, Conversations, Place
-from ..broker.stores.journal import replay
 from ..events import types as e
 from ..events.content import Replacements
 from ..events.ids import TaskId
@@ -21,34 +19,32 @@ from ..events.values import Message, Recalled
 from ..tools.guardrail import screen
 from .decisions.context import Agent
 from .decisions.guardrails import check_of
-from .decisions.prompt import retold
-from .decisions.shortening import fitted, shared, tokens_of, within
+from .decisions.prompt import PromptMemory
+from .decisions.shortening import fitted, shared, within
+from .turns import Turn, TurnReader
 
 _SHARE = 4
 """Every model call pays for the history again, so it takes at most this part of a mission's tokens."""
 _WITHHELD = "[A guardrail withholds this.]"
 
 
-class _Read(Struct, frozen=True):
-    task: Task
-    position: int
-
-
 class HistoryLoader:
-    """Reads the earlier tasks of a conversation, and caches them for one run of one task."""
+    """Reads the earlier tasks of a conversation, for one run of one task."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
-        self._told: dict[tuple[str, str, int], tuple[Message, ...]] = {}
-        """Each task in full, by mission, task and position."""
+        self._turns = TurnReader(deployment)
+        self.prompts = PromptMemory()
 
     async def find(self, task: Task, agent: Agent) -> e.HistoryRecalled | e.TaskQueued:
         """Return the event that names the earlier tasks, or one that queues the task behind an unfinished mission."""
+        self._turns.look_again()
         if parent := task.id.parent:
-            above = await self._read(task.id.relative(parent))
-            before = (above and above.task.recalled) or e.HistoryRecalled()
-            handed_to = before.handed_to[1:] if above and above.task.steps == 0 else ()
-            found = replace(before, tasks=(*before.tasks, *self._noted(filter(None, [above]))), handed_to=handed_to)
+            above = await self._turns.task(task.id.relative(parent))
+            before = (above and above.recalled) or e.HistoryRecalled()
+            handed_to = before.handed_to[1:] if above and above.steps == 0 else ()
+            turn = await self._turns.latest(task.id.user, task.id.mission, parent)
+            found = replace(before, tasks=(*before.tasks, *_noted(filter(None, [turn]))), handed_to=handed_to)
         elif isinstance(found := await self._earlier_missions(task, agent), e.TaskQueued):
             return found
         if agent.model is None:
@@ -58,9 +54,12 @@ class HistoryLoader:
 
     async def messages(self, id: TaskId, recalled: e.HistoryRecalled) -> list[Message]:
         """Return the messages of the recalled tasks, as a prompt holds them."""
+        self._turns.look_again()
         messages: list[Message] = []
         for each in recalled.tasks:
-            told = [_replaced(key, m, recalled.content.texts) for key, m in (await self._keyed(id, each)).items()]
+            told = await self._turns.told(id.user, each)
+            if texts := recalled.content.texts:
+                told = [_replaced(key, message, texts) for key, message in _keyed(each, told).items()]
             messages += within(told, each.tokens) if each.cut else told
         return messages
 
@@ -73,52 +72,34 @@ class HistoryLoader:
             recalls = agent.model is not None and len(places) <= KEPT
             if is_settled and not recalls:
                 continue
-            root = await self._read(id := TaskId(task.id.user, place.mission))
+            root = await self._turns.latest(task.id.user, place.mission)
             may_come = root is None and not is_settled and time.time() < place.since + ARRIVAL_SECONDS
-            if may_come and not await self._deployment.journal.tombstone(id):
+            if may_come and not await self._deployment.journal.tombstone(TaskId(task.id.user, place.mission)):
                 return e.TaskQueued(place.mission, time.time_ns() // 1000 + 10**6)
-            if root is None or (root.task.agent, root.task.start.conversation) != (task.agent, conversation):
+            if root is None or (root.agent, root.conversation) != (task.agent, conversation):
                 continue
-            if not (root.task.end or is_settled):
+            if not (root.has_ended or is_settled):
                 # The other's end resumes it. Looking again, ever more rarely, covers one that is erased or damaged.
                 now = time.time_ns() // 1000
                 return e.TaskQueued(place.mission, now + max(now - task.started_at, 60 * 10**6))
-            is_settled |= root.task.recalled is not None
-            if root.task.recalled is None or not recalls:
+            is_settled |= root.has_begun
+            if not root.has_begun or not recalls:
                 continue
-            chain = await self._handed_down(root)
-            handed_to = tuple(each.task.agent for each in chain[1:]) if handed_to is None else handed_to
-            tasks[:0] = self._noted(chain)
-            untrusted |= {place.mission for each in chain if each.task.untrusted}
+            chain = await self._handed_down(task.id.user, root) if root.successor else [root]
+            handed_to = tuple(each.agent for each in chain[1:]) if handed_to is None else handed_to
+            tasks[:0] = _noted(chain)
+            untrusted.update(place.mission for each in chain if each.untrusted)
         # Only now is it certain that none of them still waits in the queue.
         await conversations.forget(task.id.user, task.agent, conversation, places[KEPT:])
         left_out = places[KEPT].mission if len(places) > KEPT else ""
         found = fitted(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
         return replace(found, untrusted=any(each.mission in untrusted for each in found.tasks))
 
-    async def _handed_down(self, root: _Read) -> list[_Read]:
+    async def _handed_down(self, user: str, root: Turn) -> list[Turn]:
         chain = [root]
-        while (child := chain[-1].task.successor) and (found := await self._read(root.task.id.relative(child))):
+        while (child := chain[-1].successor) and (found := await self._turns.latest(user, root.whole.mission, child)):
             chain.append(found)
         return chain
-
-    def _noted(self, chain: Iterable[_Read]) -> list[Recalled]:
-        noted: list[Recalled] = []
-        for each in chain:
-            if told := retold(each.task):
-                place = (each.task.id.mission, each.task.id.task, each.position)
-                noted.append(Recalled(*place, tokens_of(told)))
-                self._told[place] = told
-        return noted
-
-    async def _keyed(self, id: TaskId, recalled: Recalled) -> dict[str, Message]:
-        mission, task, position = place = (recalled.mission, recalled.task, recalled.position)
-        if await self._deployment.keys.for_mission(id.user, mission) is None:
-            self._told[place] = ()
-        elif place not in self._told:
-            found = await self._read(TaskId(id.user, mission, task), position)
-            self._told[place] = retold(found.task, brief=recalled.brief) if found else ()
-        return {f"{mission} {task} {n}": message for n, message in enumerate(self._told[place])}
 
     async def _screened(self, task: Task, agent: Agent, found: e.HistoryRecalled) -> dict[str, str]:
         """Return replacements for the texts that this agent's guardrails change or withhold.
@@ -129,7 +110,7 @@ class HistoryLoader:
         texts = dict(found.content.texts)
         for each in found.tasks if "before_model" in agent.phases else ():
             changed: dict[str, str] = {}
-            for key, message in (await self._keyed(task.id, each)).items():
+            for key, message in _keyed(each, await self._turns.told(task.id.user, each)).items():
                 told = _replaced(key, message, texts)
                 if (passed := await _passed(task, agent, told.text)) != told.text:
                     changed[key] = passed
@@ -140,14 +121,13 @@ class HistoryLoader:
             texts |= zip(changed, shared([*changed.values()], each.tokens), strict=True) if each.cut else changed
         return texts
 
-    async def _read(self, id: TaskId, position: int | None = None) -> _Read | None:
-        """Load a task up to a position. None if it is missing, erased or damaged."""
-        try:
-            key = await self._deployment.keys.for_mission(id.user, id.mission)
-            entries = (await self._deployment.journal.read(id, key))[:position] if key else []
-        except (RemovedError, DamagedError):
-            return None
-        return _Read(task, len(entries)) if (task := replay(id, None, entries)) else None
+
+def _noted(chain: Iterable[Turn]) -> list[Recalled]:
+    return [each.whole for each in chain if each.told]
+
+
+def _keyed(recalled: Recalled, told: Iterable[Message]) -> dict[str, Message]:
+    return {f"{recalled.mission} {recalled.task} {n}": message for n, message in enumerate(told)}
 
 
 async def _passed(task: Task, agent: Agent, text: str) -> str:

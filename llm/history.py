@@ -1,13 +1,17 @@
 """Makes a history acceptable to a provider, whichever models wrote it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from ..base.json import Json
+from ..events.transcript import Transcript
 from ..events.values import Message, Prompt, ToolCall
+
+T = TypeVar("T")
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
@@ -27,30 +31,52 @@ class CallIds:
         return wanted
 
 
-def portable(prompt: Prompt, kind: str) -> Iterator[Message]:
-    """The messages with call ids unique throughout, legal tool names, and only the extras that `kind` made.
+class _Portable:
+    """Rewrites messages one after another. Each depends only on those before it."""
 
-    A message depends only on those before it, so a growing history keeps its prefix and the provider's cache.
-    """
-    ids = CallIds()
-    offered = {tool.name for tool in prompt.tools}
-    waiting: dict[str, ToolCall] = {}
-    for message in prompt.messages:
+    def __init__(self, kind: str, offered: frozenset[str]) -> None:
+        self._kind, self._offered = kind, offered
+        self._ids, self._waiting = CallIds(), dict[str, ToolCall]()
+
+    def next(self, message: Message) -> Message:
         if message.role == "tool":
-            call = waiting.get(message.call_id)
-            yield replace(message, call_id=call.id, tool=call.name) if call else message
-            continue
-        waiting = {
+            call = self._waiting.get(message.call_id)
+            return replace(message, call_id=call.id, tool=call.name) if call else message
+        kind, offered = self._kind, self._offered
+        self._waiting = {
             call.id: ToolCall(
                 # Some self-hosted models read meaning into ids of their own making.
-                ids.unique(call.id if kind == "compatible" or _PORTABLE_ID.fullmatch(call.id) else ""),
+                self._ids.unique(call.id if kind == "compatible" or _PORTABLE_ID.fullmatch(call.id) else ""),
                 call.name if call.name in offered else re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "unnamed",
                 call.arguments,
                 (call.extra or {}).get(kind),
             )
             for call in message.calls
         }
-        yield replace(message, calls=tuple(waiting.values()), extra=(message.extra or {}).get(kind))
+        return replace(message, calls=tuple(self._waiting.values()), extra=(message.extra or {}).get(kind))
+
+
+def portable(prompt: Prompt, kind: str) -> list[Message]:
+    """The messages with call ids unique throughout, legal tool names, and only the extras that `kind` made.
+
+    A message depends only on those before it, so a growing history keeps its prefix and the provider's cache.
+    """
+    return rendered(prompt, kind, lambda message: message, "")
+
+
+def rendered(prompt: Prompt, kind: str, render: Callable[[Message], T], variant: str) -> list[T]:
+    """What `render` makes of each `portable` message. `variant` names all else that its result depends on.
+
+    Of a `Transcript`, only the messages that are new since its task's last prompt are rendered.
+    """
+    messages, offered = prompt.messages, frozenset(tool.name for tool in prompt.tools)
+    made = messages.made if isinstance(messages, Transcript) else {}
+    seen, rewriter, done = made.pop(name := (kind, variant, offered), None) or ((), None, [])
+    if rewriter is None or messages[: len(seen)] != seen:
+        seen, rewriter, done = (), _Portable(kind, offered), []
+    done = done + [render(rewriter.next(message)) for message in messages[len(seen) :]]
+    made[name] = messages[:], rewriter, done
+    return done
 
 
 def instructions(prompt: Prompt) -> str:

@@ -1,7 +1,7 @@
 """The SQL behind each query. Each function runs inside one transaction, off the event loop."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import MsgspecError, Struct, json
@@ -9,6 +9,7 @@ from msgspec import MsgspecError, Struct, json
 from ..base.errors import RemitError
 from ..events.types import Event, name_of
 from .projector import decode_summaries, load_summaries
+from .shown_proposals import ShownProposal
 from .store import ViewStore, json_list
 from .summary import MissionKey, Pointer, Summary, tool_of
 
@@ -21,6 +22,8 @@ class FoundMission(Struct):
 
     summary: Summary
     commits: dict[int, bytes]
+    unchanged: dict[str, ShownProposal] = {}
+    """The proposals that need no opening, and whose commits are left out."""
 
 
 class EventFilter(Struct, frozen=True):
@@ -76,8 +79,9 @@ def place_in(text: str | None, kind: str, *types: type) -> Any:
     return tuple(found[1:])
 
 
-def one(store: ViewStore, key: MissionKey) -> FoundMission | None:
-    return next((_found(store, summary) for summary in load_summaries(store, [key]) if summary.state), None)
+def one(store: ViewStore, key: MissionKey, shown: Mapping[str, ShownProposal]) -> FoundMission | None:
+    """Return a mission, without the commits of those proposals that are still as they were `shown`."""
+    return next((_found(store, summary, shown) for summary in load_summaries(store, [key]) if summary.state), None)
 
 
 def newest(
@@ -188,15 +192,20 @@ def _page(store: ViewStore, summaries: list[Summary], limit: int) -> tuple[list[
     size = 0
     for summary in summaries[:limit]:
         if size < PAGE_BYTES or len(page) < 2:
-            page.append(_found(store, summary))
+            page.append(_found(store, summary, {}))
             size += sum(map(len, page[-1].commits.values()))
     return page, len(summaries) > len(page)
 
 
-def _found(store: ViewStore, summary: Summary) -> FoundMission:
+def _found(store: ViewStore, summary: Summary, shown: Mapping[str, ShownProposal]) -> FoundMission:
+    unchanged: dict[str, ShownProposal] = {}
     pointers: list[Pointer | None] = []
     for task in summary.tasks.values():
         pointers += [task.started_at, task.ended_at, *(question.at for question in task.questions.values())]
-        pointers += [at for proposal in task.proposals.values() for at in (proposal.at, proposal.decided_at)]
+        for id, proposal in task.proposals.items():
+            if (known := shown.get(id)) and known.summary == proposal:
+                unchanged[id] = known
+            else:
+                pointers += (proposal.at, proposal.decided_at)
         pointers += task.double_writes
-    return FoundMission(summary, store.commits({pointer[0] for pointer in pointers if pointer}))
+    return FoundMission(summary, store.commits({pointer[0] for pointer in pointers if pointer}), unchanged)

@@ -29,6 +29,7 @@ from ..events.types import Event, GuardrailRuled, QuestionAsked, ResultArrivedLa
 from ..events.values import FINAL_STATES, MILLIONTHS
 from .audit.provenance import double_write
 from .queries import FoundMission
+from .shown_proposals import ShownProposal, ShownProposals
 from .summary import Fault, Pointer, ProposalSummary, QuestionSummary, Summary, TaskSummary, tool_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -131,15 +132,20 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, tuple) else to_builtins(value)
 
 
-async def mission(opener: Opener, found: FoundMission) -> Mission:
+async def mission(opener: Opener, found: FoundMission, kept: ShownProposals | None = None) -> Mission:
     """The mission for no caller in particular: nothing in it is `yours` yet."""
     opened = {number: await opener.open(data) for number, data in found.commits.items()}
-    return _MissionBuilder(found.summary, opened).shape()
+    shown = dict(found.unchanged)
+    shaped = _MissionBuilder(found.summary, opened, shown).shape()
+    if kept and len(shown) > len(found.unchanged):
+        await kept.keep((found.summary.user, found.summary.id), shown)
+    return shaped
 
 
 class _MissionBuilder:
-    def __init__(self, summary: Summary, opened: dict[int, Opened]) -> None:
-        self._summary = summary
+    def __init__(self, summary: Summary, opened: dict[int, Opened], shown: dict[str, ShownProposal]) -> None:
+        """`shown` has the proposals that are open already, and gains the others."""
+        self._summary, self._shown = summary, shown
         self._opened = opened
         self._faults = {commit.envelope.task: commit.fault for commit in opened.values() if commit.fault}
         self._faults |= summary.faults
@@ -198,10 +204,10 @@ class _MissionBuilder:
             mission["erased"] = {"by": summary.erased[0], "at": timestamp(summary.erased[1])}
         return mission
 
-    def _is_later(self, kind: str, at: Pointer) -> bool:
+    def _is_later(self, kind: str, clock: int) -> bool:
         """Whether it came up after another of its kind had closed, so that a decision may be meant for that one."""
         closed = self._summary.first_closed.get(kind)
-        return closed is not None and closed <= self._opened[at[0]].envelope.clock
+        return closed is not None and closed <= clock
 
     def _origin(self, root: TaskSummary | None) -> ForkOriginReply | None:
         for found in self._opened[root.started_at[0]].events if root else ():
@@ -254,6 +260,19 @@ class _MissionBuilder:
         }
 
     def _proposal(self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary) -> ProposalReply:
+        if known := self._shown.get(id):
+            reply, clock = known.reply.copy(), known.clock
+        else:
+            opened = [self._opened[at[0]] for at in (proposal.at, proposal.decided_at) if at]
+            reply, clock = self._opened_proposal(task_id, task, id, proposal), opened[0].envelope.clock
+            if all(each.readable for each in opened) and (known := ShownProposal.of(proposal, reply.copy(), clock)):
+                self._shown[id] = known
+        reply["later"] = self._is_later("proposal", clock)
+        if proposal.state == "pending" and self._is_over(task):
+            reply["state"] = "voided"
+        return reply
+
+    def _opened_proposal(self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary) -> ProposalReply:
         proposed = self._content(proposal.at)
         approved = proposal.decided_at if proposal.state == "approved" else None
         edited = self._content(approved).arguments if approved else None
@@ -267,9 +286,9 @@ class _MissionBuilder:
             "rationale": proposed.rationale,
             "reason": proposed.reason,
             "approvers": plain(proposal.approvers),
-            "state": "voided" if proposal.state == "pending" and self._is_over(task) else proposal.state,
+            "state": proposal.state,
             "expires": timestamp(proposal.expires) if proposal.expires else None,
-            "later": self._is_later("proposal", proposal.at),
+            "later": False,
             "yours": False,
         }
 
@@ -283,7 +302,7 @@ class _MissionBuilder:
             "kind": question.kind,
             "text": content.reason if question.kind == "guardrail" else content.text,
             "choices": list(asked.content.choices) if isinstance(asked, QuestionAsked) else [],
-            "later": self._is_later("question", question.at),
+            "later": self._is_later("question", self._opened[question.at[0]].envelope.clock),
             "approvers": None if question.kind == "budget" else plain(question.approvers),
             "yours": False,
         }

@@ -24,6 +24,7 @@ from .follower import JournalFollower
 from .queries import EventFilter, MissionSearch, cursor, place_in
 from .removal import removable
 from .replies import Opener
+from .shown_proposals import ShownProposals
 from .spending import SpendingFilter, report
 from .store import FILE, ViewStore, identity_of, json_list
 from .summary import MissionKey
@@ -41,6 +42,7 @@ class Views:
     def __init__(self, deployment: Deployment, home: Home) -> None:
         self._deployment = deployment
         self._home = home
+        self._shown = ShownProposals(deployment)
 
     async def __aenter__(self) -> Self:
         path, identity = self._home.create() / FILE, await identity_of(self._deployment)
@@ -192,8 +194,11 @@ class Views:
         return await self._read(None, partial(removable, before=before), store=self._scanner)
 
     async def _mission(self, key: MissionKey, *, received_only: bool = False) -> Mission | None:
-        found = await self._read(key, lambda store: queries.one(store, key), received_only=received_only)
-        return await replies.mission(Opener(self._deployment), found) if found else None
+        shown = await self._shown.of(key)
+        found = await self._read(key, lambda store: queries.one(store, key, shown), received_only=received_only)
+        if found and found.unchanged and not await self._shown.of(key):  # It was erased meanwhile.
+            return await self._mission(key)
+        return await replies.mission(Opener(self._deployment), found, self._shown) if found else None
 
     async def _shaped(self, found: list[queries.FoundMission]) -> list[Mission]:
         return await asyncio.gather(*(replies.mission(Opener(self._deployment), one) for one in found))

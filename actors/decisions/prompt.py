@@ -4,7 +4,9 @@
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from operator import attrgetter
+from typing import Any
 
 from msgspec import json
 from msgspec.structs import replace
@@ -12,15 +14,36 @@ from msgspec.structs import replace
 from ...events.content import Peer, Skill
 from ...events.definition import Definition
 from ...events.task import Step, Task
+from ...events.transcript import Transcript
 from ...events.values import FileRef, Message, Prompt, ToolSpec, estimate_tokens
 
+_TOKENS = attrgetter("tokens")
 _FINE = ("ok", "settled")
 _LEFT_OUT = (
     "[The start of this conversation is left out here, for lack of room. Say so if your answer may depend on it.]\n\n"
 )
 
 
-def build_prompt(task: Task, definition: Definition, earlier: Sequence[Message] = ()) -> Prompt:
+class PromptMemory:
+    """What one run of a task has made of its earlier steps, so that each prompt adds only the new ones."""
+
+    def __init__(self) -> None:
+        self._steps: tuple[Step, ...] = ()
+        self._messages: list[Message] = []
+        self._made: dict[Hashable, Any] = {}
+
+    def transcript(self, opening: list[Message], steps: tuple[Step, ...]) -> Transcript:
+        if steps[: len(self._steps)] != self._steps:
+            self._steps, self._messages = (), []
+        for step in steps[len(self._steps) :]:
+            self._messages += _messages(step)
+        self._steps = steps
+        return Transcript.of(opening + self._messages, self._made)
+
+
+def build_prompt(
+    task: Task, definition: Definition, earlier: Sequence[Message] = (), memory: PromptMemory | None = None
+) -> Prompt:
     tools = [*(tool.spec for tool in definition.tools), definition.ask]
     if definition.delegate:
         tools.append(_with_peers(definition.delegate, definition, task.peers))
@@ -32,12 +55,11 @@ def build_prompt(task: Task, definition: Definition, earlier: Sequence[Message] 
         tools.append(replace(spec, description=description, parameters=spec.parameters | {"properties": properties}))
     messages = [*earlier, Message("user", _first_message(task))]
     messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
-    for step in steps_of(task):
-        messages += _messages(step)
+    transcript = (memory or PromptMemory()).transcript(messages, steps_of(task))
     system, schema = definition.system, definition.schema_for(task.start.content.skill)
     if schema is not None:
         system += f"\n\nGive your final answer as JSON alone, fitting this schema: {json.encode(schema).decode()}"
-    return Prompt(system.strip(), tuple(messages), tuple(tools), schema)
+    return Prompt(system.strip(), transcript if memory else tuple(transcript), tuple(tools), schema)
 
 
 def steps_of(task: Task) -> tuple[Step, ...]:
@@ -48,8 +70,8 @@ def task_tokens(task: Task, definition: Definition) -> int:
     """An estimate of the task's own part of its next prompt."""
     others = _describe_peers(definition, task.peers) + _describe_successors(task)
     fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
-    recalled = sum(each.tokens for each in task.recalled.tasks) if task.recalled else 0
-    return fixed + recalled + sum(step.tokens for step in steps_of(task))
+    recalled = sum(map(_TOKENS, task.recalled.tasks)) if task.recalled else 0
+    return fixed + recalled + sum(map(_TOKENS, steps_of(task)))
 
 
 def retold(task: Task, *, brief: bool = False) -> tuple[Message, ...]:

@@ -3,7 +3,9 @@
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
+from cachetools import LRUCache
 from msgspec import json
 
 from ...events.ids import TaskId
@@ -15,6 +17,8 @@ KEPT = 100
 """Of the missions before the newest one that has begun."""
 ARRIVAL_SECONDS = 10
 """A mission takes its place before its first commit. After so long, that is taken not to come."""
+_REMEMBERED = 128
+"""Conversations whose order a process keeps in memory."""
 
 
 class Place(NamedTuple):
@@ -28,6 +32,10 @@ class Place(NamedTuple):
 class _Stored(Value):
     v: int
     states_terms: bool = False
+
+
+_orders: WeakKeyDictionary[Streams, LRUCache[str, list[tuple[int, Place]]]] = WeakKeyDictionary()
+"""For each connection and conversation, the first places with their sequences. None can be added among them."""
 
 
 class Conversations:
@@ -52,17 +60,24 @@ class Conversations:
             or (first := await find(every := subjects.conversation(id.user, agent, conversation, "*"), 0)) is None
         ):
             return
+        orders = _orders.setdefault(self._streams, LRUCache(_REMEMBERED))
+        known = [each for each in orders.get(every, ()) if first.seq <= each[0] < own.seq]
         # A stream is read forwards only. Growing windows spare one at the end of a long queue from reading all of it.
-        end, width = own.seq, 2
-        while end > first.seq:
-            after = start = max(end - width - 1, 0)
-            places: list[Place] = []
+        unread = known[-1][0] + 1 if known else first.seq
+        end, width, later = own.seq, 2, list[tuple[int, Place]]()
+        while end > unread:
+            after = start = max(end - width - 1, unread - 1)
+            places: list[tuple[int, Place]] = []
             while (stored := await find(every, after)) and (after := stored.seq) < end:
                 states_terms = json.decode(stored.data, type=_Stored).states_terms
-                places.append(Place(stored.subject.rpartition(".")[2], stored.timestamp, states_terms))
-            for place in reversed(places):
+                places.append((after, Place(stored.subject.rpartition(".")[2], stored.timestamp, states_terms)))
+            for _, place in reversed(places):
                 yield place
-            end, width = start + 1, width * 4
+            end, width, later = start + 1, width * 4, places + later
+        if len(known) + len(later) <= 2 * KEPT:
+            orders[every] = known + later
+        for _, place in reversed(known):
+            yield place
 
     async def forget(self, user: str, agent: str, conversation: str, places: list[Place]) -> None:
         for place in places:

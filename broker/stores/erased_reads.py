@@ -1,6 +1,7 @@
 """Takes erased records and memories out of the results of the calls that read them, whenever those are opened."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,6 +45,10 @@ class ErasedReads:
                     shown[n] = replace(event, content=replace(event.content, text=text))
         return tuple(shown)
 
+    async def count(self, user: str, module: str) -> int:
+        """How many records of the module were erased. While it stays the same, so does what `withheld` gives."""
+        return len(await self._erased(user, module))
+
     async def _erased(self, user: str, module: str) -> set[str]:
         known = self._known.setdefault((user, module), _Erased())
         marks = subjects.record(RecordId(user, module, "*"), "erased")
@@ -51,6 +56,11 @@ class ErasedReads:
             known.ids.add(subjects.record_in(mark.subject).record)
             known.position = max(known.position, mark.seq)
         return known.ids
+
+
+def modules_read(events: Iterable[Event]) -> set[str]:
+    """The modules in which an erasure can change these events."""
+    return {_module_read_by(event.tool) for event in events if isinstance(event, CallFinished)} - {""}
 
 
 def _module_read_by(tool: str) -> str:

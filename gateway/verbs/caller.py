@@ -93,9 +93,12 @@ class Caller:
     def view(self, mission: Mission) -> Mission:
         """Mark what is theirs to decide. If they may not read the mission, the result is a `RestrictedMission`."""
         owner = mission["user"]
-        proposals: list[ProposalReply] = [
-            {**each, "yours": self._decides(owner, each)} for each in mission["proposals"]
-        ]
+        proposals: list[ProposalReply] = []
+        approvers, yours = None, False
+        for each in mission["proposals"]:
+            if each["approvers"] != approvers:  # Most have the same as the one before.
+                approvers, yours = each["approvers"], self._decides(owner, each)
+            proposals.append({**each, "yours": yours})
         questions: list[QuestionReply] = [
             {**each, "yours": self._decides(owner, each)} for each in mission["questions"]
         ]

@@ -1,6 +1,7 @@
 """The verbs `erase`, and `takeout` for what no other verb gives of a user's data."""
 
 import asyncio
+from contextlib import aclosing
 from typing import cast
 
 from msgspec import json
@@ -11,6 +12,7 @@ from ...api.erasure import EraseReply, EraseRequest, ErasureVerbs, TakeoutReques
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
+from ...broker.jetstream.snapshot import read_stream
 from ...broker.stores.missions import read_mission
 from ...broker.stores.records import Record
 from ...events.ids import RecordId, TaskId, checked_id
@@ -78,14 +80,17 @@ async def _records(caller: Caller, after: int) -> bytes:
     """One page of the caller's records as JSON, in the order of their first keys."""
     deployment, keys = caller.deployment, subjects.record(RecordId(caller.id, "*", "*"), "key.*")
     page, size, next = list[Json](), 0, None
-    while stored := await deployment.streams.next(subjects.RECORDS, keys, after):
-        after, record = stored.seq, await deployment.records.load(subjects.record_in(stored.subject))
-        if record.entries and [subjects.record(record.id, f"key.{key}") for key in record.keys][:1] == [stored.subject]:
-            page.append(_with_history(record))
-            size += len(json.encode(page[-1]))
-        if len(page) == _PAGE_RECORDS or size > _PAGE_BYTES:
-            next = after
-            break
+    # One consumer finds the keys. Asked for the next one singly, the broker would search all records each time.
+    async with aclosing(read_stream(deployment.streams, (subjects.RECORDS, keys), after)) as batches:
+        async for stored in (message async for batch in batches for message in batch.messages):
+            record = await deployment.records.load(subjects.record_in(stored.subject))
+            first = [subjects.record(record.id, f"key.{key}") for key in record.keys][:1]
+            if record.entries and first == [stored.subject]:
+                page.append(_with_history(record))
+                size += len(json.encode(page[-1]))
+            if len(page) == _PAGE_RECORDS or size > _PAGE_BYTES:
+                next = stored.seq
+                break
     return json.encode({"records": page, "next": next})
 
 

@@ -39,7 +39,10 @@ async def get(caller: Caller, request: GetRequest) -> Mission:
     caller = await caller.renewed() if request.wait else caller
     return {
         **mission,
-        "proposals": [await with_change(caller, mission["user"], mission["id"], each) for each in mission["proposals"]],
+        "proposals": [
+            await with_change(caller, mission["user"], mission["id"], each) if each["state"] == "pending" else each
+            for each in mission["proposals"]
+        ],
         "questions": [await with_held(caller, mission["user"], mission["id"], each) for each in mission["questions"]],
     }
 
