@@ -98,6 +98,8 @@ class TurnReader:
     async def told(self, user: str, recalled: Recalled) -> tuple[Message, ...]:
         """Return the messages of a task as it was recalled, less what has been erased since."""
         name = (user, recalled.mission, recalled.task)
+        if not recalled.position:  # It stands for tasks that are gone.
+            return ()
         if recalled.brief:
             task = replay(id := TaskId(*name), None, (await self._entries(id))[: recalled.position])
             return retold(task, brief=True) if task else ()

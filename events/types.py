@@ -27,7 +27,7 @@ from .content import (
     Text,
 )
 from .policy.rights import OWNER, Approvers
-from .values import Action, Effect, Limits, Phase, Recalled, Reply, State, TopUp, Usage
+from .values import Action, Effect, Limits, Phase, Recalled, Reply, State, TopUp, Usage, Value
 
 Verdict = Literal["done", "not_done", "run_again"]
 
@@ -169,6 +169,16 @@ class FollowerNoted(Event, tag="follower_noted/1"):
     follower: str
 
 
+class Inherited(Value):
+    """Stands for the last tasks that another task had recalled. They are whole, and not listed again."""
+
+    count: int
+    tokens: int
+    """Of them all."""
+    depth: int
+    """Through how many tasks this leads until one lists all of its own."""
+
+
 class HistoryRecalled(Event, tag="history_recalled/1"):
     """The earlier tasks that prompts begin with, from here on."""
 
@@ -181,6 +191,8 @@ class HistoryRecalled(Event, tag="history_recalled/1"):
     """The latest mission for which there was no room. All before it are left out too."""
     withheld: bool = False
     """A guardrail keeps some of it from the model."""
+    inherited: Inherited | None = None
+    """Only as stored: what comes before the first of `tasks`, as that one had recalled it. Opening puts it in."""
 
 
 # Budgets

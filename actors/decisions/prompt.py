@@ -71,6 +71,8 @@ def task_tokens(task: Task, definition: Definition) -> int:
     others = _describe_peers(definition, task.peers) + _describe_successors(task)
     fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
     recalled = sum(map(_TOKENS, task.recalled.tasks)) if task.recalled else 0
+    if task.recalled and task.recalled.inherited:  # It was opened apart from its conversation, as from an export.
+        recalled += task.recalled.inherited.tokens
     return fixed + recalled + sum(map(_TOKENS, steps_of(task)))
 
 

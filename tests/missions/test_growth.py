@@ -5,8 +5,11 @@ from collections import Counter
 import pytest
 from support.model_server import call, say
 
+from remit.actors.step_reader import rebuild_step
 from remit.broker.jetstream.streams import Streams
 from remit.broker.stores.journal import Journal
+from remit.events.crypto.commit import to_bytes
+from remit.events.ids import TaskId
 from remit.llm.providers.openai_request import ChatDialect
 
 TOOLS = '''
@@ -43,19 +46,28 @@ async def turn(team, id, objective="Go.", conversation="c"):
     return str(team.requests("clerk")[-1]["messages"])
 
 
-async def test_a_late_turn_reads_and_opens_no_more_than_an_early_one(team, counts):
+async def stored_bytes(deployment, id):
+    return sum(len(to_bytes(entry.commit)) for entry in await deployment.journal.read(TaskId("me", id), None))
+
+
+async def test_a_late_turn_reads_opens_and_stores_no_more_than_an_early_one(team, counts):
     team.configure({"clerk": ""})
     team.scripts["clerk"] = lambda _: say("Done.")
-    await team.here()
+    deployment = (await team.here()).deployment
     used = []
     for number in range(20):
         counts.clear()
         prompt = await turn(team, f"m{number}", f"Question {number}.")
         used.append(counts["open"] + counts["next"])
-    assert min(used[-3:]) <= max(used[2:5])
+    assert min(used[-3:]) <= max(used[5:8])
     assert all(f"Question {number}." in prompt for number in range(20))
+    early, late = [await stored_bytes(deployment, id) for id in ("m10", "m19")]
+    assert late < early + 50
 
     await team.request("erase", id="m7")
+    fresh = await team.here(worker=False, serve=False)
+    step = str(await rebuild_step(fresh.deployment, TaskId("me", "m19"), 1))
+    assert [number for number in range(20) if f"Question {number}." not in step] == [7]
     prompt = await turn(team, "last")
     assert "Question 7." not in prompt
     assert "Question 8." in prompt
