@@ -20,7 +20,7 @@ from ...events.ids import Actor, RecordId, is_id
 from .. import subjects
 from ..jetstream.reader import StreamMessage
 from ..jetstream.snapshot import read_after
-from ..jetstream.streams import Streams
+from ..jetstream.streams import Stored, Streams
 from ..keys.keyring import Keyring
 from ..keys.wrapping import wrapping_in
 
@@ -89,6 +89,28 @@ class Records:
         messages = [each async for each in read_after(self._streams, subjects.RECORDS, subjects.record(id, ">"), 0)]
         # A key may have been lent after the edits that it opens.
         for message in sorted(messages, key=lambda each: subjects.record_part_in(each.subject) != "key"):
+            await self.take(record, message)
+        return record
+
+    async def load_by_key(self, key: StreamMessage) -> Record:
+        """As `load`, for going through all records by their keys. It has only the keys that its edits name.
+
+        It asks for exact subjects that hold a message, since any other search costs the broker more as records grow.
+        """
+        record, streams = Record(id := subjects.record_in(key.subject)), self._streams
+        await self._permit("read", id)
+        last = await streams.last(subjects.RECORDS, subject := subjects.record(id, "edit"))
+        found: list[StreamMessage] = []
+        while last and (after := found[-1].seq if found else 0) < last.seq:
+            found.append(_message(await streams.next(subjects.RECORDS, subject, after) or last))
+        names = {edits.from_bytes(each.data).edit.sealed.key for each in found}
+        named = {subjects.record(id, f"key.{name}") for name in names if is_id(name)}
+        keys = [key] if key.subject in named else []
+        others = [await streams.last(subjects.RECORDS, other) for other in named - {key.subject}]
+        keys += map(_message, filter(None, others))
+        if mark := await streams.last(subjects.RECORDS, subjects.record(id, "erased")):
+            found.append(_message(mark))
+        for message in (*sorted(keys, key=lambda each: each.seq), *found):
             await self.take(record, message)
         return record
 
@@ -182,3 +204,7 @@ class Records:
         await self._streams.store_after(subject, await self._keys.wrap(record.id.user, key, subject, era), 0)
         record.keys[key.id] = key
         return key
+
+
+def _message(stored: Stored) -> StreamMessage:
+    return StreamMessage(stored.subject, stored.seq, int(stored.timestamp * 1e6), stored.data)

@@ -83,7 +83,7 @@ async def _records(caller: Caller, after: int) -> bytes:
     # One consumer finds the keys. Asked for the next one singly, the broker would search all records each time.
     async with aclosing(read_stream(deployment.streams, (subjects.RECORDS, keys), after)) as batches:
         async for stored in (message async for batch in batches for message in batch.messages):
-            record = await deployment.records.load(subjects.record_in(stored.subject))
+            record = await deployment.records.load_by_key(stored)
             first = [subjects.record(record.id, f"key.{key}") for key in record.keys][:1]
             if record.entries and first == [stored.subject]:
                 page.append(_with_history(record))
