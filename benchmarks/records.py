@@ -30,9 +30,9 @@ class Filler(Records):
         return Record(id)  # Each is new, so there is nothing to read first.
 
 
-async def fill(deployment, count):
+async def fill(deployment, count, first=0):
     store, chance = Filler(deployment.streams, deployment.keys, deployment.writer), random.Random(1)
-    author, numbers = Author(Actor("user", "me")), iter(range(count))
+    author, numbers = Author(Actor("user", "me")), iter(range(first, count))
 
     def values(record):
         return {
@@ -71,4 +71,5 @@ async def main(count):
                 print(f"{name}: first {first:.0f} ms, then median {statistics.median(rest):.0f} ms", flush=True)
 
 
-uvloop.run(main(int(sys.argv[1]) if sys.argv[1:] else 100_000))
+if __name__ == "__main__":
+    uvloop.run(main(int(sys.argv[1]) if sys.argv[1:] else 100_000))

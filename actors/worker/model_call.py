@@ -15,7 +15,7 @@ from ...llm.model import Completion, ModelError
 from ..decisions.agent_loop import take_failure, take_reply
 from ..decisions.context import Agent, DecisionContext
 from ..decisions.outcomes import lose_request
-from ..decisions.prompt import build_prompt
+from ..decisions.prompt import PromptMemory, build_prompt
 from ..messaging.live import LivePublisher
 
 log = structlog.get_logger()
@@ -42,7 +42,13 @@ class ModelCall:
         self._taken: dict[str, int] = {}
         """The slot of this call's reservation, in each daily ledger."""
 
-    async def run(self, user: User | None, earlier: list[Message], still_holds: Callable[[], Awaitable[bool]]) -> None:
+    async def run(
+        self,
+        user: User | None,
+        earlier: list[Message],
+        memory: PromptMemory,
+        still_holds: Callable[[], Awaitable[bool]],
+    ) -> None:
         async def gate() -> None:
             # Attempts are seconds apart, and meanwhile another worker may have recorded this step.
             if not await still_holds():
@@ -53,7 +59,7 @@ class ModelCall:
         try:
             await self._take_daily("agent", agent.name, agent.definition.daily_tokens)
             await self._take_daily("user", self._task.id.user, user.daily_tokens if user else None)
-            prompt = build_prompt(self._task, agent.definition, earlier)
+            prompt = build_prompt(self._task, agent.definition, earlier, memory)
             self._outcome = await agent.model.complete(prompt, request.step, self._on_text, gate)
         except ModelError as error:
             log.warning("the model gave no reply", code=error.code)

@@ -250,7 +250,7 @@ class TaskRunner:
         earlier = await self._history.messages(task.id, task.recalled) if task.recalled else []
         if await self._still_holds(since):
             model_call = ModelCall(self._runtime.live, self._runtime.deployment.quotas, context.agent, task, request)
-            await model_call.run(context.user, earlier, partial(self._still_holds, since))
+            await model_call.run(context.user, earlier, self._history.prompts, partial(self._still_holds, since))
             self._found(model_call.record)
 
     async def _call_tool(self, task: Task, call: Call, context: DecisionContext, since: float) -> None:

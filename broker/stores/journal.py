@@ -24,6 +24,7 @@ from ..keys.keyring import Keyring
 from .blobs import Blobs
 from .erased_reads import ErasedReads
 from .quotes import QuoteSealer
+from .recall_lists import RecallLists
 
 
 class Head(Struct, frozen=True):
@@ -74,6 +75,7 @@ class Journal:
         self.shards = shards
         self.quotes = QuoteSealer(streams, keys, shards)
         self._erased_reads = ErasedReads(streams)
+        self._recall_lists = RecallLists(self._clear_events)
         self._streams = streams
         self._keys = keys
         self._blobs = blobs
@@ -111,7 +113,7 @@ class Journal:
     async def prepare(
         self, id: TaskId, head: Head, key: Key, origin: CommitOrigin, clock: int, events: Sequence[Event]
     ) -> Commit:
-        actor, clear, secret = commits.split(origin.actor, events)
+        actor, clear, secret = commits.split(origin.actor, await self._recall_lists.shortened(id, events))
         secret = await self.quotes.seal(id.user, secret)
         is_crowded = len(events) * _EVENT_BYTES > self._streams.max_message // 4
         sealed = await self._blobs.seal(id, key, secret, commits.place_of(id, head.position + 1), apart=is_crowded)
@@ -254,7 +256,11 @@ class Journal:
         except (MsgspecError, KeyError, ValueError):
             # It opened, so it is as someone with the key wrote it.
             raise _newer(id, position) from None
-        return actor, await self._erased_reads.withheld(id.user, events)
+        return actor, await self._erased_reads.withheld(id.user, await self._recall_lists.completed(id.user, events))
+
+    async def _clear_events(self, id: TaskId, position: int) -> list[Event]:
+        entries = await self.read(id, None)
+        return [event for entry in entries[:position] for event in entry.events] if len(entries) >= position else []
 
     def _address(self, id: TaskId) -> tuple[str, str]:
         return _address(id, self.shards)

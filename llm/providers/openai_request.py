@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ...base.json import Json
 from ...events.values import Message, Prompt
-from ..history import arguments_object, function_tools, instructions, portable
+from ..history import arguments_object, function_tools, instructions, rendered
 from ..model import TextSink
 from ..reply_builder import ReplyBuilder
 from ..settings import PRESETS, ModelSettings
@@ -38,7 +38,8 @@ class ChatDialect:
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
-        messages += (self._message(each, "no_thinking" not in workarounds) for each in portable(prompt, self.kind))
+        thinking = "no_thinking" not in workarounds
+        messages += rendered(prompt, self.kind, lambda each: self._message(each, thinking), f"chat {thinking}")
         # Some servers ignore the newer name without a word, so it goes only where it is needed.
         newer = self.kind == "openai" or "max_completion_tokens" in workarounds
         body: Json = {"model": settings.model, "messages": messages, "stream": True}
