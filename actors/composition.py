@@ -15,6 +15,7 @@ from ..config.settings import Settings
 if TYPE_CHECKING:
     from ..projections.views import Views
     from ..tools.base import Tool
+    from ..tools.processes.stand_ins import Isolation
     from .decisions.context import Planner
     from .mission_service import MissionService
     from .runtime import Runtime
@@ -43,7 +44,18 @@ def build_registry(
     from .undo.inverse import inverse_parts
     from .worker.registry import AgentRegistry
 
-    return AgentRegistry(settings, names, planner_for, inverse_parts, all_sources=all_sources, stand_ins=stand_ins)
+    isolation = isolation_for(settings)
+    planners = partial(planner_for, isolation=isolation)
+    return AgentRegistry(
+        settings, names, planners, inverse_parts, isolation, all_sources=all_sources, stand_ins=stand_ins
+    )
+
+
+def isolation_for(settings: Settings) -> "Isolation":
+    """Build what moves users' code into tool processes. None starts before a call needs it."""
+    from ..tools.processes.stand_ins import Isolation
+
+    return Isolation(settings.worker.tool_processes, settings.worker.tool_memory_mb)
 
 
 def build_mission_service(runtime: "Runtime") -> "MissionService":
@@ -69,7 +81,7 @@ async def timed_jobs(runtime: "Runtime", views: "Views") -> AsyncGenerator["Trig
             await asyncio.wait([deleting])
 
 
-def planner_for(name: str, settings: Settings) -> "Planner | None":
+def planner_for(name: str, settings: Settings, isolation: "Isolation | None" = None) -> "Planner | None":
     """Return the planner that the agent's settings ask for, or None if a model chooses its steps."""
     agent = settings.agents[name]
     if agent.remote:
@@ -79,7 +91,7 @@ def planner_for(name: str, settings: Settings) -> "Planner | None":
     if agent.workflow:
         from .workflow.loading import load_workflow
 
-        return load_workflow(name, settings)
+        return load_workflow(name, settings, isolation)
     if name == DIRECT_AGENT:
         from .direct import DirectPlanner
 

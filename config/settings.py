@@ -29,11 +29,15 @@ class LimitSettings(Section, frozen=True):
 
 
 class WorkerSettings(Section, frozen=True):
-    """The `[worker]` table: how long a lease lasts, and how long stopping may take."""
+    """The `[worker]` table: how long a lease lasts, how long stopping may take, and the limits of tool processes."""
 
     lease_seconds: Annotated[float, Meta(ge=0.5, le=3600)] = 10
     stop_seconds: Annotated[float, Meta(ge=0, le=3600)] = 10
     """How long a stopping worker waits for calls in flight."""
+    tool_processes: Annotated[int, Meta(ge=0, le=256)] = 8
+    """How many may take calls at once. With 0, users' code runs in the worker itself."""
+    tool_memory_mb: Annotated[int, Meta(ge=64)] | None = None
+    """The resident memory past which a tool process is killed."""
 
 
 class RetentionSettings(Section, frozen=True):

@@ -1,9 +1,11 @@
 """The `Tool` interface that the runtime calls, whatever a tool comes from, and the errors that a call raises."""
 
+import inspect
 import re
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,7 +18,8 @@ from ..base.text import quoted
 from ..events.policy.rights import User
 from ..events.values import Effect, ToolSpec
 from .context import ToolContext, valid_unicode
-from .output import ToolOutput
+from .output import ToolOutput, to_output
+from .threads import run_guarded
 
 if TYPE_CHECKING:
     from ..broker.deployment import Deployment
@@ -37,6 +40,14 @@ class ToolFailedError(Exception):
 
 class UnknownOutcomeError(ToolFailedError):
     """The request may have arrived, and no answer did. For a write, a person then says what happened."""
+
+
+class OverdueError(ToolFailedError):
+    """A call that is safe to repeat gave no result within its time limit."""
+
+
+class CrashedError(Exception):
+    """A call ends each process that runs it, so its task is to be parked."""
 
 
 class Recorded(Struct, frozen=True):
@@ -62,6 +73,10 @@ class ToolInvocation(Struct):
     """Puts a question to the user, with any form to fill in. The call's time limit starts anew with the answer."""
     recorded: Recorded | None = None
     """None outside a mission, as under `remit tools call`."""
+    seconds: float | None = None
+    """Its time limit, if that is not the tool's."""
+    delay: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """Goes around a wait before the call starts, or starts again. Raises ToolFailedError if it may no longer start."""
 
     @property
     def context(self) -> ToolContext:
@@ -119,6 +134,12 @@ class Tool(ABC):
     def describe(self, error: Exception) -> str:
         """Describe an error that `run` raised, for the model and for the tool's author."""
         return valid_unicode("".join(traceback.format_exception_only(error)).strip())
+
+    async def run_inverse(self, arguments: Json, result: str, run: ToolInvocation) -> ToolOutput:
+        """Call `undo` for an earlier call with these arguments and this result."""
+        undo, given = self.undo, self.with_defaults(self.validate(arguments))
+        assert undo is not None
+        return await run_guarded(lambda: undo(given, result), inspect.iscoroutinefunction(undo), to_output)
 
     @abstractmethod
     async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:

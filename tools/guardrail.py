@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_args, get_type_hints
 
-import structlog
-
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json, parse_json
+from ..base.stacks import facts_of
 from ..base.text import quoted
 from ..base.validation import Field, Location, MismatchError, build, conform_fields
 from ..events.values import Action, Phase
 from .context import valid_unicode
 from .threads import run_in_thread
 
-log = structlog.get_logger()
 F = TypeVar("F", bound=Callable[..., Any])
 
 TIMEOUT_SECONDS = 30
@@ -100,6 +98,7 @@ class Verdict:
 
 
 PASS = Verdict("pass")
+CRASHED = Verdict.block("it ends the process that runs it")
 
 
 def guardrail(*phases: Phase) -> Callable[[F], F]:
@@ -162,11 +161,11 @@ class Guard:
         if not chosen or not chosen <= self.phases:
             raise MismatchError((*location, "phases"), f"choose one or more of {', '.join(sorted(self.phases))}")
         self.phases = chosen
-        self._function = function
+        self.function = function
 
     async def run(self, check: Check) -> Verdict:
         """Run the guardrail within its timeout. Whatever goes wrong in it gives a verdict that blocks."""
-        running = asyncio.create_task(self._verdict(check))
+        running = asyncio.create_task(self._verdict_or_block(check))
         try:
             done, _ = await asyncio.wait([running], timeout=TIMEOUT_SECONDS)
         finally:
@@ -175,16 +174,26 @@ class Guard:
             return Verdict.block(f"it gave no verdict within {TIMEOUT_SECONDS} seconds")
         return running.result()
 
-    async def _verdict(self, check: Check) -> Verdict:
+    async def _verdict_or_block(self, check: Check) -> Verdict:
         try:
-            if inspect.iscoroutinefunction(self._function):
-                verdict = await self._function(check, **self.values)
-            else:
-                verdict = await run_in_thread(lambda: self._function(check, **self.values))
+            return await self.verdict(check)
         except (Exception, SystemExit) as error:
-            log.warning("a guardrail raised", guardrail=self.name, exc_info=error)
-            # Only the type: the message may quote the very text that is being held back.
-            return Verdict.block(f"it raised {type(error).__name__}")
+            return self.failed(error)
+
+    def failed(self, error: BaseException) -> Verdict:
+        """Log an exception of the guardrail's, and give the verdict that follows."""
+        import structlog  # A tool process does without it until then.
+
+        structlog.get_logger().warning("a guardrail raised", guardrail=self.name, exc_info=error)
+        # Only the type: the message may quote the very text that is being held back.
+        return Verdict.block(f"it raised {facts_of(error).get('error')}")
+
+    async def verdict(self, check: Check) -> Verdict:
+        """Run the guardrail here, with no timeout. Raises what it raises."""
+        if inspect.iscoroutinefunction(self.function):
+            verdict = await self.function(check, **self.values)
+        else:
+            verdict = await run_in_thread(lambda: self.function(check, **self.values))
         if verdict is None:
             return PASS
         if not isinstance(verdict, Verdict) or verdict.action not in get_args(Action) or type(verdict.text) is not str:
@@ -205,6 +214,11 @@ class Screening:
         return "".join(
             f"the guardrail {name} blocked it: {v.reason}" for name, v in self.verdicts if v.action == "block"
         )
+
+    @property
+    def crashed(self) -> str:
+        """The guardrail that blocked the text by ending its process, or empty if none did."""
+        return "".join(n for n, v in self.verdicts if v.action == "block" and v.reason.endswith(CRASHED.reason))
 
     @property
     def asked(self) -> str:

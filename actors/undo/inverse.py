@@ -3,7 +3,6 @@
 Its id follows from that call, so there is one such mission, and as a write it has a record of intent.
 """
 
-import inspect
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -19,8 +18,7 @@ from ...events.policy.rights import OWNER
 from ...events.task import Call, Task
 from ...events.values import ToolSpec, Value
 from ...tools.base import Tool, ToolInvocation
-from ...tools.output import ToolOutput, to_output
-from ...tools.threads import run_guarded
+from ...tools.output import ToolOutput
 from ..decisions.context import AgentPart, DecisionContext, Planner
 from ..decisions.outcomes import end_task
 from ..decisions.planning import plan_calls
@@ -69,10 +67,7 @@ class _Inverse(Tool):
         self._tool = tool
 
     async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
-        tool, undo = self._tool, self._tool.undo
-        assert undo is not None
-        given = tool.with_defaults(tool.validate(arguments["arguments"]))
-        return await run_guarded(lambda: undo(given, arguments["result"]), inspect.iscoroutinefunction(undo), to_output)
+        return await self._tool.run_inverse(arguments["arguments"], arguments["result"], run)
 
 
 class _InversePlanner(Planner):

@@ -16,6 +16,7 @@ from ...config.sources import sources_for
 from ...events.content import Fork
 from ...llm.build import build_model
 from ...tools.base import Tool
+from ...tools.processes.stand_ins import Isolation
 from ...tools.registry import ToolRegistry
 from ..decisions.agent import assemble
 from ..decisions.context import Agent, AgentPart
@@ -36,6 +37,7 @@ class AgentRegistry:
         names: Sequence[str],
         planner_for: PlannerFor,
         extra_parts: ExtraParts,
+        isolation: Isolation,
         *,
         all_sources: bool = False,
         stand_ins: Mapping[str, Tool] | None = None,
@@ -46,10 +48,12 @@ class AgentRegistry:
         self.names = tuple(names)
         self._settings, self._extra_parts = settings, extra_parts
         functions = load_function_tools(settings)
+        isolation.include(settings.tools, settings.folder)
+        functions, self._processes = isolation.tools(functions), isolation.processes
         sources = sources_for(settings, None if all_sources else names, functions) if stand_ins is None else []
         self.registry = ToolRegistry({**(stand_ins or {}), **functions}, sources)
         self._planners = {name: planner_for(name, settings) for name in names}
-        self._guards = {name: load_guards(settings, name) for name in names}
+        self._guards = {name: tuple(map(isolation.guard, load_guards(settings, name))) for name in names}
         used = {settings.agents[name].model for name in names if self._planners[name] is None}
         parts = [part for planner in filter(None, self._planners.values()) for part in planner.parts.values()]
         used |= {part.table.model for part in parts if part.planner is None}
@@ -73,7 +77,7 @@ class AgentRegistry:
 
     async def close_models_and_planners(self) -> None:
         async with AsyncExitStack() as stack:
-            for each in filter(None, (*self._models.values(), *self._planners.values())):
+            for each in filter(None, (self._processes, *self._models.values(), *self._planners.values())):
                 stack.push_async_callback(each.close)
 
     async def _assemble(self, name: str) -> Agent:

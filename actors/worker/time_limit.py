@@ -10,7 +10,7 @@ class TimeLimit:
 
     def __init__(self, seconds: float, on_expiry: Callable[[], object]) -> None:
         self._seconds, self._on_expiry = seconds, on_expiry
-        self._pauses = 0
+        self._pauses, self.has_expired = 0, False
         self._start()
 
     def cancel(self) -> None:
@@ -28,4 +28,8 @@ class TimeLimit:
                 self._start()
 
     def _start(self) -> None:
-        self._alarm = asyncio.get_running_loop().call_later(self._seconds, self._on_expiry)
+        self._alarm = asyncio.get_running_loop().call_later(self._seconds, self._expire)
+
+    def _expire(self) -> None:
+        self.has_expired = True
+        self._on_expiry()

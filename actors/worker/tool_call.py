@@ -3,8 +3,8 @@
 import asyncio
 import copy
 import hashlib
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 
 import structlog
@@ -18,7 +18,7 @@ from ...events.task import Call, Task
 from ...events.trace import call_span, traceparent
 from ...events.types import GuardrailRuled, Outcome
 from ...events.values import FileRef
-from ...tools.base import Recorded, ToolFailedError, ToolInvocation, UnknownOutcomeError
+from ...tools.base import CrashedError, OverdueError, Recorded, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ...tools.context import File, ToolContext, valid_unicode
 from ...tools.guardrail import Guard, Screening, screen
 from ...tools.guards.schema import output_schema
@@ -48,7 +48,9 @@ class ToolRun:
         task: Task,
         call: Call,
         ask: Callable[[Call, str, Json | None], Awaitable[str]],
+        still_holds: Callable[[], Awaitable[bool]],
     ) -> None:
+        self._still_holds = still_holds
         self.call, self.tool = call, agent.tools[call.tool]
         self._deployment, self._key, self._agent, self._task, self._ask_user = deployment, key, agent, task, ask
         self._blobs = deployment.blobs
@@ -74,7 +76,9 @@ class ToolRun:
             screening, sent = await screen_files(self._agent.guards, check, Screening("", ()), sent)
             self._blocked, files = screening.blocked, {file.name: file for file in sent}
         tool_context = partial(self._context, context, inputs, files)
-        self._run = ToolInvocation(tool_context, self._ask, Recorded(self._deployment, task, call))
+        self._run = ToolInvocation(
+            tool_context, self._ask, Recorded(self._deployment, task, call), self._seconds, self._delay
+        )
 
     def _context(self, context: DecisionContext, inputs: object, files: dict[str, File]) -> ToolContext:
         task, call = self._task, self.call
@@ -122,16 +126,31 @@ class ToolRun:
         with self._limit.paused() if self._limit else nullcontext():
             return await self._ask_user(self.call, valid_unicode(text), form)
 
+    @asynccontextmanager
+    async def _delay(self) -> AsyncIterator[None]:
+        """Around a wait for a tool process: the time limit stops, and the lease is checked again."""
+        assert self._limit is not None
+        if self._limit.has_expired:
+            raise ToolFailedError("it did not run, since another call blocked its process")
+        with self._limit.paused():
+            yield
+            if not await self._still_holds():
+                raise ToolFailedError("it did not run, since its worker no longer held the task")
+
     async def _call(self) -> tuple[Outcome, ToolOutput]:
         tool = self.tool
         if self._blocked:
             return "blocked", ToolOutput(f"{tool.name} did not run: {self._blocked}")
         try:
             return "ok", await tool.run(tool.validate(self._own_arguments()), self._run)
+        except OverdueError:
+            return "timeout", ToolOutput(f"{tool.name} gave no result within {self._seconds:g} seconds")
         except ToolFailedError as error:
             if isinstance(error, UnknownOutcomeError) and self.call.effect == "write":
                 raise
             return "error", ToolOutput(f"{tool.name} failed: {valid_unicode(str(error))}")
+        except CrashedError as error:
+            raise CrashedError(f"{tool.name} (call {self.call.id})") from error
         except Exception as error:
             log.warning("a tool raised", tool=tool.name, exc_info=error)
             return "error", ToolOutput(f"{tool.name} failed: {tool.describe(error)}")
@@ -151,6 +170,8 @@ class ToolRun:
         guards = [Guard(output_schema, {"schema": tool.output_schema})] if has_schema else []
         screening = await screen([*guards, *agent.guards], check)
         screening, files = await screen_files(agent.guards, check, screening, output.files)
+        if screening.crashed and self.call.effect != "write":  # A write has happened, so it is recorded as withheld.
+            raise CrashedError(f"the guardrail {screening.crashed}")
         self._rulings = rulings_of(screening, check, self.call.id, agent.definition.approvers)
         if screening.blocked:
             return "blocked", ToolOutput(f"{tool.name} ran, but its result is withheld: {screening.blocked}")

@@ -1,5 +1,7 @@
 """The planner of an agent's workflow, with a part for each model node and subgraph."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from ...base.errors import RemitError, suggestion
@@ -7,17 +9,22 @@ from ...base.text import quoted
 from ...config.agents import AgentSettings
 from ...config.settings import Settings
 from ...tools.loading import load_source
+from ...tools.processes.messages import Address
+from ...tools.processes.stand_ins import Isolation
 from ...tools.workflow.graph import Node, Workflow
 from ...tools.workflow.layout import Layout
+from ...tools.workflow.steps import part_name
 from ..decisions.context import AgentPart
-from .nodes import part_name
 from .planner import WorkflowPlanner
 
 
-def load_workflow(name: str, settings: Settings) -> WorkflowPlanner:
+def load_workflow(name: str, settings: Settings, isolation: Isolation | None = None) -> WorkflowPlanner:
+    """Load an agent's workflow. Without `isolation`, its functions run in this process."""
     agent, parts = settings.agents[name], dict[str, AgentPart]()
 
-    def planner_of(workflow: Workflow, part: str, above: tuple[Workflow, ...]) -> WorkflowPlanner:
+    def planner_of(
+        workflow: Workflow, part: str, above: tuple[Workflow, ...], address: Address | None
+    ) -> WorkflowPlanner:
         if workflow in above:
             raise ValueError(f"the subgraph '{part}' contains itself")
         layout = Layout(workflow)
@@ -25,13 +32,22 @@ def load_workflow(name: str, settings: Settings) -> WorkflowPlanner:
             _check_allowed(node, agent, settings)
             inner, table = part_name(part, node), replace(agent, input_schema=None, output_schema=None, skills={})
             if node.kind == "subgraph":
-                parts[inner] = AgentPart(table, planner_of(node.target, inner, (*above, workflow)))
+                parts[inner] = AgentPart(
+                    table, planner_of(node.target, inner, (*above, workflow), address and (*address, node.name))
+                )
             elif node.kind == "model":
                 parts[inner] = AgentPart(_model_table(table, node, layout))
-        return WorkflowPlanner(layout, part)
+        if not (isolation and address):
+            return WorkflowPlanner(layout, part)
+        planner = WorkflowPlanner(layout, part, partial(isolation.step, address))
+        planner.tools = [isolation.node(tool, address) for tool in planner.tools]
+        return planner
 
     try:
-        planner = planner_of(_find(agent.workflow or "", settings), "", ())
+        workflow, source = _find(agent.workflow or "", settings), (agent.workflow or "").rpartition(":")[0]
+        if isolation and source:
+            isolation.include([source], settings.folder)
+        planner = planner_of(workflow, "", (), isolation.address_of(workflow) if isolation and source else None)
     except (ValueError, NameError) as error:
         raise RemitError("config", f"{settings.path}: agents.{name}.workflow: {error}") from None
     planner.parts = parts

@@ -1,7 +1,6 @@
-"""From a node to its calls, and from a call's result to an update of the state."""
+"""From a call's result to an update of the state."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from enum import Enum
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -9,56 +8,11 @@ from msgspec import MsgspecError, convert, json
 
 from ...base.errors import RemitError
 from ...base.json import Json, parse_answer
-from ...base.text import quoted
-from ...events.task import Call, Task
-from ...tools.context import valid_unicode
-from ...tools.workflow.function import tool_name
+from ...events.task import Call
 from ...tools.workflow.graph import Node
 from ...tools.workflow.state import StateType, is_text
 from ..decisions.outcomes import remark_on
 from ..messaging.commands import FILES_NOTE, choice_among
-
-
-@contextmanager
-def authors_code(what: str) -> Iterator[None]:
-    """Guard a workflow author's code, so that what it raises fails this run, not the worker."""
-    try:
-        yield
-    except RemitError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise RemitError("node_failed", valid_unicode(f"{what} raised {error!r}")) from None
-
-
-def part_name(part: str, node: Node) -> str:
-    return f"{part}.{node.name}" if part else node.name
-
-
-def calls_of(node: Node, state: Any, task: Task, most: int) -> list[tuple[str, Json]]:
-    with authors_code(f"a function of node '{node.name}'"):
-        if node.each is None:
-            return [_call(node, task, {}, state)]
-        if not isinstance(items := node.each(state), list | tuple | range):
-            raise RemitError("node_failed", f"'each' of node '{node.name}' gave {quoted(items)}, which is no list")
-        return [_call(node, task, {"item": index}, state, item) for index, item in enumerate(items[: most + 1])]
-
-
-def _call(node: Node, task: Task, place: Json, *given: Any) -> tuple[str, Json]:
-    def value(of: Any) -> Any:
-        return json.decode(json.encode(of(*given) if callable(of) else of))
-
-    if node.kind == "function":
-        return tool_name(node), place
-    if node.kind == "tool":
-        return node.target, value(node.data) or {}
-    if node.kind == "decision":
-        choices = f"\nAnswer {' or '.join(map(repr, node.choices))}." if node.choices else ""
-        return "ask", {"question": f"{value(node.text)}{choices}"}
-    own = {"agent": task.agent, "skill": part_name(task.start.part, node)}
-    whom = {"agent": node.target} if node.kind == "agent" else own
-    objective = task.start.content.objective if node.kind == "subgraph" else value(node.text)
-    limits = {"limits": {"seconds": node.timeout_seconds}} if node.timeout_seconds else {}
-    return "delegate", whom | {"objective": objective, "inputs": value(node.data)} | limits
 
 
 def choices_of(node: Node, state: StateType) -> tuple[str, ...]:
@@ -78,25 +32,22 @@ def chosen(node: Node, answer: str) -> str | None:
     return choice_among(node.choices, answer) if node.choices else answer
 
 
-def update_of(node: Node, call: Call, state: StateType) -> Json:
-    """Return the state's update from a call that succeeded. Raises RemitError."""
-    if call.result.whole:
-        raise RemitError("bad_state", f"the result of node '{node.name}' has {call.result.whole.size} bytes: too many")
-    text = call.result.text.removeprefix(call.note)
-    if call.outcome == "settled":  # What the write returned is lost, so the person's remark stands for it.
-        if node.kind == "function":
-            return {}
-        text = remark_on(call)
+def text_of(node: Node, call: Call) -> str:
+    """Return what a call that succeeded gives its node."""
+    text = remark_on(call) if call.outcome == "settled" else call.result.text.removeprefix(call.note)
     if call.tool == "delegate" and call.result.files:
         text = text.rpartition(FILES_NOTE)[0].removesuffix("\n")
+    return (chosen(node, text) or text) if node.kind == "decision" else text
+
+
+def update_of(node: Node, call: Call, state: StateType) -> Json:
+    """Return the state's update from a call that succeeded, unless `into` is a function. Raises RemitError."""
+    if call.result.whole:
+        raise RemitError("bad_state", f"the result of node '{node.name}' has {call.result.whole.size} bytes: too many")
     if node.kind == "function":
-        return _function_update(node, text, state)
-    if node.kind == "decision":
-        text = chosen(node, text) or text
-    if not isinstance(node.into, str):
-        with authors_code(f"'into' of node '{node.name}'"):
-            return state.checked(node.name, node.into and node.into(text))
-    return _field_update(node, node.into, text, state)
+        # Of a settled write, what it returned is lost.
+        return {} if call.outcome == "settled" else _function_update(node, text_of(node, call), state)
+    return _field_update(node, node.into, text_of(node, call), state) if isinstance(node.into, str) else {}
 
 
 def _function_update(node: Node, text: str, state: StateType) -> Json:

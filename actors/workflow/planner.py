@@ -1,6 +1,7 @@
 """A workflow's steps. Each runs all nodes that are ready, in parallel, and then merges their updates in order."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,25 +11,27 @@ from msgspec.structs import replace
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...base.json_schema import violation
-from ...base.text import quoted
 from ...events import types as e
 from ...events.change import Change
 from ...events.content import Plan, TaskResult, Text, Timing, Update
 from ...events.definition import Card
 from ...events.task import Call, Task
+from ...tools.base import CrashedError, ToolFailedError
 from ...tools.workflow.function import NodeTool
-from ...tools.workflow.graph import START, Edge, Node
-from ...tools.workflow.layout import Layout, follow, missing_at
+from ...tools.workflow.graph import START, Node
+from ...tools.workflow.layout import Layout, missing_at
 from ...tools.workflow.state import is_text
+from ...tools.workflow.steps import IntoUpdates, NextStep, StepAnswer, answer, listed, plans_with_functions
 from ..decisions.budget import run_out
 from ..decisions.citations import review
 from ..decisions.context import DecisionContext, Planner
 from ..decisions.outcomes import end_task, next_question
 from ..decisions.planning import plan_calls
-from .nodes import authors_code, calls_of, choices_of, chosen, update_of
+from .nodes import choices_of, chosen, text_of, update_of
 
-MAX_PARALLEL = 1024
-"""The clear part of a commit that starts so many calls must still fit one message."""
+Elsewhere = Callable[[str, bytes], Awaitable[str]]
+"""Gives what `steps.answer` does, for a user and a question, from a tool process."""
+
 _WORTH_RETRYING = ("error", "timeout")
 
 
@@ -53,7 +56,8 @@ class WorkflowNotes(Struct, omit_defaults=True):
 class WorkflowPlanner(Planner):
     """Plans the calls of the nodes that are ready, and follows the graph's edges from their results."""
 
-    def __init__(self, layout: Layout, part: str = "") -> None:
+    def __init__(self, layout: Layout, part: str = "", elsewhere: Elsewhere | None = None) -> None:
+        self._elsewhere, self._has_functions = elsewhere, plans_with_functions(layout)
         self._layout, self._state = layout, layout.state
         self.tools = [NodeTool(node, layout.state) for node in layout.nodes.values() if node.kind == "function"]
         self.written = [each for node in layout.nodes.values() for each in (node.data, node.text)]
@@ -71,7 +75,7 @@ class WorkflowPlanner(Planner):
                 self._next_step(change, context, WorkflowNotes(1), [START], Update(values))
                 return
             notes, defaults = self._resumed(task)
-            if (updates := self._gather(change, notes)) is not None:
+            if (updates := self._gather(change, context, notes)) is not None:
                 update = self._state.merged(updates)
                 self._next_step(change, context, notes, notes.nodes, replace(update, set=defaults | update.set))
         except RemitError as error:
@@ -100,9 +104,7 @@ class WorkflowPlanner(Planner):
         if gone := [name for name in notes.nodes if name not in self._layout.nodes]:
             raise _changed(f"it is at node '{gone[0]}', which is gone")
         if notes.passed != self._passed(notes):
-            raise _changed(
-                f"it is at {_listed(notes.nodes)}, and the nodes or edges up to there are no longer the same"
-            )
+            raise _changed(f"it is at {listed(notes.nodes)}, and the nodes or edges up to there are no longer the same")
         if gone := [name for name in task.values if name not in self._state.fields]:
             raise _changed(f"its state has the field '{gone[0]}', which is gone")
         try:
@@ -114,16 +116,40 @@ class WorkflowPlanner(Planner):
     def _passed(self, notes: WorkflowNotes) -> str:
         return self._layout.passed(tuple(name for there in notes.arrived.values() for name in there), (*notes.nodes,))
 
-    def _gather(self, change: Change, notes: WorkflowNotes) -> list[tuple[str, Json]] | None:
+    def _ask(self, task: Task, context: DecisionContext, question: NextStep | IntoUpdates) -> StepAnswer:
+        """Have the author's functions run. The decision stops until a tool process has answered."""
+        asked = json.encode(question)
+        if self._elsewhere and (self._has_functions or isinstance(question, IntoUpdates)):
+            text = context.answer_to(asked, partial(_answer_from, self._elsewhere, task.id.user, asked))
+        else:
+            text = answer(self._layout, asked)
+        if (found := json.decode(text, type=StepAnswer)).error:
+            raise RemitError(*found.error)
+        return found
+
+    def _gather(self, change: Change, context: DecisionContext, notes: WorkflowNotes) -> list[tuple[str, Json]] | None:
         """Each slot's update, or None if some calls are made again first."""
         task, again, written = change.task, dict[int, Call](), dict[int, str]()
         nodes = [self._layout.nodes[name] for name, count in notes.nodes.items() for _ in range(count)]
         is_retried = task.retries > notes.retries
-        for slot, call in zip(notes.slots or range(len(nodes)), task.calls, strict=True):
+        calls_by_slot = dict(zip(notes.slots or range(len(nodes)), task.calls, strict=True))
+        texts = {
+            slot: (nodes[slot].name, text_of(nodes[slot], call))
+            for slot, call in calls_by_slot.items()
+            if callable(nodes[slot].into) and task.took_effect(call) and not call.result.whole
+            if nodes[slot].kind != "decision" or chosen(nodes[slot], call.result.text) is not None
+        }
+        found = self._ask(task, context, IntoUpdates([*texts.values()])).updates if texts else []
+        made = dict(zip(texts, found, strict=True))
+        for slot, call in calls_by_slot.items():
             node = nodes[slot]
             try:
                 if node.kind == "decision" and chosen(node, call.result.text) is None:
                     again[slot] = call
+                elif isinstance(update := made.get(slot), tuple):
+                    raise RemitError(*update)
+                elif update is not None:
+                    notes.held[slot] = update
                 elif task.took_effect(call):
                     notes.held[slot] = update_of(node, call, self._state)
                 else:
@@ -152,24 +178,11 @@ class WorkflowPlanner(Planner):
     def _next_step(
         self, change: Change, context: DecisionContext, before: WorkflowNotes, done: Iterable[str], update: Update
     ) -> None:
-        task, notes = change.task, WorkflowNotes(1, visits=before.visits, arrived=before.arrived)
-        values = update.applied_to(task.values)
-        try:
-            state = self._state.build(values)
-        except msgspec.ValidationError as error:
-            raise RemitError("bad_state", f"after {_listed(done)} the state is not valid: {error}") from None
-        calls, timings = list[tuple[str, Json]](), list[Timing]()
-        # A node whose list is empty has no calls, and is done at once.
-        while not calls and (done := follow(self._layout, done, notes.arrived, lambda edge: _choose(edge, state))):
-            notes.nodes = {}
-            for node in map(self._layout.nodes.__getitem__, done):
-                _count_visit(node, notes.visits)
-                own = calls_of(node, state, task, MAX_PARALLEL)
-                calls += own
-                timings += [_timing(node, 0)] * len(own)
-                notes.nodes[node.name] = len(own)
-                if len(calls) > MAX_PARALLEL:
-                    raise RemitError("too_many_calls", f"with node '{node.name}' a step has over {MAX_PARALLEL} calls")
+        task, start = change.task, change.task.start
+        values, own = update.applied_to(task.values), (task.agent, start.part, start.content.objective)
+        step = self._ask(task, context, NextStep(values, [*done], before.visits, before.arrived, *own))
+        calls, notes = step.calls, WorkflowNotes(1, step.nodes, visits=step.visits, arrived=step.arrived)
+        timings = [_timing(self._layout.nodes[name], 0) for name, count in step.nodes.items() for _ in range(count)]
         if calls:
             _plan(change, calls, timings, replace(notes, passed=self._passed(notes)), update)
         elif open_joins := [missing_at(self._layout, *join) for join in notes.arrived.items()]:
@@ -181,10 +194,10 @@ class WorkflowPlanner(Planner):
         schema = context.agent.definition.schema_for(change.task.start.content.skill)
         if schema is not None and (problem := violation(schema, values)):
             raise RemitError("invalid_output", f"the final state does not fit the output schema: {problem}")
-        answer = values[self._layout.result] if self._layout.result else values
-        text = answer if isinstance(answer, str) else json.encode(answer).decode()
+        final = values[self._layout.result] if self._layout.result else values
+        text = final if isinstance(final, str) else json.encode(final).decode()
         result = TaskResult(text, values, tuple(change.task.artifacts.values()))
-        if change.task.sources and isinstance(answer, str):
+        if change.task.sources and isinstance(final, str):
             found = review(text, change.task.sources, change.task.start.content.objective)
             result = replace(result, text=found.text, citations=tuple(found.citations))
         change.add(e.TaskEnded("completed", content=result))
@@ -216,26 +229,12 @@ def _timing(node: Node, failures: int) -> Timing:
     return Timing(pause, node.timeout_seconds if node.kind == "tool" else None)
 
 
-def _count_visit(node: Node, visits: dict[str, int]) -> None:
-    if node.visits is not None:
-        visits[node.name] = visits.get(node.name, 0) + 1
-        if visits[node.name] > node.visits:
-            raise RemitError("visit_limit", f"node '{node.name}' would be entered more than its {node.visits} visits")
-
-
-def _choose(edge: Edge, state: Any) -> list[str]:
-    assert edge.choose is not None
-    with authors_code(what := f"the branch after {_listed(edge.sources)}"):
-        choice: Any = edge.choose(state)
-        names: list[Any] = list(choice) if isinstance(choice, list | tuple) else [choice]
-    if not names or any(name not in edge.targets for name in names):
-        raise RemitError("node_failed", f"{what} chose {quoted(choice)}; it may name {', '.join(edge.targets)}")
-    return names
-
-
-def _listed(names: Iterable[str]) -> str:
-    first, *others = names
-    return f"node '{first}'" + (f" and {len(others)} more" if others else "")
+async def _answer_from(elsewhere: Elsewhere, user: str, question: bytes) -> str:
+    try:
+        return await elsewhere(user, question)
+    except (ToolFailedError, CrashedError) as error:
+        problem = f"a branch, or another function that plans this step, failed: {error}"
+        return json.encode(StepAnswer(error=("node_failed", problem))).decode()
 
 
 def _changed(why: str) -> RemitError:

@@ -128,7 +128,8 @@ def _scripted(settings: Settings, scripts: Mapping[str, Sequence[Reply]]) -> Set
         models[name] = ModelSettings("script", replies=steps, **{key: getattr(real, key) for key in kept})
         agents[name] = replace(agent, model=name, remote=None)
         models = (dict.fromkeys(settings.models, models[name]) if agent.workflow else {}) | models  # Nodes name them.
-    return replace(settings, agents=agents, models=models)
+    # Tools run in the test's own process, where `monkeypatch` reaches them.
+    return replace(settings, agents=agents, models=models, worker=replace(settings.worker, tool_processes=0))
 
 
 def _step(reply: Reply) -> ScriptReply:

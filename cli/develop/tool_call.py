@@ -3,12 +3,13 @@
 import asyncio
 import sys
 import uuid
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
 from typing import Any
 
 import click
 
+from ...actors.composition import isolation_for
 from ...base.errors import RemitError, suggestion
 from ...base.json import Json, parse_json
 from ...base.json_schema import best_reading
@@ -16,7 +17,7 @@ from ...base.text import quoted
 from ...config.loading import load_function_tools
 from ...config.settings import Settings
 from ...config.sources import sources_for
-from ...tools.base import Tool, ToolFailedError, ToolInvocation, UnknownOutcomeError
+from ...tools.base import CrashedError, Tool, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ...tools.context import ToolContext
 from ...tools.output import ToolOutput
 from ...tools.registry import ToolRegistry
@@ -39,8 +40,11 @@ def call_tool(invocation: Invocation, name: str, words: Sequence[str], *, yes: b
 
 
 async def _call(settings: Settings, name: str, words: Sequence[str], context: ToolContext, yes: bool) -> ToolOutput:
-    functions = load_function_tools(settings)
-    async with ToolRegistry(functions, [] if name in functions else sources_for(settings, None, functions)) as registry:
+    functions, isolation = load_function_tools(settings), isolation_for(settings)
+    isolation.include(settings.tools, settings.folder)
+    sources = [] if name in functions else sources_for(settings, None, functions)
+    async with ToolRegistry(isolation.tools(functions), sources) as registry, AsyncExitStack() as stack:
+        stack.push_async_callback(isolation.processes.close)
         if (tool := registry.tools.get(name)) is None:
             away = [
                 f"; {each.name} cannot be used: {each.problem}" for each in registry.sources.values() if each.problem
@@ -70,11 +74,17 @@ async def run_tool(tool: Tool, arguments: Json, context: ToolContext) -> ToolOut
         start_limit()
         return answer
 
+    @asynccontextmanager
+    async def delay() -> AsyncIterator[None]:
+        limit.reschedule(None)
+        yield
+        start_limit()
+
     try:
         async with limit:
             start_limit()
-            return await tool.run(arguments, ToolInvocation(context, ask))
-    except (ToolFailedError, RemitError) as error:
+            return await tool.run(arguments, ToolInvocation(context, ask, delay=delay))
+    except (ToolFailedError, CrashedError, RemitError) as error:
         is_unknown = isinstance(error, UnknownOutcomeError) and tool.effect != "read"
         problem = f"{'may or may not have taken effect' if is_unknown else 'failed'}: {error}"
     except Exception as error:

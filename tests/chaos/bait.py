@@ -29,7 +29,7 @@ class Bait:
 
     async def reclaimer(self, ledger, workers):
         while True:
-            pids = [e["pid"] for e in ledger.entries() if (e["what"], e["mission"]) == ("wrote", MISSION)]
+            pids = [e["parent"] for e in ledger.entries() if (e["what"], e["mission"]) == ("wrote", MISSION)]
             if pids:
                 return next(worker for worker in workers if worker.process.pid == pids[0])
             await asyncio.sleep(0.02)

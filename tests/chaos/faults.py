@@ -5,6 +5,7 @@ import contextlib
 import signal
 from functools import partial
 
+import psutil
 from chaos.workload import LEASE_SECONDS
 
 _ELECTION_SECONDS = 4
@@ -15,7 +16,7 @@ async def _in_mid_write(world, service):
     """Most moments are harmless, so a worker is struck just after one of its writes, if one comes soon."""
     seen = len(world.ledger.entries())
     for _ in range(100 if service.role == "worker" and not world.bait.is_laid else 0):
-        if any(e["what"] == "wrote" and e["pid"] == service.process.pid for e in world.ledger.entries()[seen:]):
+        if any(e["what"] == "wrote" and e["parent"] == service.process.pid for e in world.ledger.entries()[seen:]):
             return
         await asyncio.sleep(0.02)
 
@@ -33,6 +34,26 @@ async def freeze_service(world, service, seconds):
     world.bait.lift()
     await asyncio.sleep(LEASE_SECONDS + seconds / 2)
     service.thaw()
+
+
+async def kill_tools(world, worker, seconds):
+    await _in_mid_write(world, worker)
+    _signal(worker.tool_processes(), signal.SIGKILL)
+    world.bait.lift()
+
+
+async def freeze_tools(world, worker, seconds):
+    await _in_mid_write(world, worker)
+    _signal(frozen := worker.tool_processes(), signal.SIGSTOP)
+    world.bait.lift()
+    await asyncio.sleep(LEASE_SECONDS + seconds / 2)
+    _signal(frozen, signal.SIGCONT)
+
+
+def _signal(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
 
 
 async def end_brokers(how, brokers, seconds):
@@ -94,6 +115,8 @@ FAULTS = {
     # name: (the part of the world it picks from, what it does)
     "kill_worker": ("workers", partial(end_service, signal.SIGKILL)),
     "freeze_worker": ("workers", freeze_service),
+    "kill_tools": ("workers", kill_tools),
+    "freeze_tools": ("workers", freeze_tools),
     "kill_broker": ("brokers", lambda world, broker, seconds: end_brokers("kill", [broker], seconds)),
     "kill_serve": ("serves", partial(end_service, signal.SIGKILL)),
     "refuse_journal": ("clusters", partial(refuse_writes, "REMIT_LOG_")),

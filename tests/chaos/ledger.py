@@ -8,7 +8,8 @@ import time
 def note(path, what, **fields):
     """One unbuffered append, so a line is whole or absent whenever its process is killed."""
     with open(path, "ab", buffering=0) as file:
-        file.write(json.dumps({"what": what, "time": time.time(), "pid": os.getpid(), **fields}).encode() + b"\n")
+        entry = {"what": what, "time": time.time(), "pid": os.getpid(), "parent": os.getppid(), **fields}
+        file.write(json.dumps(entry).encode() + b"\n")
 
 
 class Ledger:

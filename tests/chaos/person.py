@@ -74,14 +74,14 @@ class Person:
         await self.request("answer", "conflict", id=id, question=question["id"], text=text)
 
     async def _took_effect(self, *write):
-        """To say no truthfully, one must outwait a worker that is inside the tool, or frozen on its threshold."""
+        """To say no truthfully, one must outwait a process that is inside the tool, or a worker frozen just before it."""
         suspects = self._workers
         while True:
             suspects = [each for each in suspects if each.frozen or time.monotonic() < each.thawed_at + 1]
             entries = [e for e in self._ledger.entries() if (e["mission"], e.get("task"), e.get("call")) == write]
             if any(entry["what"] == "wrote" for entry in entries):
                 return True
-            alive = {each.process.pid for each in self._workers if each.process.returncode is None}
+            alive = {process.pid for each in self._workers for process in each.tool_processes()}
             if not suspects and not any(entry["what"] == "began" and entry["pid"] in alive for entry in entries):
                 return False
             await asyncio.sleep(0.2)

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 from support.team import KEY
 
 
@@ -49,6 +50,12 @@ class Service:
             self._asked_to_end = True
             self._signal(how)
             await process.wait()
+
+    def tool_processes(self):
+        try:
+            return psutil.Process(self.process.pid).children()
+        except psutil.NoSuchProcess:
+            return []
 
     def freeze(self):
         self.frozen = True

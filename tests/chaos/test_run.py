@@ -21,8 +21,8 @@ needs_newest = pytest.mark.skipif(not NEWEST, reason="REMIT_NATS_SERVER_NEWEST i
 @needs_newest
 @pytest.mark.timeout(300)
 async def test_a_short_run_finds_nothing_until_its_evidence_is_altered(tmp_path):
-    only = ["kill_worker", "freeze_worker", "kill_broker", "refuse_journal"]
-    report = await run(tmp_path, seed=1, missions=4 * len(KINDS), count=4, only=only, binary=NEWEST)
+    only = ["kill_worker", "freeze_worker", "kill_tools", "kill_broker", "refuse_journal"]
+    report = await run(tmp_path, seed=1, missions=4 * len(KINDS), count=5, only=only, binary=NEWEST)
     assert report.findings == []
     assert (report.ended, sorted(report.faults)) == (4 * len(KINDS), sorted(only))
 

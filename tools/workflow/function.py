@@ -9,6 +9,7 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...events.values import NODE, ToolSpec
 from ..base import DEFAULT_TIMEOUT_SECONDS, Tool, ToolInvocation
+from ..context import ToolContext
 from ..output import ToolOutput
 from ..threads import run_guarded
 from .graph import Node
@@ -26,7 +27,7 @@ class NodeTool(Tool):
     """
 
     def __init__(self, node: Node, state: StateType) -> None:
-        self._node, self._state = node, state
+        self._node, self._state, self.function = node, state, node.target
         self._is_async = inspect.iscoroutinefunction(node.target)
         self._wanted = inspect.signature(node.target).parameters.keys() & {"context", "tokens_left"}
         super().__init__(
@@ -42,11 +43,15 @@ class NodeTool(Tool):
 
     async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         assert run.recorded is not None
-        node, state = self._node, self._state.build(run.recorded.task.values)
-        before = json.encode(state)
-        given = [state, self._item(state, arguments["item"])] if node.each else [state]
         task = run.recorded.task
-        offered = {"context": run.context, "tokens_left": task.limits.tokens - task.tokens_used}
+        return await self.call(task.values, arguments.get("item"), task.limits.tokens - task.tokens_used, run.context)
+
+    async def call(self, values: Json, item: int | None, tokens_left: int, tool_context: ToolContext) -> ToolOutput:
+        """Run the node's function here, on the state with these values."""
+        node, state = self._node, self._state.build(values)
+        before = json.encode(state)
+        given = [state] if item is None else [state, self._item(state, item)]
+        offered = {"context": tool_context, "tokens_left": tokens_left}
         context = {name: offered[name] for name in self._wanted}
 
         def finish(returned: Any) -> ToolOutput:
