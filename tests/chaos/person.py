@@ -74,7 +74,7 @@ class Person:
         await self.request("answer", "conflict", id=id, question=question["id"], text=text)
 
     async def _took_effect(self, *write):
-        """To say no truthfully, one must outwait a process that is inside the tool, or a worker frozen just before it."""
+        """To say no truthfully, one must outwait a process inside the tool, or a worker frozen just before it."""
         suspects = self._workers
         while True:
             suspects = [each for each in suspects if each.frozen or time.monotonic() < each.thawed_at + 1]
