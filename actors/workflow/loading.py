@@ -11,6 +11,7 @@ from ...config.settings import Settings
 from ...tools.loading import load_source
 from ...tools.processes.messages import Address
 from ...tools.processes.stand_ins import Isolation
+from ...tools.workflow.function import NodeTool
 from ...tools.workflow.graph import Node, Workflow
 from ...tools.workflow.layout import Layout
 from ...tools.workflow.steps import part_name
@@ -40,7 +41,7 @@ def load_workflow(name: str, settings: Settings, isolation: Isolation | None = N
         if not (isolation and address):
             return WorkflowPlanner(layout, part)
         planner = WorkflowPlanner(layout, part, partial(isolation.step, address))
-        planner.tools = [isolation.node(tool, address) for tool in planner.tools]
+        planner.tools = [isolation.node(tool, address) for tool in planner.tools if isinstance(tool, NodeTool)]
         return planner
 
     try:

@@ -39,7 +39,7 @@ class Channel(asyncio.Protocol):
         """`incoming` is the type of the requests and replies that may arrive. Anything else ends the connection."""
         self.unanswered_pings = 0
         self._peer = peer
-        self._decode: Callable[[Any], _Frame[Any]] = msgpack.Decoder(_Frame[incoming]).decode
+        self._decode: Callable[[Any], _Frame[Any]] = msgpack.Decoder(cast(Any, _Frame)[incoming]).decode
         self._soon = asyncio.get_running_loop().call_soon
         self._transport: asyncio.Transport | None = None
         self._received, self._unsent, self._last_id = bytearray(), list[bytes](), 0

@@ -93,7 +93,7 @@ class ToolProcesses:
             finally:
                 if process:
                     process.waiting -= 1
-            if not process.has_ended:
+            if process and not process.has_ended:
                 return process
 
     def _place(self, user: str, *, is_suspect: bool) -> ToolProcess | None:
