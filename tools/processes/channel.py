@@ -17,7 +17,7 @@ _REQUEST, _REPLY, _CANCEL, _PING, _PONG = range(5)
 _encode = msgpack.Encoder().encode
 
 
-class Peer(Protocol):
+class ChannelEnd(Protocol):
     """One end's handling of what arrives. No method may block."""
 
     def requested(self, id: int, request: Any, /) -> None: ...
@@ -35,7 +35,7 @@ class _Frame(msgspec.Struct, Generic[In], array_like=True, gc=False):
 class Channel(asyncio.Protocol):
     """One end of the socket. Each end numbers its own requests. All that one turn of the loop sends is one write."""
 
-    def __init__(self, peer: Peer, incoming: Any) -> None:
+    def __init__(self, peer: ChannelEnd, incoming: Any) -> None:
         """`incoming` is the type of the requests and replies that may arrive. Anything else ends the connection."""
         self.unanswered_pings = 0
         self._peer = peer
