@@ -10,10 +10,13 @@ import time
 import uuid
 from pathlib import Path
 
+import psutil
 import uvloop
 from stack import stack
 from support.model_server import say
 from support.team import eventually
+
+from remit.tools.processes.pool import IDLE_SECONDS
 
 sys.path.insert(0, str(Path(__file__).parent / "runtimes"))
 
@@ -106,6 +109,31 @@ async def waiting(count=10_000):
         print(f"{count} missions wait for approval: the worker went from {before:.1f} to {megabytes(worker):.1f} MB")
 
 
+async def idle(count=1):
+    """`count` users have each had a call at the same moment."""
+    async with stack() as team:
+        script = (
+            '[models.script]\nprovider = "script"\nreplies = [{ calls = [{ tool = "work" }] }, { text = "Done." }]\n'
+        )
+        users = "".join(f'[users.u{n}]\nagents = ["*"]\ntools = ["*"]\n' for n in range(count))
+        tools = '@tool\nasync def work():\n    "A write."\n    await asyncio.sleep(1)'
+        team.configure({"a": 'model = "script"\ntools.work = "auto"'}, tools, script + users, lease=10)
+        _, worker = await team.serve(), await team.worker()
+
+        def report(when):
+            own = psutil.Process(worker.process.pid)
+            sizes = [each.memory_info().rss / 1e6 for each in (own, *own.children(recursive=True))]
+            print(f"{when}: {sum(sizes):.0f} MB, of which {sum(sizes[1:]):.0f} in {len(sizes) - 1} tool processes")
+
+        report("before any call")
+        await many(count, lambda n: team.submit("a", user=f"u{n}"))
+        await many(count, lambda n: team.completed(user=f"u{n}"))
+        report("just after the calls")
+        if count > 1:
+            await asyncio.sleep(IDLE_SECONDS + 2)
+            report("a minute later")
+
+
 async def in_flight(count=1000, lease=3):
     async with stack() as team:
         team.configure({"a": f"concurrency = {count}"}, lease=lease)
@@ -160,7 +188,7 @@ async def long_task(count=1000):
             print(f"{steps} steps with 5 kB results: {(await journal(team))[1] / 1e6:.2f} MB, {each:.2f} ms a step")
 
 
-PARTS = {part.__name__: part for part in (stored, rebuild, waiting, in_flight, takeover, long_task)}
+PARTS = {part.__name__: part for part in (stored, rebuild, waiting, idle, in_flight, takeover, long_task)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

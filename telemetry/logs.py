@@ -11,11 +11,10 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from ..base.errors import RemitError, suggestion
+from ..base.stacks import facts_of
 
 _LEVELS = {name: logging.getLevelNamesMapping()[name.upper()] for name in ("debug", "info", "warning", "error")}
 _ALIASES = {"warn": "warning"}
-_FRAMES = 30
-_CAUSES = 8
 
 
 def configure_logs(default_level: str = "info") -> None:
@@ -82,26 +81,11 @@ def _describe_exception(_logger: Any, _method: str, event: EventDict) -> EventDi
     """Replace an exception with its type and places, because its message and locals can quote content."""
     given = event.pop("exc_info", None)
     error = sys.exception() if given is True else given[1] if isinstance(given, tuple) else given
-    chain: list[BaseException] = []
-    pending = [error] if isinstance(error, BaseException) else []
-    while pending and len(chain) < _CAUSES:
-        chain.append(error := pending.pop(0))
-        if isinstance(error, BaseExceptionGroup):
-            pending += error.exceptions
-        elif cause := error.__cause__ or (None if error.__suppress_context__ else error.__context__):
-            pending.append(cause)
-    if chain:
-        event["error"], event["stack"] = type(chain[0]).__qualname__, _places(chain[0])
-    if chain[1:]:
-        event["causes"] = [{"error": type(cause).__qualname__, "stack": _places(cause)} for cause in chain[1:]]
+    if isinstance(error, BaseException):
+        event.update(facts_of(error))
     return {
         key: type(value).__qualname__ if isinstance(value, BaseException) else value for key, value in event.items()
     }
-
-
-def _places(error: BaseException) -> list[str]:
-    frames = list(traceback.walk_tb(error.__traceback__))[-_FRAMES:]
-    return [f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}" for frame, line in frames]
 
 
 def _escape_controls(_logger: Any, _method: str, event: EventDict) -> EventDict:

@@ -1,7 +1,7 @@
 """What a task runner's decisions depend on, besides the task: the agent, its planner, its user and verdicts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -37,6 +37,13 @@ class NeedsEarlierError(Exception):
 
     def __init__(self, task: Task) -> None:
         self.task = task
+
+
+class NeedsAnswerError(Exception):
+    """Stops a decision until `fetch` has given the context's answer to a question, which only users' code knows."""
+
+    def __init__(self, question: bytes, fetch: Callable[[], Awaitable[str]]) -> None:
+        self.question, self.fetch = question, fetch
 
 
 class AgentPart(NamedTuple):
@@ -132,6 +139,13 @@ class DecisionContext(Struct, frozen=True):
     """The addresses that were given earlier in the task's conversation, once a decision has needed them."""
     given: dict[int, set[str]] = {}
     """By step, the addresses that the task was given, so that they are searched for once."""
+    answers: Mapping[bytes, str] = {}
+
+    def answer_to(self, question: bytes, fetch: Callable[[], Awaitable[str]]) -> str:
+        """Return what `fetch` gave for this question. Raises NeedsAnswerError if it has yet to be called."""
+        if (found := self.answers.get(question)) is None:
+            raise NeedsAnswerError(question, fetch)
+        return found
 
     def rights(self, task: Task) -> Rights:
         return Rights(task.id.user, self.user, task.start.content.ceiling)

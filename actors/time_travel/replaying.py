@@ -23,7 +23,7 @@ from ...tools.guardrail import Check, Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ..decisions.agent_loop import advance, conclude
 from ..decisions.calls import arguments_of
-from ..decisions.context import Agent, CheckKey, DecisionContext, NeedsScreeningError, key_of
+from ..decisions.context import Agent, CheckKey, DecisionContext, NeedsAnswerError, NeedsScreeningError, key_of
 from ..decisions.distrust import AFTER_UNTRUSTED
 from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import check_inputs
@@ -105,7 +105,8 @@ class _Replay:
 
     async def _decide(self, agent: Agent, task: Task, clock: int, earlier: set[str], *, is_first: bool) -> Change:
         screenings: dict[CheckKey, Screening] = {}
-        context = DecisionContext(agent, self._roster.get(task.id.user), screenings, earlier)
+        answers: dict[bytes, str] = {}
+        context = DecisionContext(agent, self._roster.get(task.id.user), screenings, earlier, answers=answers)
         task = self._today.with_peers(task, agent.definition, context.rights(task))
         while True:
             change = Change(task.id, task, clock)
@@ -118,6 +119,8 @@ class _Replay:
                 conclude(change, agent)
                 advance(change, context)
                 return change
+            except NeedsAnswerError as needed:
+                answers[needed.question] = await needed.fetch()
             except NeedsScreeningError as needed:
                 for check in needed.checks:
                     screenings[key_of(check)] = await screen(agent.guards, check)

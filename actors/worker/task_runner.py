@@ -19,10 +19,19 @@ from ...events.change import Change
 from ...events.crypto.sealing import Key
 from ...events.definition import Card
 from ...events.task import Call, Lease, Task
+from ...tools.base import CrashedError
 from ...tools.guardrail import Screening
 from ..decisions.agent_loop import advance, conclude
-from ..decisions.context import Agent, CheckKey, DecisionContext, NeedsEarlierError, NeedsScreeningError, key_of
-from ..decisions.lease import abandon, claim, may_claim, note_version, release_if_idle
+from ..decisions.context import (
+    Agent,
+    CheckKey,
+    DecisionContext,
+    NeedsAnswerError,
+    NeedsEarlierError,
+    NeedsScreeningError,
+    key_of,
+)
+from ..decisions.lease import abandon, claim, may_claim, note_version, park, release_if_idle
 from ..decisions.outcomes import doubt_call
 from ..history import HistoryLoader
 from ..messaging.commands import ToolReported
@@ -72,6 +81,8 @@ class TaskRunner:
         self._checking, self._confirmed_at = asyncio.Lock(), 0.0
         self._repeatable: set[asyncio.Task[None]] = set()
         self._stopping = self._giving_up = self._done = False
+        self._crasher = ""
+        """The tool or guardrail that ends each tool process that runs it for this task."""
 
     def holds(self, task: Task | None) -> bool:
         """Whether the task is open and under this runner's lease."""
@@ -163,8 +174,10 @@ class TaskRunner:
 
     def _go_on(self, change: Change, context: DecisionContext) -> None:
         conclude(change, self._agent)
-        if self._giving_up and not change.task.end:
+        if (self._giving_up or self._crasher) and not change.task.end:
             abandon(change)
+            if self._crasher and not change.task.is_parked:
+                park(change, "crashes", f"Its tool process crashed or ran out of memory twice, in {self._crasher}.")
             change.add(e.TaskReleased())
             return
         if not self._stopping:
@@ -177,9 +190,10 @@ class TaskRunner:
         runtime, work_message, agent = self._runtime, self._work_message, self._agent
         screenings: dict[CheckKey, Screening] = {}
         earlier: set[str] | None = None
+        answers: dict[bytes, str] = {}
         while True:
             user = (await runtime.deployment.directory.roster()).get(work_message.to.user)
-            context, began = DecisionContext(agent, user, screenings, earlier), time.time()
+            context, began = DecisionContext(agent, user, screenings, earlier, answers=answers), time.time()
             try:
                 change = await runtime.tasks.transact(
                     work_message.to,
@@ -192,11 +206,15 @@ class TaskRunner:
                 break
             except NeedsEarlierError as needed:
                 earlier = await given_earlier(runtime.deployment, needed.task)
+            except NeedsAnswerError as needed:
+                answers[needed.question] = await needed.fetch()
             except NeedsScreeningError as needed:
                 task = await runtime.tasks.load(work_message.to) if agent.card.remote else None
                 screen = partial(screen_with_files, runtime.deployment, agent, task)
                 found = await asyncio.gather(*map(screen, needed.checks))
                 screenings |= zip(map(key_of, needed.checks), found, strict=True)
+                if crashed := next(filter(None, (each.crashed for each in found)), ""):
+                    self._crasher = f"the guardrail {crashed}"
         if self.holds(task := change.after) and task:
             for event in change.events:
                 if isinstance(event, e.ModelRequested) and event is task.request:
@@ -213,7 +231,10 @@ class TaskRunner:
 
     def _ended(self, group: set[asyncio.Task[None]], running: asyncio.Task[None]) -> None:
         group.discard(running)
-        if not running.cancelled() and (error := running.exception()):
+        if not running.cancelled() and isinstance(error := running.exception(), CrashedError):
+            self._crasher = str(error)
+            self.look()
+        elif not running.cancelled() and (error := running.exception()):
             # Nothing else would ever report on this call. Failing gives the task to the next delivery.
             self._found(partial(_fail, error))
 
@@ -254,7 +275,8 @@ class TaskRunner:
             self._found(model_call.record)
 
     async def _call_tool(self, task: Task, call: Call, context: DecisionContext, since: float) -> None:
-        run = ToolRun(self._runtime.deployment, self._key, context.agent, task, call, self._ask_user)
+        still_holds = partial(self._still_holds, since)
+        run = ToolRun(self._runtime.deployment, self._key, context.agent, task, call, self._ask_user, still_holds)
         if call.timing.pause:
             await asyncio.sleep(call.timing.pause)
         try:

@@ -14,7 +14,8 @@ async def poison() -> str:
     record("poison")
     if not (HERE / "mended").exists():
         await asyncio.sleep(0.2)
-        os._exit(1)
+        os.kill(os.getppid(), 9)
+        await asyncio.sleep(30)
     return "mended"
 
 @tool(effect="read")

@@ -100,7 +100,8 @@ async def test_a_running_mission_is_refused_and_a_new_record_that_was_edited_is_
 CRASHING = """
 def refund(arguments, result):
     record("refund")
-    os._exit(1)
+    os.kill(os.getppid(), 9)
+    time.sleep(30)
 
 @tool(undo=refund)
 def pay() -> str:
@@ -128,7 +129,7 @@ async def test_an_inverse_waits_for_the_approver_and_is_not_run_again_after_a_cr
     assert team.ledger == []
 
     await team.request("approve", "boss", owner="me", id=inverse, proposal="t1.p1")
-    assert await asyncio.wait_for(worker.process.wait(), 30) == 1
+    assert await asyncio.wait_for(worker.process.wait(), 30) == -9
     async with team.worker_here():
         asked = await team.until(lambda mission: mission["questions"], inverse)
         assert asked["questions"][0]["kind"] == "outcome_unknown"

@@ -134,6 +134,8 @@ async def test_a_published_server_an_http_api_and_a_function_in_one_mission(team
 async def test_a_worker_loads_no_protocol_library_that_its_agents_do_not_use(team):
     tools = '@tool\ndef loaded() -> list[str]:\n    "Modules."\n    import sys\n    return list(sys.modules)\n'
     team.configure({"plain": 'tools = { loaded = "auto" }\nresult_chars = 1000000', "clerk": CLERK}, tools, shop())
+    # The tool reports on the worker, so it has to run there.
+    team.config.write_text(team.config.read_text().replace("[worker]", "[worker]\ntool_processes = 0"))
     team.scripts["plain"] = [call(("loaded", {})), say("Done.")]
     await asyncio.gather(team.here(worker=False), team.worker("plain"))
     await team.submit("plain", limits={"tokens": 200_000})
