@@ -14,13 +14,13 @@ from ..terminal.sanitize import as_json
 DETAIL_CHARS = 300
 
 
-class Page(TypedDict):
+class AnyPage(TypedDict):
     """What the replies of all paged verbs share."""
 
     next: str | None
 
 
-PageT = TypeVar("PageT", bound=Page)
+PageT = TypeVar("PageT", bound=AnyPage)
 ItemT = TypeVar("ItemT")
 Pages = Callable[[NatsClient], AsyncIterator[PageT]]
 Row = dict[str, str | Text]
