@@ -4,6 +4,7 @@ It counts the processor's time, so a busy or frozen machine stops nothing. Pytho
 which is where the event loop runs.
 """
 
+import atexit
 import signal
 import threading
 import time
@@ -15,7 +16,6 @@ T = TypeVar("T")
 
 CHECK_SECONDS = 1.0
 _TICK_SECONDS = 0.05
-_deadline: float | None = None
 
 
 class TooSlowError(Exception):
@@ -29,36 +29,47 @@ class _Stop(BaseException):
     """Passes every `except Exception` within the check."""
 
 
+class _Watch:
+    """Looks at the running check now and then. A check that ends between two looks costs no system call."""
+
+    def __init__(self) -> None:
+        self.limit: float | None = None
+        """The seconds that the running check may take, if one runs."""
+        self.first_seen: float | None = None
+        self.will_look = False
+        signal.signal(signal.SIGVTALRM, self._look)
+        atexit.register(signal.setitimer, signal.ITIMER_VIRTUAL, 0)  # Python drops its handlers as it exits.
+
+    def look_soon(self) -> None:
+        self.will_look = True
+        signal.setitimer(signal.ITIMER_VIRTUAL, _TICK_SECONDS)
+
+    def _look(self, *_: object) -> None:
+        self.will_look = False
+        if self.limit is None:
+            return
+        now = time.thread_time()  # The timer also counts the time of other threads.
+        self.first_seen = self.first_seen or now
+        if now - self.first_seen >= self.limit:
+            self.limit = None
+            raise _Stop
+        self.look_soon()
+
+
+_the_watch = cache(_Watch)
+
+
 def within_limit(check: Callable[..., T], *arguments: Any, times: int = 1) -> T:
     """The check's result. Raises TooSlowError after `times` the usual limit. Of nested calls, the outermost counts."""
-    global _deadline  # noqa: PLW0603
-    if _deadline is not None or threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() or (watch := _the_watch()).limit is not None:
         return check(*arguments)
-    _listen()
     try:
         try:
-            _deadline = time.thread_time() + times * CHECK_SECONDS
-            signal.setitimer(signal.ITIMER_VIRTUAL, times * CHECK_SECONDS, _TICK_SECONDS)
+            watch.first_seen, watch.limit = None, times * CHECK_SECONDS
+            if not watch.will_look:
+                watch.look_soon()
             return check(*arguments)
         finally:
-            _disarm()
+            watch.limit = None
     except _Stop:
         raise TooSlowError from None
-
-
-@cache
-def _listen() -> None:
-    signal.signal(signal.SIGVTALRM, _tick)
-
-
-def _tick(*_: object) -> None:
-    # The timer also counts the time of other threads.
-    if _deadline is not None and time.thread_time() >= _deadline:
-        _disarm()
-        raise _Stop
-
-
-def _disarm() -> None:
-    global _deadline  # noqa: PLW0603
-    _deadline = None
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
