@@ -232,7 +232,9 @@ def _timing(node: Node, failures: int) -> Timing:
 async def _answer_from(elsewhere: Elsewhere, user: str, question: bytes) -> str:
     try:
         return await elsewhere(user, question)
-    except (ToolFailedError, CrashedError) as error:
+    except CrashedError as error:
+        raise CrashedError("a function that plans the workflow's next step") from error
+    except ToolFailedError as error:
         problem = f"a branch, or another function that plans this step, failed: {error}"
         return json.encode(StepAnswer(error=("node_failed", problem))).decode()
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import atexit
+import gc
 import importlib
 import inspect
+import io
 import logging
 import mmap
 import os
@@ -13,6 +15,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +31,7 @@ from ..output import ToolOutput
 from ..threads import run_guarded
 from . import messages as m
 from .channel import Channel
-from .linux import die_with_parent
+from .linux import die_first_without_memory, die_with_parent
 from .snapshot import SnapshotFinder
 
 if TYPE_CHECKING:
@@ -39,9 +42,10 @@ if TYPE_CHECKING:
 def main() -> None:
     """Serve the worker until it hangs up. The arguments are the descriptors of the socket and of the shared counter."""
     die_with_parent()
+    die_first_without_memory()
     # A service manager signals all of a worker's processes, and calls in flight have `stop_seconds` to finish.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)
+    _on_stop_signals(lambda *_: None)
+    os.register_at_fork(after_in_child=lambda: _on_stop_signals(signal.SIG_DFL))  # `multiprocessing` stops by signal.
     link, counter = socket.socket(fileno=int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 8)
     link.set_inheritable(False)
     os.close(int(sys.argv[2]))
@@ -51,8 +55,22 @@ def main() -> None:
         loop = uvloop.new_event_loop()
         loop.run_until_complete(_Host(memoryview(counter).cast("Q")).serve(link))
         atexit._run_exitfuncs()  # pyright: ignore[reportPrivateUsage]
+        _flush_files()
     finally:
         os._exit(0)  # An ordinary exit would wait for the threads that tools have left behind.
+
+
+def _on_stop_signals(handler: Callable[..., None] | signal.Handlers) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, handler)
+
+
+def _flush_files() -> None:
+    """Write out what tools left in the buffers of open files, as an ordinary exit would."""
+    for each in gc.get_objects():
+        if issubclass(type(each), io.IOBase):  # Not `isinstance`, which would run the code of lazy proxies.
+            with suppress(Exception):
+                each.flush()
 
 
 class _Host:
@@ -60,6 +78,7 @@ class _Host:
         self._reached, self._is_over = reached, asyncio.Event()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._on_threads: set[int] = set()
+        self._starting = asyncio.Lock()
 
     async def serve(self, link: socket.socket) -> None:
         self._channel = Channel(self, m.ToProcess)
@@ -95,6 +114,9 @@ class _Host:
     async def _run(self, id: int, request: m.ToProcess) -> m.ToWorker:
         if isinstance(request, m.LoadCode):
             return _load(request)
+        # The next request comes up only after this one has begun, which may block the loop past its `start_by`.
+        await self._starting.acquire()
+        asyncio.get_running_loop().call_soon(self._starting.release)
         function, start = _prepared(request)
         if not inspect.iscoroutinefunction(function):
             self._on_threads.add(id)

@@ -4,6 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from contextvars import Context
+
+import psutil
 
 from ..base import CrashedError, OverdueError, ToolFailedError, UnknownOutcomeError
 from . import messages as m
@@ -31,7 +34,7 @@ class ToolProcesses:
 
     def __init__(self, code: m.LoadCode, most: int, memory_megabytes: float | None) -> None:
         self._code, self._most = code, most
-        self._memory_bytes = memory_megabytes and memory_megabytes * 1e6
+        self._memory_bytes = memory_megabytes * 1e6 if memory_megabytes else psutil.virtual_memory().total / 2
         self._processes: list[ToolProcess] = []
         self._timer: asyncio.TimerHandle | None = None
         self._is_closed = False
@@ -108,7 +111,7 @@ class ToolProcesses:
         shared = [each for each in alive if each.takes_calls]
         process = next((each for each in shared if each.is_idle), None)
         if process is None and (is_suspect or len(shared) < self._most) and len(alive) < self._most * _PER_USER:
-            process = self._start()
+            process = Context().run(self._start)  # Its log lines must not name the mission that first needed it.
         if process is not None:
             process.users, process.is_reserved = {user}, is_suspect
         elif shared and not is_suspect:

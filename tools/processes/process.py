@@ -163,13 +163,13 @@ class ToolProcess:
     def disconnected(self) -> None:
         self._kill("it ended by itself", "crashed")
 
-    def watch(self, memory_bytes: float | None) -> None:
+    def watch(self, memory_bytes: float) -> None:
         """Look at the process, and kill it if it is past a limit. Call this a few times a second."""
         now = time.monotonic()
         try:
             if self._is_gone:
                 self.disconnected()  # A child of its own may keep the socket open.
-            elif memory_bytes and self._usage.memory_info().rss > memory_bytes:
+            elif self._usage.memory_info().rss > memory_bytes:
                 self._kill("it passed its memory limit", "crashed")
             elif self.is_ready:
                 self._watch_calls(now)
@@ -188,8 +188,10 @@ class ToolProcess:
         for id in [id for id, call in self._calls.items() if call.start_by < now and id > self._reached[0]]:
             self._calls.pop(id).end(m.NotBegun())
         overdue = [call for id, call in self._calls.items() if call.due < now and id <= self._reached[0]]
+        # In a blocked process nobody can tell which of several calls is to blame, so each gets a run alone.
+        is_unclear = is_blocked and len(self._calls) > 1
         for call in overdue:
-            if not call.is_write:
+            if not (call.is_write or is_unclear):
                 call.end(Interrupted("overdue"))
         has_others = len(overdue) < len(self._calls)
         if is_blocked and (overdue or not self._calls):
@@ -233,11 +235,10 @@ class ToolProcess:
 
     async def _reap(self, cause: Literal["crashed", "beside"]) -> None:
         def wait() -> None:
-            try:
+            with suppress(subprocess.TimeoutExpired):
                 self._child.wait(_EXIT_SECONDS)
-            except subprocess.TimeoutExpired:
-                self._signal_group()
-                self._child.wait()
+            self._signal_group()  # Also after an orderly exit, for the programs that its tools started.
+            self._child.wait()
 
         await run_in_thread(wait)
         # Only now is it certain which calls never began, and that those that did have stopped.

@@ -23,7 +23,8 @@ def take_snapshot(folders: Iterable[Path]) -> Texts:
         file = getattr(module, "__dict__", {}).get("__file__")
         if not (isinstance(file, str) and file.startswith(inside) and file.lower().endswith(".py")):
             continue
-        if name.partition(".")[0] not in ("remit", "__main__") and "-packages/" not in file and library not in file:
+        is_installed = library in file or "/site-packages/" in file or "/dist-packages/" in file
+        if name.partition(".")[0] not in ("remit", "__main__") and not is_installed:
             with suppress(OSError):
                 texts[name] = file, Path(file).read_bytes()
     return texts

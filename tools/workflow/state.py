@@ -85,7 +85,10 @@ class StateType:
 
     def completed(self, values: Json) -> Json:
         """The values with every default filled in. Raises msgspec.ValidationError."""
-        state = self.build(values)
+        try:
+            state = within_limit(self.build, values, times=2)  # The worker runs this, with any `__post_init__`.
+        except TooSlowError as error:
+            raise msgspec.ValidationError(str(error)) from None
         return json.decode(json.encode({name: getattr(state, name) for name in self.fields}))
 
     def build(self, values: Json) -> Any:

@@ -11,8 +11,9 @@ from support.model_server import call, say
 from support.team import KEY, eventually
 
 TOOLS = """
-import re, threading
+import multiprocessing, re, subprocess, threading
 from dataclasses import dataclass
+from types import SimpleNamespace
 from remit import END, START, Replace, Workflow, guardrail
 
 @tool(effect="read")
@@ -74,9 +75,18 @@ def leak() -> str:
 async def keep() -> dict:
     "Keep a thread that is no daemon, as an aiosqlite connection does."
     threading.Thread(target=threading.Event().wait, daemon=False).start()
-    return {"pid": os.getpid(), "environment": dict(os.environ), "modules": list(sys.modules)}
+    KEPT.append(open(HERE / "kept.txt", "w"))
+    KEPT[0].write("unflushed")
+    (forked := multiprocessing.get_context("fork").Process(target=time.sleep, args=(30,))).start()
+    while forked.exitcode is None:
+        forked.terminate()
+        forked.join(0.05)
+    child = subprocess.Popen(["sleep", "30"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    more = {"child": child.pid, "forked": forked.exitcode}
+    return more | {"pid": os.getpid(), "environment": dict(os.environ), "modules": list(sys.modules)}
 
 import sys
+KEPT = []
 
 @dataclass
 class State:
@@ -86,7 +96,7 @@ class State:
 flow = Workflow(State)
 flow.node(lambda state: {"pid": os.getpid()}, name="first")
 flow.edge(START, "first")
-flow.branch("first", lambda state: os._exit(1) if state.objective == "poison" else END, [END])
+flow.branch("first", lambda state: fragile(SimpleNamespace(text=state.objective)) or END, [END])
 """
 ALL = 'default_policy = "auto"'
 USERS = "".join(f'[users.{name}]\nagents = ["*"]\ntools = ["*"]\n' for name in ("me", "ana"))
@@ -165,17 +175,19 @@ async def test_memory_is_freed_after_an_error_and_a_leak_is_parked(team):
     assert question["kind"] == "parked" and "leak (call 1.1)" in question["text"]
 
 
-async def test_a_workflow_runs_the_code_that_was_loaded_and_its_branch_fails_only_its_run(team):
+async def test_a_workflow_runs_the_code_that_was_loaded_and_its_branch_parks_only_its_run(team):
     team.configure({"flow": 'workflow = "tools.py:flow"', "good": ALL}, TOOLS, USERS, lease=5)
     await team.here(worker=False)
     async with team.worker_here():
         (team.folder / "tools.py").write_text("a broken edit")
-        await team.submit("flow", "poison", id="bad")
+        await team.submit("flow", "poison")
         other = await another_user_completes(team)
-        assert (await team.ended("bad"))["error"]["code"] == "node_failed"
-        await team.submit("flow")
+        (question,) = (await team.waiting())["questions"]
+        assert question["kind"] == "parked" and "plans the workflow's next step" in question["text"]
+        team.open_gate("mended")
+        await answer_open(team, "resume")
         pid = (await team.completed())["result"]["data"]["pid"]
-        assert psutil.Process(pid).ppid() == psutil.Process().pid
+        assert pid != psutil.Process().pid
     assert is_gone(pid) and is_gone(other)
 
 
@@ -189,7 +201,9 @@ async def test_a_command_exits_despite_a_kept_thread_and_its_tool_gets_no_key(te
     assert seen["environment"]["MAIL_TOKEN"] == "for the tool"
     assert not {KEY, "a password", team.server.url} & set(seen["environment"].values())
     assert not {"nats", "aiohttp", "cryptography", "opentelemetry", "structlog"} & set(seen["modules"])
-    assert is_gone(seen["pid"])
+    assert is_gone(seen["pid"]) and seen["forked"] == -15
+    assert (team.folder / "kept.txt").read_text() == "unflushed"
+    await eventually(lambda: is_gone(seen["child"]))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a blocked process with its parent")
