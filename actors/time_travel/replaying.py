@@ -19,6 +19,7 @@ from ...events.ids import TaskId
 from ...events.policy.addresses import addresses_used
 from ...events.task import Task
 from ...projections.audit.export_file import Export
+from ...tools.base import CrashedError
 from ...tools.guardrail import Check, Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ..decisions.agent_loop import advance, conclude
@@ -120,7 +121,10 @@ class _Replay:
                 advance(change, context)
                 return change
             except NeedsAnswerError as needed:
-                answers[needed.question] = await needed.fetch()
+                try:
+                    answers[needed.question] = await needed.fetch()
+                except CrashedError as error:
+                    raise RemitError("node_failed", f"a tool process crashed twice, in {error}") from None
             except NeedsScreeningError as needed:
                 for check in needed.checks:
                     screenings[key_of(check)] = await screen(agent.guards, check)

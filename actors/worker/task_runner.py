@@ -207,7 +207,10 @@ class TaskRunner:
             except NeedsEarlierError as needed:
                 earlier = await given_earlier(runtime.deployment, needed.task)
             except NeedsAnswerError as needed:
-                answers[needed.question] = await needed.fetch()
+                try:
+                    answers[needed.question] = await needed.fetch()
+                except CrashedError as error:
+                    self._crasher = str(error)  # The decision now parks the task, and asks nothing.
             except NeedsScreeningError as needed:
                 task = await runtime.tasks.load(work_message.to) if agent.card.remote else None
                 screen = partial(screen_with_files, runtime.deployment, agent, task)
