@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 
 from cachetools import TTLCache
 
@@ -24,14 +25,21 @@ _SENDS_NOTHING = frozenset(
     {e.TaskClaimed, e.ModelRequested, e.ModelReplied, e.CallsPlanned, e.CallStarted, e.CallFinished}
 )
 """The commonest events. In a held task none of them gives rise to a message."""
+_LONG = 32
+"""Commits and proposals. A task with fewer is quickly read anew."""
+_LONG_BYTES = 8 << 20
+_MOST_LONG = 32
+_LONG_SECONDS = 900
 
 
 class _Known:
     """What this process last saw of a task. The conditional append catches it if that is out of date."""
 
-    __slots__ = ("head", "key", "lock", "runner", "task", "users")
+    __slots__ = ("changes", "head", "key", "lock", "runner", "task", "users")
 
-    def __init__(self) -> None:
+    def __init__(self, changes: int) -> None:
+        self.changes = changes
+        """The keyring's count before anything of it was read."""
         self.head = Head()
         self.task: Task | None = None
         self.key: Key | None = None
@@ -50,6 +58,9 @@ class TaskRepository:
         self._in_use: dict[TaskId, _Known] = {}
         # Saves a reload when a task's next message comes at once. A task that waits longer costs no memory.
         self._recent: TTLCache[TaskId, _Known] = TTLCache(512, ttl=3)
+        # Long tasks are kept at a person's pace. Any erasure empties this, as a task may quote what was erased.
+        self._long: TTLCache[TaskId, _Known] = TTLCache(_LONG_BYTES, _LONG_SECONDS, getsizeof=_size)
+        self._changes = self._keys.changes
 
     @contextmanager
     def kept(self, id: TaskId) -> Iterator[_Known]:
@@ -62,7 +73,10 @@ class TaskRepository:
 
     def _keep(self, id: TaskId) -> _Known:
         if (known := self._in_use.get(id)) is None:
-            known = self._in_use[id] = self._recent.pop(id, None) or _Known()
+            if (changes := self._keys.changes) != self._changes:
+                self._changes = changes
+                self._long.clear()
+            known = self._in_use[id] = self._recent.pop(id, None) or self._long.pop(id, None) or _Known(changes)
         known.users += 1
         return known
 
@@ -71,7 +85,11 @@ class TaskRepository:
         if not known.users:
             del self._in_use[id]
             if known.task and (known.task.delegations or not known.task.end):
-                self._recent[id] = known
+                is_long = known.head.position + len(known.task.proposals) >= _LONG
+                if not is_long or known.runner or self._keys.grant or _size(known) > _LONG_BYTES:
+                    self._recent[id] = known
+                elif known.changes == self._keys.changes:
+                    self._long[id] = known
 
     async def load(self, id: TaskId) -> Task | None:
         """Return the task as the journal has it now, or None if there is none."""
@@ -180,6 +198,15 @@ class TaskRepository:
             is_here = self._keys.grant and self._keys.grant.id == task.grant and not task.lacks_grant
             return None if is_here else f"the worker of grant {task.grant}"
         return f"device {last.root.hex()[:16]}" if last and not self._keys.runs(last) else None
+
+
+def _size(known: _Known) -> int:
+    """An estimate of its bytes in memory, raised so that only `_MOST_LONG` fit."""
+    assert known.task
+    task, step = known.task, known.task.current_step
+    tokens = sum(map(attrgetter("tokens"), task.history)) + (step.tokens if step else 0)
+    parts = len(task.history) + len(task.proposals)
+    return max(len(task.start.content.objective) + 4 * tokens + 2000 * parts, _LONG_BYTES // _MOST_LONG)
 
 
 def _refuse_copy(id: TaskId, known: _Known) -> None:

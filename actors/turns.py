@@ -52,17 +52,20 @@ class _OpenTurns:
     def __init__(self) -> None:
         self.turns: TTLCache[_Name, Turn] = TTLCache(_KEPT_BYTES, _KEPT_SECONDS, getsizeof=_size)
 
-    def drop(self, is_gone: Callable[[_Name, Turn], bool]) -> None:
-        for name in [name for name, turn in self.turns.items() if is_gone(name, turn)]:
-            self.turns.pop(name, None)
+    def drop(self, user: str, is_gone: Callable[[_Name], bool]) -> None:
+        for name in [name for name in self.turns if name[0] == user]:
+            if is_gone(name):
+                self.turns.pop(name, None)
 
     def key_changed(self, _subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
         changed = data.decode(errors="replace")
-        self.drop(lambda name, _: changed in (subjects.mission_key(*name[:2]), subjects.user_key(name[0])))
+        if user := subjects.owner_of_erased(changed):
+            is_all, mission = changed == subjects.user_key(user), changed.removeprefix(subjects.mission_key(user, ""))
+            self.drop(user, lambda name: is_all or name[1] == mission)
 
     def record_erased(self, subject: bytes, _reply: bytes, _data: bytes, _headers: bytes | None) -> None:
         id = subjects.record_in(subject.decode(errors="replace"))
-        self.drop(lambda name, turn: name[0] == id.user and id.module in turn.erased)
+        self.drop(id.user, lambda name: (turn := self.turns.get(name)) is not None and id.module in turn.erased)
 
 
 _open: WeakKeyDictionary[Streams, _OpenTurns] = WeakKeyDictionary()

@@ -127,7 +127,8 @@ async def open_deployment(
     check_key(manifest, roots, home)
     await require_fit(connection, manifest.replicas)
     configs = await _ensure_all(streams, manifest.shards, manifest.replicas)
-    for shard in range(manifest.shards):
+    # A server that was downgraded may still allow batches, which are then slower than single appends.
+    for shard in range(manifest.shards if version_of(connection) >= batches.SINCE else 0):
         if (config := configs[subjects.log_stream(shard)]).get("allow_atomic"):
             streams.batchers[subjects.log_prefix(shard)] = batches.Batcher(connection, config["num_replicas"])
     writer = Writer(roots, home.device_id())

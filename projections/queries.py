@@ -24,6 +24,8 @@ class FoundMission(Struct):
     commits: dict[int, bytes]
     unchanged: dict[str, ShownProposal] = {}
     """The proposals that need no opening, and whose commits are left out."""
+    decided: dict[str, ShownProposal] = {}
+    """As they were shown while pending. Only their decisions need opening, not a commit that may hold hundreds."""
 
 
 class EventFilter(Struct, frozen=True):
@@ -198,14 +200,17 @@ def _page(store: ViewStore, summaries: list[Summary], limit: int) -> tuple[list[
 
 
 def _found(store: ViewStore, summary: Summary, shown: Mapping[str, ShownProposal]) -> FoundMission:
-    unchanged: dict[str, ShownProposal] = {}
+    unchanged, decided = dict[str, ShownProposal](), dict[str, ShownProposal]()
     pointers: list[Pointer | None] = []
     for task in summary.tasks.values():
         pointers += [task.started_at, task.ended_at, *(question.at for question in task.questions.values())]
         for id, proposal in task.proposals.items():
             if (known := shown.get(id)) and known.summary == proposal:
                 unchanged[id] = known
+            elif known and known.summary.at == proposal.at and known.summary.state == "pending":
+                decided[id] = known
+                pointers.append(proposal.decided_at)
             else:
                 pointers += (proposal.at, proposal.decided_at)
         pointers += task.double_writes
-    return FoundMission(summary, store.commits({pointer[0] for pointer in pointers if pointer}), unchanged)
+    return FoundMission(summary, store.commits({pointer[0] for pointer in pointers if pointer}), unchanged, decided)

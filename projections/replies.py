@@ -30,7 +30,7 @@ from ..events.values import FINAL_STATES, MILLIONTHS
 from .audit.provenance import double_write
 from .queries import FoundMission
 from .shown_proposals import ShownProposal, ShownProposals
-from .summary import Fault, Pointer, ProposalSummary, QuestionSummary, Summary, TaskSummary, tool_of
+from .summary import Fault, Pointer, ProposalSummary, QuestionSummary, TaskSummary, tool_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -136,16 +136,17 @@ async def mission(opener: Opener, found: FoundMission, kept: ShownProposals | No
     """The mission for no caller in particular: nothing in it is `yours` yet."""
     opened = {number: await opener.open(data) for number, data in found.commits.items()}
     shown = dict(found.unchanged)
-    shaped = _MissionBuilder(found.summary, opened, shown).shape()
+    shaped = _MissionBuilder(found, opened, shown).shape()
     if kept and len(shown) > len(found.unchanged):
         await kept.keep((found.summary.user, found.summary.id), shown)
     return shaped
 
 
 class _MissionBuilder:
-    def __init__(self, summary: Summary, opened: dict[int, Opened], shown: dict[str, ShownProposal]) -> None:
+    def __init__(self, found: FoundMission, opened: dict[int, Opened], shown: dict[str, ShownProposal]) -> None:
         """`shown` has the proposals that are open already, and gains the others."""
-        self._summary, self._shown = summary, shown
+        summary = self._summary = found.summary
+        self._shown, self._decided = shown, found.decided
         self._opened = opened
         self._faults = {commit.envelope.task: commit.fault for commit in opened.values() if commit.fault}
         self._faults |= summary.faults
@@ -181,11 +182,7 @@ class _MissionBuilder:
             "error": plain(fault) if fault else own_error,
             "left_out": [each for id, task in tasks for each in _left_out(summary.id, id, task)],
             "tasks": [self._task(id, task) for id, task in tasks],
-            "proposals": [
-                self._proposal(task_id, task, id, proposal)
-                for task_id, task in tasks
-                for id, proposal in sorted(task.proposals.items(), key=lambda item: item[1].at)
-            ],
+            "proposals": [each for id, task in tasks if task.proposals for each in self._proposals(id, task)],
             "questions": [
                 self._question(task_id, task, id, q)
                 for task_id, task in tasks
@@ -259,30 +256,47 @@ class _MissionBuilder:
             "error": plain(fault) if fault else self._error(task),
         }
 
-    def _proposal(self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary) -> ProposalReply:
-        if known := self._shown.get(id):
-            reply, clock = known.reply.copy(), known.clock
-        else:
-            opened = [self._opened[at[0]] for at in (proposal.at, proposal.decided_at) if at]
-            reply, clock = self._opened_proposal(task_id, task, id, proposal), opened[0].envelope.clock
-            if all(each.readable for each in opened) and (known := ShownProposal.of(proposal, reply.copy(), clock)):
-                self._shown[id] = known
-        reply["later"] = self._is_later("proposal", clock)
-        if proposal.state == "pending" and self._is_over(task):
-            reply["state"] = "voided"
-        return reply
+    def _proposals(self, task_id: str, task: TaskSummary) -> list[ProposalReply]:
+        """A mission may have hundreds, and each decision's reply lists them all. So this loop calls little."""
+        closed, is_over = self._summary.first_closed.get("proposal"), self._is_over(task)
+        replies: list[ProposalReply] = []
+        for _, id, proposal in sorted([(each.at, id, each) for id, each in task.proposals.items()]):
+            if known := self._shown.get(id):
+                reply, clock = known.reply.copy(), known.clock
+            else:
+                reply, clock = self._newly_shown(task_id, task, id, proposal)
+            reply["later"] = closed is not None and closed <= clock
+            if is_over and proposal.state == "pending":
+                reply["state"] = "voided"
+            replies.append(reply)
+        return replies
 
-    def _opened_proposal(self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary) -> ProposalReply:
-        proposed = self._content(proposal.at)
+    def _newly_shown(
+        self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary
+    ) -> tuple[ProposalReply, int]:
+        opened = [self._opened[proposal.decided_at[0]]] if proposal.decided_at else []
+        if pending := self._decided.get(id):
+            reply, clock = pending.reply.copy(), pending.clock
+        else:
+            opened.append(proposed := self._opened[proposal.at[0]])
+            reply, clock = self._as_proposed(task_id, task, id, proposal), proposed.envelope.clock
+        reply["state"] = proposal.state
         approved = proposal.decided_at if proposal.state == "approved" else None
-        edited = self._content(approved).arguments if approved else None
+        if approved and (edited := self._content(approved).arguments) is not None:
+            reply["arguments"] = edited
+        if all(each.readable for each in opened) and (known := ShownProposal.of(proposal, reply.copy(), clock)):
+            self._shown[id] = known
+        return reply, clock
+
+    def _as_proposed(self, task_id: str, task: TaskSummary, id: str, proposal: ProposalSummary) -> ProposalReply:
+        proposed = self._content(proposal.at)
         return {
             "id": id,
             "task": task_id,
             "agent": task.agent,
             "chain": _chain(task),
             "tool": proposal.tool,
-            "arguments": proposed.arguments if edited is None else edited,
+            "arguments": proposed.arguments,
             "rationale": proposed.rationale,
             "reason": proposed.reason,
             "approvers": plain(proposal.approvers),

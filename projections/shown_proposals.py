@@ -1,6 +1,7 @@
 """Keeps the proposals of busy missions open in memory, so that a reply opens only those that have changed."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from cachetools import TTLCache
 from msgspec import Struct, json
@@ -58,7 +59,7 @@ class ShownProposals:
         if not self._listens:
             self._listens = True
             await self._deployment.streams.connection.listen(subjects.KEY_CHANGED, self._key_changed)
-        size = sum(each.size for each in proposals.values())
+        size = sum(map(attrgetter("size"), proposals.values()))
         if size <= _KEPT_BYTES and (key := await self._key_of(mission)):
             self._kept[mission] = _Kept(key, proposals, size)
 

@@ -196,7 +196,7 @@ class Views:
     async def _mission(self, key: MissionKey, *, received_only: bool = False) -> Mission | None:
         shown = await self._shown.of(key)
         found = await self._read(key, lambda store: queries.one(store, key, shown), received_only=received_only)
-        if found and found.unchanged and not await self._shown.of(key):  # It was erased meanwhile.
+        if found and (found.unchanged or found.decided) and not await self._shown.of(key):  # It was erased meanwhile.
             return await self._mission(key)
         return await replies.mission(Opener(self._deployment), found, self._shown) if found else None
 

@@ -44,6 +44,8 @@ def dispatch(change: Change, context: DecisionContext) -> None:
             unscreened += needed.checks
     if unscreened:
         raise NeedsScreeningError(unscreened)
+    if not delegations:
+        return
     # Those that still wait for approval have a claim on the budget too.
     sharing = len(delegations) + sum(c.tool == "delegate" and c.status == "proposed" for c in change.task.calls)
     for done, (call, wanted) in enumerate(delegations):

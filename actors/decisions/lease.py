@@ -69,7 +69,7 @@ def abandon(change: Change) -> None:
 
 def release_if_idle(change: Change) -> None:
     task = change.task
-    busy = task.request or any(call.status == "running" for call in task.calls)
+    busy = task.request or "running" in [call.status for call in task.calls]
     if not task.end and (task.is_parked or not busy):
         change.add(e.TaskReleased())
 

@@ -48,6 +48,11 @@ class Keyring(Signers):
 
         await self._streams.connection.listen(subjects.KEY_CHANGED, changed)
 
+    @property
+    def changes(self) -> int:
+        """Grows with each erasure that is announced, and whenever an announcement may have been missed."""
+        return self._forgotten + self._streams.connection.reconnects
+
     # Missions
 
     async def for_mission(self, user: str, mission: str) -> Key | None:

@@ -6,10 +6,12 @@ import pytest
 from support.model_server import call, say
 
 from remit.actors.step_reader import rebuild_step
+from remit.broker import subjects
 from remit.broker.jetstream.streams import Streams
 from remit.broker.stores.journal import Journal
 from remit.events.crypto.commit import to_bytes
 from remit.events.ids import TaskId
+from remit.events.types import CallProposed
 from remit.llm.providers.openai_request import ChatDialect
 
 TOOLS = '''
@@ -111,3 +113,46 @@ async def test_an_approval_opens_only_what_it_changed_and_an_erasure_takes_the_r
 
     await team.request("erase", id="m")
     assert [each["arguments"] for each in (await team.request("get", id="m"))["proposals"]] == [None] * 20
+
+
+async def test_a_decision_neither_opens_the_other_proposals_nor_repeats_their_notices(team, monkeypatch):
+    team.configure({"clerk": 'tools = { pay = "propose" }'}, TOOLS)
+    team.scripts["clerk"] = [call(*(("pay", {"number": n}) for n in range(20))), say("Done.")]
+    store, open, notices, opened = Streams.store, Journal.open, Counter(), []
+
+    def noted_store(self, subject, data, *rest, **named):
+        notices[data] += subject == subjects.NOTICE
+        return store(self, subject, data, *rest, **named)
+
+    def noted_open(self, envelope, *rest):
+        opened.extend(map(type, envelope.events))
+        return open(self, envelope, *rest)
+
+    monkeypatch.setattr(Streams, "store", noted_store)
+    await team.here()
+    await team.submit("clerk")
+    proposals = (await team.waiting())["proposals"]
+    monkeypatch.setattr(Journal, "open", noted_open)
+    for proposal in proposals[:10]:
+        reply = await team.request("reject", id="m", proposal=proposal["id"])
+    shown = [(each["state"], each["arguments"]["number"]) for each in reply["proposals"]]
+    assert shown == [("rejected" if n < 10 else "pending", n) for n in range(20)]
+    assert CallProposed not in opened
+    assert len(+notices) == 20
+    assert max(notices.values()) <= 2
+
+
+async def test_a_long_task_is_kept_while_a_person_thinks_but_not_past_an_erasure(team):
+    team.configure({"clerk": 'modules = ["todo"]\ntools = { todo_list = "auto", pay = "propose" }'}, TOOLS)
+    team.scripts["clerk"] = [call(("todo_list", {})), call(*(("pay", {"number": n}) for n in range(32)))]
+    await team.here()
+    record = (await team.request("record_create", module="todo", values={"title": "Call Dr Quill"}))["record"]
+    await team.submit("clerk")
+    await team.waiting()
+    tasks, id = (await team.here(worker=False, serve=False)).tasks, TaskId("me", "m")
+    first = await tasks.load(id)
+    assert "Quill" in str(first)
+    tasks._recent.clear()  # As after three seconds.
+    assert (await tasks.load(id)).history is first.history
+    await team.request("erase", id=record)
+    assert "Quill" not in str(await tasks.load(id))
