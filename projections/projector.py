@@ -85,7 +85,7 @@ def project(
                 arrived += [(shard, message) for message in batch.messages if message.seq > positions[shard]]
                 store.track(shard, batch.through)
         projection = _Projection(store, writers, kept.commits if kept.generation == generation else {})
-        left = projection.run(arrived, [m for m in _asked(store, asked) if not m.is_settled], asked)
+        left = projection.run(arrived, _asked(store, asked), asked)
         progress = store.positions()
     kept.generation, kept.commits = generation, left
     return progress
@@ -110,7 +110,7 @@ class _Projection:
         self._tally = Tally()
 
     def run(
-        self, arrived: list[tuple[int, StreamMessage]], unsettled: list[Summary], asked: set[MissionKey] | None
+        self, arrived: list[tuple[int, StreamMessage]], loaded: list[Summary], asked: set[MissionKey] | None
     ) -> dict[int, Commit]:
         """Write the rows. Returns decoded commits that stay unsettled, up to `_KEPT_BYTES`."""
         store = self._store
@@ -118,7 +118,9 @@ class _Projection:
         ids = {subject: id for subject, shard in addresses if (id := task_at(subject, shard, store.shards))}
         keys = {(id.user, id.mission) for id in ids.values()}
         missions = {key: Summary(*key) for key in keys}
-        missions |= {(found.user, found.id): found for found in (*unsettled, *load_summaries(store, keys))}
+        stored = {(found.user, found.id): found for found in loaded}
+        missions |= {key: found for key, found in stored.items() if key in keys or not found.is_settled}
+        missions |= {(found.user, found.id): found for found in load_summaries(store, keys - stored.keys())}
 
         tombstones = self._apply_tombstones(
             missions, ids, [message for _, message in arrived if TOMBSTONE in message.data]
