@@ -112,12 +112,14 @@ async def measure(job, small):
             if job is takeout:
                 await fill(deployment, count, first=0 if count == small else small)
             before = await spent()
-            await job(team, f"n{count}", count)
-            used = {name: value - before[name] for name, value in (await spent()).items()}
+            runs = 10 if count == small and job is not takeout else 1  # One short run is mostly noise.
+            for number in range(runs):
+                await job(team, f"n{count}-{number}", count)
+            used = {name: (value - before[name]) / runs for name, value in (await spent()).items()}
             stored = used.pop("bytes")
             totals.append((sum(used.values()), stored))
             parts = ", ".join(f"{name} {seconds:.2f}" for name, seconds in used.items())
-            print(f"{job.__name__} {count:,}: {totals[-1][0]:.2f} s ({parts}), {stored:,} bytes stored", flush=True)
+            print(f"{job.__name__} {count:,}: {totals[-1][0]:.2f} s ({parts}), {stored:,.0f} bytes stored", flush=True)
         (cpu, stored), (more_cpu, more_stored) = totals
         storage = "" if job is takeout else f", {more_stored / stored:.1f} times the storage"
         print(f"{job.__name__}: {more_cpu / cpu:.1f} times the CPU{storage}", flush=True)

@@ -32,7 +32,7 @@ from ..messaging.commands import Stop
 from ..messaging.outbox import OutgoingCommand
 
 CACHE_SECONDS = 3.5
-"""A process keeps a task for 3 seconds. Its other caches drop what is announced as erased."""
+"""A process keeps a short task for 3 seconds. Its other caches drop what is announced as erased."""
 _STOP_SECONDS = 12
 
 

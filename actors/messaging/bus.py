@@ -2,6 +2,7 @@
 
 import asyncio
 
+from cachetools import LRUCache
 from msgspec import MsgspecError, json
 
 from ...base.errors import RemitError
@@ -12,7 +13,10 @@ from ...events.ids import TaskId
 from ...events.task import Task
 from ...events.values import Value
 from .commands import AnyCommand, Command
-from .outbox import OutgoingCommand, WorkMessage, commands_to_send, notices_to_send, work_to_send
+from .outbox import OutgoingCommand, WorkMessage, commands_to_send, notice_of, waiting_items, work_to_send
+
+_REMEMBERED_NOTICES = 10_000
+_FEW_NOTICES = 4
 
 
 class SealedCommand(Value):
@@ -34,6 +38,8 @@ class CommandBus:
     def __init__(self, deployment: Deployment) -> None:
         self._streams, self._keys, self._blobs = deployment.streams, deployment.keys, deployment.blobs
         self._directory = deployment.directory
+        self._noticed: LRUCache[tuple[TaskId, int], set[str]] = LRUCache(_REMEMBERED_NOTICES, getsizeof=len)
+        """By task and retry, the items whose notices this process has stored. Else each decision repeats them all."""
 
     async def send(self, outgoing: OutgoingCommand) -> None:
         """Seal the command and store it in its mailbox. It is dropped if its mission has no key any more."""
@@ -64,10 +70,16 @@ class CommandBus:
         sending = [self.send(outgoing) for outgoing in commands_to_send(task, since)]
         if (work_message := work_to_send(task)) and work_message != work_to_send(since):
             sending.append(self._send_work(work_message))
-        notices = notices_to_send(task) - notices_to_send(since)
+        new = waiting = waiting_items(task)
+        noticed = self._noticed.get((task.id, task.retries), set[str]()) if waiting else waiting
+        if waiting:
+            new = waiting - noticed - waiting_items(since if since and since.retries == task.retries else None)
+        notices = [notice_of(task, item) for item in new]
         sending += [self._streams.store(subjects.NOTICE, json.encode(notice), notice.id) for notice in notices]
         if sending:
             await (sending[0] if len(sending) == 1 else asyncio.gather(*sending))
+        if new and _FEW_NOTICES < len(noticed := noticed | new) <= _REMEMBERED_NOTICES:
+            self._noticed[task.id, task.retries] = noticed
 
     async def tell_runner(self, task: Task) -> None:
         """Hint to the task's runner that it has a new commit.

@@ -63,13 +63,19 @@ class Notice(Value):
         return f"notice {self.to} {self.item} {self.retry}"
 
 
-def notices_to_send(task: Task | None) -> set[Notice]:
+def waiting_items(task: Task | None) -> set[str]:
+    """The ids of the task's proposals and questions that wait for a person."""
     if task is None or not task.waits_for_person:
         return set()
-    notice = partial(Notice, 1, task.id, task.agent, retry=task.retries)
-    pending = (proposal for proposal in task.proposals.values() if proposal.state == "pending")
-    notices = {notice(p.id, "proposal", p.approvers, p.tool, p.expires) for p in pending}
-    return notices | {notice(q.id, q.kind, q.approvers) for q in task.questions.values() if q.open}
+    pending = {id for id, proposal in task.proposals.items() if proposal.state == "pending"}
+    return pending.union(id for id, question in task.questions.items() if question.open)
+
+
+def notice_of(task: Task, item: str) -> Notice:
+    notice = partial(Notice, 1, task.id, task.agent, item, retry=task.retries)
+    if proposal := task.proposals.get(item):
+        return notice("proposal", proposal.approvers, proposal.tool, proposal.expires)
+    return notice(task.questions[item].kind, task.questions[item].approvers)
 
 
 def work_to_send(task: Task | None) -> WorkMessage | None:
@@ -145,5 +151,5 @@ def _settled(task: Task) -> bool:
 def _due_times(task: Task | None) -> set[int]:
     if task is None or task.end:
         return set()
-    expiries = (proposal.expires for proposal in task.proposals.values() if proposal.state == "pending")
+    expiries = [each.expires for each in task.proposals.values() if each.expires and each.state == "pending"]
     return set(filter(None, (task.deadline, task.queued.until if task.queued else None, *expiries)))
