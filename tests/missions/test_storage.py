@@ -32,13 +32,13 @@ def fault() -> None:
 '''
 
 
-def address(mission):
-    shard = subjects.shard_of("me", mission, 8)
+def address(runtime, mission):
+    shard = runtime.deployment.journal.shard_of(TaskId("me", mission))
     return subjects.log_stream(shard), subjects.log(shard, TaskId("me", mission))
 
 
 async def stored(runtime, mission):
-    return [message async for message in runtime.deployment.streams.scan(*address(mission))]
+    return [message async for message in runtime.deployment.streams.scan(*address(runtime, mission))]
 
 
 async def test_storage_grows_with_the_turns_and_a_commit_does_not(team):
@@ -103,7 +103,7 @@ async def test_a_replaced_commit_stops_its_mission_and_no_other(team, forgery):
         "edited": commits[2].replace(b'"output_tokens":5', b'"output_tokens":1'),
         "missing": None,
     }[forgery]
-    stream, subject = address("m")
+    stream, subject = address(runtime, "m")
     await runtime.deployment.streams.manage(f"STREAM.PURGE.{stream}", {"filter": subject})
     for data in filter(None, commits):
         await runtime.deployment.streams.store(subject, data)
@@ -165,6 +165,6 @@ async def test_the_children_of_a_damaged_root_are_stopped(team):
     await team.submit("a")
     await eventually(lambda: team.requests("b"))
     second = (await stored(runtime, "m"))[1]
-    await runtime.deployment.streams.manage(f"STREAM.MSG.DELETE.{address('m')[0]}", {"seq": second.seq})
+    await runtime.deployment.streams.manage(f"STREAM.MSG.DELETE.{address(runtime, 'm')[0]}", {"seq": second.seq})
     await team.request("cancel", id="m")
     await eventually(lambda: team.model.hangups)

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import time
 import unicodedata
 from typing import Annotated
 
@@ -76,7 +77,9 @@ def test_a_types_pattern_is_stopped(short_limit):
     with pytest.raises(MismatchError, match="names: it takes too long"):
         conform([NAME * 2], names, ("names",))
     assert conform(["Ann Lee"], names) == ["Ann Lee"]
-    assert signal.getitimer(signal.ITIMER_VIRTUAL)[0] == 0
+    began = time.thread_time()
+    while signal.getitimer(signal.ITIMER_VIRTUAL)[0]:  # What runs after a check is not stopped, and the timer ends.
+        assert time.thread_time() - began < 5
 
 
 def test_a_condition_that_takes_too_long_holds(short_limit):

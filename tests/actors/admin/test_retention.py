@@ -182,8 +182,8 @@ async def test_a_removal_that_dies_after_any_write_is_finished_by_the_next(nats_
         async with deployed(nats_server, home) as dying:
             request, count = dying.streams._request, itertools.count(1)
 
-            async def until_it_dies(subject, data, header, request=request, count=count, writes=writes):
-                answer = await request(subject, data, header)
+            async def until_it_dies(subject, *rest, request=request, count=count, writes=writes):
+                answer = await request(subject, *rest)
                 if not ("MSG.GET" in subject or "STREAM.INFO" in subject) and next(count) == writes:
                     raise CrashError
                 return answer

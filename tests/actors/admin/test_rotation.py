@@ -93,8 +93,8 @@ async def test_a_rotation_that_dies_after_any_write_is_finished_by_the_next(nats
             if next(count) == writes:
                 raise CrashError
 
-        async def requested(self, subject, data, header, wrote=wrote):
-            answer = await request(self, subject, data, header)
+        async def requested(self, subject, *rest, wrote=wrote):
+            answer = await request(self, subject, *rest)
             if "MSG.DELETE" in subject or subject.startswith("remit."):
                 wrote()
             return answer

@@ -221,8 +221,8 @@ def test_the_command_takes_a_key_from_its_input_and_never_from_an_argument(monke
     sent = []
 
     class Client:
-        def request(self, verb, **fields):
-            sent.append((verb, fields))
+        def provider_set(self, **fields):
+            sent.append(("provider_set", {name: value for name, value in fields.items() if value is not None}))
             return {"provider": "exa", "allowed": True, "has_key": True, "uses": [], "possible_uses": ["first"]}
 
     monkeypatch.setattr(session, "with_client", lambda _, work: work(Client()))
