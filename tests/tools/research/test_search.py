@@ -230,4 +230,4 @@ def test_the_command_takes_a_key_from_its_input_and_never_from_an_argument(monke
     assert "never an argument" in refused.output and KEY not in refused.output
     done = CliRunner().invoke(providers, ["set", "exa", "--use", "First", "--json"], input=f"\ufeff{KEY}\r\n")
     assert json.loads(done.output)["has_key"]
-    assert sent == [("provider_set", {"provider": "exa", "key": KEY, "uses": ["first"]})]
+    assert sent == [("provider_set", {"provider": "exa", "key": KEY, "uses": ("first",)})]
