@@ -10,9 +10,15 @@ import time
 from pathlib import Path
 
 
+_PORTS = iter(range(20_000 + os.getpid() % 10_000, 32_000))
+"""Below those that the system gives to outgoing connections, one of which could take a port before its server does."""
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no port is free")
 
 
 @contextlib.contextmanager
