@@ -6,6 +6,7 @@ A model call or a tool starts only for an intent in a commit that this runner it
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -41,7 +42,7 @@ from .earlier_addresses import given_earlier
 from .file_screening import screen_with_files
 from .hooks import BeforeCall
 from .model_call import ModelCall
-from .tool_call import ToolRun
+from .tool_call import LeaseLostError, ToolRun
 from .tool_question import ToolQuestion
 
 log = structlog.get_logger()
@@ -285,8 +286,11 @@ class TaskRunner:
         except RemitError as error:
             self._reported(run.report("error", f"{call.tool} did not run, for want of a file: {error.message}"))
             return
-        if not await self._still_holds(since):
-            return
+        if await self._still_holds(since):
+            with suppress(LeaseLostError):
+                await self._run_call(run, call)
+
+    async def _run_call(self, run: ToolRun, call: Call) -> None:
         if call.effect != "write":
             self._reported(await run.read())
         elif (report := await run.write(partial(self._found, partial(_doubt, call, True)))) is None:

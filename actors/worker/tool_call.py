@@ -37,6 +37,10 @@ log = structlog.get_logger()
 MAX_RESULT_BYTES = 64 << 20
 
 
+class LeaseLostError(Exception):
+    """The task was taken over before the call began. What becomes of the call is for its new worker to say."""
+
+
 class ToolRun:
     """Runs a tool within its time limit, screens its result, and stores what is too large for the journal."""
 
@@ -135,7 +139,7 @@ class ToolRun:
         with self._limit.paused():
             yield
             if not await self._still_holds():
-                raise ToolFailedError("it did not run, since its worker no longer held the task")
+                raise LeaseLostError
 
     async def _call(self) -> tuple[Outcome, ToolOutput]:
         tool = self.tool
@@ -143,6 +147,8 @@ class ToolRun:
             return "blocked", ToolOutput(f"{tool.name} did not run: {self._blocked}")
         try:
             return "ok", await tool.run(tool.validate(self._own_arguments()), self._run)
+        except LeaseLostError:
+            raise
         except OverdueError:
             return "timeout", ToolOutput(f"{tool.name} gave no result within {self._seconds:g} seconds")
         except ToolFailedError as error:

@@ -9,7 +9,6 @@ import tempfile
 import time
 from pathlib import Path
 
-
 _PORTS = iter(range(20_000 + os.getpid() % 10_000, 32_000))
 """Below those that the system gives to outgoing connections, one of which could take a port before its server does."""
 
