@@ -173,6 +173,7 @@ class Mailbox:
                 self._refused = (message.headers or {}).get("Status") != "408"
                 self._pull_ended.set()
             return
+        self._stalls.got_message()
         delivery = Delivery(self._streams, message)
         if self._closed:
             await delivery.again_in(0)

@@ -21,6 +21,10 @@ class StallWatch:
         self._seen: Delivered | None = None
         self._unrecorded = 0
 
+    def got_message(self) -> None:
+        """A message that arrives disproves a stall. Under load, a leader that delivers can still report like one."""
+        self._seen = None
+
     def is_stalled(self, delivered: Delivered) -> bool:
         """Call it with each report. After returning True it counts anew, which gives a new leader time."""
         seen, self._seen = self._seen, delivered

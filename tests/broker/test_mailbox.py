@@ -7,6 +7,7 @@ from support.team import eventually
 from remit.broker.jetstream import mailbox
 from remit.broker.jetstream.mailbox import Mailbox
 from remit.broker.jetstream.stall import StallWatch
+from remit.broker.jetstream.streams import Delivered
 
 pytestmark = pytest.mark.every_server
 
@@ -94,3 +95,17 @@ async def test_a_message_that_only_comes_again_and_again_is_no_stall(streams):
     await box.finish(1)
     assert len({look.last_active for look in looks}) > 5
     assert not any(map(StallWatch().is_stalled, looks))
+
+
+async def test_a_mailbox_that_gets_messages_is_no_stall_whatever_the_broker_reports(streams):
+    async def hand_back(delivery):
+        looks.append(box._stalls.is_stalled(Delivered(1, 17, str(len(looks)))))
+        await delivery.again_in(0.01)
+
+    looks, box = [], Mailbox(streams, "JOBS", "all", hand_back, lease_seconds=30)
+    await box.start()
+    await streams.store("job", b"x")
+    await eventually(lambda: len(looks) >= 10)
+    await box.close()
+    await box.finish(1)
+    assert not any(looks)
