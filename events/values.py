@@ -64,6 +64,8 @@ class Usage(Value):
     cached_tokens: int = 0
     estimated: bool = False
     """The provider reported nothing, so these are Remit's own estimates."""
+    cache_write_tokens: int = 0
+    """The input tokens that the provider put into its cache, which some charge more for."""
 
     @property
     def tokens(self) -> int:

@@ -68,6 +68,9 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600
     """For one attempt, from connecting to the last token."""
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    protocol: Literal["chat", "responses", "messages"] | None = None
+    """Left out, it is the one that suits the provider and its address."""
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
     fallbacks: tuple[str, ...] = ()
     """Other models' names, tried in order. Their own fallbacks are not followed."""
