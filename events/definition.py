@@ -1,7 +1,6 @@
 """What the directory stores about an agent."""
 
 import hashlib
-import math
 import re
 
 from msgspec import json
@@ -10,7 +9,8 @@ from ..base.json import Json
 from .content import Peer, Skill
 from .policy.rights import OWNER, Approvers
 from .policy.rules import DENY, Rule
-from .values import Effect, Limits, Policy, ToolSpec, Usage, Value
+from .price import Price
+from .values import Effect, Limits, Policy, ToolSpec, Value
 
 
 class OfferedTool(Value):
@@ -24,22 +24,6 @@ class OfferedTool(Value):
     output_schema: Json | None = None
     group: str = ""
     cites: bool = False
-
-
-class Price(Value):
-    """A model's prices for a million tokens.
-
-    Tokens times price is thus millionths of the currency: the unit of every `cost`.
-    """
-
-    input: float
-    output: float
-    cached: float
-
-    def of(self, usage: Usage) -> int:
-        cached = min(usage.cached_tokens, usage.input_tokens)
-        cost = (usage.input_tokens - cached) * self.input + cached * self.cached + usage.output_tokens * self.output
-        return math.ceil(round(cost, 6))
 
 
 class Definition(Value, forbid_unknown_fields=False):

@@ -8,10 +8,11 @@ from ...config.rules import approvers_of, rule_for_tool, rules_for_delegates, ru
 from ...config.settings import LimitSettings, Settings
 from ...config.users import cleaned, narrowing
 from ...events.content import Skill
-from ...events.definition import Card, Definition, OfferedTool, Price, version_of
+from ...events.definition import Card, Definition, OfferedTool, version_of
 from ...events.policy.rules import DENY
 from ...events.values import MILLIONTHS, Limits
 from ...llm.model import Model
+from ...llm.prices import listed_window, price_of
 from ...llm.settings import ModelSettings
 from ...tools.base import Tool
 from ...tools.guardrail import Guard
@@ -56,7 +57,7 @@ def assemble(
     if planner:
         card, tools = planner.describe(card), {**tools, **{tool.name: tool for tool in planner.tools}}
     used = [settings.models[each] for each in (agent.model, *settings.models[agent.model].fallbacks)] if model else []
-    models = [(f"{each.provider}/{each.model}", _price(each)) for each in used]
+    models = [(f"{each.provider}/{each.model}", price_of(each)) for each in used]
     rules = {name: rule_for_tool(agent, tool) for name, tool in tools.items()}
     distrusted = set(cleaned(agent.untrusted))
 
@@ -80,7 +81,7 @@ def assemble(
         delegates=rules_for_delegates(agent),
         output_schema=agent.output_schema,
         skills=card.skills,
-        context_window=model.context_window if model else None,
+        context_window=(model.context_window or _window(used[0], model)) if model else None,
         proposal_seconds=agent.proposal_seconds,
         prices={model: price for model, price in models if price},
         scopes=card.scopes,
@@ -103,8 +104,7 @@ def _limits(given: LimitSettings) -> Limits:
     return Limits(given.hops, given.tasks, given.steps, given.tokens, cost, given.seconds, given.on_budget == "wait")
 
 
-def _price(model: ModelSettings) -> Price | None:
-    if model.input_price is None or model.output_price is None:
-        return None
-    cached = model.input_price if model.cached_price is None else model.cached_price
-    return Price(model.input_price, model.output_price, cached)
+def _window(first: ModelSettings, model: Model) -> int | None:
+    """A listed window that leaves a prompt no room is left to the provider, whose refusal names the cause."""
+    window = listed_window(first)
+    return window if window and window > model.max_output_tokens else None

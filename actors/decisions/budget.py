@@ -18,20 +18,24 @@ def prompt_tokens(task: Task, agent: Agent) -> int:
     return agent.fixed_tokens + task_tokens(task, agent.definition)
 
 
-def reservation(task: Task, agent: Agent, more_tokens: int = 0) -> tuple[int, int]:
-    """Return the tokens and cost to reserve, at the prices of the dearest model that may answer."""
+def reservation(task: Task, agent: Agent, more_tokens: int = 0, *, now: int = 0) -> tuple[int, int]:
+    """Return the tokens and cost to reserve, at the prices of the dearest model that may answer.
+
+    Without `now`, it is an estimate at the prices of the task's last request.
+    """
     if agent.model is None:
         return 0, 0
-    definition = agent.definition
+    definition, now = agent.definition, now or task.requested_at or task.began_at
     most = Usage(prompt_tokens(task, agent) + more_tokens, definition.max_output_tokens)
-    return most.tokens, max((price.of(most) for price in definition.prices.values()), default=0)
+    return most.tokens, max((price.most_for(most, now) for price in definition.prices.values()), default=0)
 
 
 def request_within_budget(change: Change, agent: Agent) -> None:
     task, definition = change.task, agent.definition
-    limits, (tokens, cost) = task.limits, reservation(task, agent)
+    limits, (tokens, cost) = task.limits, reservation(task, agent, now=change.now)
     if limits.cost is not None and (unpriced := set(definition.models) - definition.prices.keys()):
-        end_task(change, "failed", "no_price", f"the mission has a cost limit, and {min(unpriced)} has no price")
+        lacks = f"{min(unpriced)} has no price; give it 'input_price' and 'output_price'"
+        end_task(change, "failed", "no_price", f"the mission has a cost limit, and {lacks}")
     elif tokens > (left := limits.tokens - task.tokens_used):
         needs = f"the next model call needs up to {tokens} tokens, and {max(left, 0)} of {limits.tokens} are left"
         run_out(change, "budget_exhausted", needs)
