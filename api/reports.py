@@ -1,5 +1,6 @@
 """The verbs for auditors: who did what, what it cost, and what led to a result."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 from msgspec import Meta
@@ -9,7 +10,13 @@ from .common import ROOT_TASK, ActorReply, Limit, MissionRequest, MissionState, 
 from .mission_replies import DoubleWriteReply, EventPage
 from .verb import Verb, VerbGroup
 
-UsageGroup = Literal["day", "user", "agent", "model"]
+UsageGroup = Literal["day", "user", "agent", "model", "mission"]
+
+
+def usage_groups(by: Iterable[str]) -> tuple[str, ...]:
+    """Return what a report is grouped by. Two users can give a mission the same id, so `mission` brings `user`."""
+    groups = [*by]
+    return tuple(dict.fromkeys(groups + ["user"] * ("mission" in groups)))
 
 
 class ReportRequest(PageRequest, frozen=True, kw_only=True):
@@ -43,16 +50,19 @@ class ProvenanceRequest(MissionRequest, frozen=True, kw_only=True):
     """The task whose result is to be explained."""
 
     task: Name = ROOT_TASK
+    cost: bool = False
+    """Also list what each step cost, as `steps`."""
     offset: Offset | None = None
 
 
 class UsageReply(TypedDict):
-    """What one group spent. Of `day`, `user`, `agent` and `model`, it has those that the request groups by."""
+    """What one group spent. Of `day`, `user`, `agent`, `model` and `mission`, it has those that it is grouped by."""
 
     day: NotRequired[str]
     user: NotRequired[str]
     agent: NotRequired[str]
     model: NotRequired[str]
+    mission: NotRequired[str]
     calls: int
     input_tokens: int
     output_tokens: int
@@ -130,6 +140,33 @@ class ProvenanceDecision(TypedDict):
     text: NotRequired[str | None]
 
 
+class ResultSizeReply(TypedDict):
+    """About how many tokens a call's result added to each later prompt of its task."""
+
+    call: str
+    tool: str
+    tokens: int
+
+
+class StepCostReply(TypedDict):
+    """What one model request used and cost, and the largest results of the calls that it asked for."""
+
+    task: str
+    agent: str
+    step: int
+    model: str
+    input_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    lost_tokens: int
+    cached_share: float
+    cost: float
+    estimated: bool
+    error: str | None
+    largest_results: list[ResultSizeReply]
+
+
 class ProvenanceReply(TypedDict):
     """All that could have shaped a task's result."""
 
@@ -145,6 +182,7 @@ class ProvenanceReply(TypedDict):
     guardrails: list[ProvenanceGuardrail]
     decisions: list[ProvenanceDecision]
     double_writes: list[DoubleWriteReply]
+    steps: NotRequired[list[StepCostReply]]
 
 
 class ReportVerbs(VerbGroup):

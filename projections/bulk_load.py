@@ -29,7 +29,7 @@ from .store import TABLES, ViewStore
 OnRead = Callable[[int], None]
 """Given the stream sequences read so far."""
 
-_SHARED_ROWS = {"spending": f"WHERE true {spending.ADD}"}
+_SHARED_ROWS: dict[str, str] = dict.fromkeys(("spending", "mission_spending"), f"WHERE true {spending.ADD}")
 """How to merge a table whose rows sum up several missions, so that two processes can write the same row."""
 
 

@@ -1,4 +1,7 @@
-"""Tokens and cost, summed by user, agent, model and quarter of an hour, so that a day can be that of any zone."""
+"""Tokens and cost, summed by user, agent, model and quarter of an hour, so that a day can be that of any zone.
+
+A second table has the same sums for each mission. It is far longer, so only a report by mission reads it.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -17,7 +20,7 @@ from .store import ViewStore, json_list
 
 QUARTER = 900 * 10**6
 """In the microseconds of a commit's clock."""
-GROUPS = ("day", "user", "agent", "model")
+GROUPS = ("day", "user", "agent", "model", "mission")
 
 _QUARTERS_A_DAY = 96
 _FIRST_QUARTER = 1_577_836_800 // 900
@@ -25,11 +28,8 @@ _FIRST_QUARTER = 1_577_836_800 // 900
 _SUMS = ("calls", "input_tokens", "output_tokens", "cached_tokens", "lost_tokens", "cost")
 _MOST = 2**53
 """A sum stops here, so that a provider's absurd report cannot overflow a column."""
-ADD = "ON CONFLICT (user, quarter, agent, model) DO UPDATE SET " + ", ".join(
-    f"{name} = min({name} + excluded.{name}, {_MOST})" for name in _SUMS
-)
+ADD = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{name} = min({name} + excluded.{name}, {_MOST})" for name in _SUMS)
 _ROW = "(user, quarter, agent, model) = (?, ?, ?, ?)"
-_OF_QUARTER = "SELECT data FROM trail JOIN commits USING (number) WHERE user = ? AND clock >= ? AND clock < ?"
 
 
 class SpendingFilter(Struct, frozen=True):
@@ -51,7 +51,7 @@ class Tally:
     """Sums up the spending in a batch of commits, so that it is written in one statement."""
 
     def __init__(self) -> None:
-        self._rows: dict[tuple[str, int, str, str], list[tuple[int, ...]]] = defaultdict(list)
+        self._rows: dict[tuple[str, int, str, str, str], list[tuple[int, ...]]] = defaultdict(list)
 
     def add(self, envelope: Envelope, events: tuple[e.Event, ...]) -> None:
         for event in events:
@@ -64,34 +64,29 @@ class Tally:
                 amounts = (1, 0, 0, 0, event.tokens, 0)
             else:
                 continue
-            self._rows[envelope.user, envelope.clock // QUARTER, envelope.agent, getattr(event, "model", "")].append(
-                amounts
-            )
+            quarter, model = envelope.clock // QUARTER, getattr(event, "model", "")
+            self._rows[envelope.user, quarter, envelope.agent, model, envelope.mission].append(amounts)
 
     def add_stored(self, data: bytes) -> None:
         envelope = commits.from_bytes(data).envelope
         self.add(envelope, commits.join(envelope, None)[1])
 
     def withdraw(self, store: ViewStore) -> None:
-        """Undoes `write`, for commits that have left the trail."""
-        for key, amounts in self._rows.items():
-            (sums,) = store.rows(f"SELECT {', '.join(_SUMS)} FROM spending WHERE {_ROW}", key)  # noqa: S608
+        """Undoes `write`, for a mission whose commits have all left the trail."""
+        sums = ", ".join(f"CAST(min(total({name}), {_MOST}) AS INTEGER)" for name in _SUMS)
+        others = f"SELECT user, quarter, agent, model, {sums} FROM mission_spending WHERE {_ROW} GROUP BY user"  # noqa: S608
+        for *key, mission in self._rows:
+            store.rows(f"DELETE FROM mission_spending WHERE {_ROW} AND mission = ?", [*key, mission])  # noqa: S608
             store.rows(f"DELETE FROM spending WHERE {_ROW}", key)  # noqa: S608
-            rest = Tally()
-            if _MOST in sums:  # It no longer says what the others added.
-                for (data,) in store.rows(_OF_QUARTER, [key[0], key[1] * QUARTER, (key[1] + 1) * QUARTER]):
-                    rest.add_stored(data)
-                rest._rows = {key: rest._rows[key]} if key in rest._rows else {}
-            elif sums[0] > len(amounts):
-                rest._rows[key] = [tuple(sums), *(tuple(-amount for amount in each) for each in amounts)]
-            rest.write(store)
+            store.rows(f"INSERT INTO spending {others}", key)
 
     def write(self, store: ViewStore) -> None:
         rows = [
             (*key, *(min(sum(column), _MOST) for column in zip(*amounts, strict=True)))
             for key, amounts in self._rows.items()
         ]
-        store.put("spending", rows, on_conflict=ADD)
+        store.put("mission_spending", rows, on_conflict=ADD)
+        store.put("spending", [(*row[:4], *row[5:]) for row in rows], on_conflict=ADD)
 
 
 def report(
@@ -109,8 +104,9 @@ def report(
     where: dict[str, Sequence[object]] = {test: [value] for test, value in given.items() if value is not None}
     if after:
         where[f"({groups}) > ({','.join('?' * len(after))})"] = after
+    table = "mission_spending" if "mission" in wanted.by else "spending"
     query = f"""SELECT {groups}, {", ".join(f"total({name})" for name in _SUMS)}
-        FROM (SELECT *, {_day_in(wanted.zone, datetime.now(UTC).year)} AS day FROM spending)
+        FROM (SELECT *, {_day_in(wanted.zone, datetime.now(UTC).year)} AS day FROM {table})
         WHERE {" AND ".join(where) or 1} GROUP BY {groups} ORDER BY {groups} LIMIT ?"""  # noqa: S608
     rows = store.rows(query, [*(value for values in where.values() for value in values), limit])
     return [(_shape(dict(zip((*wanted.by, *_SUMS), row, strict=True))), list(row[: len(wanted.by)])) for row in rows]

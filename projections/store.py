@@ -28,7 +28,7 @@ from ..events.types import EVENT_TYPES
 
 T = TypeVar("T")
 
-VERSION = 7
+VERSION = 8
 FILE = "views.db"
 SEQUENCE_BITS = 48
 """A commit's number is its stream's, followed by this many bits of its sequence there."""
@@ -62,6 +62,12 @@ TABLES = {
         output_tokens INTEGER, cached_tokens INTEGER, lost_tokens INTEGER, cost INTEGER,
         PRIMARY KEY (user, quarter, agent, model)) WITHOUT ROWID""",
         "user, quarter, agent, model",
+    ),
+    "mission_spending": ViewTable(
+        """(user TEXT, quarter INTEGER, agent TEXT, model TEXT, mission TEXT, calls INTEGER, input_tokens INTEGER,
+        output_tokens INTEGER, cached_tokens INTEGER, lost_tokens INTEGER, cost INTEGER,
+        PRIMARY KEY (user, quarter, agent, model, mission)) WITHOUT ROWID""",
+        "user, quarter, agent, model, mission",
     ),
 }
 """Every table whose rows come from the journal. A rebuild copies and hashes all of them."""

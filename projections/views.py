@@ -20,6 +20,7 @@ from ..broker.home import Home
 from ..events.ids import TaskId
 from . import queries, replies
 from .audit.provenance import provenance, slimmed
+from .audit.step_costs import StepCosts
 from .follower import JournalFollower
 from .queries import EventFilter, MissionSearch, cursor, place_in
 from .removal import removable
@@ -132,13 +133,16 @@ class Views:
         wanted = EventFilter(user, mission, several, *_kind_and_id(actor), agent, tool, type, *span)
         return await self._events("audit", wanted, _checked(limit), after)
 
-    async def provenance(self, id: TaskId) -> Json:
+    async def provenance(self, id: TaskId, *, cost: bool = False) -> Json:
         events: list[Json] = []
+        costs = StepCosts(id.task)
         after: str | None = ""
         while after is not None:
             page, after = await self.log(id.user, id.mission, limit=MAX_LIMIT, after=after)
             events += (slimmed({**event}) for event in page)
-        return provenance(events, id.task)
+            for event in page if cost else ():
+                costs.add({**event})
+        return provenance(events, id.task) | ({"steps": costs.rows()} if cost else {})
 
     async def usage(self, wanted: SpendingFilter, *, limit: int = MAX_LIMIT, after: str | None = None) -> Page:
         """Report spending: a row for each group, in the order of `wanted.by`. Each has a `cursor`."""

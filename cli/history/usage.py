@@ -3,7 +3,7 @@
 import click
 from rich.text import Text
 
-from ...api.reports import UsageReply
+from ...api.reports import UsageReply, usage_groups
 from ...base.json import Json
 from ..invocation import Invocation
 from ..options import client_command
@@ -12,12 +12,13 @@ from ..terminal.sanitize import as_json
 from .formats import export_usage, format_option
 from .listing import fetch_all
 
-_GROUPS = ("day", "user", "agent", "model")
+_USUAL = ("day", "user", "agent", "model")
+_GROUPS = (*_USUAL, "mission")
 _SUMS = ("CALLS", "INPUT", "OUTPUT", "LOST", "TOKENS", "COST")
 
 
 @click.command()
-@click.option("--by", metavar="LIST", multiple=True, help=f"Group by these.  [default: {','.join(_GROUPS)}]")
+@click.option("--by", metavar="LIST", multiple=True, help=f"Group by these, or mission.  [default: {','.join(_USUAL)}]")
 @click.option("--for", "--owner", "owner", metavar="USER", help="Spent for this user.")
 @click.option("--agent", metavar="NAME", help="By this agent.")
 @click.option("--model", metavar="NAME", help="On this model.")
@@ -27,7 +28,7 @@ _SUMS = ("CALLS", "INPUT", "OUTPUT", "LOST", "TOKENS", "COST")
 @client_command
 def usage(invocation: Invocation, by: tuple[str, ...], format: str | None, **filters: str | None) -> None:
     """Report spending by day, user, agent and model."""
-    groups = [*dict.fromkeys(" ".join(by).lower().replace(",", " ").split() or _GROUPS)]
+    groups = [*usage_groups(" ".join(by).lower().replace(",", " ").split() or _USUAL)]
     if unknown := [group for group in groups if group not in _GROUPS]:
         raise click.UsageError(f"--by takes {', '.join(_GROUPS)}, and not {unknown[0][:80]!r}")
     if format:

@@ -14,6 +14,7 @@ from ..options import client_command, owner_option
 from ..runtime.session import ask, with_client
 from ..terminal import output
 from ..terminal.sanitize import as_json
+from .step_costs import print_step_costs
 
 _NO_JOURNAL = {
     "erased": "the mission was erased, and its rationale with it",
@@ -26,14 +27,15 @@ _NO_JOURNAL = {
 @click.command()
 @click.argument("id")
 @click.option("--task", metavar="ID", help="This task's result.  [default: t1, the mission's]")
+@click.option("--cost", is_flag=True, help="Show each step's tokens, cached share, cost and largest results.")
 @owner_option
 @client_command
-def why(invocation: Invocation, **target: str | None) -> None:
+def why(invocation: Invocation, cost: bool, **target: str | None) -> None:
     """Show what led to a mission's result, or to a record MODULE/ID."""
     if "/" not in (id := target["id"] or ""):
-        _explain_mission(invocation, target)
-    elif target["task"]:
-        raise click.UsageError("--task goes with a mission, not with a record")
+        _explain_mission(invocation, {**target, "cost": cost})
+    elif target["task"] or cost:
+        raise click.UsageError(f"--{'cost' if cost else 'task'} goes with a mission, not with a record")
     else:
         _explain_record(invocation, id, target["owner"])
 
@@ -42,6 +44,8 @@ def _explain_mission(invocation: Invocation, target: Json) -> None:
     found = with_client(invocation, lambda client: client.provenance(**target))
     if invocation.json:
         print(as_json(found))
+    elif "steps" in found:
+        print_step_costs(found["steps"])
     else:
         _print_provenance(found)
 

@@ -12,6 +12,7 @@ from ...api.reports import (
     ReportVerbs,
     UsagePage,
     UsageRequest,
+    usage_groups,
 )
 from ...base.errors import RemitError, suggestion
 from ...base.text import quoted
@@ -50,7 +51,7 @@ async def audit(caller: Caller, request: AuditRequest) -> EventPage:
 
 @handles(ReportVerbs.usage)
 async def usage(caller: Caller, request: UsageRequest) -> UsagePage:
-    users, by = caller.audited(request.owner, request.user), tuple(dict.fromkeys(request.by))
+    users, by = caller.audited(request.owner, request.user), usage_groups(request.by)
     wanted = SpendingFilter(
         by, users, request.agent, request.model, *map(clock_of, _span(caller, request)), zone=caller.zone
     )
@@ -66,7 +67,7 @@ async def provenance(caller: Caller, request: ProvenanceRequest) -> ProvenanceRe
         hint = suggestion(id.task, tasks)
         raise RemitError("not_found", f"mission {quoted(id.mission)} has no task {quoted(id.task)}; {hint}")
     about = {"mission": id.mission, "user": id.user, "task": id.task, "agent": task["agent"], "state": task["state"]}
-    return cast(ProvenanceReply, about | await caller.views.provenance(id))
+    return cast(ProvenanceReply, about | await caller.views.provenance(id, cost=request.cost))
 
 
 def _span(caller: Caller, request: ReportRequest) -> tuple[datetime | None, datetime | None]:
