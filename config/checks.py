@@ -10,6 +10,7 @@ from ..base.json_schema import check_schema
 from ..base.text import quoted
 from ..base.validation import Location, MismatchError
 from ..events.values import Policy
+from ..llm.prices import may_be_listed
 from ..llm.settings import ModelSettings
 from ..tools.base import RESERVED_NAMES, Tool
 from ..tools.openapi.settings import check_apis
@@ -99,7 +100,8 @@ def _check_agents(document: ConfigFile) -> None:
 def _check_model_and_prompt(document: ConfigFile, agent: AgentSettings, location: Location) -> None:
     _check_model_name(agent.model, document.models, (*location, "model"))
     for model in (agent.model, *document.models[agent.model].fallbacks):
-        if document.limits.cost is not None and document.models[model].input_price is None:
+        used = document.models[model]
+        if document.limits.cost is not None and used.input_price is None and not may_be_listed(used):
             raise MismatchError(("models", model), "limits.cost needs its 'input_price' and 'output_price'")
     if agent.prompt and (server := agent.prompt.server) not in document.mcp_servers:
         hint = suggestion(server, document.mcp_servers)

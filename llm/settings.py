@@ -76,13 +76,14 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """Other models' names, tried in order. Their own fallbacks are not followed."""
     replies: tuple[ScriptReply, ...] = ()
     input_price: _Price = None
-    """The price of a million input tokens. The other two prices are for a million too."""
+    """The price of a million input tokens. The other prices are for a million too."""
     output_price: _Price = None
     cached_price: _Price = None
+    cache_write_price: _Price = None
 
     def __post_init__(self) -> None:
         if (self.input_price is None) != (self.output_price is None) or (
-            self.cached_price and self.input_price is None
+            (self.cached_price or self.cache_write_price) and self.input_price is None
         ):
             raise ValueError("a price needs both 'input_price' and 'output_price'")
         if not self.max_output_tokens:

@@ -72,7 +72,7 @@ def conclude(change: Change, agent: Agent) -> None:
 def take_reply(change: Change, context: DecisionContext, completion: Completion) -> None:
     agent, step, reply, usage = context.agent, change.task.steps + 1, completion.reply, completion.usage
     price = agent.definition.prices.get(f"{completion.provider}/{completion.model}")
-    cost = price.of(usage) if price else 0
+    cost = price.of(usage, change.now) if price else 0
     if len(reply.calls) > MAX_CALLS:
         message = f"the model asked for {len(reply.calls)} calls in one step; the limit is {MAX_CALLS}"
         change.add(e.ModelFailed(step, "too_many_calls", usage.tokens, Text(message), completion.model, cost))

@@ -23,6 +23,7 @@ from ...config.settings import Settings
 from ...config.users import cleaned
 from ...events.ids import is_user
 from ...events.values import FINAL_STATES
+from ...llm.prices import may_be_listed
 from ...llm.settings import ModelSettings, ScriptCall, ScriptReply
 from ..runtime import startup
 
@@ -123,9 +124,12 @@ def _scripted(settings: Settings, scripts: Mapping[str, Sequence[Reply]]) -> Set
         if isinstance(replies, str) or not (replies or agent.workflow):
             raise TypeError(f"the replies of {name} must be a list with one for each step")
         real = settings.models.get(agent.model)
-        kept = ("max_output_tokens", "context_window", "input_price", "output_price", "cached_price") if real else ()
+        kept = ("max_output_tokens", "context_window", "input_price", "output_price", "cached_price")
+        given = {key: getattr(real, key) for key in (*kept, "cache_write_price")} if real else {}
+        if real and real.input_price is None and may_be_listed(real):  # So that a cost limit does not stop the test.
+            given |= {"input_price": 0, "output_price": 0}
         steps = tuple(map(_step, replies or [""]))
-        models[name] = ModelSettings("script", replies=steps, **{key: getattr(real, key) for key in kept})
+        models[name] = ModelSettings("script", replies=steps, **given)
         agents[name] = replace(agent, model=name, remote=None)
         models = (dict.fromkeys(settings.models, models[name]) if agent.workflow else {}) | models  # Nodes name them.
     # Tools run in the test's own process, where `monkeypatch` reaches them.

@@ -939,6 +939,7 @@ export interface ProvenanceReply {
   guardrails: Array<ProvenanceGuardrail>;
   decisions: Array<ProvenanceDecision>;
   double_writes: Array<DoubleWriteReply>;
+  steps?: Array<StepCostReply>;
 }
 
 /** The task whose result is to be explained. */
@@ -946,6 +947,7 @@ export interface ProvenanceRequest {
   id: string;
   owner?: string | null;
   task?: string;
+  cost?: boolean;
   offset?: number | null;
 }
 
@@ -1173,6 +1175,13 @@ export interface ResultReply {
   citations: Array<CitationReply>;
 }
 
+/** About how many tokens a call's result added to each later prompt of its task. */
+export interface ResultSizeReply {
+  call: string;
+  tool: string;
+  tokens: number;
+}
+
 /** A mission to start, and exactly one key that says when: a time, `subject`, `webhook` or one of `after_*`. */
 export interface ScheduleAddRequest {
   id: string;
@@ -1351,6 +1360,24 @@ export interface StatementRequest {
   statement: Record<string, any>;
 }
 
+/** What one model request used and cost, and the largest results of the calls that it asked for. */
+export interface StepCostReply {
+  task: string;
+  agent: string;
+  step: number;
+  model: string;
+  input_tokens: number;
+  cached_tokens: number;
+  cache_write_tokens: number;
+  output_tokens: number;
+  lost_tokens: number;
+  cached_share: number;
+  cost: number;
+  estimated: boolean;
+  error: string | null;
+  largest_results: Array<ResultSizeReply>;
+}
+
 /** What the model was sent in one step. It has `model`, `provider` and `finish` if it replied, or else `error`. */
 export interface StepReply {
   task: string;
@@ -1502,12 +1529,13 @@ export interface UsagePage {
   next: string | null;
 }
 
-/** What one group spent. Of `day`, `user`, `agent` and `model`, it has those that the request groups by. */
+/** What one group spent. Of `day`, `user`, `agent`, `model` and `mission`, it has those that it is grouped by. */
 export interface UsageReply {
   day?: string;
   user?: string;
   agent?: string;
   model?: string;
+  mission?: string;
   calls: number;
   input_tokens: number;
   output_tokens: number;
@@ -1528,7 +1556,7 @@ export interface UsageRequest {
   agent?: string | null;
   since?: string | number | null;
   until?: string | number | null;
-  by?: Array<"agent" | "day" | "model" | "user">;
+  by?: Array<"agent" | "day" | "mission" | "model" | "user">;
   model?: string | null;
 }
 
