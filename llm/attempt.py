@@ -5,7 +5,9 @@ from contextlib import aclosing
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
+from ..base.json import Json
 from ..events.values import Prompt, Reply, Usage
 from .failures import REQUEST_REFUSED, Failure, bad_reply
 from .history import CallIds
@@ -15,6 +17,7 @@ from .providers.base import LASTING, Dialect, Workaround
 from .providers.ollama import OllamaDialect, check_not_cut
 from .providers.openai_request import ChatDialect
 from .providers.openai_responses import ResponsesDialect
+from .providers.optional_tools import without_ask
 from .settings import ModelSettings
 from .transport import Transport
 from .usage import estimate_usage
@@ -35,11 +38,12 @@ class Attempt:
 
     def __init__(self, settings: ModelSettings, key: str) -> None:
         self._settings = settings
-        make = {"ollama": OllamaDialect, "anthropic": AnthropicDialect}.get(settings.provider, ChatDialect)
-        self._dialect: Dialect = make(settings)
+        self._dialect = choose_dialect(settings)
         self._learned: set[Workaround] = set()
-        # Ollama's copy of this protocol cuts prompts too, and its replies do not say who wrote them.
-        self._may_be_ollama = settings.provider == "anthropic" and not settings.is_preset_url
+        # Ollama's copies of these protocols cut prompts too, and their replies do not say who wrote them.
+        unsigned = isinstance(self._dialect, AnthropicDialect | ResponsesDialect)
+        self._may_be_ollama = unsigned and settings.provider in ("anthropic", "openai") and not settings.is_preset_url
+        self._may_cut = settings.provider == "ollama" and settings.protocol is not None
         headers = self._dialect.headers | ({"Authorization": f"Bearer {key}"} if key else {})
         limit = BASE_REPLY_BYTES + REPLY_BYTES_PER_TOKEN * settings.max_output_tokens
         self._transport = Transport(settings.url, headers, limit)
@@ -49,7 +53,8 @@ class Attempt:
         if self._may_be_ollama:
             native = OllamaDialect(self._settings)
             if await self._transport.get(native.root) == "Ollama is running":
-                self._dialect = native
+                self._may_cut = self._settings.protocol is not None
+                self._dialect = self._dialect if self._may_cut else native
             self._may_be_ollama = False
         workarounds = set(self._learned)
         while True:
@@ -69,17 +74,23 @@ class Attempt:
         await self._transport.close()
 
     def _dialect_for(self, workarounds: set[Workaround]) -> Dialect:
-        return ResponsesDialect(self._settings) if "responses" in workarounds else self._dialect
+        switched = "responses" in workarounds and self._settings.protocol is None
+        return ResponsesDialect(self._settings) if switched else self._dialect
+
+    def _request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
+        offered = without_ask(prompt) if "no_ask" in workarounds else prompt
+        return self._dialect_for(workarounds).request(offered, workarounds)
 
     def _workaround_for(self, failure: Failure, prompt: Prompt, applied: set[Workaround]) -> Workaround | None:
         """The first workaround that fits the refusal and changes the request."""
-        if failure.code != REQUEST_REFUSED:
+        # OpenRouter answers 404 when no provider of a model takes the request.
+        if failure.code not in (REQUEST_REFUSED, "model_not_found"):
             return None
-        refused = self._dialect_for(applied).request(prompt, applied)
+        refused = self._request(prompt, applied)
         for workaround, pattern in self._dialect_for(applied).workaround_patterns.items():
             more: set[Workaround] = {workaround, *applied}
             fits = re.search(pattern, failure.quote[:REFUSAL_CHARACTERS], re.IGNORECASE)
-            if fits and self._dialect_for(more).request(prompt, more) != refused:
+            if fits and self._request(prompt, more) != refused:
                 return workaround
         return None
 
@@ -90,9 +101,9 @@ class Attempt:
         """
         dialect = self._dialect_for(workarounds)
         builder = dialect.reply_builder(on_text)
-        may_cut = False
+        may_cut = self._may_cut
         try:
-            async with aclosing(self._transport.post(dialect.url, dialect.request(prompt, workarounds))) as documents:
+            async with aclosing(self._transport.post(dialect.url, self._request(prompt, workarounds))) as documents:
                 async for document in documents:
                     if not may_cut and isinstance(dialect, ChatDialect) and _is_from_ollama(document):
                         if await self._switch_to_ollama():
@@ -112,12 +123,22 @@ class Attempt:
         return Completion(reply, usage, finish, self._settings.model, self._settings.provider)
 
     async def _switch_to_ollama(self) -> bool:
-        if not self._settings.url.endswith("/v1"):
+        if self._settings.protocol or not self._settings.url.endswith("/v1"):
             return False
         native = OllamaDialect(self._settings)
         if offered := (await self._transport.get(f"{native.root}/api/version")).startswith('{"version"'):
             self._dialect = native
         return offered
+
+
+def choose_dialect(settings: ModelSettings) -> Dialect:
+    """The protocol that the settings name, or else the one that suits the provider and its address."""
+    if settings.protocol:
+        named = {"chat": ChatDialect, "responses": ResponsesDialect, "messages": AnthropicDialect}
+        return named[settings.protocol](settings)
+    if settings.provider == "openai" and settings.is_preset_url:
+        return ResponsesDialect(settings)
+    return {"ollama": OllamaDialect, "anthropic": AnthropicDialect}.get(settings.provider, ChatDialect)(settings)
 
 
 def _is_from_ollama(document: object) -> bool:
@@ -130,4 +151,4 @@ def _filled_in(usage: Usage, prompt: Prompt, reply: Reply) -> Usage:
         return usage
     estimate = estimate_usage(prompt, reply)
     sent, written = usage.input_tokens or estimate.input_tokens, usage.output_tokens or estimate.output_tokens
-    return Usage(sent, written, usage.cached_tokens, estimated=True)
+    return replace(usage, input_tokens=sent, output_tokens=written, estimated=True)

@@ -1,7 +1,7 @@
 """What differs between providers' protocols."""
 
 from collections.abc import Mapping
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 from ...base.json import Json
 from ...events.values import Prompt
@@ -9,11 +9,22 @@ from ..model import TextSink
 from ..reply_builder import ReplyBuilder
 
 Workaround = Literal[
-    "no_reasoning", "responses", "max_completion_tokens", "no_stream_options", "no_schema", "no_thinking"
+    "responses",
+    "max_completion_tokens",
+    "no_stream_options",
+    "no_temperature",
+    "no_cache_hints",
+    "no_encrypted_reasoning",
+    "empty_reasoning",
+    "think_without_level",
+    "no_ask",
+    "schema_or_tools",
+    "no_schema",
+    "no_thinking",
 ]
 """A change to a request that a server refused."""
 
-LASTING: frozenset[Workaround] = frozenset({"no_reasoning", "responses", "max_completion_tokens", "no_stream_options"})
+LASTING: frozenset[Workaround] = frozenset(get_args(Workaround)) - {"no_schema", "no_thinking"}
 """The workarounds that are about the server rather than one prompt, and so are remembered."""
 
 

@@ -16,8 +16,10 @@ from ..reply_builder import Count, ReplyBuilder, extend
 from ..settings import ModelSettings
 from ..usage import estimate_usage
 from .base import Workaround
+from .optional_tools import NO_TOOL_SUPPORT, schema_or_tools
 
 SMALLEST_DEFAULT_WINDOW = 4096
+_THINK_LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
 
 
 class OllamaDialect:
@@ -30,10 +32,16 @@ class OllamaDialect:
         self.root = re.sub(r"/(v1|api(/chat)?)$", "", settings.url)
         self.url = f"{self.root}/api/chat"
         self.headers: dict[str, str] = {}
-        self.workaround_patterns: Mapping[Workaround, str] = {"no_schema": "format"}
+        self.workaround_patterns: Mapping[Workaround, str] = {
+            "no_ask": NO_TOOL_SUPPORT,
+            "think_without_level": "think value",
+            "no_schema": "format",
+        }
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
+        if "no_schema" not in workarounds:
+            prompt = schema_or_tools(prompt)
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
         messages += map(_message, portable(prompt, self.kind))
         options = {
@@ -49,6 +57,9 @@ class OllamaDialect:
             "shift": False,
             "options": {key: value for key, value in options.items() if value is not None},
         }
+        if effort := settings.reasoning_effort:
+            has_level = effort != "none" and "think_without_level" not in workarounds
+            body["think"] = _THINK_LEVELS.get(effort, effort) if has_level else effort != "none"
         # A format constrains every token, which leaves the model no way to call a tool.
         if prompt.tools:
             body["tools"] = function_tools(prompt)

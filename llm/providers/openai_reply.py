@@ -62,6 +62,7 @@ class _Choice(Struct):
 
 class _PromptDetails(Struct):
     cached_tokens: Count = None
+    cache_write_tokens: Count = None
 
 
 class _Usage(Struct):
@@ -69,6 +70,8 @@ class _Usage(Struct):
     completion_tokens: Count = None
     total_tokens: Count = None
     prompt_tokens_details: _PromptDetails | None = None
+    prompt_cache_hit_tokens: Count = None
+    cached_tokens: Count = None
 
 
 class _Groq(Struct):
@@ -127,6 +130,8 @@ class ChatReplyBuilder(ReplyBuilder):
         for key, text in (("reasoning", delta.reasoning), ("reasoning_content", delta.reasoning_content)):
             if text:
                 extend(self.extra, key, text)
+        if delta.reasoning_content == "":
+            self.extra.setdefault("reasoning_content", "")  # DeepSeek wants it back even so.
         for detail in delta.reasoning_details or ():
             self._take_reasoning(detail)
         if delta.extra_content:
@@ -182,4 +187,7 @@ def _usage(usage: _Usage) -> Usage:
     sent = usage.prompt_tokens or 0
     # Gemini counts thinking in the total only.
     written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - sent if sent else 0)
-    return Usage(sent, written, (usage.prompt_tokens_details or _PromptDetails()).cached_tokens or 0)
+    details = usage.prompt_tokens_details or _PromptDetails()
+    # DeepSeek and Together each have a field of their own.
+    cached = details.cached_tokens or usage.prompt_cache_hit_tokens or usage.cached_tokens or 0
+    return Usage(sent, written, cached, cache_write_tokens=details.cache_write_tokens or 0)

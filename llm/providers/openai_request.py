@@ -9,15 +9,21 @@ from ..model import TextSink
 from ..reply_builder import ReplyBuilder
 from ..settings import PRESETS, ModelSettings
 from .base import Workaround
+from .openai_common import api_url, cache_key, is_openai_model, system_content, with_cache_control
 from .openai_reply import ChatReplyBuilder
+from .optional_tools import NO_TOOL_SUPPORT, schema_or_tools
 
 # Gemini refuses unsigned calls in a history, and takes this in place of a signature for another model's.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 _WORKAROUND_PATTERNS: Mapping[Workaround, str] = {
-    "no_reasoning": "tools.*reasoning|reasoning.*tools",
-    "responses": "reasoning_effort|v1/responses",
+    "responses": "tools with reasoning|v1/responses",
     "max_completion_tokens": "max_completion_tokens",
     "no_stream_options": "stream_options",
+    "no_temperature": "unsupported.{0,20}temperature",
+    "no_cache_hints": "prompt_cache|cache_control",
+    "empty_reasoning": "missing .?reasoning_content|reasoning_content.{0,60}(must be passed|is missing)",
+    "no_ask": NO_TOOL_SUPPORT,
+    "schema_or_tools": "function calling with a response mime type",
     "no_schema": "response_format|schema",
     "no_thinking": "reasoning|extra_content",
 }
@@ -31,39 +37,58 @@ class ChatDialect:
         self.kind: str = settings.provider
         if settings.provider == "openai":
             self.kind = next((name for name, each in PRESETS.items() if each.base_url == settings.url), "compatible")
-        self.url = f"{settings.url}/chat/completions"
+        self.url = f"{api_url(settings)}/chat/completions"
         self.headers: dict[str, str] = {}
         self.workaround_patterns = _WORKAROUND_PATTERNS
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
-        messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
-        thinking = "no_thinking" not in workarounds
-        messages += rendered(prompt, self.kind, lambda each: self._message(each, thinking), f"chat {thinking}")
+        # On other servers a response schema constrains every token, which leaves the model no way to call a tool.
+        takes_both = (is_openai_model(settings) or self.kind == "gemini") and "schema_or_tools" not in workarounds
+        if not takes_both and "no_schema" not in workarounds:
+            prompt = schema_or_tools(prompt)
+        messages = self._messages(prompt, workarounds)
         # Some servers ignore the newer name without a word, so it goes only where it is needed.
-        newer = self.kind == "openai" or "max_completion_tokens" in workarounds
+        newer = is_openai_model(settings) or "max_completion_tokens" in workarounds
         body: Json = {"model": settings.model, "messages": messages, "stream": True}
         body["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
         if "no_stream_options" not in workarounds:
             body["stream_options"] = {"include_usage": True}
-        if settings.temperature is not None:
+        if settings.temperature is not None and "no_temperature" not in workarounds:
             body["temperature"] = settings.temperature
+        if (effort := settings.reasoning_effort) and self.kind == "openrouter":
+            body["reasoning"] = {"effort": effort}
+        elif effort:
+            body["reasoning_effort"] = effort
+        if (is_openai_model(settings) or self.kind == "openrouter") and "no_cache_hints" not in workarounds:
+            body["prompt_cache_key"] = cache_key(prompt)
         if prompt.tools:
             body["tools"] = function_tools(prompt)
-            if "no_reasoning" in workarounds:
-                body["reasoning_effort"] = "none"
-        # Elsewhere a response schema constrains every token, which leaves the model no way to call a tool.
-        if prompt.output_schema and "no_schema" not in workarounds and (self.kind == "openai" or not prompt.tools):
+        if prompt.output_schema and "no_schema" not in workarounds and (takes_both or not prompt.tools):
             schema = {"name": "result", "schema": prompt.output_schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if self.kind == "together":
             body["context_length_exceeded_behavior"] = "error"
         if self.kind == "openrouter":
-            body["transforms"] = []  # Its default cuts the middle out of a prompt for a small window.
+            # Its default cuts the middle out of a prompt for a small window.
+            body["plugins"] = [{"id": "context-compression", "enabled": False}]
         return body
 
     def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return ChatReplyBuilder(on_text)
+
+    def _messages(self, prompt: Prompt, workarounds: set[Workaround]) -> list[Json]:
+        thinking, hints = "no_thinking" not in workarounds, "no_cache_hints" not in workarounds
+        messages = rendered(prompt, self.kind, lambda each: self._message(each, thinking), f"chat {thinking}")
+        if "empty_reasoning" in workarounds:
+            # DeepSeek wants the field on every turn with calls, even one that another model wrote.
+            messages = [{"reasoning_content": "", **each} if "tool_calls" in each else each for each in messages]
+        if system := instructions(prompt):
+            content = system_content(system, self._settings, "text") if hints else system
+            messages = [{"role": "system", "content": content}, *messages]
+        if hints and self.kind == "openrouter" and "anthropic/" in self._settings.model:
+            return with_cache_control(messages)
+        return messages
 
     def _message(self, message: Message, thinking: bool) -> Json:
         if message.role == "tool":

@@ -1,32 +1,41 @@
-"""OpenAI's Responses protocol, for the models that take no tools in chat completions."""
+"""OpenAI's Responses protocol, the only one in which its models both reason and call tools."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct, convert
+from msgspec.structs import replace
 
 from ...base.json import Json
-from ...events.values import Message, Prompt, Usage
+from ...events.values import Message, Prompt, Reply, Usage
 from ..failures import bad_reply, error_in_stream
-from ..history import arguments_object, function_tools, instructions, portable
+from ..history import CallIds, arguments_object, function_tools, instructions, portable
 from ..model import Finish, TextSink
-from ..reply_builder import Count, ReplyBuilder, check_room
+from ..reply_builder import Count, ReplyBuilder, check_room, valid_unicode
 from ..settings import ModelSettings
 from .base import Workaround
+from .openai_common import api_url, cache_key, is_openai_model, system_content
+from .optional_tools import NO_TOOL_SUPPORT
+
+LEAST_OUTPUT_TOKENS = 16
 
 _FINISHES: dict[str, Finish] = {"completed": "stop", "max_output_tokens": "length", "content_filter": "refusal"}
 
 
 class ResponsesDialect:
-    """Writes requests for OpenAI's `/responses`. It is used only through the workaround "responses"."""
+    """Writes requests for OpenAI's `/responses`."""
 
     kind = "responses"
 
     def __init__(self, settings: ModelSettings) -> None:
         self._settings = settings
-        self.url = f"{settings.url}/responses"
+        self.url = f"{api_url(settings)}/responses"
         self.headers: dict[str, str] = {}
         self.workaround_patterns: Mapping[Workaround, str] = {
+            "no_encrypted_reasoning": "encrypted content is not supported|[`'\"]include",
+            "no_temperature": "unsupported.{0,20}temperature",
+            "no_cache_hints": "prompt_cache",
+            "no_ask": NO_TOOL_SUPPORT,
             "no_thinking": "reasoning|encrypted",
             "no_schema": "format|schema",
         }
@@ -37,16 +46,24 @@ class ResponsesDialect:
         body: Json = {
             "model": settings.model,
             "input": [item for message in portable(prompt, self.kind) for item in _items(message, thinking)],
-            "max_output_tokens": settings.max_output_tokens,
+            "max_output_tokens": max(settings.max_output_tokens, LEAST_OUTPUT_TOKENS),
             "stream": True,
             "truncation": "disabled",
             # The journal holds the history, so the provider keeps none and hands the reasoning over.
             "store": False,
-            "include": ["reasoning.encrypted_content"],
         }
+        if "no_encrypted_reasoning" not in workarounds:
+            body["include"] = ["reasoning.encrypted_content"]
+        hints = is_openai_model(settings) and "no_cache_hints" not in workarounds
+        if hints:
+            body["prompt_cache_key"] = cache_key(prompt)
+        # Some models put the field `instructions` after the input, where it is never cached.
         if system := instructions(prompt):
-            body["instructions"] = system
-        if settings.temperature is not None:
+            content = system_content(system, settings, "input_text") if hints else system
+            body["input"].insert(0, {"type": "message", "role": "system", "content": content})
+        if settings.reasoning_effort:
+            body["reasoning"] = {"effort": settings.reasoning_effort}
+        if settings.temperature is not None and "no_temperature" not in workarounds:
             body["temperature"] = settings.temperature
         # Strict mode takes only schemas in which every property is required.
         if prompt.tools:
@@ -63,9 +80,11 @@ class ResponsesDialect:
 def _items(message: Message, thinking: bool) -> list[Json]:
     if message.role == "tool":
         return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
-    items: list[Json] = list(message.extra["reasoning"]) if message.extra and thinking else []
+    extra = message.extra or {}
+    items: list[Json] = [item for item in extra.get("reasoning", ()) if thinking or item["type"] != "reasoning"]
     if message.text or not message.calls:
-        items.append({"type": "message", "role": message.role, "content": message.text})
+        phase = {"phase": extra["phase"]} if "phase" in extra else {}
+        items.append({"type": "message", "role": message.role, "content": message.text, **phase})
     for call in message.calls:
         arguments = bytes(arguments_object(call)).decode()
         items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})
@@ -86,10 +105,16 @@ class _Item(Struct):
     content: list[_Part] | None = None
     summary: list[Json] | None = None
     encrypted_content: str | None = None
+    phase: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text + part.refusal for part in self.content or ())
 
 
 class _InputDetails(Struct):
     cached_tokens: Count = None
+    cache_write_tokens: Count = None
 
 
 class _Usage(Struct):
@@ -116,29 +141,40 @@ class _Event(Struct):
     type: str = ""
     delta: Any = None
     response: Any = None
+    item: _Item | None = None
 
 
 class ResponsesReplyBuilder(ReplyBuilder):
     """Reads a Responses reply.
 
-    Only text is taken from the deltas, because the last event repeats the whole response.
+    Only text is taken from the deltas, because the last event repeats the whole response. Commentary, which is what a
+    model says on its way to an answer, is kept with the reasoning and goes back with it.
     """
 
     def __init__(self, on_text: TextSink) -> None:
         super().__init__(on_text)
         self._streamed = False
+        self._in_commentary = False
+        self._answer: str | None = None
 
     def take(self, document: Any) -> None:
         event = convert(document, _Event)
         if event.type == "error":
             raise error_in_stream(document.get("error") or document)
-        if event.type in ("response.output_text.delta", "response.refusal.delta"):
+        if event.type == "response.output_item.added" and event.item:
+            self._in_commentary = event.item.phase == "commentary"
+            self._on_text("")  # Output has begun, and is billed.
+        elif event.type in ("response.output_text.delta", "response.refusal.delta") and not self._in_commentary:
             self._streamed = True
             self.add_text(convert(event.delta, str))
         elif event.type in ("response.completed", "response.incomplete", "response.failed"):
             self._take_response(convert(event.response, _Response))
         elif not event.type:
             self._take_response(convert(document, _Response))
+
+    def build(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
+        reply, finish = super().build(kind, ids)
+        return reply if self._answer is None else replace(reply, text=valid_unicode(self._answer)), finish
 
     def _take_response(self, response: _Response) -> None:
         if response.error:
@@ -149,23 +185,36 @@ class ResponsesReplyBuilder(ReplyBuilder):
         self.finish = _FINISHES[reason]
         self.response_id, self.response_model = response.id, response.model
         usage = response.usage or _Usage()
-        cached = (usage.input_tokens_details or _InputDetails()).cached_tokens
-        self.usage = Usage(usage.input_tokens or 0, usage.output_tokens or 0, cached or 0)
-        for item in response.output:
-            self._take_item(item)
+        details = usage.input_tokens_details or _InputDetails()
+        counts = usage.input_tokens or 0, usage.output_tokens or 0, details.cached_tokens or 0
+        self.usage = Usage(*counts, cache_write_tokens=details.cache_write_tokens or 0)
+        self._take_output(response.output)
 
-    def _take_item(self, item: _Item) -> None:
-        if item.type == "function_call":
-            call = self.begin_call()
-            call.id, call.name, call.arguments = item.call_id, item.name, [item.arguments]
-        elif item.type == "reasoning" and item.encrypted_content:
-            kept = self.extra.setdefault("reasoning", [])
-            check_room(kept)
-            sealed = {"id": item.id, "encrypted_content": item.encrypted_content}
-            kept.append({"type": "reasoning", "summary": item.summary or [], **sealed})
-        elif item.type == "message":
-            for part in item.content or ():
-                if not self._streamed:
-                    self.add_text(part.text + part.refusal)
-                if part.refusal:
-                    self.finish = "refusal"
+    def _take_output(self, output: list[_Item]) -> None:
+        messages = [item for item in output if item.type == "message"]
+        said = [item for item in messages if item.phase != "commentary"]
+        if not said and any(item.type == "function_call" for item in output):
+            said = messages[-1:]  # Beside calls, it cannot be taken for the answer.
+        text = "".join(item.text for item in said)
+        if not self._streamed:
+            self.add_text(text)
+        elif len(said) < len(messages):
+            self._answer = text  # A server may name the phase only at the end, after streaming the commentary.
+        if said and said[-1].phase:
+            self.extra["phase"] = said[-1].phase
+        if any(part.refusal for item in messages for part in item.content or ()):
+            self.finish = "refusal"
+        for item in output:
+            if item.type == "function_call":
+                call = self.begin_call()
+                call.id, call.name, call.arguments = item.call_id, item.name, [item.arguments]
+            elif item.type == "reasoning" and item.encrypted_content:
+                sealed = {"id": item.id, "encrypted_content": item.encrypted_content}
+                self._keep({"type": "reasoning", "summary": item.summary or [], **sealed})
+            elif item.type == "message" and item.phase == "commentary" and not (said and item is said[-1]):
+                self._keep({"type": "message", "role": "assistant", "content": item.text, "phase": item.phase})
+
+    def _keep(self, item: Json) -> None:
+        kept = self.extra.setdefault("reasoning", [])
+        check_room(kept)
+        kept.append(item)

@@ -82,14 +82,14 @@ def test_what_each_preset_adds_to_a_request():
     assert request("openai")["max_completion_tokens"] == 5 and "max_tokens" not in request("openai")
     assert request("openai", "http://127.0.0.1:1/v1")["max_tokens"] == 5
     assert request("together")["context_length_exceeded_behavior"] == "error"
-    assert request("openrouter")["transforms"] == request("openai", "https://openrouter.ai/api/v1/")["transforms"] == []
+    for routed in (request("openrouter"), request("openai", "https://openrouter.ai/api/v1/")):
+        assert routed["plugins"] == [{"id": "context-compression", "enabled": False}]
     assert request("groq")["stream_options"] == {"include_usage": True} and "tool_choice" not in request("groq")
 
 
 @pytest.mark.parametrize(
     ("refusal", "changed"),
     [
-        (NO_TOOLS_WHILE_REASONING, lambda body: body.get("reasoning_effort") == "none"),
         (fail(400, "Use 'max_completion_tokens' instead."), lambda body: "max_tokens" not in body),
         (fail(422, "stream_options: extra inputs are not permitted"), lambda body: "stream_options" not in body),
     ],
@@ -105,12 +105,11 @@ async def test_a_model_that_must_reason_is_asked_in_the_responses_protocol(talk)
     reasoning = {"type": "reasoning", "id": "rs", "summary": [], "encrypted_content": "sealed"}
     server, client = await talk(
         NO_TOOLS_WHILE_REASONING,
-        fail(400, "Unsupported value: 'reasoning_effort' does not support 'none' with this model."),
         sse(*responses_events("On it", [("c1", "f", {})], [reasoning])),
     )
     completion = await client.round_trip(TOOLS)
     assert (completion.reply.text, completion.finish, completion.usage) == ("On it", "tool_calls", Usage(11, 7))
-    assert [path for path, _ in server.heads] == ["/v1/chat/completions"] * 2 + ["/v1/responses"] * 2
+    assert [path for path, _ in server.heads] == ["/v1/chat/completions"] + ["/v1/responses"] * 2
     last = server.requests[-1]
     assert (last["store"], last["truncation"], last["tools"][0]["name"]) == (False, "disabled", "f")
     assert last["input"][1:] == [

@@ -5,6 +5,7 @@ import aiohttp
 import pytest
 from support.model_server import ModelServer, Raw, fail
 
+from remit.actors.decisions.builtin_tools import ASK
 from remit.events.values import Message, Prompt, ToolSpec
 from remit.llm.model import ContextOverflowError, ModelError
 
@@ -14,6 +15,9 @@ pytestmark = [
     pytest.mark.ollama,
     pytest.mark.skipif(not URL, reason="REMIT_TEST_OLLAMA_URL is not set; bin/test-ollama runs these"),
 ]
+PLAIN_TEMPLATE = (
+    "{{ range .Messages }}<|im_start|>{{ .Role }}\n{{ .Content }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
+)
 OVERDUE = ToolSpec("overdue", "Unpaid invoices", {"type": "object", "properties": {"days": {"type": "integer"}}})
 
 
@@ -48,10 +52,21 @@ async def use_a_tool(client):
     assert "17" in second.reply.text and not second.reply.calls
 
 
-async def test_output_follows_the_schema(ollama):
+@pytest.mark.parametrize("tools", [(), (ASK,)], ids=["no tools", "ask"])
+async def test_output_follows_the_schema(ollama, tools):
     schema = {"type": "object", "properties": {"city": {"enum": ["Paris", "Rome"]}}, "required": ["city"]}
-    completion = await ollama().ask(Prompt("", (Message("user", "Name a city, in JSON."),), output_schema=schema))
+    completion = await ollama().ask(Prompt("", (Message("user", "Name a city, in JSON."),), tools, schema))
     assert json.loads(completion.reply.text)["city"] in ("Paris", "Rome")
+
+
+async def test_a_model_without_tool_support_answers_an_agent_without_tools(ollama):
+    plain = {"model": f"{MODEL}-plain", "from": MODEL, "template": PLAIN_TEMPLATE, "stream": False}
+    async with aiohttp.request("POST", f"{URL}/api/create", json=plain, raise_for_status=True):
+        pass
+    client, question = ollama(model=plain["model"]), (Message("user", "What is the capital of France?"),)
+    assert "Paris" in (await client.ask(Prompt("", question, (ASK,)))).reply.text
+    with pytest.raises(ModelError, match="does not support tools"):
+        await client.ask(Prompt("", question, (ASK, OVERDUE)))
 
 
 async def test_the_output_limit_is_a_length_finish(ollama):

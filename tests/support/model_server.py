@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from .openai_rules import chat_refusal, responses_refusal
+from .responses_wire import responses_events
+
 
 @dataclass
 class Answer:
@@ -65,7 +68,7 @@ class ModelServer:
         self.heads = []
         """The path and headers of each request."""
         self.refused = []
-        """(cause, body) of each request with an unpaired tool call or result."""
+        """(cause, body) of each request that a real service would refuse."""
         self.hangups = 0
         self._handlers = set()
         self._closing = False
@@ -93,7 +96,7 @@ class ModelServer:
         handler = asyncio.current_task()
         self._handlers.add(handler)
         try:
-            if request.path.endswith("/chat/completions") and (cause := unpaired(body["messages"])):
+            if cause := _refusal(request.path, body):
                 self.refused.append((cause, body))
                 return await _send(request, fail(400, cause))
             number = len(self.requests)
@@ -105,6 +108,12 @@ class ModelServer:
             raise
         finally:
             self._handlers.discard(handler)
+
+
+def _refusal(path, body):
+    if path.endswith("/chat/completions"):
+        return unpaired(body["messages"]) or chat_refusal(body)
+    return responses_refusal(body) if path.endswith("/responses") else None
 
 
 def unpaired(messages):
@@ -127,8 +136,11 @@ def unpaired(messages):
 
 
 def _stream(answer, number, body):
+    if "input" in body:
+        calls = [(f"call_{number}_{index}", *each) for index, each in enumerate(answer.calls)]
+        return sse(*responses_events(answer.text, calls, usage=answer.usage, finish=answer.finish))
     size = max(8, len(answer.text) // 8)
-    events = [{"id": f"reply-{number}", "model": body["model"], **delta(role="assistant")}]
+    events = [delta(role="assistant")]
     events += [delta(content=answer.text[start : start + size]) for start in range(0, len(answer.text), size)]
     for index, (tool, arguments) in enumerate(answer.calls):
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
@@ -137,10 +149,17 @@ def _stream(answer, number, body):
         events.append(delta(tool_calls=[{"index": index, "function": {"arguments": text[3:]}}]))
     events.append(delta(answer.finish))
     if answer.usage:
-        events.append(
-            {"choices": [], "usage": {"prompt_tokens": answer.usage[0], "completion_tokens": answer.usage[1]}}
-        )
-    return sse(*events, "data: [DONE]")
+        events.append({"choices": [], "usage": chat_usage(*answer.usage)})
+    return sse(*chunks(events, f"reply-{number}", body["model"]), "data: [DONE]")
+
+
+def chat_usage(sent, written):
+    return {"prompt_tokens": sent, "completion_tokens": written, "total_tokens": sent + written}
+
+
+def chunks(events, id="reply", model="m"):
+    """The events with the fields that every chunk of a chat completion has."""
+    return [{"id": id, "object": "chat.completion.chunk", "created": 0, "model": model, **each} for each in events]
 
 
 async def _send(request, raw):

@@ -2,7 +2,8 @@
 
 import json
 
-from .model_server import Raw, delta, sse
+from .model_server import Raw, chat_usage, chunks, delta, sse
+from .responses_wire import responses_events as responses_events
 
 
 def lines(*documents):
@@ -17,15 +18,19 @@ def chat_events(text, calls=()):
     """Each call is (id, tool, arguments). Every protocol reports 11 tokens in and 7 out."""
     events = [delta(content=piece) for piece in pieces(text)]
     for index, (call_id, tool, arguments) in enumerate(calls):
-        events.append(delta(tool_calls=[{"index": index, "id": call_id, "function": {"name": tool}}]))
+        events.append(
+            delta(tool_calls=[{"index": index, "id": call_id, "type": "function", "function": {"name": tool}}])
+        )
         for_call = ({"index": index, "function": {"arguments": piece}} for piece in pieces(json.dumps(arguments)))
         events += [delta(tool_calls=[fragment]) for fragment in for_call]
-    return [*events, delta("tool_calls" if calls else "stop"), {"choices": [], "usage": _CHAT_USAGE}]
+    return chunks([*events, delta("tool_calls" if calls else "stop"), {"choices": [], "usage": _CHAT_USAGE}])
 
 
 def chat_whole(text, calls=()):
-    made = [{"id": i, "function": {"name": tool, "arguments": json.dumps(arguments)}} for i, tool, arguments in calls]
-    return {"choices": [{"message": {"content": text, "tool_calls": made}}], "usage": _CHAT_USAGE}
+    made = [{"id": i, "type": "function", "function": {"name": t, "arguments": json.dumps(a)}} for i, t, a in calls]
+    message = {"role": "assistant", "content": text, "tool_calls": made}
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+    return chunks([{"object": "chat.completion", "choices": [choice], "usage": _CHAT_USAGE}])[0]
 
 
 def ollama_events(text, calls=()):
@@ -66,17 +71,6 @@ def anthropic_whole(text, calls=()):
     return {"type": "message", "content": content, "stop_reason": "tool_use" if calls else "end_turn", "usage": _USAGE}
 
 
-def responses_events(text, calls=(), first=()):
-    events = [{"type": "response.output_text.delta", "delta": piece} for piece in pieces(text)]
-    return [*events, {"type": "response.completed", "response": responses_whole(text, calls, first)}]
-
-
-def responses_whole(text, calls=(), first=()):
-    made = [{"type": "function_call", "call_id": i, "name": t, "arguments": json.dumps(a)} for i, t, a in calls]
-    message = {"type": "message", "content": [{"type": "output_text", "text": text}]}
-    return {"status": "completed", "output": [*first, message, *made], "usage": _USAGE}
-
-
 def events_of(provider, text, calls=()):
     return {"ollama": ollama_events, "anthropic": anthropic_events}.get(provider, chat_events)(text, calls)
 
@@ -96,5 +90,5 @@ def whole(provider, text, calls=(), indent=None):
     return Raw(json.dumps(document, indent=indent).encode(), headers={"Content-Type": "application/json"})
 
 
-_CHAT_USAGE = {"prompt_tokens": 11, "completion_tokens": 7}
+_CHAT_USAGE = chat_usage(11, 7)
 _USAGE = {"input_tokens": 11, "output_tokens": 7}
