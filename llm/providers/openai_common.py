@@ -7,6 +7,9 @@ from ...base.json import Json
 from ...events.values import Prompt
 from ..settings import ModelSettings
 
+NO_COMPRESSION = {"id": "context-compression", "enabled": False}
+"""The plugin setting without which OpenRouter cuts the middle out of a prompt for a small window."""
+
 _CACHE_CONTROL = {"cache_control": {"type": "ephemeral"}}
 
 

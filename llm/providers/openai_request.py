@@ -9,7 +9,7 @@ from ..model import TextSink
 from ..reply_builder import ReplyBuilder
 from ..settings import PRESETS, ModelSettings
 from .base import Workaround
-from .openai_common import api_url, cache_key, is_openai_model, system_content, with_cache_control
+from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content, with_cache_control
 from .openai_reply import ChatReplyBuilder
 from .optional_tools import NO_TOOL_SUPPORT, schema_or_tools
 
@@ -70,8 +70,7 @@ class ChatDialect:
         if self.kind == "together":
             body["context_length_exceeded_behavior"] = "error"
         if self.kind == "openrouter":
-            # Its default cuts the middle out of a prompt for a small window.
-            body["plugins"] = [{"id": "context-compression", "enabled": False}]
+            body["plugins"] = [NO_COMPRESSION]
         return body
 
     def reply_builder(self, on_text: TextSink) -> ReplyBuilder:

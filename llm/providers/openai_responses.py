@@ -12,9 +12,9 @@ from ..failures import bad_reply, error_in_stream
 from ..history import CallIds, arguments_object, function_tools, instructions, portable
 from ..model import Finish, TextSink
 from ..reply_builder import Count, ReplyBuilder, check_room, valid_unicode
-from ..settings import ModelSettings
+from ..settings import PRESETS, ModelSettings
 from .base import Workaround
-from .openai_common import api_url, cache_key, is_openai_model, system_content
+from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content
 from .optional_tools import NO_TOOL_SUPPORT
 
 LEAST_OUTPUT_TOKENS = 16
@@ -71,6 +71,8 @@ class ResponsesDialect:
         if prompt.output_schema and "no_schema" not in workarounds:
             schema = {"name": "result", "schema": prompt.output_schema, "strict": False}
             body["text"] = {"format": {"type": "json_schema", **schema}}
+        if settings.url == PRESETS["openrouter"].base_url:
+            body["plugins"] = [NO_COMPRESSION]
         return body
 
     def reply_builder(self, on_text: TextSink) -> ReplyBuilder:

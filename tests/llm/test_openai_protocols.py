@@ -109,6 +109,10 @@ def test_openai_gets_one_cache_key_and_one_prefix_at_every_step():
     assert "prompt_cache" not in str(request("groq")) and "breakpoint" not in str(request("openai", "gpt-5.4"))
 
 
+def test_openrouter_is_told_not_to_cut_in_responses_too():
+    assert request("openrouter", protocol="responses")["plugins"] == [{"id": "context-compression", "enabled": False}]
+
+
 def test_claude_through_openrouter_is_told_what_to_cache():
     prompt = Prompt("Be brief.", HI + STEP + STEP)
     messages = request("openrouter", "anthropic/claude-sonnet-5.5", prompt)["messages"]
