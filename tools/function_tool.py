@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast, get_args, overload
 
 import msgspec
 
+from ..base.decoding import decoded
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..base.json_schema import check_schema, misformatted
@@ -185,7 +186,9 @@ class FunctionTool(Tool):
         try:
             if not isinstance(arguments, dict):
                 raise MismatchError((), f"expected a JSON object (given: {quoted(arguments)})")
-            conformed = conform_fields(arguments, self._signature.fields, noun="argument")
+            conformed = conform_fields(
+                decoded(self.spec.parameters, arguments), self._signature.fields, noun="argument"
+            )
             if (problem := misformatted(self.spec.parameters, conformed)) is None:
                 return conformed
         except MismatchError as error:

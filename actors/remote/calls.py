@@ -18,7 +18,7 @@ from ...events.task import Task
 from ...events.values import Effect, ToolSpec
 from ...tools.base import Recorded, Tool, ToolFailedError, ToolInvocation
 from ...tools.output import ToolOutput
-from .client import BROKE_OFF, Headers, RemoteClient
+from .client import BROKE_OFF, DECLINED, GONE, Headers, RemoteClient
 from .parts import first_message, output_of, state_of, still_asks, working
 from .records import ANSWER, ENDS, SEND, WAIT, RemoteReport, context_of, notes_of, report_of
 
@@ -65,7 +65,7 @@ class RemoteCalls:
         message, headers = first_message(task, recorded.deployment.id, arguments, files), _headers(task, run)
         if recorded.call.attempt == 1 and not notes_of(task).may_be_sent:
             try:
-                return await self._deliver(message, headers, recorded)
+                return await self._deliver_first(message, headers, recorded)
             except RemitError as error:
                 if error.code != BROKE_OFF:
                     raise
@@ -73,7 +73,25 @@ class RemoteCalls:
             found = await client.find(message.context_id, headers)
         except RemitError as error:
             return ToolOutput(RemoteReport("unknown").before(error.message))
-        return working(found) if found else await self._deliver(message, headers, recorded)
+        try:
+            return working(found) if found else await self._deliver(message, headers, recorded)
+        except RemitError as error:
+            if error.code not in (DECLINED, GONE):
+                raise
+            # The earlier message may then have gone without a context, so that its task could not be found.
+            return ToolOutput(RemoteReport("unknown").before(error.message))
+
+    async def _deliver_first(self, message: a2a.Message, headers: Headers, recorded: Recorded) -> ToolOutput:
+        """An agent may refuse a context that it did not make, and the protocol does not say with which error."""
+        try:
+            return await self._deliver(message, headers, recorded)
+        except RemitError as error:
+            if error.code not in (DECLINED, GONE):
+                raise
+        bare = a2a.Message()
+        bare.CopyFrom(message)
+        bare.ClearField("context_id")
+        return await self._deliver(bare, headers, recorded)
 
     async def _deliver(self, message: a2a.Message, headers: Headers, recorded: Recorded) -> ToolOutput:
         is_wanted = asyncio.Event()
@@ -150,7 +168,7 @@ class RemoteCalls:
                 await self._client.cancel(id, headers)
         except RemitError as error:
             log.warning("a remote task could not be canceled", code=error.code)
-            return error.code in ("refused", "bad_card", "nonsense", "too_large")
+            return error.code in ("refused", DECLINED, "bad_card", "nonsense", "too_large")
         # The first message may still be on its way.
         on_its_way = call.status == "running" and time.time() < call.started_at / 1e6 + 2 * settings.timeout_seconds
         return bool(id) or not on_its_way

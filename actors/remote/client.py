@@ -29,6 +29,8 @@ MAX_BYTES = 16 << 20
 MAX_VALUES = 100_000
 NOT_SENT, BROKE_OFF, SILENT, GONE = "not_sent", "broke_off", "silent", "gone"
 """Error codes. Only after the first is it certain that the request had no effect."""
+DECLINED = "declined"
+"""The agent read the request, and answered with an error of the protocol."""
 
 _OUTAGES = (NOT_SENT, BROKE_OFF, SILENT)
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
@@ -214,7 +216,7 @@ class RemoteClient:
         if isinstance(error, TaskNotFoundError | TaskNotCancelableError):
             return RemitError(GONE, f"it no longer has the task: {said}")
         if isinstance(error, A2AError) and not isinstance(cause, ValueError):
-            return RemitError("refused", f"it refused the request: {said}")
+            return RemitError(DECLINED, f"it refused the request: {said}")
         return RemitError("nonsense", f"its answer is not valid A2A: {said}")
 
     def _shown(self, text: object) -> str:

@@ -10,6 +10,7 @@ import structlog
 from msgspec.structs import replace
 
 from ...broker.jetstream.reader import stop
+from ...config.agents import AgentSettings, RuleSettings
 from ...config.loading import check_agent_tools, load_function_tools, load_guards
 from ...config.settings import Settings
 from ...config.sources import sources_for
@@ -100,13 +101,25 @@ class AgentRegistry:
                 instructions = (agent.instructions if fork.instructions is None else fork.instructions) + of_node
                 part = AgentPart(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
             own, chooser = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
-            return assemble(name, own, self.registry.tools, self._guards[name], chooser, preamble)
+            made = assemble(name, own, self.registry.tools, self._guards[name], chooser, preamble)
+            return dataclasses.replace(made, missing_tools=self._missing_tools(name, part.table))
 
         whole = made_of(AgentPart(agent, planner))
         parts = {**(planner.parts if planner else {}), **self._extra_parts(agent, whole.tools)}
         for path, part in parts.items():
             whole.parts[path] = dataclasses.replace(made_of(part), parts=whole.parts)
         return whole
+
+    def _missing_tools(self, name: str, table: AgentSettings) -> str:
+        """Describe the sources that the agent may need, and that have never said which tools they have."""
+        lacks_one = any(tool not in self.registry.tools and _allows(rule) for tool, rule in table.tools.items())
+        return "; ".join(
+            f"{name} lacks the tools of the {'MCP server' if source.name in self._settings.mcp_servers else 'API'} "
+            f"{source.name}: {source.problem}"
+            for source in self.registry.sources.values()
+            if source.problem and not source.tools
+            if lacks_one or _allows(table.groups.get(source.name, table.default_policy))
+        )
 
     async def _follow_changes(self) -> None:
         while await self._is_stale.wait():
@@ -130,3 +143,7 @@ class AgentRegistry:
         before, after = ({tool.spec.name: tool for tool in agent.definition.tools} for agent in (old, new))
         changed = sorted(name for name in before | after if before.get(name) != after.get(name))
         log.warning("an agent's tools changed", agent=new.name, version=new.card.version, tools=",".join(changed))
+
+
+def _allows(rule: str | RuleSettings) -> bool:
+    return (rule if isinstance(rule, str) else rule.policy) != "deny"

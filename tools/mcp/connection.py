@@ -1,6 +1,7 @@
 """One connection to a server, from its handshake to its loss."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 _LISTENING_SINCE = "2026-07-28"
 _ERROR_CHARS = 2000
+_LAST_WORDS_CHARS = 600
 _NO_REPLY = ("Server returned an error response", "Unexpected content type", "SSE stream", "server answered a request")
 """How the SDK's own errors begin. Nothing else tells them from a server's."""
 
@@ -47,11 +49,12 @@ class McpConnection:
         self.malformed = 0
         """Entries dropped from lists of tools."""
         self._name, self._secrets = name, secrets
+        self._stderr = bytearray()
 
     @asynccontextmanager
     async def opened(self, target: McpProgram | McpEndpoint) -> AsyncIterator[None]:
         self.client = Client(
-            over_http(target) if isinstance(target, McpEndpoint) else over_stdio(target, self._lose),
+            over_http(target) if isinstance(target, McpEndpoint) else over_stdio(target, self._lose, self._stderr),
             client_info=types.Implementation(name="remit", version="1"),
             message_handler=self._notified,
             elicitation_callback=self._elicit,
@@ -103,6 +106,12 @@ class McpConnection:
         else:
             text = "its reply does not follow the protocol"
         return self._secrets.scrub(text)[:_ERROR_CHARS]
+
+    def last_words(self) -> str:
+        """The end of a program's stderr, on one line. After a call it may hold a user's data, so is not shown."""
+        text = self._secrets.scrub(self._stderr.decode(errors="replace"))
+        line = " ".join(re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).split())
+        return "".join(filter(str.isprintable, line[-_LAST_WORDS_CHARS:]))
 
     def _lose(self, why: str) -> None:
         self.lost = self.lost or why

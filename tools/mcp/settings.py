@@ -1,5 +1,6 @@
 """The `[mcp_servers]` tables, and the `mcpServers` files of other programs."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -43,6 +44,8 @@ class McpServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     disabled: bool = False
     include_tools: tuple[str, ...] | None = None
     exclude_tools: tuple[str, ...] = ()
+    env_file: str = ""
+    """A file of `NAME=value` lines for the program. `env` wins over it."""
 
     def offers(self, tool: str) -> bool:
         """Whether the settings include this tool, by the server's own name for it."""
@@ -65,14 +68,16 @@ def read_servers(
     servers, seen = dict(tables), dict[str, str]()
     for index, file in enumerate(files):
         try:
-            for name, entry in _entries(folder / Path(file.strip()).expanduser()):
+            path = folder / Path(file.strip()).expanduser()
+            workspace = _workspace(path, folder)
+            for name, entry in _entries(path):
                 table = tables.get(name, McpServerSettings())
                 if table.disabled or entry.get("disabled") is True or entry.get("enabled") is False:
                     servers.pop(name, None)
                 elif name in seen:
                     raise MismatchError((name,), f"{seen[name]} also has a server of this name; rename one")
                 else:
-                    servers[name], seen[name] = _together(_server_of(name, entry), table), file
+                    servers[name], seen[name] = _together(_server_of(name, entry, workspace), table), file
         except (MismatchError, RemitError) as error:
             raise MismatchError(("mcp_files", index), f"{file.strip()}: {error}") from None
     return {name: _checked(name, server) for name, server in servers.items() if not server.disabled}
@@ -98,25 +103,39 @@ def _entries(path: Path) -> Iterator[tuple[str, Json]]:
             raise MismatchError((), "it has no object 'mcpServers' or 'servers'")
 
 
-def _server_of(name: str, entry: Json) -> McpServerSettings:
+def _workspace(file: Path, folder: Path) -> Path:
+    """The folder that an editor would have open: the one that holds its settings, or else Remit's own."""
+    place = Path(os.path.abspath(file)).parent
+    is_of_project = place.name.startswith(".") and place.parent != Path.home()
+    return place.parent if is_of_project else folder.absolute()
+
+
+def _server_of(name: str, entry: Json, workspace: Path) -> McpServerSettings:
     """Read one entry of another program's file. Unknown keys are ignored, and none may loosen Remit's rules."""
     kind = re.sub(r"[^a-z]", "", str(entry.get("type") or "stdio").lower())
     if kind not in ("stdio", "http", "streamablehttp"):
         way_out = f"leave it out with {dotted(('mcp_servers', name, 'disabled'))} = true"
         raise MismatchError((name, "type"), f"only stdio and streamable HTTP are supported; {way_out}")
     entry = {"url": entry.get("serverUrl") or entry.get("httpUrl")} | entry
-    given = {key: _as_text(entry[key]) for key in _SHARED_KEYS if entry.get(key) is not None}
+    given = {key: _as_text(entry[key], workspace) for key in _SHARED_KEYS if entry.get(key) is not None}
+    if entry.get("envFile") and not entry.get("url"):
+        file = _as_text(conform(entry["envFile"], str, (name, "envFile")), workspace).strip()
+        given["env_file"] = file if file.startswith(("$", "~")) else str(workspace / file)
     lists = {key: conform(entry[key], list[str], (name, key)) for key in _TOOL_LISTS if entry.get(key) is not None}
     given["exclude_tools"] = [*lists.get("disabledTools", ()), *lists.get("excludeTools", ())]
     given["include_tools"] = lists.get("includeTools")
     return build(conform(given, McpServerSettings, (name,)), McpServerSettings)
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: Any, workspace: Path) -> Any:
+    if isinstance(value, str):
+        known = {"workspaceFolder": workspace, "workspaceRoot": workspace, "workspaceFolderBasename": workspace.name}
+        known |= {"userHome": Path.home(), "pathSeparator": os.sep, "/": os.sep}
+        return re.sub(r"\$\{([A-Za-z/]+)\}", lambda found: str(known.get(found[1], found[0])), value)
     if isinstance(value, dict):
-        return {key: _as_text(item) for key, item in value.items() if item is not None}
+        return {key: _as_text(item, workspace) for key, item in value.items() if item is not None}
     if isinstance(value, list):
-        return list(map(_as_text, value))
+        return [_as_text(item, workspace) for item in value]
     return str(value).lower() if isinstance(value, int | float) else value
 
 
@@ -134,7 +153,7 @@ def _checked(name: str, server: McpServerSettings) -> McpServerSettings:
         raise MismatchError(place, f"a server's name has at most {_LONGEST_NAME} characters")
     if bool(server.command) == bool(server.url):
         raise MismatchError(place, "give either 'command' or 'url', here or in one of mcp_files")
-    for key in ("args", "env", "cwd") if server.url else ("headers",):
+    for key in ("args", "env", "env_file", "cwd") if server.url else ("headers",):
         if getattr(server, key):
             raise MismatchError((*place, key), f"this goes with '{'command' if server.url else 'url'}'")
     if not re.fullmatch(r"[A-Za-z0-9_-]{0,32}", server.prefix):

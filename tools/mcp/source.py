@@ -84,15 +84,19 @@ class McpSource:
         pause = _SHORTEST_PAUSE
         while self._connecting:
             connection, began = McpConnection(self.name, self.secrets), time.monotonic()
+            has_started = False
             try:
                 async with asyncio.timeout(START_SECONDS) as start, connection.opened(target):
                     await self._refresh(connection)
                     start.reschedule(None)
+                    has_started = True
                     self._tried.set()
                     await self._follow(connection)
                 self.problem = connection.lost
             except Exception as error:
                 self.problem = connection.describe(error)
+            if not has_started and (words := connection.last_words()):
+                self.problem = f"{self.problem}; its last words: {words}"
             self._connection = None
             self._tried.set()
             if not self._connecting:
@@ -130,6 +134,8 @@ class McpSource:
                 log.warning("'effects' names no tool of this server", server=self.name, tools=",".join(unknown))
             self.tools, self.left_out, self._seen = tools, left_out, seen
             self._changed()
+        elif self.problem and not self.tools:
+            self._changed()  # Its agents may have been held back for want of its list.
         self._connection, self.problem = connection, None
 
 

@@ -1,5 +1,6 @@
 """Where a server is, with the environment's values filled in."""
 
+import io
 import os
 import re
 import shutil
@@ -7,14 +8,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from dotenv import dotenv_values
 from mcp.client.stdio import get_default_environment
 
 from ...base.errors import RemitError
+from ...base.files import read_bytes
 from ...base.text import quoted
 from ..secrets import Secrets
 from .settings import McpServerSettings
 
 _SECRET_NAME = re.compile(r"key|token|secret|passw|auth|credential|cookie", re.IGNORECASE)
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_NETWORK = (
+    *_PROXIES,
+    *map(str.lower, _PROXIES),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    *("NODE_USE_ENV_PROXY", "NODE_USE_SYSTEM_CA", "UV_NATIVE_TLS"),
+)
+"""What a program, or the launcher that downloads it, needs to reach the network from where the worker is."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,11 +62,38 @@ def target_of(owner: str, settings: McpServerSettings, folder: Path, secrets: Se
     cwd = (folder / os.path.expanduser(expand(settings.cwd))).absolute()
     if not cwd.is_dir():
         raise RemitError("config", f"the cwd of {owner}, {quoted(settings.cwd)}, is not a folder")
-    env, command = get_default_environment() | values, os.path.expanduser(expand(settings.command))
+    if file := settings.env_file.strip():
+        values = _read_env_file(owner, folder / os.path.expanduser(expand(file)), secrets) | values
+    env = get_default_environment() | _network_variables(values, secrets) | values
+    command = os.path.expanduser(expand(settings.command))
     if not (found := shutil.which(cwd / command if os.sep in command else command, path=env.get("PATH"))):
         hint = "its arguments go in 'args'" if " " in command else "install it, or set disabled = true"
         raise RemitError("config", f"the command {quoted(settings.command)} of {owner} was not found; {hint}")
     return McpProgram([found, *map(expand, settings.args)], env, cwd)
+
+
+def _network_variables(own: dict[str, str], secrets: Secrets) -> dict[str, str]:
+    """The worker's proxies and certificates, other than those that the server's settings give in either case."""
+    taken = {name.upper() for name in own}
+    found = {name: os.environ[name] for name in _NETWORK if name in os.environ and name.upper() not in taken}
+    for value in found.values():
+        if login := re.fullmatch(r"(?:\w+://)?([^:]*:(.*))@[^@]*", value):
+            for secret in (*login.groups(), *map(unquote, login.groups())):
+                secrets.hide(secret)
+    return found
+
+
+def _read_env_file(owner: str, path: Path, secrets: Secrets) -> dict[str, str]:
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        why = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise RemitError("config", f"the env file of {owner}, {path}, cannot be read: {why}") from None
+    given = dotenv_values(stream=io.StringIO(text, newline=None), interpolate=False)
+    values = {name: value for name, value in given.items() if value is not None}
+    for name, value in values.items():
+        secrets.note(name, value)
+    return values
 
 
 def _endpoint(owner: str, url: str, headers: dict[str, str], secrets: Secrets) -> McpEndpoint:

@@ -25,6 +25,7 @@ MAX_MESSAGE_BYTES = 16 << 20
 _ENDLESS_BYTES = 4 * MAX_MESSAGE_BYTES
 _MAX_UNREAD_MESSAGES = 10_000
 _EDGE_BYTES = 200
+_STDERR_BYTES = 64 << 10
 _EXIT_SECONDS = 2
 _TOO_LARGE = f"its reply is past the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
 _ID_FIRST = re.compile(rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d{1,18}),\s*(?:"jsonrpc"|"result"|"error")')
@@ -89,13 +90,21 @@ class _Limited(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def over_stdio(program: McpProgram, lost: Callable[[str], None]) -> AsyncIterator[Any]:
-    """Start the program, and yield the SDK's streams over its pipes. Its stderr may hold anything, so it is dropped."""
+async def over_stdio(program: McpProgram, lost: Callable[[str], None], stderr: bytearray) -> AsyncIterator[Any]:
+    """Start the program, and yield the SDK's streams over its pipes. `stderr` is kept filled with the end of that."""
     process = await anyio.open_process(
-        program.command, env=program.env, cwd=program.cwd, stderr=subprocess.DEVNULL, start_new_session=True
+        program.command, env=program.env, cwd=program.cwd, stderr=subprocess.PIPE, start_new_session=True
     )
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def keep_stderr() -> None:
+        assert process.stderr
+        with suppress(*_PIPE_ERRORS):
+            async for chunk in process.stderr:
+                stderr.extend(chunk)
+                del stderr[:-_STDERR_BYTES]
+                await asyncio.sleep(0)
 
     async def read() -> None:
         assert process.stdout
@@ -105,7 +114,8 @@ async def over_stdio(program: McpProgram, lost: Callable[[str], None]) -> AsyncI
                     if outgoing.statistics().tasks_waiting_send > _MAX_UNREAD_MESSAGES:
                         raise UnreadableMessageError("it does not read its input")
                     await deliver.send(SessionMessage(message))
-                lost("its process ended; run its command in a terminal to see why")
+                await asyncio.wait([keeping], timeout=0.2)
+                lost("its process ended")
             except UnreadableMessageError as error:
                 lost(str(error))
 
@@ -116,6 +126,7 @@ async def over_stdio(program: McpProgram, lost: Callable[[str], None]) -> AsyncI
                 line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
                 await process.stdin.send(f"{line}\n".encode())
 
+    keeping = asyncio.create_task(keep_stderr())
     pumps = [asyncio.create_task(read()), asyncio.create_task(write())]
     watched = ExitStack()
     try:
@@ -126,6 +137,7 @@ async def over_stdio(program: McpProgram, lost: Callable[[str], None]) -> AsyncI
         for pump in pumps:
             pump.cancel()
         with watched:
+            watched.callback(keeping.cancel)
             await _end(process)
 
 

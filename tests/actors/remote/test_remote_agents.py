@@ -6,7 +6,8 @@ import json
 
 import pytest
 from jwt.algorithms import ECAlgorithm
-from starlette.responses import Response, StreamingResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from support.model_server import call, say, to
 from support.sdk_agent import SdkAgent
 from support.team import eventually
@@ -348,3 +349,31 @@ async def test_guardrails_read_the_files_that_leave_and_arrive(team, partner):
     assert len(partner.messages) == 1
     await team.request("approve", id="asked", proposal=proposal["id"])
     await team.completed("asked")
+
+
+async def test_an_agent_that_makes_its_own_contexts_is_sent_none_and_nothing_twice(team, partner):
+    async def strict(scope, receive, send):
+        request = Request(scope, receive)
+        message = (body := await request.json())["params"].get("message", {})
+        if message.get("contextId") and not message.get("taskId"):
+            error = {"code": -32602, "message": "Unknown contextId"}
+            return await JSONResponse({"jsonrpc": "2.0", "id": body["id"], "error": error})(scope, receive, send)
+
+        async def again():
+            return {"type": "http.request", "body": await request.body()}
+
+        async def losing(reply):
+            await send(reply | {"status": 502} if "status" in reply and "lost" in json.dumps(message) else reply)
+
+        return await partner._app(scope, again, losing)
+
+    partner.instead = strict
+    team.configure({"partner": remote(partner), "old": remote(partner, protocol="0.3")})
+    await team.here()
+    for agent in ("partner", "old"):
+        await team.submit(agent, f"ask {agent}", agent)
+        await answer(team, agent, "Which year?", "2026")
+        assert (await team.completed(agent))["result"]["text"] == "Heard: 2026"
+    await team.submit("partner", "lost", "lost")
+    assert (await question(team, "lost"))["kind"] == "outcome_unknown"
+    assert [len(ids) for ids in partner.tasks.values()] == [1, 1, 1]

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -12,6 +13,7 @@ from support.web import Site
 
 from remit.actors.admin.erasure import erase_user
 from remit.base.errors import RemitError
+from remit.base.proxy import proxy_for
 from remit.cli.data.providers import providers
 from remit.cli.runtime import session
 from remit.events.ids import Actor
@@ -19,7 +21,7 @@ from remit.events.sources import Source, parse
 from remit.tools.base import Recorded, ToolFailedError, ToolInvocation
 from remit.tools.context import ToolContext
 from remit.tools.research.results import Hit, Hits, SearchQuery
-from remit.tools.research.search import keys, provider_client
+from remit.tools.research.search import answers, keys, provider_client
 from remit.tools.research.search.searcher import Searcher
 from remit.tools.research.settings import USES, ProviderSettings, ResearchSettings, check_providers
 
@@ -231,3 +233,34 @@ def test_the_command_takes_a_key_from_its_input_and_never_from_an_argument(monke
     done = CliRunner().invoke(providers, ["set", "exa", "--use", "First", "--json"], input=f"\ufeff{KEY}\r\n")
     assert json.loads(done.output)["has_key"]
     assert sent == [("provider_set", {"provider": "exa", "key": KEY, "uses": ("first",)})]
+
+
+async def test_a_paused_turn_is_sent_back_until_it_ends(monkeypatch):
+    async def accounts(*_):
+        return [SimpleNamespace(provider="anthropic", uses=("answers",), key=KEY)]
+
+    monkeypatch.setattr(answers, "usable", accounts)
+    found = {"type": "web_search_tool_result", "content": [{"url": URL, "title": "Weir", "encrypted_content": "x"}]}
+    blocks, sent = [{"type": "text", "text": "I search. "}, found, {"type": "text", "text": "It cracked."}], []
+
+    async def page(request):
+        sent.append((await request.json())["messages"][1:])
+        reason = "pause_turn" if len(sent) < 3 else "end_turn"
+        return web.json_response({"content": [blocks[len(sent) - 1]], "stop_reason": reason})
+
+    async with Site({"/anthropic/v1/messages": page}) as site:
+        client = provider_client.ProviderClient()
+        text = await answers.CitedAnswers(settings_for(site).providers, client, 2000).cited_answer(run_of(), "Why?")
+        await client.close()
+    assert sent == [[], *([{"role": "assistant", "content": blocks[:count]}] for count in (1, 2))]
+    assert "| I search. It cracked." in text and URL in text and "Problem" not in text
+
+
+async def test_a_provider_is_reached_through_the_proxy_and_loopback_is_not(monkeypatch):
+    async with Site({"/search": reply("proxy")}) as proxy, Site({"/search": reply("direct")}) as site:
+        for name, value in {"http_proxy": proxy.url, "https_proxy": proxy.url, "no_proxy": "near.invalid"}.items():
+            monkeypatch.setenv(name, value)
+        client, call = provider_client.ProviderClient(), provider_client.ProviderCall("/search", {"x-api-key": KEY})
+        assert [await client.ask(url, call, str) for url in ("http://far.invalid", site.url)] == ["proxy", "direct"]
+        await client.close()
+        assert (proxy_for("https://far.invalid"), proxy_for("https://near.invalid")) == (proxy.url, None)

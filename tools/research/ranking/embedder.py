@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from msgspec import Struct, json
 
 from ....base.errors import RemitError
+from ....base.proxy import proxy_for
 from ...context import valid_unicode
 from ...secrets import Secrets
 from ..settings import EmbeddingSettings
@@ -99,7 +100,7 @@ class Embedder:
         headers = {"Authorization": f"Bearer {Secrets('[research.embeddings]').read(variable)}"} if variable else {}
         request, body = {"model": settings.model.strip(), "input": texts}, bytearray()
         async with aiohttp.request(
-            "POST", f"{base}/{path}", json=request, headers=headers, allow_redirects=False
+            "POST", f"{base}/{path}", json=request, headers=headers, allow_redirects=False, proxy=proxy_for(base)
         ) as response:
             if response.status != 200:
                 raise RemitError("unavailable", f"its server answered {response.status}")

@@ -6,6 +6,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from ....base.proxy import proxy_for
 from ...guarded_http import may_reach
 from ..results import Page, UnreadablePageError
 from .fetching import MOST_BYTES, USER_AGENT, body_of, one_line
@@ -41,7 +42,9 @@ async def read_through_jina(service: str, key: str, url: str) -> Page:
         async with (
             aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(total=_SECONDS)) as http,
             http.get(
-                URL(f"{(service or _SERVICE).rstrip('/')}/{url}", encoded=True), allow_redirects=False
+                URL(f"{(service or _SERVICE).rstrip('/')}/{url}", encoded=True),
+                allow_redirects=False,
+                proxy=proxy_for(service or _SERVICE),
             ) as response,
         ):
             if response.status != 200:

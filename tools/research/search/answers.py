@@ -1,7 +1,9 @@
 """The tool `cited_answer`: an outside provider searches, and writes the answer itself."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -15,6 +17,7 @@ from .services import SERVICES, is_address
 
 _SECONDS = 120
 _OUTPUT_TOKENS = 2000
+_CONTINUATIONS = 3
 
 
 @dataclass
@@ -23,6 +26,8 @@ class _Answer:
     sources: dict[int, Source] = field(default_factory=dict[int, Source])
     """By the number that the prose uses."""
     problems: list[str] = field(default_factory=list[str])
+    paused: list[Any] = field(default_factory=list[Any])
+    """The blocks so far, if the provider has paused its turn and goes on when it gets them back."""
 
 
 class CitedAnswers:
@@ -44,7 +49,7 @@ class CitedAnswers:
             settings, (base_url, ask, read) = self.providers[name], _WRITERS[name]
             call = ask(question, settings.model.strip(), account.key)
             try:
-                answer = await self._client.ask(settings.base_url or base_url, call, read, account.key, _SECONDS)
+                answer = await self._whole(settings.base_url or base_url, call, read, account.key)
             except ProviderError as error:
                 problems.append(f"{name}: {error}")
                 continue
@@ -55,6 +60,23 @@ class CitedAnswers:
         if not seen_by:
             raise ToolFailedError("this user has no provider switched on for answers, so nothing was sent")
         raise ToolFailedError(_ending(problems, seen_by))
+
+    async def _whole(self, url: str, call: ProviderCall, read: Callable[[Any], _Answer], key: str) -> _Answer:
+        """Ask, and go on with a turn that Anthropic pauses. If that fails, the answer is what it wrote before."""
+        deadline, body = time.monotonic() + _SECONDS, call.body or {}
+        answer = await self._client.ask(url, call, read, key, _SECONDS)
+        for _ in range(_CONTINUATIONS):
+            if not (blocks := answer.paused) or (seconds := int(deadline - time.monotonic())) < 1:
+                break
+            again = replace(
+                call, body=body | {"messages": [*body["messages"], {"role": "assistant", "content": blocks}]}
+            )
+            try:
+                answer = await self._client.ask(url, again, partial(_read_anthropic, earlier=blocks), key, seconds)
+            except ProviderError as error:
+                answer.problems.append(str(error))
+                break
+        return answer
 
     def _shown(self, name: str, answer: _Answer) -> list[str]:
         # Under a mark of its own, so that it is read back neither as a source nor as a source's text.
@@ -108,9 +130,10 @@ def _ask_anthropic(question: str, model: str, key: str) -> ProviderCall:
     return ProviderCall("/v1/messages", headers, body=body | searching, meanings={529: "it is overloaded"})
 
 
-def _read_anthropic(reply: Any) -> _Answer:
+def _read_anthropic(reply: Any, earlier: Sequence[Any] = ()) -> _Answer:
     answer, cited, found = _Answer(), dict[str, Source](), list[Source]()
-    for block in reply["content"]:
+    blocks = [*earlier, *reply["content"]]
+    for block in blocks:
         if block["type"] == "text":
             new = [_source(each, "cited_text") for each in block.get("citations") or () if is_address(each.get("url"))]
             cited = merged(cited, new)
@@ -123,6 +146,7 @@ def _read_anthropic(reply: Any) -> _Answer:
     answer.sources = dict(enumerate(merged(cited, found).values(), 1))
     if (reason := reply.get("stop_reason")) != "end_turn":
         answer.problems.append(f"the answer is unfinished: {one_line(reason, 60)}")
+    answer.paused = blocks if reason == "pause_turn" else []
     return answer
 
 

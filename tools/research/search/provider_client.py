@@ -8,6 +8,7 @@ import aiohttp
 
 from ....base.errors import RemitError
 from ....base.json import Json, parse_json
+from ....base.proxy import proxy_for
 from ...base import ToolFailedError
 from ...secrets import Secrets
 
@@ -84,6 +85,7 @@ class ProviderClient:
                 json=call.body,
                 headers={"Accept": "application/json", **call.headers},
                 allow_redirects=False,
+                proxy=proxy_for(url),
                 timeout=aiohttp.ClientTimeout(total=seconds),
             ) as response:
                 data = bytearray()
