@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
+from ..base.decoding import decoded
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..base.json_schema import violation
@@ -118,6 +119,7 @@ class Tool(ABC):
 
     def validate(self, arguments: Json) -> Json:
         """The arguments in their canonical spelling, which validates to itself. Raises RemitError."""
+        arguments = decoded(self.spec.parameters, arguments)
         problem = violation(self.spec.parameters, arguments)
         if not isinstance(arguments, dict):
             problem = f"expected a JSON object (given: {quoted(arguments)})"

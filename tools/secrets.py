@@ -31,9 +31,14 @@ class Secrets:
             raise RemitError(
                 "config", f"{self._owner} needs the environment variable {variable.strip()}, which is not set"
             )
-        if variable.strip() not in _PLACES:
-            self.hide(value)
+        self.note(variable, value)
         return value
+
+    def note(self, variable: str, value: str) -> None:
+        """Hide a variable's value, unless it says where a folder or file is."""
+        is_place = variable.strip() in _PLACES or variable.strip().upper().endswith(("_DIR", "_DIRECTORY", "_FOLDER"))
+        if not (is_place or (os.sep in value and os.path.exists(os.path.expanduser(value)))):
+            self.hide(value)
 
     def expand(self, text: str) -> str:
         """Fills in `${NAME}`, `${env:NAME}` and `${NAME:-default}`."""

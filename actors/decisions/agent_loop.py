@@ -116,6 +116,9 @@ def _request(change: Change, context: DecisionContext) -> None:
     if change.task.steps >= (steps := change.task.limits.steps):
         run_out(change, "step_limit", f"{agent.name} reached the limit of {steps} steps")
         return
+    if agent.missing_tools:
+        end_task(change, "failed", "tools_unavailable", agent.missing_tools)
+        return
     screen_prompt(change, context)
     if not _goes_on(change):
         return

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from msgspec import json, to_builtins
 
+from ...base.decoding import decoded
 from ...base.errors import RemitError, suggestion
 from ...base.json import Json, parse_json
 from ...base.text import quoted
@@ -17,7 +18,15 @@ from ...events.policy.rules import Rule
 from ...events.task import Call, Task
 from ...tools.base import Tool
 from ...tools.guardrail import Check
-from .builtin_tools import AskArguments, DelegateArguments, FindAgentsArguments, HandoffArguments, read_as
+from .builtin_tools import (
+    DELEGATE,
+    HANDOFF,
+    AskArguments,
+    DelegateArguments,
+    FindAgentsArguments,
+    HandoffArguments,
+    read_as,
+)
 from .context import DecisionContext, NeedsScreeningError
 from .delegation import check_delegation, delegate
 from .distrust import addresses_not_given, distrust
@@ -135,7 +144,8 @@ def _permitted(
         wanted, rule = check(change.task, context, wanted)
         return wanted, rule, to_builtins(wanted)
 
-    wanted, rule, shown = checked(arguments_of(call))
+    spec = DELEGATE if call.tool == "delegate" else HANDOFF
+    wanted, rule, shown = checked(decoded(spec.parameters, arguments_of(call)))
     screened, reason = screen_call(change, context, call, shown)
     if screened != shown:
         wanted, rule, shown = checked(screened)

@@ -100,6 +100,8 @@ class Agent:
     """Chooses its steps, where it has no model."""
     parts: dict[str, "Agent"] = field(default_factory=dict[str, "Agent"])
     """Shared by the agent and all its parts."""
+    missing_tools: str = ""
+    """Why some of its tools are not known, if so. Its model is then not asked."""
 
     @property
     def name(self) -> str:

@@ -51,7 +51,8 @@ class ApiTool(Tool):
         try:
             if isinstance(arguments, dict):
                 arguments = {name: value for name, value in arguments.items() if self._is_meant(name, value)}
-            request_for(self.operation, super().validate(arguments), self.endpoint.query)
+            arguments = super().validate(arguments)
+            request_for(self.operation, arguments, self.endpoint.query)
         except MismatchError as error:
             raise RemitError("bad_arguments", f"bad arguments for {self.name}: {error}") from None
         return arguments

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from ...base.decoding import decoded
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...base.text import quoted
@@ -78,7 +79,7 @@ class RecordTool(Tool):
         try:
             if not isinstance(arguments, dict):
                 raise MismatchError((), f"expected a JSON object (given: {quoted(arguments)})")
-            return self._conformed(arguments)
+            return self._conformed(decoded(self.spec.parameters, arguments))
         except (MismatchError, RemitError) as error:
             raise RemitError("bad_arguments", f"bad arguments for {self.name}: {error}") from None
 

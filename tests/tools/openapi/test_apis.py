@@ -157,6 +157,7 @@ async def test_arguments_stay_text_and_secrets_stay_hidden(tools, shop):
     assert request.path == "/v1/items/a?b#c%2e@é" and request.headers["X-Token"] == SECRET
     assert [*request.query.items()] == [("tag", "x&key=1"), ("tag", "y+ z"), ("color", "red"), ("key", SECRET)]
     assert "s3cret" not in output.text and output.text.count("[secret]") == 2
+    assert get.validate({"id": "1", "tag": '["x"]'}) == {"id": "1", "tag": ["x"]}
     for bad in ({"id": ".."}, {"id": "a/b"}, {"id": ""}, {"X-Note": "a\r\nb: c"}, {"filter": {"KEY": 1}}, {"key": ""}):
         with pytest.raises(RemitError, match=f"bad arguments for items_get: {next(iter(bad))}"):
             get.validate({"id": "1"} | bad)
