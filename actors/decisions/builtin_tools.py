@@ -52,6 +52,12 @@ class FindAgentsArguments(Value):
     skill: str = ""
 
 
+class FindToolsArguments(Value):
+    """What a model passes to `find_tools`, to be offered more tools."""
+
+    query: Words
+
+
 class DelegateArguments(Value, kw_only=True):
     """What a model passes to `delegate`: the child task's agent or skill, its objective and its bounds."""
 
@@ -87,6 +93,18 @@ FIND_AGENTS = ToolSpec(
     "find_agents",
     "Search the agents you can delegate to, by words in their skills.",
     {"type": "object", "properties": {"skill": {"type": "string"}}, "required": ["skill"]},
+)
+
+FIND_TOOLS = ToolSpec(
+    "find_tools",
+    "You have many more tools than are listed. Search them by keywords, or by exact names, and the best matches are "
+    "added to your tools. Search before you say that you cannot do something. "
+    "Make all the searches that you expect to need in one reply.",
+    {
+        "type": "object",
+        "properties": {"query": {"type": "string", "description": "An action and its object, such as: create issue"}},
+        "required": ["query"],
+    },
 )
 
 DELEGATE = ToolSpec(

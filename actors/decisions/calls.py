@@ -10,26 +10,35 @@ from ...base.json import Json, parse_json
 from ...base.text import quoted
 from ...events import types as e
 from ...events.change import Change
-from ...events.content import Arguments, Asked
+from ...events.content import Arguments, Asked, CallResult
 from ...events.definition import matches
 from ...events.policy.rights import EVERYTHING
 from ...events.policy.rules import Rule
 from ...events.task import Call, Task
 from ...tools.base import Tool
 from ...tools.guardrail import Check
-from .builtin_tools import AskArguments, DelegateArguments, FindAgentsArguments, HandoffArguments, read_as
+from .builtin_tools import (
+    AskArguments,
+    DelegateArguments,
+    FindAgentsArguments,
+    FindToolsArguments,
+    HandoffArguments,
+    read_as,
+)
 from .context import DecisionContext, NeedsScreeningError
 from .delegation import check_delegation, delegate
 from .distrust import addresses_not_given, distrust
 from .guardrails import screen_call
 from .handoff import check_handoff, hand_off
 from .outcomes import finish_call, next_question
+from .tool_offer import toolbox_of
 
 T = TypeVar("T")
 
 _OUTCOMES: dict[str, e.Outcome] = {"denied": "denied", "forbidden": "denied", "refused": "refused"}
 _OUTCOMES |= {"blocked": "blocked"}
 _MOST_FOUND = 10
+_MOST_TOOLS_FOUND = 8
 
 
 def dispatch(change: Change, context: DecisionContext) -> None:
@@ -68,6 +77,8 @@ def take_up(change: Change, context: DecisionContext, call: Call) -> DelegateArg
             ).skill
             found = [peer for peer in change.task.peers if matches(peer, query)][:_MOST_FOUND]
             finish_call(change, call, "ok", json.encode(found).decode() if found else "No agent matches.")
+        elif call.tool == "find_tools" and context.agent.definition.tool_search:
+            _find_tools(change, context, call)
         elif call.tool == "delegate":
             return _permitted(change, context, call, DelegateArguments, check_delegation)
         elif call.tool == "handoff" and context.agent.definition.handoff:
@@ -86,10 +97,22 @@ def arguments_of(call: Call) -> Json:
     return parse_json(call.request.arguments, f"the text of the arguments for {call.tool}")
 
 
+def _find_tools(change: Change, context: DecisionContext, call: Call) -> None:
+    query = read_as(FindToolsArguments, arguments_of(call), "bad_arguments", "bad arguments for find_tools").query
+    toolbox = toolbox_of(change.task, context.agent.definition)
+    best = toolbox.index.search(query)[:_MOST_TOOLS_FOUND]
+    fitting = {*toolbox.always, *toolbox.fitting(best)}
+    found = tuple(name for name in best if name in fitting)
+    text = f"Best match first: {', '.join(found)}. Call them like any tool." if found else "No tool matches."
+    finish_call(change, call, "ok", CallResult(text, tools=found))
+
+
 def _take_up_tool(change: Change, context: DecisionContext, call: Call) -> None:
     agent = context.agent
     if (tool := agent.tools.get(call.tool)) is None:
-        offered = [*agent.card.tools, "ask", *(["delegate"] if agent.card.delegates else [])]
+        toolbox = toolbox_of(change.task, agent.definition)
+        offered = [*(name for name in agent.card.tools if name in toolbox.tools), "ask"]
+        offered += [*(["delegate"] if agent.card.delegates else []), *(spec.name for spec in toolbox.find_tools)]
         name = call.request.name
         raise RemitError("unknown_tool", f"there is no tool {quoted(name)}; {suggestion(name, offered)}")
     if (rule := agent.rules[tool.name]).policy == "deny":

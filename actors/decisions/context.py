@@ -120,9 +120,9 @@ class Agent:
 
     @cached_property
     def fixed_tokens(self) -> int:
-        """An estimate of what every one of its prompts holds."""
+        """An estimate of what every one of its prompts holds. Its tools are counted for each task."""
         definition = self.definition
-        offered = [ASK, definition.delegate, definition.find_agents, *(tool.spec for tool in definition.tools)]
+        offered = [ASK, definition.delegate, definition.find_agents]
         offered += [definition.handoff] if definition.handoff else []
         schemas = (json.encode(each.output_schema) for each in (definition, *definition.skills))
         return estimate_tokens(definition.system + (json.encode(offered) + max(schemas, key=len)).decode())
