@@ -1,7 +1,9 @@
 """Which agents and users exist, and every definition an agent ever ran under. Sealed, because people wrote them."""
 
 import asyncio
+import hashlib
 import time
+import zlib
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -20,12 +22,22 @@ T = TypeVar("T")
 
 _FRESH_SECONDS = 1
 _MOST_RECENT = 4096
+_PART_BYTES = 256 << 10
+_WHOLE, _IN_PARTS = 1, 2
+"""The versions of an item."""
 _EVERYONE = Roster()
 
 
 class _Item(Value):
     v: int
     sealed: Sealed
+
+
+class _Parts(Value):
+    """What stands in place of a definition that is too large for one message. Its parts are its JSON, compressed."""
+
+    digest: str
+    count: int
 
 
 class Directory:
@@ -42,8 +54,19 @@ class Directory:
         await self.put(subjects.card(card.name), card)
 
     async def define(self, version: str, definition: Definition) -> None:
-        subject = subjects.definition(version)
-        await self._streams.store_after(subject, self._seal(subject, definition), 0)
+        subject, plain = subjects.definition(version), json.encode(definition)
+        size = min(_PART_BYTES, self._streams.max_message // 2)
+        if len(plain) <= size:
+            await self._streams.store_after(subject, self._item(subject, plain), 0)
+        elif await self._streams.last(subjects.DIRECTORY, subject) is None:
+            packed = await asyncio.to_thread(zlib.compress, plain)
+            # Named by their content: two workers may write one version at once, and in different bytes.
+            digest, starts = hashlib.sha256(b"%d %b" % (size, packed)).hexdigest()[:32], range(0, len(packed), size)
+            for number, start in enumerate(starts):
+                part = subjects.definition_part(digest, number)
+                await self._streams.store_after(part, self._item(part, packed[start : start + size]), 0)
+            head = self._item(subject, json.encode(_Parts(digest, len(starts))), _IN_PARTS)
+            await self._streams.store_after(subject, head, 0)
 
     async def expect(self, card: Card) -> None:
         """Enters an agent that no worker has served yet, so that its missions queue."""
@@ -116,8 +139,22 @@ class Directory:
         return await self._streams.last(subjects.DIRECTORY, subject) is None
 
     async def get(self, subject: str, kind: type[T]) -> T | None:
-        stored = await self._streams.last(subjects.DIRECTORY, subject)
-        return self._open(stored, kind) if stored else None
+        if (stored := await self._streams.last(subjects.DIRECTORY, subject)) is None:
+            return None
+        item = json.decode(stored.data, type=_Item)
+        plain = self._key.open(item.sealed, subject)
+        if item.v == _IN_PARTS:
+            plain = await self._joined(subject, _decode(subject, plain, _Parts))
+        return _decode(subject, plain, kind)
+
+    async def _joined(self, subject: str, parts: _Parts) -> bytes:
+        packed = bytearray()
+        for number in range(parts.count):
+            stored = await self._streams.last(subjects.DIRECTORY, subjects.definition_part(parts.digest, number))
+            if stored is None:
+                raise RemitError("damaged", f"part {number} of {subject} is missing")
+            packed += self._plain(stored)
+        return zlib.decompress(packed)
 
     async def scan(self, subject: str, kind: type[T]) -> list[T]:
         # An entry that is replaced during the scan comes twice.
@@ -134,13 +171,20 @@ class Directory:
         return reading.result() if reading.done() else await asyncio.shield(reading)
 
     def _seal(self, subject: str, value: Value) -> bytes:
-        return json.encode(_Item(1, self._key.seal(json.encode(value), subject)))
+        return self._item(subject, json.encode(value))
+
+    def _item(self, subject: str, plain: bytes, version: int = _WHOLE) -> bytes:
+        return json.encode(_Item(version, self._key.seal(plain, subject)))
+
+    def _plain(self, stored: Stored) -> bytes:
+        return self._key.open(json.decode(stored.data, type=_Item).sealed, stored.subject)
 
     def _open(self, stored: Stored, kind: type[T]) -> T:
-        plain = self._key.open(json.decode(stored.data, type=_Item).sealed, stored.subject)
-        try:
-            return json.decode(plain, type=kind)
-        except ValidationError:
-            raise RemitError(
-                "newer_format", f"{stored.subject} was written by a newer Remit: upgrade this one"
-            ) from None
+        return _decode(stored.subject, self._plain(stored), kind)
+
+
+def _decode(subject: str, plain: bytes, kind: type[T]) -> T:
+    try:
+        return json.decode(plain, type=kind)
+    except ValidationError:
+        raise RemitError("newer_format", f"{subject} was written by a newer Remit: upgrade this one") from None
