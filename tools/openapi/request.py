@@ -61,8 +61,9 @@ def request_for(operation: Operation, arguments: Json, fixed_query: Collection[s
 
 def _segment(name: str, text: str) -> str:
     # Encoding is not enough: many servers and proxies decode a path before they route it.
-    if not text.partition(";")[0].strip(". ") or "/" in text or "\\" in text or not text.isprintable():
-        problem = "it is one part of a path, so it cannot be empty or only dots, or hold / or \\ or control characters"
+    climbs = any(not part.partition(";")[0].strip(". ") for part in text.split("/"))
+    if climbs or "\\" in text or not text.isprintable():
+        problem = "it goes in a path, so no part of it can be empty or only dots, or hold \\ or control characters"
         raise MismatchError((name,), f"{problem} (given: {quoted(text)})")
     return quote(text, safe=",")
 

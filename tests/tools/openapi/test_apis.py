@@ -157,7 +157,10 @@ async def test_arguments_stay_text_and_secrets_stay_hidden(tools, shop):
     assert request.path == "/v1/items/a?b#c%2e@é" and request.headers["X-Token"] == SECRET
     assert [*request.query.items()] == [("tag", "x&key=1"), ("tag", "y+ z"), ("color", "red"), ("key", SECRET)]
     assert "s3cret" not in output.text and output.text.count("[secret]") == 2
-    for bad in ({"id": ".."}, {"id": "a/b"}, {"id": ""}, {"X-Note": "a\r\nb: c"}, {"filter": {"KEY": 1}}, {"key": ""}):
+    await use(get, id="src/main.py")
+    assert shop.seen[-1][0].raw_path.startswith("/v1/items/src%2Fmain.py?")
+    climbing = ({"id": each} for each in ("..", "", "a/../b", "a/..;x/b", "/a", "a//b", "a/.", "a\\b"))
+    for bad in (*climbing, {"X-Note": "a\r\nb: c"}, {"filter": {"KEY": 1}}, {"key": ""}):
         with pytest.raises(RemitError, match=f"bad arguments for items_get: {next(iter(bad))}"):
             get.validate({"id": "1"} | bad)
     with pytest.raises(ToolFailedError, match=r"^HTTP 404: x+\[secret\]$"):
