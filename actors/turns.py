@@ -22,6 +22,7 @@ from ..events.types import HistoryRecalled
 from ..events.values import Message, Recalled
 from .decisions.prompt import retold
 from .decisions.shortening import tokens_of
+from .decisions.tool_offer import tools_found
 
 _KEPT_BYTES = 16 << 20
 _KEPT_SECONDS = 3600
@@ -136,7 +137,7 @@ class TurnReader:
             return None
         told = retold(task)
         turn = self._held[name] = Turn(
-            Recalled(id.mission, id.task, len(entries), tokens_of(told)),
+            Recalled(id.mission, id.task, len(entries), tokens_of(told), tools=tools_found(task)),
             told,
             task.agent,
             task.start.conversation,

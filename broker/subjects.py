@@ -188,6 +188,10 @@ def definition(version: str) -> str:
     return f"remit.directory.definition.{version}"
 
 
+def definition_part(digest: str, number: int) -> str:
+    return f"remit.directory.part.{digest}.{number}"
+
+
 def module(name: str) -> str:
     return f"remit.directory.module.{name}"
 

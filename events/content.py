@@ -98,6 +98,8 @@ class Peers(Value):
     peers: tuple[Peer, ...] = ()
     successors: tuple[Peer, ...] = ()
     """Those it may hand off to."""
+    rights: tuple[Scope, ...] = ()
+    """Its prompts hold only the tools that all of these allow."""
 
 
 class Replacements(Value):
@@ -180,6 +182,8 @@ class CallResult(Value):
     """Then `text` holds sources, as `sources.render` writes them."""
     sources: tuple[Source, ...] = ()
     """Those that a child's answer cited."""
+    tools: tuple[str, ...] = ()
+    """Those that `find_tools` found, which later prompts offer."""
 
 
 class Citation(Value):

@@ -24,6 +24,20 @@ class OfferedTool(Value):
     output_schema: Json | None = None
     group: str = ""
     cites: bool = False
+    is_part_of_agent: bool = False
+    """Then the right to the agent is the right to it."""
+
+
+class ToolSearch(Value):
+    """How an agent with more tools than a prompt can hold finds them."""
+
+    spec: ToolSpec
+    tools: int
+    """The most that one prompt holds, besides Remit's own."""
+    tokens: int
+    """The most that they take together."""
+    always: tuple[str, ...] = ()
+    """Those that are offered without a search."""
 
 
 class Price(Value):
@@ -74,6 +88,7 @@ class Definition(Value, forbid_unknown_fields=False):
     handoff: ToolSpec | None = None
     handoffs: dict[str, Rule] = {}
     research_first: bool | str = False
+    tool_search: ToolSearch | None = None
 
     def rule_for_delegate(self, agent: str, skill: str) -> Rule:
         """Find the rule for a delegation. One for the agent beats one for the skill, and that beats `skill:*`."""

@@ -195,7 +195,8 @@ def _ruled(task: Task, event: e.GuardrailRuled, _: int) -> Task:
 
 
 def _peers_listed(task: Task, event: e.PeersListed, _: int) -> Task:
-    return replace(task, peers=event.content.peers, successors=event.content.successors)
+    found = event.content
+    return replace(task, peers=found.peers, successors=found.successors, rights=found.rights)
 
 
 def _recalled(task: Task, event: e.HistoryRecalled, _: int) -> Task:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from ..base.json import Json
 from .content import Arguments, CallResult, Peer, Timing
 from .ids import Actor, TaskId, agent_actor
-from .policy.rights import OWNER, Approvers
+from .policy.rights import OWNER, Approvers, Scope
 from .sources import Source
 from .types import HistoryRecalled, ModelRequested, Outcome, TaskDelegated, TaskEnded, TaskQueued, TaskStarted
 from .values import Effect, FileRef, Limits, Reply, State, ToolCall, TopUp
@@ -124,6 +124,8 @@ class Task(Struct, frozen=True):
 
     peers: tuple[Peer, ...] = ()
     successors: tuple[Peer, ...] = ()
+    rights: tuple[Scope, ...] = ()
+    """As of its last claim. They choose the tools to offer; each call is checked against today's."""
     request: ModelRequested | None = None
     """The model call in flight."""
     requested_at: int = 0

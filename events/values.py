@@ -138,6 +138,8 @@ class Recalled(Value):
     """Only its objective and its answer. No longer written."""
     cut: bool = False
     """It is longer than `tokens`, and is shortened to that."""
+    tools: tuple[str, ...] = ()
+    """Those that it found with `find_tools`, which stay offered."""
 
 
 class FileRef(Value):

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..broker.deployment import Deployment
     from ..events.task import Call, Task
 
-RESERVED_NAMES = frozenset({"ask", "delegate", "find_agents", "handoff"})
+RESERVED_NAMES = frozenset({"ask", "delegate", "find_agents", "find_tools", "handoff"})
 DEFAULT_TIMEOUT_SECONDS = 300.0
 
 

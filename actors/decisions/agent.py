@@ -17,6 +17,7 @@ from ...tools.base import Tool
 from ...tools.guardrail import Guard
 from .builtin_tools import ASK, DELEGATE, FIND_AGENTS, HANDOFF
 from .context import Agent, Planner
+from .tool_offer import search_for
 
 _WHOLE_RESULT = 10_000_000
 
@@ -63,7 +64,15 @@ def assemble(
     def offer(tool: Tool) -> OfferedTool:
         untrusted = tool.untrusted or not distrusted.isdisjoint(("*", tool.name, f"group:{tool.group}"))
         return OfferedTool(
-            tool.spec, tool.effect, rules[tool.name], untrusted, tool.scopes, tool.output_schema, tool.group, tool.cites
+            tool.spec,
+            tool.effect,
+            rules[tool.name],
+            untrusted,
+            tool.scopes,
+            tool.output_schema,
+            tool.group,
+            tool.cites,
+            tool.is_part_of_agent,
         )
 
     offered = tuple(tool for tool in dict.fromkeys([*agent.tools, *tools]) if rules.get(tool, DENY).policy != "deny")
@@ -93,6 +102,9 @@ def assemble(
         handoffs=rules_for_handoffs(agent),
         research_first=agent.research_first,
     )
+    if model:
+        room = definition.context_window and definition.context_window - definition.max_output_tokens
+        definition = replace(definition, tool_search=search_for(definition.tools, agent.tools, room))
     listed = tuple(tool for tool in offered if not tools[tool].is_part_of_agent)
     card = replace(card, version=version_of(definition), tools=listed)
     return Agent(definition, card, tools, rules, guards, model, planner)

@@ -8,6 +8,7 @@ from ...events.values import MILLIONTHS, Usage
 from .context import Agent
 from .outcomes import end_task, next_question
 from .prompt import task_tokens
+from .tool_offer import toolbox_of
 
 
 def money(cost: int) -> str:
@@ -15,7 +16,7 @@ def money(cost: int) -> str:
 
 
 def prompt_tokens(task: Task, agent: Agent) -> int:
-    return agent.fixed_tokens + task_tokens(task, agent.definition)
+    return agent.fixed_tokens + toolbox_of(task, agent.definition).tokens(task) + task_tokens(task, agent.definition)
 
 
 def reservation(task: Task, agent: Agent, more_tokens: int = 0) -> tuple[int, int]:

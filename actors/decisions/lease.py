@@ -13,6 +13,7 @@ from .context import Agent, DecisionContext
 from .inputs import check_inputs
 from .outcomes import doubt_call, end_task, lose_request, next_question
 from .peers import peers_among, successors_among
+from .tool_offer import rights_to_tools
 
 PARKED_AT = 5
 SUSPECT_AT = 2
@@ -34,8 +35,9 @@ def claim(change: Change, context: DecisionContext, lease: Lease, cards: list[Ca
     change.add(e.TaskClaimed(lease.worker, lease.sequence, lease.delivery, version))
     note_version(change, before.version, agent)
     peers = peers_among(cards, agent.definition, context.rights(before)), successors_among(cards, agent.definition)
-    if peers != (before.peers, before.successors):
-        change.add(e.PeersListed(Peers(*peers)))
+    rights = rights_to_tools(agent.definition, context.rights(before))
+    if (*peers, rights) != (before.peers, before.successors, before.rights):
+        change.add(e.PeersListed(Peers(*peers, rights)))
     if not before.version:
         try:
             # Whoever sent it may not have known the schema yet.

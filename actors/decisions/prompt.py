@@ -16,6 +16,7 @@ from ...events.definition import Definition
 from ...events.task import Step, Task
 from ...events.transcript import Transcript
 from ...events.values import FileRef, Message, Prompt, ToolSpec, estimate_tokens
+from .tool_offer import toolbox_of
 
 _TOKENS = attrgetter("tokens")
 _FINE = ("ok", "settled")
@@ -44,7 +45,8 @@ class PromptMemory:
 def build_prompt(
     task: Task, definition: Definition, earlier: Sequence[Message] = (), memory: PromptMemory | None = None
 ) -> Prompt:
-    tools = [*(tool.spec for tool in definition.tools), definition.ask]
+    toolbox = toolbox_of(task, definition)
+    tools = [*toolbox.specs(toolbox.always), definition.ask]
     if definition.delegate:
         tools.append(_with_peers(definition.delegate, definition, task.peers))
     if definition.find_agents:
@@ -53,6 +55,7 @@ def build_prompt(
         properties = spec.parameters["properties"] | {"agent": {"type": "string", "enum": [*definition.handoffs]}}
         description = spec.description + _describe_successors(task)
         tools.append(replace(spec, description=description, parameters=spec.parameters | {"properties": properties}))
+    tools += [*toolbox.find_tools, *toolbox.specs(toolbox.found_by(task))]
     messages = [*earlier, Message("user", _first_message(task))]
     messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
     transcript = (memory or PromptMemory()).transcript(messages, steps_of(task))

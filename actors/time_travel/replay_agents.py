@@ -17,6 +17,7 @@ from ...tools.output import ToolOutput
 from ..composition import build_registry
 from ..decisions.context import Agent
 from ..decisions.peers import peers_among, successors_among
+from ..decisions.tool_offer import rights_to_tools
 from .record import MissionHistory
 
 
@@ -50,7 +51,7 @@ class ReplayAgents:
             peers_among(cards.values(), definition, rights),
             successors_among(cards.values(), definition),
         )
-        return replace(task, peers=peers, successors=successors)
+        return replace(task, peers=peers, successors=successors, rights=rights_to_tools(definition, rights))
 
 
 def _stand_ins(settings: Settings, record: MissionHistory, definitions: Mapping[str, Definition]) -> dict[str, Tool]:

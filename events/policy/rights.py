@@ -101,6 +101,11 @@ class Rights:
         self._layers = [(f"the user {user}", current.scope if current else Scope((), (), (), read_only=True))]
         self._layers += [("this task's scope", scope) for scope in ceiling]
 
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        """The user's, and each narrowing."""
+        return tuple(scope for _, scope in self._layers)
+
     def has_agent(self, agent: str) -> bool:
         return all(scope.agents is None or agent in scope.agents for _, scope in self._layers)
 
