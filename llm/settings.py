@@ -8,9 +8,19 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, json
 from msgspec.structs import force_setattr
 
-Provider = Literal["openai", "ollama", "anthropic", "gemini", "openrouter", "groq", "together", "script"]
+from .clouds.addresses import CLOUDS, cloud_url
+
+Provider = Literal[
+    "openai", "ollama", "anthropic", "gemini", "openrouter", "groq", "together", "azure", "bedrock", "vertex", "script"
+]
 
 USUAL_OUTPUT_TOKENS = 4096
+
+_VARIABLE = re.compile(r"(?!gsk_|AIza)[A-Za-z_]\w*")
+_HEADER = re.compile(r"(?!(host|content-length|transfer-encoding)$)[a-z0-9_-]+", re.IGNORECASE | re.ASCII)
+# Policy, limits and the journal hold only if these fields are Remit's own.
+_OWN_FIELDS = {"model", "messages", "input", "system", "instructions", "tools", "stream", "n"}
+_OWN_FIELDS |= {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 class Preset(Struct, frozen=True):
@@ -31,7 +41,7 @@ PRESETS: dict[str, Preset] = {
     ),
     "openrouter": Preset("OpenRouter", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openai/gpt-5.4-mini"),
     "groq": Preset("Groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-120b"),
-    "together": Preset("Together", "https://api.together.ai/v1", "TOGETHER_API_KEY", "openai/gpt-oss-120b"),
+    "together": Preset("Together", "https://api.together.ai/v1", "TOGETHER_API_KEY", "MiniMaxAI/MiniMax-M3"),
     "ollama": Preset("Ollama", "http://127.0.0.1:11434", None, "qwen3"),
 }
 
@@ -62,6 +72,12 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     base_url: str | None = None
     model: str = ""
     api_key_env: str | None = None
+    headers_env: dict[str, str] = {}
+    """Further headers, each with the environment variable that holds its value."""
+    extra_body: dict[str, Any] = {}
+    """Further fields of each request. Tables are merged with Remit's own, and other values replace them."""
+    region: str = ""
+    project: str = ""
     max_output_tokens: Annotated[int, Meta(ge=1)] = 0
     """Left out, it becomes 4,096, or a quarter of a smaller window."""
     context_window: Annotated[int, Meta(ge=1)] | None = None
@@ -99,12 +115,12 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         if self.replies:
             raise ValueError("'replies' is only for provider \"script\"")
         if not self.model.strip():
-            raise ValueError(f"'model' is missing: name one, such as \"{PRESETS[self.provider].model}\"")
-        if self.base_url is not None and not _is_plain_url(self.url):
+            example = f', such as "{PRESETS[self.provider].model}"' if self.provider in PRESETS else ""
+            raise ValueError(f"'model' is missing: name one{example}")
+        if self.base_url is not None and not _is_plain_url((self.base_url or self._usual_url).strip()):
             raise ValueError("'base_url' must look like http://127.0.0.1:8000/v1, with no password or query in it")
-        # The value is not quoted, because the usual mistake is to paste the key itself.
-        if self.key_variable is not None and not re.fullmatch(r"(?!gsk_|AIza)[A-Za-z_]\w*", self.key_variable):
-            raise ValueError("'api_key_env' must be the name of an environment variable, not the key itself")
+        self._check_cloud()
+        self._check_additions()
         if self.context_window is not None and self.max_output_tokens >= self.context_window:
             raise ValueError(
                 f"'max_output_tokens' ({self.max_output_tokens}) must be below 'context_window' ({self.context_window})"
@@ -112,9 +128,53 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
         if self.provider == "anthropic" and self.temperature is not None:
             raise ValueError("'temperature' is not taken by provider \"anthropic\"")
 
+    def _check_cloud(self) -> None:
+        provider = self.provider
+        for name, value, takers in (
+            ("region", self.region, ("bedrock", "vertex")),
+            ("project", self.project, ("vertex",)),
+        ):
+            if value and provider not in takers:
+                raise ValueError(f"'{name}' is only for provider {' or '.join(takers)}")
+            pattern, example = (
+                (r"[a-z0-9-]+", "us-east-1") if name == "region" else (r"[a-z0-9][a-z0-9.:-]*", "my-project")
+            )
+            if provider in takers and not re.fullmatch(pattern, value):
+                example = "global" if (provider, name) == ("vertex", "region") else example
+                raise ValueError(f'provider "{provider}" needs a \'{name}\', such as "{example}"')
+        if provider not in CLOUDS:
+            return
+        if provider == "azure" and not self.base_url:
+            raise ValueError("provider \"azure\" needs a 'base_url', such as https://RESOURCE.services.ai.azure.com")
+        if self.protocol is None:
+            model = self.model.lower()
+            is_openai = provider == "azure" or model.startswith("openai.")
+            force_setattr(self, "protocol", "messages" if "claude" in model else "responses" if is_openai else "chat")
+        parts = urlsplit(self.url)
+        if parts.scheme != "https" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+            raise ValueError("'base_url' must begin with https://, because the cloud's credentials are sent there")
+
+    def _check_additions(self) -> None:
+        # No value is quoted, because the usual mistake is to paste the key itself.
+        if self.key_variable is not None and not _VARIABLE.fullmatch(self.key_variable):
+            raise ValueError("'api_key_env' must be the name of an environment variable, not the key itself")
+        for header, variable in self.headers_env.items():
+            if not _HEADER.fullmatch(header):
+                raise ValueError(f"'headers_env' has {header!r}, which is not a header that can be set")
+            if not _VARIABLE.fullmatch(variable):
+                raise ValueError(f"'headers_env' must give {header} the name of an environment variable, not a value")
+        if own := sorted(_OWN_FIELDS & self.extra_body.keys()):
+            raise ValueError(f"'extra_body' cannot set '{own[0]}', which Remit decides")
+
+    @property
+    def _usual_url(self) -> str:
+        return PRESETS[self.provider].base_url if self.provider in PRESETS else ""
+
     @property
     def url(self) -> str:
-        return (self.base_url or PRESETS[self.provider].base_url).strip().rstrip("/").removesuffix("/chat/completions")
+        if self.provider in CLOUDS:
+            return cloud_url(self.provider, self.protocol or "chat", self.base_url, self.region, self.project)
+        return (self.base_url or self._usual_url).strip().rstrip("/").removesuffix("/chat/completions")
 
     @property
     def is_preset_url(self) -> bool:

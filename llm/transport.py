@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import msgspec
 
 from ..base.json import Json
+from .endpoint import Endpoint
 from .failures import Failure, bad_reply, error_response
 
 CONNECT_SECONDS = 10
@@ -25,10 +25,11 @@ SLICE_BYTES = 16 * 1024
 class Transport:
     """The HTTP session of one model server. It bounds a reply's size, and turns HTTP errors into `Failure`."""
 
-    def __init__(self, url: str, headers: dict[str, str], max_reply_bytes: int) -> None:
+    def __init__(self, url: str, endpoint: Endpoint, max_reply_bytes: int) -> None:
+        self._endpoint = endpoint
         self._max_reply_bytes = max_reply_bytes
         self._session = aiohttp.ClientSession(
-            headers={"Content-Type": "application/json", "Accept-Encoding": "identity", **headers},
+            headers={"content-type": "application/json", "accept-encoding": "identity", **endpoint.headers},
             # Agents' `concurrency` limits the calls in flight; a pool limit would queue them unseen.
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
@@ -39,11 +40,14 @@ class Transport:
     async def post(self, url: str, body: Json) -> AsyncGenerator[Any]:
         """The documents of an event stream, of JSON lines or of a plain JSON body, whichever the server sends."""
         answered = False
+        sent = await self._endpoint.prepare(url, body)
         try:
-            async with self._session.post(url, data=msgspec.json.encode(body), allow_redirects=False) as response:
+            posting = self._session.post(sent.url, data=sent.body, headers=sent.headers, allow_redirects=False)
+            async with posting as response:
                 answered = True
                 if response.status >= 300:
-                    raise error_response(response.status, await _small_body(response), response.headers)
+                    failure = error_response(response.status, await _small_body(response), response.headers)
+                    raise self._endpoint.explained(failure, sent)
                 async with aclosing(self._lines(response)) as lines, aclosing(_documents(lines)) as documents:
                     async for document in documents:
                         yield document

@@ -26,6 +26,7 @@ from ...config.sources import sources_for
 from ...events.crypto.signing import Roots
 from ...events.values import Message, Prompt
 from ...llm.build import build_model
+from ...llm.model import Completion, ModelError
 from ...llm.settings import ModelSettings
 from ...telemetry.logs import configure_logs
 from ...tools.registry import ToolSource
@@ -33,9 +34,11 @@ from ..invocation import Invocation, config_option, json_option, pass_invocation
 from ..runtime import stopping
 from ..terminal import output
 from ..terminal.sanitize import as_json
+from .trial_prompts import trial_prompts
 
 _TIMEOUT_SECONDS = 90
 _OUTPUT_TOKENS = 64
+_EMPTY_REPLY = "model_empty_reply"
 
 
 @click.command()
@@ -45,7 +48,8 @@ _OUTPUT_TOKENS = 64
 def check(invocation: Invocation) -> int:
     """Test the configuration, broker, models and servers.
 
-    It sends each model one small request, which a provider may bill. Exits with 1 if a check fails.
+    It sends each model one small request, and one with each agent's tools and output schema, which a provider may
+    bill. No tool runs. Exits with 1 if a check fails.
     """
     configure_logs(default_level="error")
     with redirect_stdout(sys.stderr):  # Tool files may print.
@@ -77,8 +81,15 @@ async def _run_all(invocation: Invocation) -> list[Json]:
     others += [_outcome(f"remote agent {name}", _remote(name, settings)) for name in remote]
     opened, rest = await asyncio.gather(asyncio.gather(*sources), asyncio.gather(*others))
     checks = [_result("configuration", True, str(settings.path)), files, *opened]
+    trials: dict[str, list[tuple[str, Prompt]]] = {}
     if all(each["ok"] for each in checks):
-        checks.append(await _outcome("agents", _agents(settings)))
+        checks.append(await _outcome("agents", _agents(settings, trials)))
+    answered = {each["name"] for each in rest if each["ok"]}
+    real = {name for name, model in settings.models.items() if model.provider != "script"}
+    # One after another, since a local server may answer only one request at a time.
+    for agent, prompts in trials.items():
+        if sendable := [(name, prompt) for name, prompt in prompts if name in real and f"model {name}" in answered]:
+            rest.append(await _outcome(f"agent {agent}", _agent_requests(sendable, settings), len(sendable)))
     return [*checks, *rest]
 
 
@@ -86,9 +97,9 @@ def _result(name: str, is_ok: bool, detail: str) -> Json:
     return {"name": name, "ok": is_ok, "detail": detail}
 
 
-async def _outcome(name: str, check: Awaitable[str]) -> Json:
+async def _outcome(name: str, check: Awaitable[str], requests: int = 1) -> Json:
     try:
-        async with asyncio.timeout(_TIMEOUT_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS * requests):
             return _result(name, True, await check)
     except RemitError as error:
         return _result(name, False, error.message)
@@ -117,12 +128,16 @@ async def _source(source: ToolSource) -> str:
         await source.close()
 
 
-async def _agents(settings: Settings) -> str:
-    """Build every local agent, which finds clashes between sources, and rules for tools that no source has."""
+async def _agents(settings: Settings, trials: dict[str, list[tuple[str, Prompt]]]) -> str:
+    """Build every local agent, which finds clashes between sources, and rules for tools that no source has.
+
+    `trials` gets what each would send to its models.
+    """
     if not settings.agents:
         raise RemitError("config", f"{settings.path} defines no agent; add a table such as [agents.assistant]")
     local = [name for name, agent in settings.agents.items() if agent.remote is None]
-    async with build_registry(settings, local, all_sources=True):
+    async with build_registry(settings, local, all_sources=True) as registry:
+        trials.update((name, list(trial_prompts(agent, settings))) for name, agent in registry.agents.items())
         return ", ".join(settings.agents)
 
 
@@ -152,16 +167,34 @@ async def _broker() -> str:
 async def _model(name: str, settings: ModelSettings) -> str:
     if settings.provider == "script":
         return f"a script of {_count(len(settings.replies), 'step')}; nothing was sent"
+    completion = await _send(name, settings, Prompt("Reply with one word.", (Message("user", "Say OK."),)))
+    size = f", of {completion.usage.tokens} tokens" if completion else ""
+    return f"{settings.model} at {settings.url} answered one real request{size}"
+
+
+async def _agent_requests(prompts: list[tuple[str, Prompt]], settings: Settings) -> str:
+    for name, prompt in prompts:
+        await _send(name, settings.models[name], prompt)
+    models = ", ".join(dict.fromkeys(name for name, _ in prompts))
+    tools = _count(max(len(prompt.tools) for _, prompt in prompts), "tool")
+    schema = " and its output schema" if any(prompt.output_schema for _, prompt in prompts) else ""
+    return f"{models} took {_count(len(prompts), 'real request')} with {tools}{schema}; no tool ran"
+
+
+async def _send(name: str, settings: ModelSettings, prompt: Prompt) -> Completion | None:
+    """Ask one model once. None if it took the request, but wrote nothing in so few tokens."""
     alone = replace(
         settings, fallbacks=(), retries=0, max_output_tokens=min(settings.max_output_tokens, _OUTPUT_TOKENS)
     )
     model = build_model(name, {name: alone})
     try:
-        prompt = Prompt("Reply with one word.", (Message("user", "Say OK."),))
-        completion = await model.complete(prompt, 1, lambda text, restart=False: None)
+        return await model.complete(prompt, 1, lambda text, restart=False: None)
+    except ModelError as error:
+        if error.code == _EMPTY_REPLY:
+            return None
+        raise
     finally:
         await model.close()
-    return f"{settings.model} at {settings.url} answered one real request, of {completion.usage.tokens} tokens"
 
 
 async def _remote(name: str, settings: Settings) -> str:
