@@ -8,8 +8,8 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from ..base.json import Json
-from .clouds.addresses import CLOUDS
-from .clouds.sign_in import SIGN_IN_FAILED, CloudSignIn
+from .cloud_addresses import CLOUDS
+from .cloud_sign_in import SIGN_IN_FAILED, CloudSignIn
 from .failures import Failure
 from .model import ModelError
 from .settings import ModelSettings

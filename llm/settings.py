@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, json
 from msgspec.structs import force_setattr
 
-from .clouds.addresses import CLOUDS, cloud_url
+from .cloud_addresses import CLOUDS, cloud_url
 
 Provider = Literal[
     "openai", "ollama", "anthropic", "gemini", "openrouter", "groq", "together", "azure", "bedrock", "vertex", "script"

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..failures import Failure
-from ..settings import ModelSettings
+from .failures import Failure
+from .settings import ModelSettings
 
 SIGN_IN_FAILED = "model_sign_in_failed"
 

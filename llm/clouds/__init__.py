@@ -1,1 +1,0 @@
-"""Models on Azure, Bedrock and Vertex: their addresses, and signing in through each cloud's own library."""
