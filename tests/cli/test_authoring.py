@@ -107,8 +107,8 @@ async def test_check_runs_every_check(team):
     good, bad = await asyncio.gather(
         team.remit("check"), team.remit("check", "--json", "--config", "broken.toml", env=wrong_key)
     )
-    assert good[0] == 0 and [line[:2] for line in good[1].splitlines()] == ["ok"] * 6, good
-    assert "one real request" in good[1] and len(team.model.requests) == 2
+    assert good[0] == 0 and [line[:2] for line in good[1].splitlines()] == ["ok"] * 7, good
+    assert "one real request" in good[1] and len(team.model.requests) == 3
     failed = {each["name"]: each["detail"] for each in json.loads(bad[1])["checks"] if not each["ok"]}
     assert bad[0] == 1 and list(failed) == ["API gone", "broker", "model other"]
     assert "wrong deployment key" in failed["broker"] and "UNSET_KEY" in failed["model other"]

@@ -68,7 +68,7 @@ async def test_a_history_from_other_models_is_made_acceptable(provider, talk):
 
 
 async def test_the_output_schema_is_enforced_and_shown(provider, talk):
-    schema = {"type": "object", "required": ["total"]}
+    schema = {"type": "object", "properties": {"total": {"type": "number"}}, "required": ["total"]}
     server, client = await talk(streamed(provider, '{"total": 1}'), provider=provider)
     await client.ask(Prompt("Add up.", (Message("user", "Hi"),), output_schema=schema))
     (body,) = server.requests
@@ -77,7 +77,7 @@ async def test_the_output_schema_is_enforced_and_shown(provider, talk):
     else:
         enforced = body["format"] if provider == "ollama" else body["response_format"]["json_schema"]["schema"]
         system = body["messages"][0]["content"]
-    assert enforced == schema
+    assert enforced == schema | ({"additionalProperties": False} if provider == "anthropic" else {})
     assert system.startswith("Add up.") and system.count('"required":["total"]') == 1
 
 
