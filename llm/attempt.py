@@ -9,15 +9,18 @@ from msgspec.structs import replace
 
 from ..base.json import Json
 from ..events.values import Prompt, Reply, Usage
+from .endpoint import Endpoint
 from .failures import REQUEST_REFUSED, Failure, bad_reply
 from .history import CallIds
 from .model import Completion, TextSink
 from .providers.anthropic import AnthropicDialect
 from .providers.base import LASTING, Dialect, Workaround
 from .providers.ollama import OllamaDialect, check_not_cut
+from .providers.openai_common import is_openai_model
 from .providers.openai_request import ChatDialect
 from .providers.openai_responses import ResponsesDialect
 from .providers.optional_tools import without_ask
+from .schemas import adapted
 from .settings import ModelSettings
 from .transport import Transport
 from .usage import estimate_usage
@@ -44,9 +47,8 @@ class Attempt:
         unsigned = isinstance(self._dialect, AnthropicDialect | ResponsesDialect)
         self._may_be_ollama = unsigned and settings.provider in ("anthropic", "openai") and not settings.is_preset_url
         self._may_cut = settings.provider == "ollama" and settings.protocol is not None
-        headers = self._dialect.headers | ({"Authorization": f"Bearer {key}"} if key else {})
         limit = BASE_REPLY_BYTES + REPLY_BYTES_PER_TOKEN * settings.max_output_tokens
-        self._transport = Transport(settings.url, headers, limit)
+        self._transport = Transport(settings.url, Endpoint(settings, key, self._dialect.headers), limit)
 
     async def run(self, prompt: Prompt, on_text: TextSink) -> Completion:
         """Get one reply, applying workarounds if the server refuses the request. Raises Failure."""
@@ -79,7 +81,9 @@ class Attempt:
 
     def _request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         offered = without_ask(prompt) if "no_ask" in workarounds else prompt
-        return self._dialect_for(workarounds).request(offered, workarounds)
+        dialect = self._dialect_for(workarounds)
+        kind = "openai" if isinstance(dialect, ChatDialect) and is_openai_model(self._settings) else dialect.kind
+        return dialect.request(adapted(offered, kind), workarounds)
 
     def _workaround_for(self, failure: Failure, prompt: Prompt, applied: set[Workaround]) -> Workaround | None:
         """The first workaround that fits the refusal and changes the request."""

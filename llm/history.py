@@ -85,7 +85,7 @@ def instructions(prompt: Prompt) -> str:
     A server may enforce an output schema without showing it to the model, or not take one at all.
     """
     schema = msgspec.json.encode(prompt.output_schema).decode()
-    if not prompt.output_schema or schema in prompt.system:
+    if not prompt.output_schema or schema in prompt.system or " this schema: {" in prompt.system:
         return prompt.system
     return f"{prompt.system}\n\nYour final answer must be only JSON that fits this schema: {schema}".lstrip()
 

@@ -7,6 +7,7 @@ from ...events.values import Message, Prompt
 from ..history import arguments_object, function_tools, instructions, rendered
 from ..model import TextSink
 from ..reply_builder import ReplyBuilder
+from ..schemas import is_strict
 from ..settings import PRESETS, ModelSettings
 from .base import Workaround
 from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content, with_cache_control
@@ -37,6 +38,8 @@ class ChatDialect:
         self.kind: str = settings.provider
         if settings.provider == "openai":
             self.kind = next((name for name, each in PRESETS.items() if each.base_url == settings.url), "compatible")
+        if settings.provider == "vertex" and "gemini" in settings.model:
+            self.kind = "gemini"
         self.url = f"{api_url(settings)}/chat/completions"
         self.headers: dict[str, str] = {}
         self.workaround_patterns = _WORKAROUND_PATTERNS
@@ -65,7 +68,9 @@ class ChatDialect:
         if prompt.tools:
             body["tools"] = function_tools(prompt)
         if prompt.output_schema and "no_schema" not in workarounds and (takes_both or not prompt.tools):
-            schema = {"name": "result", "schema": prompt.output_schema}
+            schema: Json = {"name": "result", "schema": prompt.output_schema}
+            if is_openai_model(settings):
+                schema["strict"] = is_strict(prompt.output_schema)
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if self.kind == "together":
             body["context_length_exceeded_behavior"] = "error"

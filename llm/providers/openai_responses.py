@@ -12,6 +12,7 @@ from ..failures import bad_reply, error_in_stream
 from ..history import CallIds, arguments_object, function_tools, instructions, portable
 from ..model import Finish, TextSink
 from ..reply_builder import Count, ReplyBuilder, check_room, valid_unicode
+from ..schemas import is_strict
 from ..settings import PRESETS, ModelSettings
 from .base import Workaround
 from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content
@@ -69,7 +70,7 @@ class ResponsesDialect:
         if prompt.tools:
             body["tools"] = [{"type": "function", "strict": False, **t["function"]} for t in function_tools(prompt)]
         if prompt.output_schema and "no_schema" not in workarounds:
-            schema = {"name": "result", "schema": prompt.output_schema, "strict": False}
+            schema = {"name": "result", "schema": prompt.output_schema, "strict": is_strict(prompt.output_schema)}
             body["text"] = {"format": {"type": "json_schema", **schema}}
         if settings.url == PRESETS["openrouter"].base_url:
             body["plugins"] = [NO_COMPRESSION]
