@@ -148,7 +148,7 @@ def _retried(task: Task, event: e.TaskRetried, clock: int) -> Task:
     if step and not step.calls and step.correction is None and not task.holds:
         step = replace(step, correction="That answer could not be used. Answer again.")
     task = replace(task, end=None, retries=event.retry, began_at=clock, current_step=step, corrections=0, window=None)
-    return replace(task, lease=None, round=task.round + 1, successor="", queued=None)
+    return replace(task, lease=None, round=task.round + 1, successor="", queued=None, retry_at=0, outage_since=0)
 
 
 def _hold(task: Task, question: Question) -> Task:
@@ -238,6 +238,7 @@ def _replied(task: Task, event: e.ModelReplied, _: int) -> Task:
     return replace(
         task,
         request=None,
+        outage_since=0,
         takeovers=0,
         current_step=Step(event.step, reply, event.finish, calls, tokens, untrusted=task.untrusted),
         history=(*task.history, task.current_step) if task.current_step else (),
@@ -246,7 +247,9 @@ def _replied(task: Task, event: e.ModelReplied, _: int) -> Task:
     )
 
 
-def _model_failed(task: Task, event: e.ModelFailed, _: int) -> Task:
+def _model_failed(task: Task, event: e.ModelFailed, clock: int) -> Task:
+    if event.retry_at:
+        task = replace(task, retry_at=event.retry_at, outage_since=task.outage_since or clock, takeovers=0)
     return replace(task, request=None, own_tokens=task.own_tokens + event.charged, cost=task.cost + event.cost)
 
 
@@ -368,7 +371,7 @@ _EVOLVE: dict[type[e.Event], Callable[[Task, Any, int], Task]] = {
     e.GrantLacking: lambda task, event, clock: _moved(task, event.grant, lacks=True),
     e.TaskTakenOver: _taken_over,
     e.TaskQueued: lambda task, event, clock: replace(task, queued=event),
-    e.TaskDequeued: lambda task, event, clock: replace(task, queued=None),
+    e.TaskDequeued: lambda task, event, clock: replace(task, queued=None, retry_at=0),
     e.FollowerNoted: lambda task, event, clock: replace(task, followers=task.followers | {event.follower}),
     e.HistoryRecalled: _recalled,
     e.BudgetExhausted: _exhausted,

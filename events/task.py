@@ -127,6 +127,9 @@ class Task(Struct, frozen=True):
     request: ModelRequested | None = None
     """The model call in flight."""
     requested_at: int = 0
+    retry_at: int = 0
+    """While it waits out an outage, when it asks the model again."""
+    outage_since: int = 0
     current_step: Step | None = None
     history: tuple[Step, ...] = ()
     """The steps before `current_step` that prompts still include."""
@@ -243,7 +246,7 @@ class Task(Struct, frozen=True):
     @property
     def needs_worker(self) -> bool:
         """Whether a worker could do anything now, were none holding it."""
-        if self.end or self.holds or self.queued:
+        if self.end or self.holds or self.queued or self.retry_at:
             return False
         statuses = {call.status for call in self.calls}
         return statuses <= {"finished"} or bool(statuses & {"new", "approved", "running"})

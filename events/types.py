@@ -160,7 +160,7 @@ class TaskQueued(Event, tag="task_queued/1"):
 
 
 class TaskDequeued(Event, tag="task_dequeued/1"):
-    """The task no longer waits for an earlier mission of its conversation."""
+    """The task no longer waits for an earlier mission of its conversation, or for its next try in an outage."""
 
 
 class FollowerNoted(Event, tag="follower_noted/1"):
@@ -288,6 +288,8 @@ class ModelFailed(Event, tag="model_failed/1"):
     content: Text = Text()
     model: str = ""
     cost: int = 0
+    retry_at: int = 0
+    """Set where the task waits out an outage, and asks again at this time."""
 
 
 class OutputRefused(Event, tag="output_refused/1"):

@@ -9,21 +9,49 @@ from typing import Any
 
 OVERFLOW = "context_overflow"
 REQUEST_REFUSED = "model_request_refused"
+EMPTY = "model_empty_reply"
+UNREACHABLE = "model_unreachable"
+OUTAGES = (UNREACHABLE, "model_unavailable", "model_rate_limited")
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded\b|exceed_context_size|request_too_large|maximum context length|(prompt|input) is too long"
     r"|exceeds? .{0,40}context (size|length|window|limit)|longer than .{0,30}(context|model) length"
     r"|input token count .{0,40}exceeds|reduce the length of the messages|max_new_tokens. must be <="
-    r"|maximum prompt length|context size has been exceeded|context (the )?overflows",
+    r"|maximum prompt length|context size has been exceeded|context (the )?overflows"
+    r"|exceed(s|ed)? .{0,30}model.{0,10} (token limit|max)|context.(window|length|limit).{0,20}(exceeded|is full)",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|PerDay|per day|credit balance is too low")
+# Any other wording has a word for the prompt's size and a word for too much, and is not about a rate or a setting.
+_SIZE = re.compile(
+    r"\btokens\b|token.(limit|count)|\bcontext\b|(prompt|input|conversation).(length|size|is|too)", re.IGNORECASE
+)
+_TOO_MUCH = re.compile(
+    r"exceed|too.(long|large|many|big)|(longer|larger|greater|more) than|over the|overflow", re.IGNORECASE
+)
+_OTHER_LIMIT = re.compile(
+    r"max_\w*tokens|max\w*Tokens|budget_tokens|(output|completion) tokens|\brate\b|quota|credit|per (min|hour|day)"
+    r"|schema|\btools\b|deadline",
+    re.IGNORECASE,
+)
+_POLICY = re.compile(
+    r"content_policy|content_filter|policy_violation|invalid_prompt|(cyber|bio)_policy|usage polic"
+    r"|content (management|filtering) policy|PROHIBITED_CONTENT",
+    re.IGNORECASE,
+)
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|PerDay|per day|credit balance is too low|billing_(error|hard_limit|not_active)"
+    r"|insufficient[_ ](credits|balance)"
+)
 _NO_MODEL = re.compile(r"model_not_found|model_decommissioned|not a valid model")
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|valid API key")
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
+    "permission_error": 403,
     "not_found_error": 404,
+    "invalid_api_key": 401,
+    "invalid_image": 400,
+    "rate_limit_exceeded": 429,
     "rate_limit_error": 429,
 }
 
@@ -55,7 +83,8 @@ def overflow(quote: str) -> Failure:
 def error_in_stream(error: Any) -> Failure:
     """Classify an error that arrives under HTTP 200."""
     fields = error if isinstance(error, dict) else {}
-    stated = (fields.get("code"), fields.get("status_code"), _STATUS_OF_TYPE.get(str(fields.get("type"))))
+    named = (_STATUS_OF_TYPE.get(str(fields.get(key))) for key in ("code", "type"))
+    stated = (fields.get("code"), fields.get("status_code"), *named)
     status = next((each for each in stated if isinstance(each, int) and 400 <= each < 600), 500)
     return error_response(status, json.dumps({"error": error}), {})
 
@@ -72,6 +101,11 @@ def error_response(status: int, body: str, headers: Mapping[str, str]) -> Failur
         return overflow(quote)
     if status == 402 or _NO_CREDIT.search(body):
         return Failure("model_quota", "has no credit or quota left", quote)
+    # An error in a stream that states no status comes here as a 500.
+    if status in (400, 422, 500) and _says_too_long(quote[:2000]):
+        return overflow(quote)
+    if _POLICY.search(body):
+        return Failure("model_refused", "blocked the request under its provider's content policy", quote)
     if (status == 404 and "v1/responses" not in body) or _NO_MODEL.search(body):
         return Failure("model_not_found", "was not found; check 'model' and 'base_url'", quote)
     if 300 <= status < 400:
@@ -84,6 +118,10 @@ def error_response(status: int, body: str, headers: Mapping[str, str]) -> Failur
         code, cause = REQUEST_REFUSED, "refused the request"
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), code != REQUEST_REFUSED)
     return Failure(code, f"{cause} (HTTP {status})", quote, retry=retry, wait=_requested_wait(body, headers))
+
+
+def _says_too_long(words: str) -> bool:
+    return bool(_SIZE.search(words) and _TOO_MUCH.search(words) and not _OTHER_LIMIT.search(words))
 
 
 def _message(body: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import structlog
 
 from ..events.values import Prompt
+from .failures import EMPTY
 from .model import Completion, ContextOverflowError, Gate, Model, ModelError, TextSink
 
 log = structlog.get_logger()
@@ -51,7 +52,12 @@ class FallbackModel:
         message = "; then ".join(failure.message for failure in failures)
         if any(isinstance(failure, ContextOverflowError) for failure in failures):
             raise ContextOverflowError(message)
-        raise ModelError(failures[0].code, message)
+        outages = [failure.outage for failure in failures if failure.outage]
+        # Waiting for a fallback would pay again and again for the first model's useless replies.
+        if failures[0].code in (EMPTY, "model_bad_reply"):
+            outages = []
+        soonest = min(outages, key=lambda each: (not each.has_answered, each.requested_wait), default=None)
+        raise ModelError(failures[0].code, message, soonest)
 
     async def close(self) -> None:
         for model in self._models.values():

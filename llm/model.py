@@ -34,8 +34,22 @@ class TextSink(Protocol):
         """
 
 
+class Outage(Struct, frozen=True):
+    """Says that a model is overloaded or out of reach, so that asking later may succeed."""
+
+    seconds: float
+    """For how long a task may wait for it."""
+    requested_wait: float
+    has_answered: bool
+    """Whether anything has ever answered this process at the model's address."""
+
+
 class ModelError(RemitError):
     """No model gave a usable reply, retries and fallbacks included. The message may quote the provider."""
+
+    def __init__(self, code: str, message: str, outage: Outage | None = None) -> None:
+        super().__init__(code, message)
+        self.outage = outage
 
 
 class ContextOverflowError(ModelError):

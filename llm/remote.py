@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import structlog
 
 from ..events.values import Prompt
-from .failures import OVERFLOW, Failure
+from .failures import EMPTY, OUTAGES, OVERFLOW, UNREACHABLE, Failure
 from .fallback import RestartingSink
-from .model import Completion, ContextOverflowError, Gate, ModelError, TextSink
+from .model import Completion, ContextOverflowError, Gate, ModelError, Outage, TextSink
 from .settings import ModelSettings
+from .usable import usable
 
 if TYPE_CHECKING:
     from .attempt import Attempt
@@ -34,6 +35,7 @@ class RemoteModel:
         self._name = name
         self._settings = settings
         self._key = ""
+        self._has_answered = False
         self._attempt: Attempt | None = None
         self._opening = asyncio.Lock()
 
@@ -48,6 +50,9 @@ class RemoteModel:
             try:
                 return await self._run_with_timeout(attempt, prompt, sink)
             except Failure as failure:
+                self._has_answered |= failure.code != UNREACHABLE
+                if failure.code == EMPTY:
+                    sink("")  # It is billed, although nothing came.
                 sink("", restart=True)
                 wait_is_short = failure.wait <= LONGEST_REQUESTED_WAIT_SECONDS
                 if not (failure.retry and wait_is_short and attempts <= self._settings.retries):
@@ -67,10 +72,12 @@ class RemoteModel:
         seconds = self._settings.timeout_seconds
         try:
             async with asyncio.timeout(seconds):
-                return await attempt.run(prompt, sink)
+                completion = await attempt.run(prompt, sink)
         except TimeoutError:
             sink("")  # It may have been reasoning all that time.
             raise Failure("model_timeout", f"did not finish in {seconds:g} s ('timeout_seconds')", retry=True) from None
+        self._has_answered = True
+        return usable(completion, prompt.output_tokens_within(self.max_output_tokens))
 
     async def _open(self) -> "Attempt":
         async with self._opening:
@@ -106,4 +113,7 @@ class RemoteModel:
         quote = failure.quote.replace(self._key, "[key]") if self._key else failure.quote
         if quote := "".join(each if each.isprintable() else " " for each in quote[:QUOTE_CHARACTERS]).strip():
             message += f": {' '.join(quote.split())}"
+        if failure.retry and failure.code in OUTAGES and settings.outage_seconds:
+            outage = Outage(settings.outage_seconds, max(0, failure.wait), self._has_answered)
+            return ModelError(failure.code, message, outage)
         return ContextOverflowError(message) if failure.code == OVERFLOW else ModelError(failure.code, message)

@@ -107,8 +107,8 @@ class ReplyBuilder:
         """
         if self.finish is None:
             raise Failure("model_interrupted", "ended its reply without a finish reason", retry=True)
-        # A call that the output limit cut off must not pass for one without arguments.
-        blank = "" if self.finish == "length" else "{}"
+        # A call that was cut off must not pass for one without arguments.
+        blank = "" if self.finish in ("length", "refusal") else "{}"
         calls = tuple(
             ToolCall(
                 ids.unique(valid_unicode(call.id)),

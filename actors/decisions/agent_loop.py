@@ -1,12 +1,10 @@
 """The reasoning loop as pure decisions: what to ask the model, and what its reply leads to."""
 
-from typing import Any
+import dataclasses
 
 from msgspec.structs import replace
 
 from ...base.errors import RemitError
-from ...base.json import Json, parse_answer
-from ...base.json_schema import violation
 from ...events import types as e
 from ...events.change import Change
 from ...events.content import TaskResult, Text
@@ -14,14 +12,17 @@ from ...events.fold import shortened
 from ...events.policy.rights import Rights
 from ...events.task import Step, Task
 from ...events.values import Reply
-from ...llm.model import Completion
+from ...llm.model import Completion, ModelError
+from ...llm.settings import LEAST_OUTPUT_TOKENS
 from ...tools.base import RESERVED_NAMES
+from .answers import structured, tool_called_in
 from .budget import prompt_tokens, request_within_budget, reservation, run_out
 from .calls import dispatch
 from .citations import review, texts_in
 from .context import Agent, DecisionContext
 from .guardrails import check_of, record, rulings_of, screen_prompt
 from .initial_calls import MAX_OPENING_CALLS, opening_calls
+from .outage import next_try
 from .outcomes import block_task, end_if_overdue, end_task
 from .planning import plan_calls
 from .shortening import fitted
@@ -73,10 +74,13 @@ def take_reply(change: Change, context: DecisionContext, completion: Completion)
     agent, step, reply, usage = context.agent, change.task.steps + 1, completion.reply, completion.usage
     price = agent.definition.prices.get(f"{completion.provider}/{completion.model}")
     cost = price.of(usage) if price else 0
-    if len(reply.calls) > MAX_CALLS:
-        message = f"the model asked for {len(reply.calls)} calls in one step; the limit is {MAX_CALLS}"
-        change.add(e.ModelFailed(step, "too_many_calls", usage.tokens, Text(message), completion.model, cost))
-        end_task(change, "failed", "too_many_calls", message)
+    if unusable := _why_unusable(change.task, agent, completion):
+        code, message = unusable
+        change.add(e.ModelFailed(step, code, usage.tokens, Text(message), completion.model, cost))
+        if code == "budget_exhausted":
+            run_out(change, code, message)
+        else:
+            end_task(change, "failed", code, message)
         return
     rulings, blocked = [], ""
     if "after_model" in agent.phases:
@@ -97,18 +101,44 @@ def take_reply(change: Change, context: DecisionContext, completion: Completion)
         block_task(change, blocked)
 
 
-def take_failure(change: Change, agent: Agent, error: RemitError) -> None:
-    task = change.task
-    change.add(
-        e.ModelFailed(task.steps + 1, error.code, 0, Text(error.message), task.request.model if task.request else "")
-    )
+def lowered_output_limit(task: Task, agent: Agent) -> int:
+    """Return the output limit of the request in flight if the budget made it lower than the model's, or else 0."""
+    lacking = reservation(task, agent)[0] - task.request.reserved if task.request else 0
+    return max(agent.definition.max_output_tokens - lacking, LEAST_OUTPUT_TOKENS) if lacking > 0 else 0
+
+
+def _why_unusable(task: Task, agent: Agent, completion: Completion) -> tuple[str, str] | None:
+    """Return a code and a message if nothing of this reply may run, and the same request would fare no better."""
+    calls, finish = completion.reply.calls, completion.finish
+    if finish == "length" and (lowered := lowered_output_limit(task, agent)):
+        return "budget_exhausted", f"the reply was cut off at {lowered} tokens, since the budget had no room for more"
+    if calls and finish == "length":
+        limit = f"its max_output_tokens of {agent.definition.max_output_tokens}"
+        return "output_limit", f"the model reached {limit} while it wrote tool calls, so none ran; raise it and retry"
+    if calls and finish == "refusal":
+        return "model_refused", "the model refused to go on, or its reply was filtered, so none of its calls ran"
+    if len(calls) > MAX_CALLS:
+        return "too_many_calls", f"the model asked for {len(calls)} calls in one step; the limit is {MAX_CALLS}"
+    return None
+
+
+def take_failure(change: Change, agent: Agent, error: ModelError) -> None:
+    task, message = change.task, error.message
+    retry_at = next_try(task, error.outage, change.now) if error.outage else 0
+    if error.outage and task.outage_since and not retry_at:
+        waited = (change.now - task.outage_since) / 1e6
+        message += f"; the task waited {waited:.0f} s, and 'outage_seconds' or its deadline allows no further try"
+    model = task.request.model if task.request else ""
+    change.add(e.ModelFailed(task.steps + 1, error.code, 0, Text(message), model, retry_at=retry_at))
+    if retry_at:
+        return
     # The provider's count is the truth, and the estimate was too low by an unknown amount.
     if error.code != "context_overflow" or not _shorten(change, agent, prompt_tokens(change.task, agent) * 3 // 5):
-        end_task(change, "failed", error.code, error.message)
+        end_task(change, "failed", error.code, message)
 
 
 def _goes_on(change: Change) -> bool:
-    return not (change.task.end or change.task.holds)
+    return not (change.task.end or change.task.holds or change.task.retry_at)
 
 
 def _request(change: Change, context: DecisionContext) -> None:
@@ -126,7 +156,17 @@ def _request(change: Change, context: DecisionContext) -> None:
         message = f"the prompt needs about {tokens} tokens, and even shortened does not fit the {window} available"
         end_task(change, "failed", "context_overflow", message)
     else:
-        request_within_budget(change, agent)
+        request_within_budget(change, _with_affordable_output(change.task, agent))
+
+
+def _with_affordable_output(task: Task, agent: Agent) -> Agent:
+    """Halve a high output limit until the budget has room for it, so that a small share of a budget is of use."""
+    while (limit := agent.definition.max_output_tokens) > LEAST_OUTPUT_TOKENS:
+        if task.affords(*reservation(task, agent)):
+            break
+        definition = replace(agent.definition, max_output_tokens=max(limit // 2, LEAST_OUTPUT_TOKENS))
+        agent = dataclasses.replace(agent, definition=definition)
+    return agent
 
 
 def _shorten(change: Change, agent: Agent, window: int) -> bool:
@@ -184,15 +224,23 @@ def _take_answer(change: Change, agent: Agent, step: Step) -> None:
         limit = agent.definition.max_output_tokens
         end_task(change, "failed", "output_limit", f"the model used its {limit} max_output_tokens before it answered")
         return
+    problem = ""
     if (schema := agent.definition.schema_for(change.task.start.content.skill)) is not None:
         try:
-            data = _structured(text, schema)
+            data = structured(text, schema)
         except RemitError as error:
-            if change.task.corrections >= _CORRECTIONS:
-                end_task(change, "failed", "invalid_output", error.message)
-            else:
-                change.add(e.OutputRefused(Text(f"Refused: {error.message}. Answer again, with the JSON alone.")))
-            return
+            problem = error.message
+    if (problem or schema is None) and (tool := tool_called_in(text, {*agent.tools, *RESERVED_NAMES})):
+        problem = f"the call of {tool} was written as text, so it did not run"
+        _refuse(change, "call_as_text", problem, "Make it as a real tool call, or answer without it.")
+        return
+    if problem and truncated:
+        limit = agent.definition.max_output_tokens
+        end_task(change, "failed", "output_limit", f"the answer was cut off at the model's {limit} max_output_tokens")
+        return
+    if problem:
+        _refuse(change, "invalid_output", problem, "Answer again, with the JSON alone.")
+        return
     task, citations = change.task, ()
     if task.sources or any(tool.cites for tool in agent.definition.tools):
         found = review(
@@ -206,6 +254,13 @@ def _take_answer(change: Change, agent: Agent, step: Step) -> None:
     change.add(e.TaskEnded("completed", content=result))
 
 
+def _refuse(change: Change, code: str, problem: str, advice: str) -> None:
+    if change.task.corrections >= _CORRECTIONS:
+        end_task(change, "failed", code, problem)
+    else:
+        change.add(e.OutputRefused(Text(f"Refused: {problem}. {advice}")))
+
+
 def _may_correct(task: Task, agent: Agent) -> bool:
     """Whether to ask for better citations: once, and only within the limits. A marked answer beats a failed task."""
     has_step = task.steps < task.limits.steps
@@ -215,10 +270,3 @@ def _may_correct(task: Task, agent: Agent) -> bool:
 def _correction(problems: list[str]) -> str:
     listed = "".join(f"\n- {problem}" for problem in problems)[: _CORRECTION_TOKENS * 2]
     return f"These citations failed their check:{listed}\nGive the whole answer again, with them corrected or left out."
-
-
-def _structured(text: str, schema: Json) -> Any:
-    data = parse_answer(text, "the answer")
-    if problem := violation(schema, data):
-        raise RemitError("invalid_output", f"the answer does not fit the output schema: {problem}")
-    return data

@@ -240,13 +240,13 @@ class Retry(Command, tag="retry/1"):
 
 
 class Tick(Command, tag="tick/1"):
-    """A timer: the task's deadline, a proposal's expiry or the end of its wait in a conversation may be due."""
+    """A timer: the task's deadline, a proposal's expiry or the end of a wait for a mission or a model may be due."""
 
     def decide(self, change: Change) -> None:
         task = _existing(change)
         if task.end or end_if_overdue(change):
             return
-        if task.queued and task.queued.until <= change.now:
+        if (task.queued and task.queued.until <= change.now) or 0 < task.retry_at <= change.now:
             change.add(e.TaskDequeued())
         for proposal in task.proposals.values():
             due = proposal.state == "pending" and proposal.expires is not None and proposal.expires <= change.now

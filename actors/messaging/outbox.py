@@ -152,4 +152,4 @@ def _due_times(task: Task | None) -> set[int]:
     if task is None or task.end:
         return set()
     expiries = [each.expires for each in task.proposals.values() if each.expires and each.state == "pending"]
-    return set(filter(None, (task.deadline, task.queued.until if task.queued else None, *expiries)))
+    return set(filter(None, (task.deadline, task.retry_at, task.queued.until if task.queued else None, *expiries)))

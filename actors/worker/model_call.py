@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 import structlog
+from msgspec.structs import replace
 
-from ...base.errors import RemitError
 from ...broker.stores.quotas import ExceededError, QuotaStore
 from ...events import types as e
 from ...events.change import Change
@@ -13,7 +13,7 @@ from ...events.policy.rights import User
 from ...events.task import Task
 from ...events.values import Message
 from ...llm.model import Completion, ModelError
-from ..decisions.agent_loop import take_failure, take_reply
+from ..decisions.agent_loop import lowered_output_limit, take_failure, take_reply
 from ..decisions.context import Agent, DecisionContext
 from ..decisions.outcomes import lose_request
 from ..decisions.prompt import PromptMemory, build_prompt
@@ -39,9 +39,9 @@ class ModelCall:
     ) -> None:
         self._live, self._quotas, self._agent, self._task, self._request = live, quotas, agent, task, request
         self._lost = 0
-        self._outcome: Completion | RemitError | None = None
-        self._taken: dict[str, int] = {}
-        """The slot of this call's reservation, in each daily ledger."""
+        self._outcome: Completion | ModelError | None = None
+        self._taken: dict[str, list[int]] = {}
+        """The slots of this call's reservations, in each daily ledger."""
 
     async def run(
         self,
@@ -51,6 +51,8 @@ class ModelCall:
         still_holds: Callable[[], Awaitable[bool]],
     ) -> None:
         async def gate() -> None:
+            await self._take_daily("agent", agent.name, agent.definition.daily_tokens)
+            await self._take_daily("user", self._task.id.user, user.daily_tokens if user else None)
             # The only check of the lease for a model call. The model awaits it directly before each attempt, so it
             # follows all that can take long: the ledgers' writes, opening the client, and the wait before a retry.
             if not await still_holds():
@@ -59,9 +61,8 @@ class ModelCall:
         agent, request = self._agent, self._request
         assert agent.model is not None
         try:
-            await self._take_daily("agent", agent.name, agent.definition.daily_tokens)
-            await self._take_daily("user", self._task.id.user, user.daily_tokens if user else None)
             prompt = build_prompt(self._task, agent.definition, earlier, memory)
+            prompt = replace(prompt, max_output_tokens=lowered_output_limit(self._task, agent))
             self._outcome = await agent.model.complete(prompt, request.step, self._on_text, gate)
         except ModelError as error:
             log.warning("the model gave no reply", code=error.code)
@@ -72,7 +73,7 @@ class ModelCall:
         used += self._outcome.usage.tokens if isinstance(self._outcome, Completion) else 0
         if self._taken:
             # A runner that has lost its lease cancels this call, and the ledgers must be corrected all the same.
-            await asyncio.shield(self._correct_daily(used - request.reserved))
+            await asyncio.shield(self._correct_daily(used))
 
     def record(self, change: Change, context: DecisionContext) -> None:
         outcome = self._outcome
@@ -81,24 +82,27 @@ class ModelCall:
             if outcome is None and lost == self._lost:
                 return
             change.add(self._request)
-        if isinstance(outcome, RemitError):
+        if isinstance(outcome, ModelError):
             take_failure(change, self._agent, outcome)
         elif outcome:
             take_reply(change, context, outcome)
 
     async def _take_daily(self, kind: str, name: str, limit: int | None) -> None:
-        if limit is None:
+        """Reserve for the next attempt, unless the last reservation is still unused."""
+        ledger = f"{kind}.{name}"
+        if limit is None or len(self._taken.get(ledger, ())) > self._lost:
             return
         needed = self._request.reserved
         try:
-            self._taken[f"{kind}.{name}"] = await self._quotas.take(f"{kind}.{name}", needed, limit, _DAY_SECONDS)
+            slot = await self._quotas.take(ledger, needed, limit, _DAY_SECONDS)
         except ExceededError as exceeded:
             used = f"the {kind} {name} has used {exceeded.used} of its daily_tokens of {limit} in the last 24 hours"
             raise ModelError("daily_budget", f"{used}, and the next model call needs up to {needed}") from None
+        self._taken.setdefault(ledger, []).append(slot)
 
-    async def _correct_daily(self, difference: int) -> None:
-        for name, slot in self._taken.items():
-            await self._quotas.correct(name, slot, difference)
+    async def _correct_daily(self, used: int) -> None:
+        for name, slots in self._taken.items():
+            await self._quotas.correct(name, slots[-1], used - len(slots) * self._request.reserved)
 
     def _on_text(self, text: str, /, *, restart: bool = False) -> None:
         task, request = self._task, self._request
@@ -107,6 +111,5 @@ class ModelCall:
             self._live.text(task, request.step, text, restart=restart)
         if restart:
             self._lost += 1
-            # With a daily ledger, the next attempt is a new request, so that it reserves there too.
-            if self._taken or not task.affords(self._lost * request.reserved, self._lost * request.cost):
+            if not task.affords(self._lost * request.reserved, self._lost * request.cost):
                 raise _MayNotAskError

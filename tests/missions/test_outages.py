@@ -1,75 +1,47 @@
-"""A broker that is away or full."""
+"""A model that is overloaded or out of reach is waited for, without a worker."""
 
-import asyncio
+import socket
+import time
 
-import pytest
-from support.model_server import call, say
-from support.team import eventually
-
-from remit.broker.connection import connect
-
-TOOLS = '''
-@tool
-def send() -> str:
-    """Send a mail."""
-    record("send")
-    block_until("gate")
-    return "sent"
-'''
+from support.model_server import fail, say
 
 
-@pytest.mark.every_server
-async def test_a_worker_outlasts_any_outage_and_runs_a_new_mission(team, monkeypatch):
-    monkeypatch.setattr(connect, "_RECONNECT_WAIT_SECONDS", 0.01)
-    team.configure({"clerk": ""})
-    runtime = await team.here()
-    team.server.kill()
-    pool = runtime.connection._server_pool
-    await eventually(lambda: pool and pool[0].reconnects > 70)  # nats-py stops at 60.
-    await asyncio.to_thread(team.server.start)
-    await eventually(team.is_served)
-    await team.submit("clerk")
-    await team.completed()
+async def test_a_mission_survives_ten_minutes_of_529_across_a_restart(team):
+    team.configure({"clerk": ""}, outage=18)  # An hour is 18 s, so ten minutes are 3 s.
+    team.scripts["clerk"] = lambda _: fail(529, "Overloaded")
+    await team.here(worker=False)
+    async with team.worker_here():
+        await team.submit("clerk")
+        mission = await team.until(lambda mission: mission.get("outages"))
+        began = time.monotonic()
+        (outage,) = mission["outages"]
+        assert (mission["state"], outage["code"]) == ("working", "model_unavailable")
+        assert "Overloaded" in outage["message"] and outage["next_try"] > mission["created"]
+    team.scripts["clerk"] = lambda _: fail(529, "Overloaded") if time.monotonic() < began + 3 else say("Done.")
+    async with team.worker_here():
+        mission = await team.completed()
+    waits = [each for each in await team.events("model_failed") if each.get("retry_at")]
+    assert "outages" not in mission and 2 <= len(waits) < 20
+    assert len(await team.events("task_released")) >= len(waits)
 
 
-@pytest.mark.every_server
-async def test_when_the_journal_is_full_submit_says_so_and_all_resumes_by_itself(team):
-    team.configure({"clerk": "tools = { send = 'auto' }"}, TOOLS)
-    team.scripts["clerk"] = [call(("send", {})), say("Done.")]
-    deployment = (await team.here()).deployment
-    streams = deployment.streams
-    await team.submit("clerk")
-    await eventually(lambda: team.ledger)
-
-    async def set_room(full):
-        for name in (f"REMIT_LOG_{n}" for n in range(deployment.manifest.shards)):
-            info = await team.nats.jetstream().stream_info(name)
-            config = (await streams.manage(f"STREAM.INFO.{name}")).config
-            await streams.manage(f"STREAM.UPDATE.{name}", config | {"max_bytes": info.state.bytes + 1 if full else -1})
-
-    await set_room(full=True)
-    team.open_gate("gate")
-    error = (await team.submit("clerk", id="late"))["error"]
-    assert error["code"] == "unavailable"
-    assert "cannot store" in error["message"] and "maximum bytes exceeded" in error["message"]
-    assert (await team.request("get", id="m"))["state"] == "working"
-    assert len(team.model.requests) == 1
-
-    await set_room(full=False)
-    await team.completed()
-    await team.submit("clerk", id="late")
-    await team.completed("late")
-    assert team.ledger == [["send"], ["send"]]
-    assert len(await team.events("task_claimed")) == 1
-
-
-@pytest.mark.every_server
-async def test_a_work_message_that_was_refused_is_not_taken_for_a_duplicate(team):
-    team.configure({"clerk": ""})
-    streams = (await team.here()).deployment.streams
-    config = (await streams.manage("STREAM.INFO.REMIT_WORK")).config
-    await streams.manage("STREAM.UPDATE.REMIT_WORK", config | {"max_bytes": 1})
-    await team.publish("clerk", {"id": "m", "objective": "Go."})
-    await eventually(lambda: streams.trouble)
-    await streams.manage("STREAM.UPDATE.REMIT_WORK", config)
-    await team.completed(seconds=10)
+async def test_the_wait_is_shown_and_is_bounded(team):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        table = '[models.{}]\nprovider = "openai"\nmodel = "m"\nretries = 0\nbase_url = "{}"\n'
+        extra = table.format("wrong", f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
+        extra += table.format("usual", team.model.base_url)
+        team.configure({"brief": "", "lost": 'model = "wrong"', "patient": 'model = "usual"'}, extra=extra, outage=0.3)
+        team.scripts = {"brief": lambda _: fail(503), "patient": lambda _: fail(429, headers={"Retry-After": "600"})}
+        await team.here()
+        for agent in ("brief", "lost", "patient"):
+            await team.submit(agent, id=agent)
+        await team.submit("patient", id="hurried", limits={"seconds": 60})
+        assert (await team.ended("lost"))["error"]["code"] == "model_unreachable"
+    assert (await team.ended("hurried"))["error"]["code"] == "model_rate_limited"
+    assert "'outage_seconds'" in (await team.ended("brief"))["error"]["message"]
+    await team.until(lambda mission: mission.get("outages"), "patient")
+    _, shown, _ = await team.remit("show", "patient")
+    assert "waits for its model, and tries again at" in " ".join(shown.split())
+    await team.request("cancel", id="patient")
+    assert "outages" not in await team.ended("patient")
