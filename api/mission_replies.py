@@ -133,6 +133,15 @@ class LeftOutReply(TypedDict):
     message: str
 
 
+class OutageReply(TypedDict):
+    """Why a task waits for its model, and when it asks again."""
+
+    task: str
+    code: str
+    message: str
+    next_try: str
+
+
 class DoubleWriteReply(TypedDict):
     """A call that took effect although a person had answered `run_again` or `not_done`."""
 
@@ -179,6 +188,7 @@ class Mission(TypedDict):
     result: ResultReply | None
     error: ErrorReply | None
     left_out: list[LeftOutReply]
+    outages: NotRequired[list[OutageReply]]
     tasks: list[TaskReply]
     proposals: list[ProposalReply]
     questions: list[QuestionReply]

@@ -125,6 +125,11 @@ class Prompt(Value):
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     output_schema: Json | None = None
+    max_output_tokens: int = 0
+    """Set where the task's budget allows less than the model's own limit."""
+
+    def output_tokens_within(self, limit: int) -> int:
+        return min(self.max_output_tokens or limit, limit)
 
 
 class Recalled(Value):

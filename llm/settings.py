@@ -10,7 +10,9 @@ from msgspec.structs import force_setattr
 
 Provider = Literal["openai", "ollama", "anthropic", "gemini", "openrouter", "groq", "together", "script"]
 
-USUAL_OUTPUT_TOKENS = 4096
+USUAL_OUTPUT_TOKENS = 16_384
+LEAST_OUTPUT_TOKENS = 4096
+"""A task that is short of budget lowers a higher output limit, but not below this."""
 
 
 class Preset(Struct, frozen=True):
@@ -63,7 +65,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     model: str = ""
     api_key_env: str | None = None
     max_output_tokens: Annotated[int, Meta(ge=1)] = 0
-    """Left out, it becomes 4,096, or a quarter of a smaller window."""
+    """Left out, it becomes 16,384, or a quarter of a smaller window."""
     context_window: Annotated[int, Meta(ge=1)] | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600
@@ -72,6 +74,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     protocol: Literal["chat", "responses", "messages"] | None = None
     """Left out, it is the one that suits the provider and its address."""
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    outage_seconds: Annotated[float, Meta(ge=0, le=604_800)] = 3600
+    """For how long a task waits for a model that is overloaded or out of reach. With 0 it fails after the retries."""
     fallbacks: tuple[str, ...] = ()
     """Other models' names, tried in order. Their own fallbacks are not followed."""
     replies: tuple[ScriptReply, ...] = ()

@@ -203,7 +203,12 @@ def _found(store: ViewStore, summary: Summary, shown: Mapping[str, ShownProposal
     unchanged, decided = dict[str, ShownProposal](), dict[str, ShownProposal]()
     pointers: list[Pointer | None] = []
     for task in summary.tasks.values():
-        pointers += [task.started_at, task.ended_at, *(question.at for question in task.questions.values())]
+        pointers += [
+            task.started_at,
+            task.ended_at,
+            task.outage,
+            *(question.at for question in task.questions.values()),
+        ]
         for id, proposal in task.proposals.items():
             if (known := shown.get(id)) and known.summary == proposal:
                 unchanged[id] = known

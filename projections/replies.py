@@ -12,6 +12,7 @@ from ..api.mission_replies import (
     ForkOriginReply,
     LeftOutReply,
     Mission,
+    OutageReply,
     ProposalReply,
     QuestionReply,
     ResultReply,
@@ -25,7 +26,16 @@ from ..events.crypto import commit as commits
 from ..events.crypto.commit import Envelope
 from ..events.crypto.sealing import Key
 from ..events.ids import ROOT, Actor, parent_of
-from ..events.types import Event, GuardrailRuled, QuestionAsked, ResultArrivedLate, TaskForked, TaskStarted, name_of
+from ..events.types import (
+    Event,
+    GuardrailRuled,
+    ModelFailed,
+    QuestionAsked,
+    ResultArrivedLate,
+    TaskForked,
+    TaskStarted,
+    name_of,
+)
 from ..events.values import FINAL_STATES, MILLIONTHS
 from .audit.provenance import double_write
 from .queries import FoundMission
@@ -195,11 +205,18 @@ class _MissionBuilder:
                 for number, index in task.double_writes
             ],
         }
+        if outages := [self._outage(id, task.outage) for id, task in tasks if task.outage and not self._is_over(task)]:
+            mission["outages"] = outages
         if origin := self._origin(root):
             mission["forked_from"] = origin
         if summary.erased:
             mission["erased"] = {"by": summary.erased[0], "at": timestamp(summary.erased[1])}
         return mission
+
+    def _outage(self, task: str, at: Pointer) -> OutageReply:
+        failed = cast(ModelFailed, self._opened[at[0]].events[at[1]])
+        message = failed.content.text or "the model gave no reply"
+        return {"task": task, "code": failed.error, "message": message, "next_try": timestamp(failed.retry_at)}
 
     def _is_later(self, kind: str, clock: int) -> bool:
         """Whether it came up after another of its kind had closed, so that a decision may be meant for that one."""

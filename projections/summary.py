@@ -40,7 +40,6 @@ IGNORED_EVENTS = (
     e.TaskReleased,
     e.TaskHandedOver,
     e.TaskQueued,
-    e.TaskDequeued,
     e.FollowerNoted,
     e.PeersListed,
     e.OutputRefused,
@@ -131,6 +130,8 @@ class TaskSummary(SummaryPart):
     results_cut: bool = False
     asks_model: bool = False
     double_writes: tuple[Pointer, ...] = ()
+    outage: Pointer | None = None
+    """The failed model request after which it waits for its next try."""
 
     @property
     def state(self) -> State:
@@ -242,7 +243,9 @@ class Summary(SummaryPart):
                 task.claimed = True
             case e.TaskEnded():
                 task.end, task.error, task.ended_at = event.state, event.error, at
+                task.outage = None
             case e.ModelFailed():
+                task.outage = at if event.retry_at else None
                 self.charged += event.charged
                 self.cost += event.cost
             case e.UsageReported():
@@ -262,6 +265,8 @@ class Summary(SummaryPart):
 
     def _evolve_waiting(self, task: TaskSummary, event: e.Event, at: Pointer) -> None:
         match event:
+            case e.TaskDequeued():
+                task.outage = None
             case e.GrantLacking():
                 task.lacks_grant = True
             case e.TaskTakenOver():

@@ -57,7 +57,7 @@ class GrantIssuer:
                 start.decide(change)
             if (task := change.after) is None:
                 raise RemitError("not_found", f"there is no mission {quoted(mission)}")
-            if task.end or task.lease or task.delegations or task.queued:
+            if task.end or task.lease or task.delegations or task.queued or task.retry_at:
                 raise RemitError("conflict", f"mission {id.mission} has ended or is at work, so it cannot move now")
             change.add(e.TaskHandedOver(grant.id, grant.worker.name))
 

@@ -41,6 +41,8 @@ def _is_given(task: Task, event: e.Event, previous: e.Event | None) -> bool:
             return True
         case e.HistoryShortened() | e.HistoryRecalled(), e.ModelFailed(error="context_overflow"):
             return True
+        case e.BudgetExhausted(), e.ModelFailed(error="budget_exhausted"):
+            return True
         case e.CallFinished(attempt=attempt), _ if attempt:
             return True
         case _:

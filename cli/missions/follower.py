@@ -73,6 +73,8 @@ class MissionFollower:
                 break
             for item in items:
                 self._announce(f"waiting for a decision on {item['id']} by {waiting.deciders(item, mission['user'])}")
+            for note in waiting.outage_notes(mission):
+                self._announce(note)
             if behind := self._display.progress.behind:
                 began = clock()
                 self._announce(f"waiting for mission {behind}, which comes before this one in the conversation")

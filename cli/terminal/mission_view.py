@@ -41,6 +41,8 @@ def print_mission(invocation: Invocation, mission: Mission, progress: MissionPro
     if mission["result"] or mission["error"] or mission["double_writes"] or waiting.open_items(mission):
         print()
     print_outcome(invocation, mission, notes_to_stderr=False)
+    for note in waiting.outage_notes(mission):
+        output.say(output.line(note, "yellow"))
     print_waiting(invocation, mission, with_panels=True, stderr=False)
 
 

@@ -105,3 +105,11 @@ def commands(invocation: Invocation, owner: str, mission: str, item: OpenItem) -
         choices = CHOICES.get(kind) or cast(QuestionReply, item)["choices"] or ["..."]
         ways = [["answer", mission, text, "--question", id] for text in choices]
     return [command(invocation, owner, *words) for words in ways]
+
+
+def outage_notes(mission: Mission) -> list[str]:
+    """Say which tasks wait for a model, why, and until when."""
+    return [
+        f"task {each['task']} waits for its model, and tries again at {each['next_try']}: {each['message']}"
+        for each in mission.get("outages", ())
+    ]

@@ -51,7 +51,11 @@ class AnthropicDialect:
             elif blocks:
                 turns.append({"role": role, "content": blocks})
         settings = self._settings
-        body: Json = {"model": settings.model, "max_tokens": settings.max_output_tokens, "stream": True}
+        body: Json = {
+            "model": settings.model,
+            "max_tokens": prompt.output_tokens_within(settings.max_output_tokens),
+            "stream": True,
+        }
         body["messages"] = turns
         if system := instructions(prompt):
             body["system"] = system

@@ -13,7 +13,7 @@ from ..failures import bad_reply, error_in_stream, overflow
 from ..history import arguments_object, function_tools, instructions, portable
 from ..model import TextSink
 from ..reply_builder import Count, ReplyBuilder, extend
-from ..settings import ModelSettings
+from ..settings import LEAST_OUTPUT_TOKENS, ModelSettings
 from ..usage import estimate_usage
 from .base import Workaround
 
@@ -37,7 +37,7 @@ class OllamaDialect:
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
         messages += map(_message, portable(prompt, self.kind))
         options = {
-            "num_predict": settings.max_output_tokens,
+            "num_predict": prompt.output_tokens_within(settings.max_output_tokens),
             "num_ctx": settings.context_window,
             "temperature": settings.temperature,
         }
@@ -57,7 +57,7 @@ class OllamaDialect:
         return body
 
     def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
-        return OllamaReplyBuilder(on_text, self._settings.max_output_tokens)
+        return OllamaReplyBuilder(on_text, min(self._settings.max_output_tokens, LEAST_OUTPUT_TOKENS))
 
 
 def _message(message: Message) -> Json:

@@ -43,7 +43,9 @@ class ChatDialect:
         # Some servers ignore the newer name without a word, so it goes only where it is needed.
         newer = self.kind == "openai" or "max_completion_tokens" in workarounds
         body: Json = {"model": settings.model, "messages": messages, "stream": True}
-        body["max_completion_tokens" if newer else "max_tokens"] = settings.max_output_tokens
+        body["max_completion_tokens" if newer else "max_tokens"] = prompt.output_tokens_within(
+            settings.max_output_tokens
+        )
         if "no_stream_options" not in workarounds:
             body["stream_options"] = {"include_usage": True}
         if settings.temperature is not None:

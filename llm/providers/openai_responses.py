@@ -37,7 +37,7 @@ class ResponsesDialect:
         body: Json = {
             "model": settings.model,
             "input": [item for message in portable(prompt, self.kind) for item in _items(message, thinking)],
-            "max_output_tokens": settings.max_output_tokens,
+            "max_output_tokens": prompt.output_tokens_within(settings.max_output_tokens),
             "stream": True,
             "truncation": "disabled",
             # The journal holds the history, so the provider keeps none and hands the reasoning over.

@@ -67,5 +67,5 @@ def configuration(model_url):
     return (
         f'tools = ["chaos.tools"]\n[worker]\nlease_seconds = {LEASE_SECONDS}\nstop_seconds = 1\n'
         f'[models.default]\nprovider = "openai"\nbase_url = "{model_url}"\nmodel = "scripted"\n'
-        "max_output_tokens = 100\ntimeout_seconds = 5\nretries = 4\n"
+        "max_output_tokens = 100\ntimeout_seconds = 5\nretries = 4\noutage_seconds = 0\n"
     ) + "".join(f'[agents.{name}]\ninstructions = "Work."\n{tools}\n{rest}\n' for name, rest in _AGENTS.items())

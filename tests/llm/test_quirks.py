@@ -66,7 +66,8 @@ async def test_finish_reasons(talk, last, finish):
 async def test_usage_wherever_it_is_and_an_estimate_where_it_is_not(talk):
     usage = {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}}
     groq, gemini = {"x_groq": {"usage": usage}}, {"usage": usage | {"total_tokens": 30}}
-    _, client = await talk(sse(delta("stop") | groq), sse(delta("stop") | gemini), say("x" * 30, usage=None))
+    last = delta("stop", content="a")
+    _, client = await talk(sse(last | groq), sse(last | gemini), say("x" * 30, usage=None))
     assert [(await client.ask()).usage for _ in range(3)] == [Usage(9, 2, 4), Usage(9, 21, 4), Usage(3, 11, 0, True)]
 
 
@@ -195,7 +196,7 @@ async def test_anthropic_gets_its_thinking_back_unless_refused(talk):
     ]
     assert [block["tool_use_id"] for block in results["content"]] == ["t1", "t2"]
     assert server.requests[2]["messages"][1]["content"] == said["content"][1:]
-    assert server.heads[0][1]["anthropic-version"] and server.requests[0]["max_tokens"] == 4096
+    assert server.heads[0][1]["anthropic-version"] and server.requests[0]["max_tokens"] == 16_384
 
 
 async def test_anthropics_own_tools_are_never_calls(talk):

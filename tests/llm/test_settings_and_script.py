@@ -35,7 +35,7 @@ def test_a_mistake_is_named(table, cause):
 
 
 def test_the_default_output_limit_leaves_room_in_the_window():
-    assert [settings(context_window=size).max_output_tokens for size in (None, 4096, 10**6)] == [4096, 1024, 4096]
+    assert [settings(context_window=size).max_output_tokens for size in (None, 4096, 10**6)] == [16_384, 1024, 16_384]
 
 
 def test_an_unknown_fallback_is_named():

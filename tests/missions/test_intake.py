@@ -252,5 +252,5 @@ async def test_a_call_that_the_output_limit_cut_off_does_not_run_with_its_defaul
     team.scripts["clerk"] = [Answer(calls=[("purge", "")], finish="length"), say("Oh.")]
     await team.here()
     await team.submit("clerk")
-    await team.completed()
+    assert (await team.ended())["error"]["code"] == "output_limit"
     assert team.ledger == []

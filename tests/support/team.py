@@ -112,7 +112,7 @@ class Team:
                 print(f"--- {process.log.name}\n{process.output[-4000:]}")
         await self._stack.aclose()
 
-    def configure(self, agents, tools="", extra="", model="", lease=1, stop=0.2, name="remit.toml"):
+    def configure(self, agents, tools="", extra="", model="", lease=1, stop=0.2, name="remit.toml", outage=0):
         """`agents` maps each name to the rest of its table. Tools can call `record` and `block_until`."""
         if tools or not (self.folder / "tools.py").exists():
             (self.folder / "tools.py").write_text(TOOLS_HEADER + textwrap.dedent(tools))
@@ -120,7 +120,8 @@ class Team:
         (self.folder / name).write_text(
             f'tools = ["tools.py"]\n[worker]\nlease_seconds = {lease}\nstop_seconds = {stop}\n'
             f'[models.default]\nprovider = "openai"\nbase_url = "{self.model.base_url}"\nmodel = "stub"\n'
-            f"max_output_tokens = 100\nretries = 0\n{model}\n{tables}{textwrap.dedent(extra)}"
+            f"max_output_tokens = 100\nretries = 0\noutage_seconds = {outage}\n"
+            f"{model}\n{tables}{textwrap.dedent(extra)}"
         )
         return self.folder / name
 

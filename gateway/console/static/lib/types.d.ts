@@ -742,6 +742,7 @@ export interface Mission {
   result: ResultReply | null;
   error: ErrorReply | null;
   left_out: Array<LeftOutReply>;
+  outages?: Array<OutageReply>;
   tasks: Array<TaskReply>;
   proposals: Array<ProposalReply>;
   questions: Array<QuestionReply>;
@@ -808,6 +809,14 @@ export interface NamedWorkersReply {
 export interface NotesReply {
   agent: string;
   text: string;
+}
+
+/** Why a task waits for its model, and when it asks again. */
+export interface OutageReply {
+  task: string;
+  code: string;
+  message: string;
+  next_try: string;
 }
 
 /** A request for one page of a list. `after` is the `next` of the page before. */

@@ -6,7 +6,7 @@ import { action, badge, h, json, number, problem, when } from "../lib/dom.js";
 const FOOTNOTE = /^\[\^([^\]\s]{1,20})\]:[ \t]*(.*)\n?/gm;
 const MARK = /(\[\^[^\]\s]{1,20}\]|\[unverified\]|\[snippet only\])/;
 
-export function outcome({ id, user, result, error, erased, left_out: leftOut = [], double_writes: doubled = [] }) {
+export function outcome({ id, user, result, error, erased, outages = [], left_out: leftOut = [], double_writes: doubled = [] }) {
   if (erased) return h("p.soft", `Erased by ${erased.by} on `, when(erased.at), ". Its content is gone.");
   const file = ({ name, size }) => action(`${name} (${number(size)} bytes)`, () => save({ id, owner: user, name }));
   return [
@@ -20,6 +20,7 @@ export function outcome({ id, user, result, error, erased, left_out: leftOut = [
         result.truncated && h("p.soft", "The model reached its output limit, so this answer is incomplete."),
         result.artifacts.length > 0 && h(".row", result.artifacts.map(file)),
       ),
+    outages.map(({ message, next_try: next }) => h("p.soft", { role: "status" }, `Waiting for the model: ${message}. Next try: `, when(next))),
     leftOut.map(({ message }) => h("p.soft", { role: "note" }, message)),
   ];
 }
