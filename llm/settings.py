@@ -14,7 +14,9 @@ Provider = Literal[
     "openai", "ollama", "anthropic", "gemini", "openrouter", "groq", "together", "azure", "bedrock", "vertex", "script"
 ]
 
-USUAL_OUTPUT_TOKENS = 4096
+USUAL_OUTPUT_TOKENS = 16_384
+LEAST_OUTPUT_TOKENS = 4096
+"""A task that is short of budget lowers a higher output limit, but not below this."""
 
 _VARIABLE = re.compile(r"(?!gsk_|AIza)[A-Za-z_]\w*")
 _HEADER = re.compile(r"(?!(host|content-length|transfer-encoding)$)[a-z0-9_-]+", re.IGNORECASE | re.ASCII)
@@ -79,7 +81,7 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     region: str = ""
     project: str = ""
     max_output_tokens: Annotated[int, Meta(ge=1)] = 0
-    """Left out, it becomes 4,096, or a quarter of a smaller window."""
+    """Left out, it becomes 16,384, or a quarter of a smaller window."""
     context_window: Annotated[int, Meta(ge=1)] | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 600
@@ -88,6 +90,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     protocol: Literal["chat", "responses", "messages"] | None = None
     """Left out, it is the one that suits the provider and its address."""
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    outage_seconds: Annotated[float, Meta(ge=0, le=604_800)] = 3600
+    """For how long a task waits for a model that is overloaded or out of reach. With 0 it fails after the retries."""
     fallbacks: tuple[str, ...] = ()
     """Other models' names, tried in order. Their own fallbacks are not followed."""
     replies: tuple[ScriptReply, ...] = ()

@@ -47,7 +47,7 @@ class ResponsesDialect:
         body: Json = {
             "model": settings.model,
             "input": [item for message in portable(prompt, self.kind) for item in _items(message, thinking)],
-            "max_output_tokens": max(settings.max_output_tokens, LEAST_OUTPUT_TOKENS),
+            "max_output_tokens": max(prompt.output_tokens_within(settings.max_output_tokens), LEAST_OUTPUT_TOKENS),
             "stream": True,
             "truncation": "disabled",
             # The journal holds the history, so the provider keeps none and hands the reasoning over.
