@@ -15,6 +15,7 @@ from ..broker.home import Home
 from ..broker.jetstream.mailbox import Mailbox
 from ..config.settings import Settings
 from ..telemetry.spans import Tracer
+from ..tools.oauth.offers import announce
 from .command_handler import CommandHandler
 from .decisions.agent import describe
 from .intake.admission import Admission
@@ -85,6 +86,7 @@ async def open_runtime(
         runtime = Runtime(connection, deployment, settings, tracer)
         for agent in settings.agents:
             await deployment.directory.expect(describe(agent, settings))
+        await announce(deployment, settings.mcp_servers)
         if adopts:
             await adopt_users(deployment, settings)
         if notice := await difference(deployment, settings):

@@ -1,6 +1,7 @@
 """All verbs together. A new group of verbs is added to the bases of `AllVerbs`."""
 
 from .agents import AgentVerbs
+from .connections import ConnectionVerbs
 from .decisions import DecisionVerbs
 from .devices import DeviceVerbs
 from .erasure import ErasureVerbs
@@ -25,6 +26,7 @@ class AllVerbs(
     RecordVerbs,
     MemoryVerbs,
     ProviderVerbs,
+    ConnectionVerbs,
     ErasureVerbs,
     DeviceVerbs,
     GrantVerbs,

@@ -188,6 +188,14 @@ def definition(version: str) -> str:
     return f"remit.directory.definition.{version}"
 
 
+def oauth_server(name: str) -> str:
+    return f"remit.directory.oauth.server.{name}"
+
+
+def oauth_tokens(user: str, server: str) -> str:
+    return f"remit.directory.oauth.tokens.{user}.{server}"
+
+
 def module(name: str) -> str:
     return f"remit.directory.module.{name}"
 

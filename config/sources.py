@@ -22,7 +22,12 @@ def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Col
     for name in filter(is_used, settings.mcp_servers):
         from ..tools.mcp.source import McpSource
 
-        sources.append(McpSource(name, settings.mcp_servers[name], settings.folder))
+        kind = McpSource
+        if settings.mcp_servers[name].oauth:
+            from ..tools.oauth.source import OAuthMcpSource
+
+            kind = OAuthMcpSource
+        sources.append(kind(name, settings.mcp_servers[name], settings.folder))
     for name in filter(is_used, settings.apis):
         from ..tools.openapi.source import ApiSource
 

@@ -47,6 +47,11 @@ class Secrets:
         if len(value) >= _SHORTEST:
             self._spellings = sorted({*self._spellings, *_spellings(value)}, key=len, reverse=True)
 
+    def forget(self, value: str) -> None:
+        """Stop scrubbing a value that has long been replaced."""
+        gone = set(_spellings(value))
+        self._spellings = [spelling for spelling in self._spellings if spelling not in gone]
+
     def scrub(self, text: str) -> str:
         for spelling in self._spellings:
             text = text.replace(spelling, "[secret]")

@@ -97,6 +97,8 @@ async def erase_user(deployment: Deployment, user: str, actor: Actor, *, wait: b
             break
     await deployment.command_keys.forget(user)
     await deployment.keys.destroy_user(user)
+    for subject in await streams.subjects(subjects.DIRECTORY, subjects.oauth_tokens(user, "*")):
+        await deployment.directory.delete(subject)
     if wait:
         await outwait_caches()
     # What arrived since the last round may be under the key that has just gone, and would count as damaged.

@@ -61,6 +61,10 @@ class Worker:
 
     async def __aenter__(self) -> "Worker":
         async with contextlib.AsyncExitStack() as stack:
+            if any(server.oauth for server in self._settings.mcp_servers.values()):
+                from ...tools.oauth.source import give_accounts
+
+                give_accounts(self._registry.registry.sources.values(), self._runtime.deployment)
             await stack.enter_async_context(self._registry)
             await self._start()
             stack.push_async_callback(self._stop)

@@ -27,8 +27,10 @@ READS = {
     *("get", "list", "inbox", "log", "audit", "usage", "provenance", "agents", "step", "file", "export", "state"),
     *("compare", "schedule_list", "schedule_get", "provider_list", "memory_list", "modules", "record_list"),
     *("record_search", "record_get", "record_history", "takeout", "device_list", "worker_list", "grant_audit"),
-    *("grant_list", "sync_pull", "exposure"),
+    *("grant_list", "sync_pull", "exposure", "connection_list"),
 }
+WITH_OAUTH = {"connection_set", "connection_remove"}
+"""These need an authorization server, so tests/tools/oauth repeats them."""
 ON_DEVICES = {
     "sync_push": "test_a_push_and_a_revocation_that_are_sent_twice_count_once",
     "grant_revoke": "test_a_push_and_a_revocation_that_are_sent_twice_count_once",
@@ -302,7 +304,7 @@ async def _(world):
 
 
 def test_every_verb_is_a_read_or_is_repeated():
-    assert sorted([*READS, *COMMANDS, *ON_DEVICES]) == sorted(VERBS)
+    assert sorted([*READS, *COMMANDS, *ON_DEVICES, *WITH_OAUTH]) == sorted(VERBS)
     tests = "".join(file.read_text() for file in ROOT.glob("tests/actors/sync/test_*.py"))
     assert all(f"def {name}(" in tests for name in ON_DEVICES.values())
 

@@ -197,7 +197,8 @@ async def test_by_body(shared):
     own |= {verb: {"statement": {}, "identity": identity} for verb in ("device_enrol", "sync_hello")}
     own |= {"sync_push": {"device": "d", "data": "AAAA"}, "sync_pull": {"device": "d"}}
     own |= {"memory_list": {}, "memory_forget": {"id": "x"}, "memory_notes": {"agent": "a"}, "provider_list": {}}
-    own |= {"exposure": {}}
+    own |= {"exposure": {}, "connection_list": {}, "connection_remove": {"server": "s"}}
+    own |= {"connection_set": {"server": "s", "tokens": "{}"}}
     own |= {"provider_set": {"provider": "brave", "key": "12345678"}, "provider_remove": {"provider": "brave"}}
     for verb, fields in own.items():
         real, absent = [await ann.request(verb, owner=owner, **fields) for owner in ("bob", "cy")]

@@ -17,9 +17,18 @@ from ..base import DEFAULT_TIMEOUT_SECONDS
 
 _LONGEST_NAME = 64 - len("_list_resources")
 _SHARED_KEYS = ("command", "args", "env", "cwd", "url", "headers")
+_OAUTH_URL = r"(https://[\w.-]+|https?://(localhost|127\.0\.0\.1|\[::1]))(:\d{1,5})?(/[^\s{#]*)?"
 _TOOL_LISTS = ("disabledTools", "excludeTools", "includeTools")
 _TEXT_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*[]}])', re.DOTALL)
+
+
+class McpOAuthSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """A server's `oauth` table: each user connects their own account."""
+
+    tools_from: Annotated[str, Meta(pattern=r"\A[^\s.*>]{1,128}\Z")] = "me"
+    """The user whose account lists the server's tools and fetches its prompts, for everyone."""
+    scopes: tuple[Annotated[str, Meta(pattern=r"\A[!#-\[\]-~]+\Z")], ...] | None = None
 
 
 class McpServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +52,7 @@ class McpServerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     disabled: bool = False
     include_tools: tuple[str, ...] | None = None
     exclude_tools: tuple[str, ...] = ()
+    oauth: McpOAuthSettings | None = None
 
     def offers(self, tool: str) -> bool:
         """Whether the settings include this tool, by the server's own name for it."""
@@ -134,9 +144,13 @@ def _checked(name: str, server: McpServerSettings) -> McpServerSettings:
         raise MismatchError(place, f"a server's name has at most {_LONGEST_NAME} characters")
     if bool(server.command) == bool(server.url):
         raise MismatchError(place, "give either 'command' or 'url', here or in one of mcp_files")
-    for key in ("args", "env", "cwd") if server.url else ("headers",):
+    for key in ("args", "env", "cwd") if server.url else ("headers", "oauth"):
         if getattr(server, key):
             raise MismatchError((*place, key), f"this goes with '{'command' if server.url else 'url'}'")
+    if server.oauth and not re.fullmatch(_OAUTH_URL, server.url):
+        raise MismatchError((*place, "url"), "with 'oauth', it is https or loopback, with no password or ${VARIABLE}")
+    if server.oauth and "authorization" in (header.strip().lower() for header in server.headers):
+        raise MismatchError((*place, "headers"), "give either 'oauth' or an Authorization header")
     if not re.fullmatch(r"[A-Za-z0-9_-]{0,32}", server.prefix):
         raise MismatchError((*place, "prefix"), "a prefix is up to 32 of A-Z, a-z, 0-9, _ and -")
     return server

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -10,6 +10,17 @@ from ...base.validation import MismatchError
 from ...events.values import Effect
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+class ClientCredentialsSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """An API's `oauth` table: where and how to get a token with client credentials."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    scopes: tuple[str, ...] = ()
+    params: dict[str, str] = {}
+    send_in: Literal["header", "body"] = "header"
 
 
 class ApiSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -25,6 +36,7 @@ class ApiSettings(Struct, frozen=True, forbid_unknown_fields=True):
     effects: dict[str, Effect] = {}
     timeout_seconds: Annotated[float, Meta(gt=0, le=86_400)] = 60
     untrusted: bool = True
+    oauth: ClientCredentialsSettings | None = None
 
 
 def is_url(text: str) -> bool:
@@ -40,6 +52,8 @@ def check_apis(apis: Mapping[str, ApiSettings]) -> None:
             raise MismatchError(("apis", name, "prefix"), "a prefix is up to 32 of A-Z, a-z, 0-9, _ and -")
         if api.base_url.strip() and not (is_url(api.base_url) or "${" in api.base_url):
             raise MismatchError(("apis", name, "base_url"), "it must look like https://api.example.com/v1")
+        if api.oauth and "authorization" in (header.strip().lower() for header in api.headers):
+            raise MismatchError(("apis", name, "headers"), "give either 'oauth' or an Authorization header")
         for header in api.headers:
             if not HEADER_NAME.fullmatch(header.strip()):
                 raise MismatchError(("apis", name, "headers", header), "this is not the name of an HTTP header")

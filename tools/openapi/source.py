@@ -13,6 +13,7 @@ from ...base.text import quoted
 from ...events.values import ToolSpec
 from ..base import Tool, ToolFailedError
 from ..secrets import Secrets
+from .client_credentials import ClientCredentials
 from .description import MAX_BYTES, DescriptionError, items, mapping, parse
 from .exchange import exchange, new_session, same_origin
 from .operations import PLACEHOLDER, ListedOperation, listed_in, operation_of
@@ -50,7 +51,10 @@ class ApiSource:
         self._place = expand(settings.openapi).strip()
         self._address = self._url(self._place, "openapi") if is_url(self._place) else None
         self._base = self._url(expand(settings.base_url), "base_url") if settings.base_url.strip() else None
-        self._session = new_session()
+        self._session, self._oauth = new_session(), None
+        if settings.oauth:
+            token_url = self._url(expand(settings.oauth.token_url), "oauth.token_url")
+            self._oauth = ClientCredentials(settings.oauth, token_url, self._session, self._secrets)
         if not await self._load():
             log.warning("an API's description cannot be fetched; trying again", api=self.name, cause=self.problem)
             self._trying = asyncio.create_task(self._keep_trying(changed))
@@ -110,7 +114,7 @@ class ApiSource:
         base_url = str(self._base or self._server_of(document)).rstrip("/")
         if "?" in base_url or "#" in base_url:
             raise self._mistake("the API's address cannot have a query; set base_url without one, and use `query`")
-        endpoint = ApiEndpoint(self._session, base_url, self._headers, self._query, self._secrets)
+        endpoint = ApiEndpoint(self._session, base_url, self._headers, self._query, self._secrets, self._oauth)
         filled = {("header", name.lower()) for name in self._headers} | {("query", n.lower()) for n in self._query}
         listed = {each.name: each for each in listed_in(document, 64 - len(prefix))}
         effects = dict(zip(self._named(settings.effects, listed, "effects"), settings.effects.values(), strict=True))

@@ -17,6 +17,7 @@ from ..base import Tool, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ..context import File, valid_unicode
 from ..output import ToolOutput, to_output
 from ..secrets import Secrets
+from .client_credentials import ClientCredentials
 from .exchange import MAX_REPLY_BYTES, HttpReply, exchange
 from .operations import Operation
 from .request import request_for
@@ -38,6 +39,7 @@ class ApiEndpoint:
     headers: dict[str, str]
     query: dict[str, str]
     secrets: Secrets
+    oauth: ClientCredentials | None = None
 
 
 @dataclass(eq=False, kw_only=True)
@@ -72,17 +74,23 @@ class ApiTool(Tool):
         query = urlencode(request.query, quote_via=quote)
         own = {"traceparent": context.traceparent, "Idempotency-Key": context.idempotency_key}
         headers = request.headers | {name: value for name, value in own.items() if value} | endpoint.headers
-        try:
-            reply = await exchange(
+
+        async def send(token: str | None) -> HttpReply:
+            return await exchange(
                 endpoint.session,
                 request.method,
                 URL(f"{endpoint.base_url}{request.path}{'?' * bool(query)}{query}", encoded=True),
-                headers=headers,
+                headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
                 fixed_query=endpoint.query,
                 # The runtime never cancels a write, and records a result that comes after its limit.
                 seconds=self.timeout_seconds + min(self.timeout_seconds, _LONGEST_GRACE_SECONDS),
                 body=request.body,
             )
+
+        try:
+            reply = await send(token := await endpoint.oauth.token() if endpoint.oauth else None)
+            if endpoint.oauth and reply.status == 401:  # It was turned away, so a write is safe to send again.
+                reply = await send(await endpoint.oauth.token(rejected=token))
         except ToolFailedError as error:
             raise type(error)(endpoint.secrets.scrub(str(error))) from None
         if not reply.is_success:

@@ -90,6 +90,12 @@ export interface Verbs {
   provider_set: { request: ProviderSetRequest; reply: ProviderReply };
   /** Erase a provider's key. */
   provider_remove: { request: ProviderRequest; reply: ProviderReply };
+  /** List the MCP servers that want OAuth. */
+  connection_list: { request: Request; reply: ConnectionsReply };
+  /** Store the tokens of a sign-in to a server. */
+  connection_set: { request: ConnectionSetRequest; reply: ConnectionReply };
+  /** Revoke and erase the tokens for a server. */
+  connection_remove: { request: ConnectionRequest; reply: ConnectionReply };
   /** Erase a mission, a record, or all of the caller's data. */
   erase: { request: EraseRequest; reply: EraseReply };
   /** Download the caller's data that no other verb gives. */
@@ -329,6 +335,32 @@ export interface ComparisonReply {
   fork: ComparedTaskReply;
   first_difference: number | null;
   steps: Array<ComparedStepReply>;
+}
+
+/** A server that wants OAuth, and the caller's account with it. Null `scopes` are those the server suggests. */
+export interface ConnectionReply {
+  server: string;
+  url: string;
+  scopes: Array<string> | null;
+  state: "connected" | "not_connected" | "expired";
+}
+
+/** A request about the caller's account with one MCP server. */
+export interface ConnectionRequest {
+  owner?: string | null;
+  server: string;
+}
+
+/** The outcome of a sign-in. */
+export interface ConnectionSetRequest {
+  owner?: string | null;
+  server: string;
+  tokens: string;
+}
+
+/** Every server that wants OAuth. */
+export interface ConnectionsReply {
+  connections: Array<ConnectionReply>;
 }
 
 /** `key` is the id of a pairing or recovery code's key, which says nothing of the code. */
