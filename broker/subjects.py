@@ -192,6 +192,14 @@ def definition_part(digest: str, number: int) -> str:
     return f"remit.directory.part.{digest}.{number}"
 
 
+def oauth_server(name: str) -> str:
+    return f"remit.directory.oauth.server.{name}"
+
+
+def oauth_tokens(user: str, server: str) -> str:
+    return f"remit.directory.oauth.tokens.{user}.{server}"
+
+
 def module(name: str) -> str:
     return f"remit.directory.module.{name}"
 
