@@ -7,12 +7,11 @@ import os
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
 from ..base.json import Json
+from ..base.proxy import proxy_for
 from .endpoint import Endpoint
 from .failures import Failure, bad_reply, error_response
 
@@ -34,7 +33,7 @@ class Transport:
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
-            proxy=_proxy(url),
+            proxy=proxy_for(url),
         )
 
     async def post(self, url: str, body: Json) -> AsyncGenerator[Any]:
@@ -137,16 +136,3 @@ def _connection_failure(error: Exception, answered: bool) -> Failure:
     else:
         reason = "the connection ended without an HTTP answer"
     return Failure("model_unreachable", f"cannot be reached: {reason}", retry=True)
-
-
-def _proxy(url: str) -> str | None:
-    """The environment's proxy for this address.
-
-    Looked up once; aiohttp's `trust_env` would use two threads for each request, and read .netrc too.
-    """
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    if host in ("localhost", "127.0.0.1", "::1") or proxy_bypass(host):
-        return None
-    proxy = getproxies().get(parts.scheme)
-    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
