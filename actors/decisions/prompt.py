@@ -76,7 +76,7 @@ def task_tokens(task: Task, definition: Definition) -> int:
     return fixed + recalled + sum(map(_TOKENS, steps_of(task)))
 
 
-def retold(task: Task, *, brief: bool = False) -> tuple[Message, ...]:
+def retold(task: Task, *, brief: bool = False, same_ids: bool = False) -> tuple[Message, ...]:
     """Return an earlier task's messages for a conversation. Empty if a guardrail stopped or still holds any of it."""
     held = task.is_held_by_guardrail
     steps = [step for step in steps_of(task) if step.calls and step.finish != "planned" and not brief]
@@ -85,7 +85,10 @@ def retold(task: Task, *, brief: bool = False) -> tuple[Message, ...]:
         return ()
     messages = [Message("user", opening_of(task) if brief else _first_message(task))]
     for step in steps:
-        calls = tuple(replace(call.request, id=_retold_id(task, call.id), extra=None) for call in step.calls)
+        calls = tuple(
+            replace(call.request, id=call.request.id if same_ids else _retold_id(task, call.id), extra=None)
+            for call in step.calls
+        )
         messages.append(Message("assistant", step.reply.text, calls))
         for call, asked in zip(step.calls, calls, strict=True):
             text = call.result.text if call.status == "finished" else "[The task ended before this call had a result.]"
@@ -110,10 +113,7 @@ def _left_out(task: Task) -> str:
 
 
 def _retold_id(task: Task, call: str) -> str:
-    """Make a call id for a retold step. A provider's ids are unique only within one reply.
-
-    Nine letters and digits suit all providers.
-    """
+    """Make the call id of a retold step, for a task that was recalled without `same_ids`."""
     return hashlib.sha256(f"{task.id} {call}".encode()).hexdigest()[:9]
 
 

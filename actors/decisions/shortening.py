@@ -49,6 +49,22 @@ def fitted(recalled: HistoryRecalled, room: int) -> HistoryRecalled:
     return replace(recalled, tasks=tuple(tasks), left_out=left_out)
 
 
+def fitted_in_stages(recalled: HistoryRecalled, room: int) -> HistoryRecalled:
+    """Fit the earlier tasks into the room so that most turns only add to what the turn before them was given.
+
+    It goes through the conversation from its start, and frees a third of the room whenever that is full. Until it is
+    full again the prompt begins the same, and is read from the provider's cache.
+    """
+    so_far, used = replace(recalled, tasks=()), 0
+    for each in recalled.tasks:
+        so_far, used = replace(so_far, tasks=(*so_far.tasks, each)), used + each.tokens
+        if used > room:
+            freed = fitted(so_far, room * 2 // 3)
+            so_far = freed if freed.tasks else fitted(so_far, room)
+            used = sum(kept.tokens for kept in so_far.tasks)
+    return so_far
+
+
 def within(messages: Sequence[Message], tokens: int) -> list[Message]:
     """Cut one task's messages to so many tokens. What the user said and was answered is cut last."""
     if not messages or tokens_of(messages) <= tokens:

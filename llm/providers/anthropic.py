@@ -1,6 +1,7 @@
 """Anthropic's Messages protocol."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,10 +14,14 @@ from ..history import CallIds, arguments_object, instructions, portable
 from ..model import Finish, TextSink
 from ..reply_builder import Count, PartialCall, ReplyBuilder, check_room, extend
 from ..settings import ModelSettings
+from .anthropic_prefix import THINKING, Prefix, binding_of, mark_for_cache
 from .base import Workaround
 
 API_VERSION = "2026-10-21"
-_THINKING = ("thinking", "redacted_thinking")
+_THINKS_BY_BUDGET = re.compile(r"claude-(3|(opus|sonnet|haiku)-4(-[015]\b|[-@]20|$))")
+_ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|opus-5-[56]|sonnet-5-6)")
+_LACKS_XHIGH = re.compile(r"claude-(opus|sonnet)-4-6")
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 32_768, "max": 32_768}
 _FINISHES: dict[str, Finish] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
@@ -35,37 +40,62 @@ class AnthropicDialect:
         self._settings = settings
         self.url = f"{settings.url.removesuffix('/v1')}/v1/messages"
         self.headers = {"anthropic-version": API_VERSION}
-        # Signed thinking is void once anything before it has changed, as when history was shortened.
+        # Signed thinking can be void for causes that no request shows, such as another account's key.
         self.workaround_patterns: Mapping[Workaround, str] = {
             "no_thinking": "thinking",
             "no_schema": "output_config|schema",
         }
 
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
-        turns: list[Json] = []
-        for message in portable(prompt, self.kind):
-            role = "assistant" if message.role == "assistant" else "user"
-            blocks = _blocks(message, thinking="no_thinking" not in workarounds)
-            if turns and turns[-1]["role"] == role:
-                turns[-1]["content"] += blocks
-            elif blocks:
-                turns.append({"role": role, "content": blocks})
         settings = self._settings
         body: Json = {"model": settings.model, "max_tokens": settings.max_output_tokens, "stream": True}
-        body["messages"] = turns
+        body |= _reasoning(settings)
         if system := instructions(prompt):
-            body["system"] = system
+            body["system"] = [{"type": "text", "text": system}]
         if prompt.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in prompt.tools
             ]
         if prompt.output_schema and "no_schema" not in workarounds:
-            body["output_config"] = {"format": {"type": "json_schema", "schema": prompt.output_schema}}
+            body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": prompt.output_schema}
+        body["messages"] = _turns(portable(prompt, self.kind), Prefix(body), "no_thinking" not in workarounds)
+        mark_for_cache(body)
         return body
 
     def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return AnthropicReplyBuilder(on_text)
+
+
+def _reasoning(settings: ModelSettings) -> Json:
+    """The fields that stand for `reasoning_effort`, which differ between generations of Claude."""
+    effort, model = settings.reasoning_effort, settings.model
+    if effort is None:
+        return {}
+    if effort == "none" and not _ALWAYS_THINKS.search(model):
+        return {"thinking": {"type": "between_tools" if "claude-sonnet-5-5" in model else "disabled"}}
+    if _THINKS_BY_BUDGET.search(model):
+        budget = max(min(_BUDGETS[effort], settings.max_output_tokens * 3 // 4), _BUDGETS["minimal"])
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+    nearest = {"none": "low", "minimal": "low", "xhigh": "max" if _LACKS_XHIGH.search(model) else "xhigh"}
+    return {"thinking": {"type": "adaptive"}, "output_config": {"effort": nearest.get(effort, effort)}}
+
+
+def _turns(messages: list[Message], prefix: Prefix, thinking: bool) -> list[Json]:
+    """The messages as alternating turns, with the thinking that is still valid."""
+    # What a request once left out stays out, or the thinking after it would be void too.
+    first = max((n for n, each in enumerate(messages) if each.extra and each.extra.get("first")), default=0)
+    turns: list[Json] = []
+    for n, message in enumerate(messages):
+        role = "assistant" if message.role == "assistant" else "user"
+        written_after = message.extra and message.extra.get("prefix")
+        blocks = _blocks(message, thinking and n >= first and (not written_after or written_after == prefix.digest))
+        prefix.add(role, blocks)
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"] += blocks
+        elif blocks:
+            turns.append({"role": role, "content": blocks})
+    return turns
 
 
 def _blocks(message: Message, thinking: bool) -> list[Json]:
@@ -83,7 +113,7 @@ def _blocks(message: Message, thinking: bool) -> list[Json]:
     }
     blocks: list[Json] = []
     for block in message.extra["layout"] if message.extra and thinking else ():
-        if block["type"] in _THINKING:
+        if block["type"] in THINKING:
             blocks.append(block)
         elif own[block["type"]]:
             blocks.append(own[block["type"]].pop(0))
@@ -158,14 +188,15 @@ class AnthropicReplyBuilder(ReplyBuilder):
             self._account(event.usage, event.delta.stop_reason)
 
     def build(self, kind: str, ids: CallIds) -> tuple[Reply, Finish]:
-        if any(block["type"] in _THINKING for block in self._layout):
+        if any(block["type"] in THINKING for block in self._layout):
             self.extra["layout"] = self._layout
+            self.extra |= binding_of(self.request) if self.request else {}
         return super().build(kind, ids)
 
     def _begin(self, index: int, fields: Json) -> None:
         block = convert(fields, _Block)
         check_room(self._layout)
-        if block.type in _THINKING:
+        if block.type in THINKING:
             self._open[index] = fields
             self._layout.append(fields)
         elif block.type == "text":
@@ -191,9 +222,9 @@ class AnthropicReplyBuilder(ReplyBuilder):
         counts = self._counts
         for name in counts:
             counts[name] = getattr(usage, name, None) or counts[name]
-        cached = counts["cache_read_input_tokens"]
-        sent = counts["input_tokens"] + counts["cache_creation_input_tokens"] + cached
-        self.usage = Usage(sent, counts["output_tokens"], cached)
+        cached, written = counts["cache_read_input_tokens"], counts["cache_creation_input_tokens"]
+        sent = counts["input_tokens"] + written + cached
+        self.usage = Usage(sent, counts["output_tokens"], cached, cache_write_tokens=written)
         if reason == "model_context_window_exceeded":
             raise overflow("the window filled up during the reply")
         if reason:
