@@ -20,7 +20,7 @@ from ..tools.guardrail import screen
 from .decisions.context import Agent
 from .decisions.guardrails import check_of
 from .decisions.prompt import PromptMemory
-from .decisions.shortening import fitted, shared, within
+from .decisions.shortening import fitted_in_stages, shared, within
 from .turns import Turn, TurnReader
 
 _SHARE = 4
@@ -92,7 +92,7 @@ class HistoryLoader:
         # Only now is it certain that none of them still waits in the queue.
         await conversations.forget(task.id.user, task.agent, conversation, places[KEPT:])
         left_out = places[KEPT].mission if len(places) > KEPT else ""
-        found = fitted(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
+        found = fitted_in_stages(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
         return replace(found, untrusted=any(each.mission in untrusted for each in found.tasks))
 
     async def _handed_down(self, user: str, root: Turn) -> list[Turn]:

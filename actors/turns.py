@@ -103,9 +103,9 @@ class TurnReader:
         name = (user, recalled.mission, recalled.task)
         if not recalled.position:  # It stands for tasks that are gone.
             return ()
-        if recalled.brief:
+        if not recalled.same_ids:
             task = replay(id := TaskId(*name), None, (await self._entries(id))[: recalled.position])
-            return retold(task, brief=True) if task else ()
+            return retold(task, brief=recalled.brief) if task else ()
         turn = self._held.get(name) or (await self._kept()).get(name)
         if not (turn and turn.whole.position == recalled.position and await self._is_valid(user, turn)):
             turn = await self._read(name, recalled.position)
@@ -134,9 +134,9 @@ class TurnReader:
         if task is None or (key := await self._deployment.keys.for_mission(id.user, id.mission)) is None:
             kept.pop(name, None)
             return None
-        told = retold(task)
+        told = retold(task, same_ids=True)
         turn = self._held[name] = Turn(
-            Recalled(id.mission, id.task, len(entries), tokens_of(told)),
+            Recalled(id.mission, id.task, len(entries), tokens_of(told), same_ids=True),
             told,
             task.agent,
             task.start.conversation,

@@ -233,6 +233,9 @@ def _replied(task: Task, event: e.ModelReplied, _: int) -> Task:
     reply, calls = event.content, _new_calls(event)
     tokens = estimate_tokens(reply.text) + _FRAMING
     tokens += sum(estimate_tokens(call.name + call.arguments) + _FRAMING for call in reply.calls)
+    if reply.extra or any(call.extra for call in reply.calls):
+        # Its reasoning is sent back and counted as input, however little of it the provider shows.
+        tokens = max(tokens, event.usage.output_tokens + _FRAMING)
     if task.current_step and task.current_step.number == 0:
         task = replace(task, opened=task.current_step, current_step=None)
     return replace(

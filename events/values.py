@@ -138,6 +138,8 @@ class Recalled(Value):
     """Only its objective and its answer. No longer written."""
     cut: bool = False
     """It is longer than `tokens`, and is shortened to that."""
+    same_ids: bool = False
+    """Its calls keep the ids that they had in its own prompts, so that a provider's cache of those still fits."""
 
 
 class FileRef(Value):

@@ -90,9 +90,10 @@ class Attempt:
         """
         dialect = self._dialect_for(workarounds)
         builder = dialect.reply_builder(on_text)
+        builder.request = dialect.request(prompt, workarounds)
         may_cut = False
         try:
-            async with aclosing(self._transport.post(dialect.url, dialect.request(prompt, workarounds))) as documents:
+            async with aclosing(self._transport.post(dialect.url, builder.request)) as documents:
                 async for document in documents:
                     if not may_cut and isinstance(dialect, ChatDialect) and _is_from_ollama(document):
                         if await self._switch_to_ollama():

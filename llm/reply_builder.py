@@ -67,6 +67,8 @@ class ReplyBuilder:
     """Collects a reply as it streams in. Each dialect has a subclass that implements `take`."""
 
     def __init__(self, on_text: TextSink) -> None:
+        self.request: Json = {}
+        """What this answers, as the dialect wrote it."""
         self.calls: list[PartialCall] = []
         self.extra: Json = {}
         self.finish: Finish | None = None

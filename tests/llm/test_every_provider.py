@@ -73,7 +73,7 @@ async def test_the_output_schema_is_enforced_and_shown(provider, talk):
     await client.ask(Prompt("Add up.", (Message("user", "Hi"),), output_schema=schema))
     (body,) = server.requests
     if provider == "anthropic":
-        enforced, system = body["output_config"]["format"]["schema"], body["system"]
+        enforced, system = body["output_config"]["format"]["schema"], body["system"][0]["text"]
     else:
         enforced = body["format"] if provider == "ollama" else body["response_format"]["json_schema"]["schema"]
         system = body["messages"][0]["content"]

@@ -104,7 +104,7 @@ async def test_a_long_turn_is_shortened_and_a_short_one_kept_and_both_are_told(t
             mission = await team.completed(f"{agent}{n}")
         nuts, _, long, answer, question = sent = said(team.requests(agent)[-1])
         assert (nuts, answer, question) == ("I am allergic to nuts", "OK", "What may I eat?")
-        assert "is left out here" in long and 70_000 < len(long.encode()) < 75_000 and "4711" not in long
+        assert "is left out here" in long and 47_000 < len(long.encode()) < 50_000 and "4711" not in long
         assert long[:5] == text[:5] and (agent == "b" or long.endswith("End."))
         shown = json.loads(await team.document("step", id=mission["id"], step=1))["prompt"]
         assert [message["text"] for message in shown["messages"]] == sent
