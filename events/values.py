@@ -145,6 +145,8 @@ class Recalled(Value):
     """It is longer than `tokens`, and is shortened to that."""
     tools: tuple[str, ...] = ()
     """Those that it found with `find_tools`, which stay offered."""
+    same_ids: bool = False
+    """Its calls keep the ids that they had in its own prompts, so that a provider's cache of those still fits."""
 
 
 class FileRef(Value):

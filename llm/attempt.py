@@ -105,9 +105,9 @@ class Attempt:
         """
         dialect = self._dialect_for(workarounds)
         builder = dialect.reply_builder(on_text)
-        may_cut = self._may_cut
+        builder.request, may_cut = self._request(prompt, workarounds), self._may_cut
         try:
-            async with aclosing(self._transport.post(dialect.url, self._request(prompt, workarounds))) as documents:
+            async with aclosing(self._transport.post(dialect.url, builder.request)) as documents:
                 async for document in documents:
                     if not may_cut and isinstance(dialect, ChatDialect) and _is_from_ollama(document):
                         if await self._switch_to_ollama():
