@@ -53,7 +53,7 @@ class AnthropicDialect:
             "max_tokens": prompt.output_tokens_within(settings.max_output_tokens),
             "stream": True,
         }
-        body |= _reasoning(settings)
+        body |= _reasoning(settings, body["max_tokens"])
         if system := instructions(prompt):
             body["system"] = [{"type": "text", "text": system}]
         if prompt.tools:
@@ -71,7 +71,7 @@ class AnthropicDialect:
         return AnthropicReplyBuilder(on_text)
 
 
-def _reasoning(settings: ModelSettings) -> Json:
+def _reasoning(settings: ModelSettings, max_tokens: int) -> Json:
     """The fields that stand for `reasoning_effort`, which differ between generations of Claude."""
     effort, model = settings.reasoning_effort, settings.model
     if effort is None:
@@ -79,7 +79,7 @@ def _reasoning(settings: ModelSettings) -> Json:
     if effort == "none" and not _ALWAYS_THINKS.search(model):
         return {"thinking": {"type": "between_tools" if "claude-sonnet-5-5" in model else "disabled"}}
     if _THINKS_BY_BUDGET.search(model):
-        budget = max(min(_BUDGETS[effort], settings.max_output_tokens * 3 // 4), _BUDGETS["minimal"])
+        budget = max(min(_BUDGETS[effort], max_tokens * 3 // 4), _BUDGETS["minimal"])
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}
     nearest = {"none": "low", "minimal": "low", "xhigh": "max" if _LACKS_XHIGH.search(model) else "xhigh"}
     return {"thinking": {"type": "adaptive"}, "output_config": {"effort": nearest.get(effort, effort)}}
