@@ -73,6 +73,14 @@ class Definition(Value, forbid_unknown_fields=False):
     handoffs: dict[str, Rule] = {}
     research_first: bool | str = False
     tool_search: ToolSearch | None = None
+    first_output_tokens: int = 0
+    """The first model's output limit, where `max_output_tokens` is a fallback's higher one."""
+
+    @property
+    def prompt_room(self) -> int | None:
+        """What the first model's window leaves for a prompt."""
+        output = min(self.first_output_tokens or self.max_output_tokens, self.max_output_tokens)
+        return self.context_window and self.context_window - output
 
     def rule_for_delegate(self, agent: str, skill: str) -> Rule:
         """Find the rule for a delegation. One for the agent beats one for the skill, and that beats `skill:*`."""

@@ -13,6 +13,7 @@ from .endpoint import Endpoint
 from .failures import REQUEST_REFUSED, Failure, bad_reply
 from .history import CallIds
 from .model import Completion, TextSink
+from .output_limit import limit_after
 from .providers.anthropic import AnthropicDialect
 from .providers.base import LASTING, Dialect, Workaround
 from .providers.ollama import OllamaDialect, check_not_cut
@@ -43,6 +44,8 @@ class Attempt:
         self._settings = settings
         self._dialect = choose_dialect(settings)
         self._learned: set[Workaround] = set()
+        self.max_output_tokens = settings.max_output_tokens
+        """The configured limit, or the lower one that the server has asked for."""
         # Ollama's copies of these protocols cut prompts too, and their replies do not say who wrote them.
         unsigned = isinstance(self._dialect, AnthropicDialect | ResponsesDialect)
         self._may_be_ollama = unsigned and settings.provider in ("anthropic", "openai") and not settings.is_preset_url
@@ -59,17 +62,22 @@ class Attempt:
                 self._dialect = self._dialect if self._may_cut else native
             self._may_be_ollama = False
         workarounds = set(self._learned)
+        most = self.max_output_tokens
         while True:
+            prompt = replace(prompt, max_output_tokens=prompt.output_tokens_within(most))
             try:
                 if completion := await self._ask(prompt, workarounds, on_text):
                     self._learned |= workarounds & LASTING
+                    self.max_output_tokens = min(self.max_output_tokens, most)
                     return completion
             except Failure as failure:
-                workaround = self._workaround_for(failure, prompt, workarounds)
-                if workaround is None:
+                if lower := limit_after(failure, prompt.max_output_tokens):
+                    most, change = lower, f"max_output_tokens={lower}"
+                elif change := self._workaround_for(failure, prompt, workarounds):
+                    workarounds.add(change)
+                else:
                     raise
-                log.warning("model_request_changed", model=self._settings.model, change=workaround)
-                workarounds.add(workaround)
+                log.warning("model_request_changed", model=self._settings.model, change=change)
             on_text("", restart=True)
 
     async def close(self) -> None:

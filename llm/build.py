@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from ..base.errors import suggestion
 from .fallback import FallbackModel
 from .model import Model, ModelError
+from .output_limit import within_listed_window
 from .remote import RemoteModel
 from .script import ScriptModel
 from .settings import ModelSettings
@@ -26,4 +27,4 @@ def _settings(name: str, models: Mapping[str, ModelSettings]) -> ModelSettings:
 def _single(name: str, settings: ModelSettings) -> Model:
     if settings.provider == "script":
         return ScriptModel(name, settings)
-    return RemoteModel(name, settings)
+    return RemoteModel(name, within_listed_window(settings))

@@ -77,7 +77,7 @@ class RemoteModel:
             sink("")  # It may have been reasoning all that time.
             raise Failure("model_timeout", f"did not finish in {seconds:g} s ('timeout_seconds')", retry=True) from None
         self._has_answered = True
-        return usable(completion, prompt.output_tokens_within(self.max_output_tokens))
+        return usable(completion, prompt.output_tokens_within(attempt.max_output_tokens))
 
     async def _open(self) -> "Attempt":
         async with self._opening:

@@ -12,6 +12,7 @@ from ...events.definition import Card, Definition, OfferedTool, version_of
 from ...events.policy.rules import DENY
 from ...events.values import MILLIONTHS, Limits
 from ...llm.model import Model
+from ...llm.output_limit import within_listed_window
 from ...llm.prices import listed_window, price_of
 from ...llm.settings import ModelSettings
 from ...tools.base import Tool
@@ -90,7 +91,6 @@ def assemble(
         delegates=rules_for_delegates(agent),
         output_schema=agent.output_schema,
         skills=card.skills,
-        context_window=(model.context_window or _window(used[0], model)) if model else None,
         proposal_seconds=agent.proposal_seconds,
         prices={model: price for model, price in models if price},
         scopes=card.scopes,
@@ -104,8 +104,11 @@ def assemble(
         research_first=agent.research_first,
     )
     if model:
-        room = definition.context_window and definition.context_window - definition.max_output_tokens
-        definition = replace(definition, tool_search=search_for(definition.tools, agent.tools, room))
+        first = within_listed_window(used[0])
+        definition = replace(definition, context_window=model.context_window or _window(first))
+        if definition.context_window and first.max_output_tokens < model.max_output_tokens:
+            definition = replace(definition, first_output_tokens=first.max_output_tokens)
+        definition = replace(definition, tool_search=search_for(definition.tools, agent.tools, definition.prompt_room))
     listed = tuple(tool for tool in offered if not tools[tool].is_part_of_agent)
     card = replace(card, version=version_of(definition), tools=listed)
     return Agent(definition, card, tools, rules, guards, model, planner)
@@ -116,7 +119,7 @@ def _limits(given: LimitSettings) -> Limits:
     return Limits(given.hops, given.tasks, given.steps, given.tokens, cost, given.seconds, given.on_budget == "wait")
 
 
-def _window(first: ModelSettings, model: Model) -> int | None:
+def _window(first: ModelSettings) -> int | None:
     """A listed window that leaves a prompt no room is left to the provider, whose refusal names the cause."""
     window = listed_window(first)
-    return window if window and window > model.max_output_tokens else None
+    return window if window and window > first.max_output_tokens else None

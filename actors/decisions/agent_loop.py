@@ -152,9 +152,8 @@ def _request(change: Change, context: DecisionContext) -> None:
     screen_prompt(change, context)
     if not _goes_on(change):
         return
-    task, definition = change.task, agent.definition
-    configured = definition.context_window and definition.context_window - definition.max_output_tokens
-    window = min(filter(None, (configured, task.window)), default=None)
+    task = change.task
+    window = min(filter(None, (agent.definition.prompt_room, task.window)), default=None)
     if window and (tokens := prompt_tokens(task, agent)) > window and not _shorten(change, agent, window):
         message = f"the prompt needs about {tokens} tokens, and even shortened does not fit the {window} available"
         end_task(change, "failed", "context_overflow", message)

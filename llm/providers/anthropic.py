@@ -79,6 +79,8 @@ def _reasoning(settings: ModelSettings, max_tokens: int) -> Json:
     if effort == "none" and not _ALWAYS_THINKS.search(model):
         return {"thinking": {"type": "between_tools" if "claude-sonnet-5-5" in model else "disabled"}}
     if _THINKS_BY_BUDGET.search(model):
+        if max_tokens <= _BUDGETS["minimal"]:  # No budget fits, as in the requests of `remit check`.
+            return {}
         budget = max(min(_BUDGETS[effort], max_tokens * 3 // 4), _BUDGETS["minimal"])
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}
     nearest = {"none": "low", "minimal": "low", "xhigh": "max" if _LACKS_XHIGH.search(model) else "xhigh"}
