@@ -110,6 +110,7 @@ def commands(invocation: Invocation, owner: str, mission: str, item: OpenItem) -
 def outage_notes(mission: Mission) -> list[str]:
     """Say which tasks wait for a model, why, and until when."""
     return [
-        f"task {each['task']} waits for its model, and tries again at {each['next_try']}: {each['message']}"
+        f"task {each['task']} waits for its model, and tries again at {clocks.phrase(each['next_try'])}: "
+        f"{each['message']}"
         for each in mission.get("outages", ())
     ]

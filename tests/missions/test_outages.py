@@ -42,6 +42,19 @@ async def test_the_wait_is_shown_and_is_bounded(team):
     assert "'outage_seconds'" in (await team.ended("brief"))["error"]["message"]
     await team.until(lambda mission: mission.get("outages"), "patient")
     _, shown, _ = await team.remit("show", "patient")
-    assert "waits for its model, and tries again at" in " ".join(shown.split())
+    assert "waits for its model, and tries again at" in " ".join(shown.split()) and "Z:" not in shown
     await team.request("cancel", id="patient")
     assert "outages" not in await team.ended("patient")
+
+
+async def test_a_mission_that_waited_replays_the_same_and_can_be_forked(team):
+    team.configure({"clerk": ""}, outage=18)
+    team.scripts["clerk"] = lambda _: fail(529) if len(team.model.requests) < 3 else say("Done.")
+    await team.here()
+    await team.submit("clerk", id="waited")
+    await team.completed("waited")
+    for command in (("replay", "waited"), ("show", "waited", "--step", "1")):
+        status, *said = await team.remit(*command)
+        assert status == 0, said
+    await team.request("fork", id="waited", at=0, new_id="again")
+    assert (await team.completed("again"))["result"]["text"] == "Done."
