@@ -34,6 +34,7 @@ def check_document(document: ConfigFile) -> None:
     check_a2a(document.a2a)
     _check_groups(document)
     _check_providers(document)
+    _check_listers(document)
     _check_agents(document)
 
 
@@ -42,6 +43,13 @@ def _check_providers(document: ConfigFile) -> None:
     check_providers(providers)
     for name, provider in providers.items():
         check_people(provider.who, document.users, document.roles, ("research", "providers", name, "who"))
+
+
+def _check_listers(document: ConfigFile) -> None:
+    """Refuse a `tools_from` who could never connect, since the server's agents would then always fail."""
+    for name, server in document.mcp_servers.items():
+        if server.oauth and not server.disabled:
+            check_people([server.oauth.tools_from], document.users, (), ("mcp_servers", name, "oauth", "tools_from"))
 
 
 def _check_groups(document: ConfigFile) -> None:

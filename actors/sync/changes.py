@@ -23,6 +23,7 @@ from ...projections.audit.verify import files_in
 from ..grants.key_wrapping import lend
 from ..schedules.repository import ScheduleRepository
 from . import items as i
+from .kept import kept_item
 from .remote_erasure import last_envelope
 
 _BATCH_ITEMS, _BATCH_BYTES, _BATCH_READS = 100, 150_000, 1000
@@ -98,7 +99,7 @@ class ChangeReader:
         self._bytes += len(json.encode(item))
 
     async def _kept(self, stored: Stored) -> AsyncIterator[i.Item]:
-        yield json.decode(stored.data, type=i.Kept).item
+        yield await kept_item(SyncStore(self._streams, self._user), stored.data)
 
     async def _edit(self, stored: Stored) -> AsyncIterator[i.Item]:
         id, kind = subjects.record_in(stored.subject), subjects.record_part_in(stored.subject)

@@ -33,6 +33,7 @@ from ..schedules.repository import ScheduleRepository
 from . import items as i
 from . import remote_erasure, sharing
 from .changes import Attached, attached_to
+from .kept import keep_once
 
 _FAULTS = ("bad_request", "forbidden", "conflict", "damaged", "unsealable", "clock_ahead", "too_large")
 
@@ -220,7 +221,7 @@ class SyncReceiver:
             plain = self._key.open(item.sealed, i.place_of_definition(self._user, item.version))
             await self._deployment.directory.define(item.version, json.decode(plain, type=Definition))
         else:
-            await self._sync_store.put_once(f"kept.definition.{item.version}", i.Kept(1, item))
+            await keep_once(self._sync_store, f"kept.definition.{item.version}", item, self._streams.max_message)
 
     async def _erasure(self, item: i.ErasureItem) -> None:
         deployment, user = self._deployment, self._user

@@ -68,8 +68,9 @@ class OAuthMcpSource(McpSource):
             before, pause = self.problem, _RELIST_SECONDS
             try:
                 await self._as(self.deployment, self._lister, self._refresh)
-            except ToolFailedError as error:
-                self.problem = str(error)
+            except Exception as error:  # Also the broker's, which holds the account: listing must go on after it.
+                is_known = isinstance(error, ToolFailedError)
+                self.problem = str(error) if is_known else f"the account of {self._lister} cannot be read"
                 pause = _UNCONNECTED_SECONDS if isinstance(error, NotConnectedError) else _RETRY_SECONDS
                 if self.deployment and self.problem != before:
                     # The problem may be in the server's words, which a log never holds.
@@ -104,18 +105,21 @@ class OAuthMcpSource(McpSource):
         secrets.hide(token)
         headers = self._endpoint.headers | {"Authorization": f"Bearer {token}"}
         connection, results, failure = McpConnection(self.name, secrets), list[T](), None
+        may_be_sent = False
         try:
             async with (
                 asyncio.timeout(min(LIST_SECONDS, self._settings.timeout_seconds)) as start,
                 connection.opened(dataclasses.replace(self._endpoint, headers=headers)),
             ):
                 start.reschedule(None)
+                may_be_sent = work != self._refresh
                 try:
                     results.append(await work(connection))
                 except ToolFailedError as error:  # Kept out of the SDK's task groups, which would wrap it.
                     failure = error
         except Exception as error:  # A failure to close does not change the outcome of a call.
-            failure = failure or ToolFailedError(f"{self._owner}: {connection.describe(error)}")
+            kind = UnknownOutcomeError if may_be_sent else ToolFailedError
+            failure = failure or kind(f"{self._owner}: {connection.describe(error)}")
         match results:
             case [(ToolOutput() as output, *rest)]:
                 return cast(T, (secrets.scrub_output(output), *rest))

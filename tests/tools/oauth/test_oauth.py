@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import secrets
 import socket
+import subprocess
 import sys
 import time
 import webbrowser
@@ -23,9 +25,11 @@ from support.team import eventually
 
 from remit import ToolContext
 from remit.actors.admin.erasure import erase_user
+from remit.base.errors import RemitError
 from remit.base.validation import MismatchError
 from remit.broker import subjects
 from remit.cli.data.connect import _sign_in
+from remit.config.loading import load_settings
 from remit.events.ids import Actor
 from remit.tools.base import ToolFailedError, ToolInvocation
 from remit.tools.mcp.settings import McpOAuthSettings, McpServerSettings, read_servers
@@ -133,6 +137,20 @@ async def test_each_user_calls_with_their_own_account(team, tracker, monkeypatch
     async def is_listed():
         return "whoami" in json.dumps(await team.request("agents"))
 
+    await team.submit("clerk", id="early")
+    error = (await team.ended("early"))["error"]
+    assert error["code"] == "tools_unavailable" and "ana must run `remit connect tracker`" in error["message"]
+
+    # The broker fails once while the account is read.
+    failures, usual = [TimeoutError()], oauth_source.account_of
+
+    def unsteady(*arguments):
+        if failures:
+            raise failures.pop()
+        return usual(*arguments)
+
+    monkeypatch.setattr(oauth_source, "_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr(oauth_source, "account_of", unsteady)
     await connect("ana")
     await eventually(is_listed)
     assert "bo must run `remit connect tracker`" in await result("bo")
@@ -167,6 +185,26 @@ async def test_each_user_calls_with_their_own_account(team, tracker, monkeypatch
     assert (await team.request("connection_list", "ana"))["connections"][0]["state"] == "expired"
     await erase_user(deployment, "ana", Actor("human", "ana"), wait=False)
     assert not await deployment.streams.subjects(subjects.DIRECTORY, subjects.oauth_tokens("ana", "*"))
+
+
+def test_connect_is_the_first_command_of_a_new_project(tmp_path):
+    table = '[mcp_servers.tracker]\nurl = "http://127.0.0.1:1/mcp"\noauth = {}\n'
+    (tmp_path / "remit.toml").write_text(table)
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("NATS_", "REMIT_"))}
+    env |= {"REMIT_HOME": str(tmp_path / "home")}
+    done = subprocess.run(
+        [sys.executable, "-m", "remit.cli", "connect"],
+        cwd=tmp_path,
+        env=env,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "not connected" in done.stdout, done.stderr
+
+    (tmp_path / "remit.toml").write_text(table + "[users.ana]")
+    with pytest.raises(RemitError, match=r"tools_from.*no user or role .me."):
+        load_settings(tmp_path / "remit.toml")
 
 
 @pytest.mark.parametrize(
