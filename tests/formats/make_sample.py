@@ -63,7 +63,8 @@ def send() -> str:
 def crash() -> str:
     "Kill the worker."
     time.sleep(0.3)
-    os._exit(1)
+    os.kill(os.getppid(), 9)
+    time.sleep(60)
 """
 ALL = 'default_policy = "auto"\n'
 AGENTS = CLERK | {
@@ -129,7 +130,7 @@ async def scenario(team, runtime):
     await team.ended("long")
     await team.submit("unlucky", id="retried", limits={"tokens": 1, "on_budget": "wait"})
     await team.waiting("retried")
-    await team.request("top_up", id="retried", tokens=50_000)
+    await team.request("top_up", id="retried", tokens=50_000, key="once")
     await team.ended("retried")
     team.scripts["unlucky"] = [DONE]
     await team.request("retry", id="retried")
@@ -171,6 +172,22 @@ async def scenario(team, runtime):
         await worker.process.wait()
         worker = await team.worker()
     await answer(team, "parked", "parked", "give up")
+    await worker.stop()
+
+
+async def with_many_tools(team):
+    """A definition in parts, a wait for the model, a search for tools, and a long conversation."""
+    tools = "".join(f'@tool(effect="read")\ndef t{n}() -> str:\n    "Do thing {n}."\n' for n in range(130))
+    team.configure({"seeker": ALL}, tools, USERS, outage=18)
+    worker = await team.worker()
+    team.scripts["seeker"] = lambda _: fail(529, "Overloaded")
+    await team.submit("seeker", id="turn1", conversation="d")
+    await team.until(lambda mission: mission.get("outages"), "turn1")
+    team.scripts["seeker"] = [call(("find_tools", {"query": "t7"})), *[DONE] * 6]
+    await team.completed("turn1")
+    for id in (f"turn{n}" for n in range(2, 7)):  # Enough for a turn to inherit its list.
+        await team.submit("seeker", id=id, conversation="d")
+        await team.completed(id)
     await worker.stop()
 
 
@@ -220,6 +237,7 @@ async def main(scratch):
 
             await team.nats.subscribe(subjects.control("*"), cb=keep_one_of_each)
             await scenario(team, runtime)
+            await with_many_tools(team)
             await with_a_device(team, runtime)
             token, _ = await runtime.deployment.tokens.issue("ann", 100 * 365 * 86_400)
         async with Team(server, scratch, show_logs=False) as team:
