@@ -53,7 +53,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "records": ("data.records", "Read and edit your to-dos, notes and other records."),
         "memory": ("data.memory", "See and change what agents remember of you."),
         "providers": ("data.providers", "Use outside search providers, on keys of your own."),
-        "connect": ("data.connect", "Sign in to an MCP server with your own account."),
+        "connect": ("data.connect", "Sign in to an MCP server in your browser."),
         "undo": ("data.undo", "Take back what a mission wrote."),
         "erase": ("data.erase", "Destroy the key of a mission, a record or a user."),
         "takeout": ("data.takeout", "Write all your data to a JSON file."),

@@ -13,7 +13,7 @@ from remit.tools.mcp.transports import over_stdio
 
 async def main():
     script = f'trap "" TERM; exec 3>{sys.argv[1]}; sleep 60 & echo $$ >&3; wait'
-    async with over_stdio(McpProgram(["/bin/sh", "-c", script], dict(os.environ), pathlib.Path()), print):
+    async with over_stdio(McpProgram(["/bin/sh", "-c", script], dict(os.environ), pathlib.Path()), print, bytearray()):
         print("started", flush=True)
         await asyncio.sleep(60)
 
