@@ -104,6 +104,20 @@ class Reply(Value):
     response_model: str = ""
 
 
+class Attachment(Value):
+    """An image or a PDF that a model is sent as such."""
+
+    name: str
+    media_type: str
+    tokens: int
+    """An estimate of what it takes of the prompt."""
+    blob: str = ""
+    mission: str = ""
+    """Whose blob it is, if not the task's own mission's."""
+    data: bytes = b""
+    """Never stored. A worker loads it just before the model call."""
+
+
 class Message(Value):
     """One message of a prompt, in no provider's dialect."""
 
@@ -116,6 +130,8 @@ class Message(Value):
     """Tool only, like `tool` and `is_error`."""
     tool: str = ""
     is_error: bool = False
+    attachments: tuple[Attachment, ...] = ()
+    """User and tool only."""
 
 
 class Prompt(Value):
