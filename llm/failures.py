@@ -9,6 +9,7 @@ from typing import Any
 
 OVERFLOW = "context_overflow"
 REQUEST_REFUSED = "model_request_refused"
+ATTACHMENT_REFUSED = "attachment_refused"
 EMPTY = "model_empty_reply"
 UNREACHABLE = "model_unreachable"
 OUTAGES = (UNREACHABLE, "model_unavailable", "model_rate_limited")
@@ -44,6 +45,11 @@ _NO_CREDIT = re.compile(
 )
 _NO_MODEL = re.compile(r"model_not_found|model_decommissioned|not a valid model")
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key not valid|valid API key")
+_ABOUT_MEDIA = re.compile(r"\b(images?|image_url|pdf|vision|multi-?modal|mmproj|file input)\b", re.IGNORECASE)
+_UNABLE = re.compile(
+    r"support|missing data|invalid|unknown format|(failed|unable) to (load|decode|process)", re.IGNORECASE
+)
+_TOO_MANY_BYTES = re.compile(r"entity too large|payload|\bbytes\b|\d ?MB\b|maximum (allowed )?size", re.IGNORECASE)
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -118,6 +124,19 @@ def error_response(status: int, body: str, headers: Mapping[str, str]) -> Failur
         code, cause = REQUEST_REFUSED, "refused the request"
     retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), code != REQUEST_REFUSED)
     return Failure(code, f"{cause} (HTTP {status})", quote, retry=retry, wait=_requested_wait(body, headers))
+
+
+def may_be_about_attachments(failure: Failure) -> bool:
+    """Whether a prompt with attachments may succeed without them.
+
+    Any plain refusal counts, because many servers say only that the request is invalid.
+    """
+    words = failure.quote[:2000]
+    if failure.code == OVERFLOW:
+        return bool(_TOO_MANY_BYTES.search(words))
+    # For a model without vision, llama.cpp and Ollama answer 500 and OpenRouter 404.
+    is_disguised = failure.code in ("model_unavailable", "model_not_found") and bool(_ABOUT_MEDIA.search(words))
+    return failure.code in (REQUEST_REFUSED, ATTACHMENT_REFUSED) or (is_disguised and bool(_UNABLE.search(words)))
 
 
 def _says_too_long(words: str) -> bool:

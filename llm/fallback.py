@@ -6,7 +6,7 @@ import structlog
 
 from ..events.values import Prompt
 from .failures import EMPTY
-from .model import Completion, ContextOverflowError, Gate, Model, ModelError, TextSink
+from .model import AttachmentRefusedError, Completion, ContextOverflowError, Gate, Model, ModelError, TextSink
 
 log = structlog.get_logger()
 
@@ -28,7 +28,10 @@ class RestartingSink:
 
 
 class FallbackModel:
-    """Asks its models in order until one replies. A context overflow in the first is raised at once."""
+    """Asks its models in order until one replies.
+
+    A context overflow or a refused attachment in the first is raised at once, because the runtime can mend those.
+    """
 
     def __init__(self, models: Mapping[str, Model]) -> None:
         self._models = models
@@ -46,12 +49,14 @@ class FallbackModel:
             try:
                 return await model.complete(prompt, step, sink, gate)
             except ModelError as error:
-                if isinstance(error, ContextOverflowError) and not failures:
+                if isinstance(error, ContextOverflowError | AttachmentRefusedError) and not failures:
                     raise
                 failures.append(error)
         message = "; then ".join(failure.message for failure in failures)
         if any(isinstance(failure, ContextOverflowError) for failure in failures):
             raise ContextOverflowError(message)
+        if any(isinstance(failure, AttachmentRefusedError) for failure in failures):
+            raise AttachmentRefusedError(message)
         outages = [failure.outage for failure in failures if failure.outage]
         # Waiting for a fallback would pay again and again for the first model's useless replies.
         if failures[0].code in (EMPTY, "model_bad_reply"):

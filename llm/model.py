@@ -59,6 +59,13 @@ class ContextOverflowError(ModelError):
         super().__init__("context_overflow", message)
 
 
+class AttachmentRefusedError(ModelError):
+    """The provider refused a prompt that has images or PDFs. The runtime may ask again without them."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("attachment_refused", message)
+
+
 class Model(Protocol):
     """A language model as the runtime calls it: remote, scripted, or a list of fallbacks."""
 

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import structlog
 
 from ..events.values import Prompt
-from .failures import EMPTY, OUTAGES, OVERFLOW, UNREACHABLE, Failure
+from .failures import ATTACHMENT_REFUSED, EMPTY, OUTAGES, OVERFLOW, UNREACHABLE, Failure, may_be_about_attachments
 from .fallback import RestartingSink
-from .model import Completion, ContextOverflowError, Gate, ModelError, Outage, TextSink
+from .media import accepts, only_accepted
+from .model import AttachmentRefusedError, Completion, ContextOverflowError, Gate, ModelError, Outage, TextSink
 from .settings import ModelSettings
 from .usable import usable
 
@@ -34,6 +35,7 @@ class RemoteModel:
         self.context_window = settings.context_window
         self._name = name
         self._settings = settings
+        self._accepted = accepts(settings)
         self._key = ""
         self._has_answered = False
         self._attempt: Attempt | None = None
@@ -42,6 +44,7 @@ class RemoteModel:
     async def complete(self, prompt: Prompt, step: int, on_text: TextSink, gate: Gate | None = None) -> Completion:
         attempt = self._attempt or await self._open()
         sink = RestartingSink(on_text)
+        prompt = only_accepted(prompt, self._accepted)
         attempts = 0
         while True:
             if gate:
@@ -54,6 +57,9 @@ class RemoteModel:
                 if failure.code == EMPTY:
                     sink("")  # It is billed, although nothing came.
                 sink("", restart=True)
+                if may_be_about_attachments(failure) and any(each.attachments for each in prompt.messages):
+                    refusal = Failure(ATTACHMENT_REFUSED, "refused a request with images or PDFs", failure.quote)
+                    raise AttachmentRefusedError(self._error(refusal, attempts).message) from None
                 wait_is_short = failure.wait <= LONGEST_REQUESTED_WAIT_SECONDS
                 if not (failure.retry and wait_is_short and attempts <= self._settings.retries):
                     raise self._error(failure, attempts) from None

@@ -100,6 +100,8 @@ class ModelSettings(Struct, frozen=True, forbid_unknown_fields=True):
     output_price: _Price = None
     cached_price: _Price = None
     cache_write_price: _Price = None
+    media: tuple[Literal["image", "pdf"], ...] | None = None
+    """What the model is sent besides text. Left out, it is both, unless the model is known not to take them."""
 
     def __post_init__(self) -> None:
         if (self.input_price is None) != (self.output_price is None) or (

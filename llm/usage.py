@@ -9,6 +9,7 @@ from ..events.values import Message, Prompt, Reply, Usage, estimate_tokens
 
 def estimate_usage(prompt: Prompt, reply: Reply) -> Usage:
     sent = estimate_tokens(prompt.system) + _tokens(prompt.messages)
+    sent += sum(each.tokens for message in prompt.messages for each in message.attachments)
     if prompt.tools:
         sent += estimate_tokens(msgspec.json.encode(prompt.tools).decode())
     return Usage(sent, _tokens([reply]), estimated=True)

@@ -8,13 +8,15 @@ from typing import Any
 from msgspec import Struct, convert
 
 from ...base.json import Json
-from ...events.values import Message, Prompt, Reply, Usage
+from ...events.values import Attachment, Message, Prompt, Reply, Usage
 from ..failures import bad_reply, error_in_stream, overflow
-from ..history import CallIds, arguments_object, instructions, portable
+from ..history import CallIds, arguments_object, instructions, rendered
+from ..media import PDF
 from ..model import Finish, TextSink
 from ..reply_builder import Count, PartialCall, ReplyBuilder, check_room, extend
 from ..settings import ModelSettings
 from .anthropic_prefix import THINKING, Prefix, binding_of, mark_for_cache
+from .attachments import base64_of, labeled, text_parts
 from .base import Workaround
 
 API_VERSION = "2026-10-21"
@@ -63,7 +65,8 @@ class AnthropicDialect:
             ]
         if prompt.output_schema and "no_schema" not in workarounds:
             body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": prompt.output_schema}
-        body["messages"] = _turns(portable(prompt, self.kind), Prefix(body), "no_thinking" not in workarounds)
+        messages = rendered(prompt, self.kind, lambda each: (each, labeled(each, "text", _file_block)), "messages")
+        body["messages"] = _turns(messages, Prefix(body), "no_thinking" not in workarounds)
         mark_for_cache(body)
         return body
 
@@ -87,15 +90,16 @@ def _reasoning(settings: ModelSettings, max_tokens: int) -> Json:
     return {"thinking": {"type": "adaptive"}, "output_config": {"effort": nearest.get(effort, effort)}}
 
 
-def _turns(messages: list[Message], prefix: Prefix, thinking: bool) -> list[Json]:
-    """The messages as alternating turns, with the thinking that is still valid."""
+def _turns(messages: list[tuple[Message, list[Json]]], prefix: Prefix, thinking: bool) -> list[Json]:
+    """The messages, each with the blocks of its files, as alternating turns, with the thinking that is still valid."""
     # What a request once left out stays out, or the thinking after it would be void too.
-    first = max((n for n, each in enumerate(messages) if each.extra and each.extra.get("first")), default=0)
+    first = max((n for n, (each, _) in enumerate(messages) if each.extra and each.extra.get("first")), default=0)
     turns: list[Json] = []
-    for n, message in enumerate(messages):
+    for n, (message, files) in enumerate(messages):
         role = "assistant" if message.role == "assistant" else "user"
         written_after = message.extra and message.extra.get("prefix")
-        blocks = _blocks(message, thinking and n >= first and (not written_after or written_after == prefix.digest))
+        is_valid = n >= first and (not written_after or written_after == prefix.digest)
+        blocks = _blocks(message, files, thinking and is_valid)
         prefix.add(role, blocks)
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
@@ -104,14 +108,20 @@ def _turns(messages: list[Message], prefix: Prefix, thinking: bool) -> list[Json
     return turns
 
 
-def _blocks(message: Message, thinking: bool) -> list[Json]:
+def _file_block(attachment: Attachment) -> Json:
+    source = {"type": "base64", "media_type": attachment.media_type, "data": base64_of(attachment)}
+    return {"type": "document" if attachment.media_type == PDF else "image", "source": source}
+
+
+def _blocks(message: Message, files: list[Json], thinking: bool) -> list[Json]:
     if message.role == "tool":
         # An error without content is refused.
         content = message.text or ("failed" if message.is_error else "")
+        content = text_parts(content, "text") + files if files else content
         result = {"tool_use_id": message.call_id, "content": content, "is_error": message.is_error}
         return [{"type": "tool_result", **result}]
     own: dict[str, list[Json]] = {
-        "text": [{"type": "text", "text": message.text}] if message.text.strip() else [],
+        "text": text_parts(message.text, "text"),
         "tool_use": [
             {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)}
             for call in message.calls
@@ -123,7 +133,7 @@ def _blocks(message: Message, thinking: bool) -> list[Json]:
             blocks.append(block)
         elif own[block["type"]]:
             blocks.append(own[block["type"]].pop(0))
-    return blocks + own["text"] + own["tool_use"]
+    return files + blocks + own["text"] + own["tool_use"]
 
 
 class _Usage(Struct):

@@ -20,12 +20,21 @@ class Prefix:
 
     def add(self, role: str, blocks: list[Json]) -> None:
         for block in blocks:
-            content = {key: value for key, value in block.items() if key not in _CACHED}
-            self._hash.update(json.encode((role, content), order="sorted"))
+            self._hash.update(json.encode((role, _identity(block)), order="sorted"))
 
     @property
     def digest(self) -> str:
         return self._hash.hexdigest()[:32]
+
+
+def _identity(block: Json) -> Json:
+    """A block without its cache mark. A file, which follows its name, counts by its length: it may be megabytes."""
+    content = {key: value for key, value in block.items() if key not in _CACHED}
+    if "source" in content:
+        content["source"] = len(content["source"]["data"])
+    elif isinstance(content.get("content"), list):
+        content["content"] = [_identity(each) for each in content["content"]]
+    return content
 
 
 def binding_of(body: Json) -> Json:
@@ -44,7 +53,7 @@ def mark_for_cache(body: Json) -> None:
     only 20 blocks back from each, so the other two are where the last step ended and where the last turn began.
     """
     said = [turn["content"] for turn in body["messages"] if turn["role"] == "user"]
-    openings = [blocks for blocks in said if blocks[-1]["type"] == "text"]
+    openings = [blocks for blocks in said if blocks[-1]["type"] != "tool_result"]
     for blocks in (body.get("system") or body.get("tools"), *said[-2:], *openings[-2:-1]):
         if blocks:
             blocks[-1] = blocks[-1] | _CACHED

@@ -9,12 +9,14 @@ from msgspec import Struct, convert
 
 from ...base.json import Json
 from ...events.values import Message, Prompt, Reply, Usage
-from ..failures import bad_reply, error_in_stream, overflow
-from ..history import arguments_object, function_tools, instructions, portable
+from ..failures import ATTACHMENT_REFUSED, Failure, bad_reply, error_in_stream, overflow
+from ..history import arguments_object, function_tools, instructions, rendered
+from ..media import IMAGES
 from ..model import TextSink
 from ..reply_builder import Count, ReplyBuilder, extend
 from ..settings import LEAST_OUTPUT_TOKENS, ModelSettings
 from ..usage import estimate_usage
+from .attachments import AFTER_RESULTS, base64_of, with_files_after_results
 from .base import Workaround
 from .optional_tools import NO_TOOL_SUPPORT, schema_or_tools
 
@@ -43,7 +45,11 @@ class OllamaDialect:
         if "no_schema" not in workarounds:
             prompt = schema_or_tools(prompt)
         messages = [{"role": "system", "content": system}] if (system := instructions(prompt)) else []
-        messages += map(_message, portable(prompt, self.kind))
+        # The protocol has no place for a PDF, and a server may turn out to be Ollama only after the first request.
+        if any(each.media_type not in IMAGES for message in prompt.messages for each in message.attachments):
+            raise Failure(ATTACHMENT_REFUSED, "refused the request", "Ollama takes no PDFs")
+        made = rendered(prompt, self.kind, _with_images, "ollama")
+        messages += with_files_after_results(made, lambda images: _user_message(images, AFTER_RESULTS))
         options = {
             "num_predict": prompt.output_tokens_within(settings.max_output_tokens),
             "num_ctx": settings.context_window,
@@ -69,6 +75,18 @@ class OllamaDialect:
 
     def reply_builder(self, on_text: TextSink) -> ReplyBuilder:
         return OllamaReplyBuilder(on_text, min(self._settings.max_output_tokens, LEAST_OUTPUT_TOKENS))
+
+
+def _with_images(message: Message) -> tuple[Json, list[Json]]:
+    images = [{"name": each.name, "data": base64_of(each)} for each in message.attachments]
+    if images and message.role == "user":
+        return _user_message(images, message.text), []
+    return _message(message), images
+
+
+def _user_message(images: list[Json], text: str) -> Json:
+    names = ", ".join(repr(each["name"]) for each in images)
+    return {"role": "user", "content": f"Images: {names}\n\n{text}", "images": [each["data"] for each in images]}
 
 
 def _message(message: Message) -> Json:

@@ -52,8 +52,12 @@ def with_cache_control(messages: list[Json]) -> list[Json]:
     last_reply = max((n for n, role in enumerate(roles) if role == "assistant"), default=0)
     marked = {len(messages) - 1, last_reply - 1, *([0] if roles[:1] == ["system"] else [])}
     return [
-        message | {"content": [{"type": "text", "text": message["content"], **_CACHE_CONTROL}]}
-        if number in marked and message["content"]
-        else message
+        message | {"content": _marked(message["content"])} if number in marked and message["content"] else message
         for number, message in enumerate(messages)
     ]
+
+
+def _marked(content: str | list[Json]) -> list[Json]:
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    last_text = max(n for n, part in enumerate(parts) if part["type"] == "text")
+    return [part | _CACHE_CONTROL if n == last_text else part for n, part in enumerate(parts)]

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 
 from ...base.json import Json
-from ...events.values import Message, Prompt
+from ...events.values import Attachment, Message, Prompt
 from ..history import arguments_object, function_tools, instructions, rendered
+from ..media import PDF
 from ..model import TextSink
 from ..reply_builder import ReplyBuilder
 from ..schemas import is_strict
 from ..settings import PRESETS, ModelSettings
+from .attachments import AFTER_RESULTS, data_url, labeled, pdf_name, text_parts, with_files_after_results
 from .base import Workaround
 from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content, with_cache_control
 from .openai_reply import ChatReplyBuilder
@@ -85,7 +87,8 @@ class ChatDialect:
 
     def _messages(self, prompt: Prompt, workarounds: set[Workaround]) -> list[Json]:
         thinking, hints = "no_thinking" not in workarounds, "no_cache_hints" not in workarounds
-        messages = rendered(prompt, self.kind, lambda each: self._message(each, thinking), f"chat {thinking}")
+        made = rendered(prompt, self.kind, lambda each: self._with_files(each, thinking), f"chat {thinking}")
+        messages = with_files_after_results(made, lambda files: _user_message(files, AFTER_RESULTS))
         if "empty_reasoning" in workarounds:
             # DeepSeek wants the field on every turn with calls, even one that another model wrote.
             messages = [{"reasoning_content": "", **each} if "tool_calls" in each else each for each in messages]
@@ -95,6 +98,18 @@ class ChatDialect:
         if hints and self.kind == "openrouter" and "anthropic/" in self._settings.model:
             return with_cache_control(messages)
         return messages
+
+    def _with_files(self, message: Message, thinking: bool) -> tuple[Json, list[Json]]:
+        files = labeled(message, "text", self._file_part)
+        if files and message.role == "user":
+            return _user_message(files, message.text), []
+        return self._message(message, thinking), files
+
+    def _file_part(self, attachment: Attachment) -> Json:
+        # Gemini has no part for files, and takes a PDF as it takes an image.
+        if attachment.media_type == PDF and self.kind != "gemini":
+            return {"type": "file", "file": {"filename": pdf_name(attachment), "file_data": data_url(attachment)}}
+        return {"type": "image_url", "image_url": {"url": data_url(attachment)}}
 
     def _message(self, message: Message, thinking: bool) -> Json:
         if message.role == "tool":
@@ -116,3 +131,7 @@ class ChatDialect:
                 for number, call in enumerate(message.calls)
             ]
         return sent
+
+
+def _user_message(files: list[Json], text: str) -> Json:
+    return {"role": "user", "content": files + text_parts(text, "text")}

@@ -7,13 +7,15 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from ...base.json import Json
-from ...events.values import Message, Prompt, Reply, Usage
+from ...events.values import Attachment, Message, Prompt, Reply, Usage
 from ..failures import bad_reply, error_in_stream
-from ..history import CallIds, arguments_object, function_tools, instructions, portable
+from ..history import CallIds, arguments_object, function_tools, instructions, rendered
+from ..media import PDF
 from ..model import Finish, TextSink
 from ..reply_builder import Count, ReplyBuilder, check_room, valid_unicode
 from ..schemas import is_strict
 from ..settings import PRESETS, ModelSettings
+from .attachments import data_url, labeled, pdf_name, text_parts
 from .base import Workaround
 from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content
 from .optional_tools import NO_TOOL_SUPPORT
@@ -44,9 +46,10 @@ class ResponsesDialect:
     def request(self, prompt: Prompt, workarounds: set[Workaround]) -> Json:
         settings = self._settings
         thinking = "no_thinking" not in workarounds
+        items = rendered(prompt, self.kind, lambda each: _items(each, thinking), f"responses {thinking}")
         body: Json = {
             "model": settings.model,
-            "input": [item for message in portable(prompt, self.kind) for item in _items(message, thinking)],
+            "input": [item for each in items for item in each],
             "max_output_tokens": max(prompt.output_tokens_within(settings.max_output_tokens), LEAST_OUTPUT_TOKENS),
             "stream": True,
             "truncation": "disabled",
@@ -80,14 +83,24 @@ class ResponsesDialect:
         return ResponsesReplyBuilder(on_text)
 
 
+def _file_part(attachment: Attachment) -> Json:
+    if attachment.media_type == PDF:
+        return {"type": "input_file", "filename": pdf_name(attachment), "file_data": data_url(attachment)}
+    return {"type": "input_image", "image_url": data_url(attachment), "detail": "auto"}
+
+
 def _items(message: Message, thinking: bool) -> list[Json]:
+    content: str | list[Json] = message.text
+    if files := labeled(message, "input_text", _file_part):
+        text = text_parts(message.text, "input_text")
+        content = text + files if message.role == "tool" else files + text
     if message.role == "tool":
-        return [{"type": "function_call_output", "call_id": message.call_id, "output": message.text}]
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": content}]
     extra = message.extra or {}
     items: list[Json] = [item for item in extra.get("reasoning", ()) if thinking or item["type"] != "reasoning"]
     if message.text or not message.calls:
         phase = {"phase": extra["phase"]} if "phase" in extra else {}
-        items.append({"type": "message", "role": message.role, "content": message.text, **phase})
+        items.append({"type": "message", "role": message.role, "content": content, **phase})
     for call in message.calls:
         arguments = bytes(arguments_object(call)).decode()
         items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments})

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from yarl import URL
 
+from ...documents.pool import without_secrets
 from ..results import UnreadablePageError
-from .extractors import without_secrets
 from .fetching import MOST_BYTES, USER_AGENT, Fetched, Fetcher, one_line
 
 if TYPE_CHECKING:

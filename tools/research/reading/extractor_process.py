@@ -2,11 +2,7 @@
 
 import contextlib
 import io
-import os
 import re
-import resource
-import signal
-import sys
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -16,16 +12,15 @@ from urllib.parse import urljoin
 import trafilatura
 from cssselect import SelectorError
 from lxml.html import HtmlElement
-from msgspec import msgpack
 from trafilatura.utils import decode_file, load_html
 
 from ...context import valid_unicode
-from .extractors import EXTRACTION_SECONDS, Extracted, RawDocument, framed
+from ...documents.pool import serve
+from .extractors import EXTRACTION_SECONDS, Extracted, RawDocument
 
 _MOST_CHARS = 1_000_000
 _MOST_PDF_PAGES = 200
 _MOST_LINKS = 1000
-_MOST_MEMORY = 1_500_000_000
 _TEASER_CHARS = 1500
 _NOT_FREE = re.compile(r'"isAccessibleForFree"\s*:\s*"?(?:https?://schema.org/)?false', re.IGNORECASE)
 _PAID_PART = re.compile(r'"cssSelector"\s*:\s*"([^"]{1,200})"')
@@ -126,22 +121,12 @@ def _of_pdf(body: bytes) -> Extracted:
     return Extracted(text, valid_unicode(str((reader.metadata and reader.metadata.title) or ""))[:1000])
 
 
-def _serve() -> None:
-    os.nice(5)
-    if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY, _MOST_MEMORY))
-    requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
-    while size := int.from_bytes(requests.read(4)):
-        document = msgpack.decode(requests.read(size), type=RawDocument)
-        signal.alarm(EXTRACTION_SECONDS + 5)  # In case the worker is killed meanwhile.
-        try:
-            reply = framed(extract(document))
-        except Exception as error:
-            reply = framed(Extracted(problem=f"it is broken, encrypted or too complex ({type(error).__name__})"))
-        signal.alarm(0)
-        replies.write(reply)
-        replies.flush()
+def _answer(document: RawDocument) -> Extracted:
+    try:
+        return extract(document)
+    except Exception as error:
+        return Extracted(problem=f"it is broken, encrypted or too complex ({type(error).__name__})")
 
 
 if __name__ == "__main__":
-    _serve()
+    serve(_answer, RawDocument, EXTRACTION_SECONDS)

@@ -1,0 +1,126 @@
+"""Finds out what a file is, and has the module of that format read it. This is the program that `reader` starts."""
+
+import re
+import zipfile
+from email.message import Message
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...base.encodings import decode_text
+from ...base.errors import RemitError
+from ..context import valid_unicode
+from .document import (
+    MOST_EXPANSION,
+    MOST_SECONDS,
+    MOST_UNPACKED_BYTES,
+    Answer,
+    Document,
+    Request,
+    UnreadableError,
+    check_text_size,
+)
+from .pool import MOST_MEMORY, serve
+
+_IMAGE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM....\0\0\0\0|....ftypavi", re.DOTALL
+)
+_HTML = re.compile(r"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html)\b", re.IGNORECASE)
+_OFFICE_97 = b"\xd0\xcf\x11\xe0"
+_ANY_EXPANSION_BYTES = 10 * 2**20
+_TABLES = {".csv": "text/csv", ".tsv": "text/tab-separated-values"}
+
+
+def _answer(request: Request) -> Answer:
+    path = Path(request.path)
+    try:
+        if request.job == "image":
+            from .images import prepared
+
+            return Answer(media=prepared(path, request.first))
+        if request.job == "pdf_pages":
+            from .pdf import cut
+
+            return Answer(media=cut(path, request.first, request.last))
+        document = _read(path, request)
+        text = valid_unicode(document.text)
+        check_text_size(len(text.encode()))
+        return Answer(replace(document, text=text))
+    except RemitError as error:
+        return Answer(problem=valid_unicode(error.message))
+    except MemoryError:
+        return Answer(problem=f"reading it takes more than the limit of {MOST_MEMORY // 10**6} MB of memory")
+    except Exception as error:  # A parser's own words may quote the content.
+        return Answer(problem=f"it is broken or incomplete ({type(error).__name__})")
+
+
+def _read(path: Path, request: Request) -> Document:
+    with path.open("rb") as file:
+        start = file.read(1024)
+    is_named_pdf = request.name.lower().endswith(".pdf") or request.media_type == "application/pdf"
+    if start.lstrip().startswith(b"%PDF-") or (is_named_pdf and b"%PDF-" in start):
+        from .pdf import read_pdf
+
+        return read_pdf(path)
+    if _IMAGE.match(start):
+        from .images import read_image
+
+        return read_image(path)
+    if start.startswith(b"PK\3\4"):
+        return _of_archive(path)
+    if start.startswith(_OFFICE_97):
+        from .workbooks import read_office_97
+
+        return read_office_97(path)
+    if b"\0\0\0" in start and not start.startswith((b"\xff\xfe", b"\0\0\xfe\xff")):
+        raise _unknown_format()
+    return _of_text(path, request)
+
+
+def _unknown_format() -> UnreadableError:
+    return UnreadableError(
+        "it is not text, a PDF, a DOCX, a workbook, or a PNG, JPEG, GIF, WebP, AVIF, TIFF or BMP image"
+    )
+
+
+def _of_archive(path: Path) -> Document:
+    with zipfile.ZipFile(path) as archive:
+        names = set(archive.namelist())
+        is_ods = "mimetype" in names and b"opendocument.spreadsheet" in archive.open("mimetype").read(100)
+        unpacked = sum(each.file_size for each in archive.infolist())
+    is_word = any(re.fullmatch(r"word/document\d*\.xml", name) for name in names)
+    if not (is_word or is_ods or names & {"xl/workbook.xml", "xl/workbook.bin"}):
+        raise _unknown_format()
+    if unpacked > MOST_UNPACKED_BYTES:
+        raise UnreadableError(f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES // 2**20} MiB")
+    if unpacked > max(_ANY_EXPANSION_BYTES, MOST_EXPANSION * path.stat().st_size):
+        raise UnreadableError(f"it unpacks to more than the limit of {MOST_EXPANSION} times its size")
+    if is_word:
+        from .markup import read_docx
+
+        return read_docx(path)
+    from .workbooks import ODS, XLSB, read_by_values, read_xlsx
+
+    return read_xlsx(path) if "xl/workbook.xml" in names else read_by_values(path, ODS if is_ods else XLSB)
+
+
+def _of_text(path: Path, request: Request) -> Document:
+    check_text_size(path.stat().st_size)
+    header = Message()
+    header["Content-Type"] = request.media_type
+    data, stated, suffix = path.read_bytes(), header.get_content_type(), Path(request.name).suffix.lower()
+    charset = header.get_content_charset()
+    if stated == "text/html" or suffix in (".html", ".htm") or _HTML.match(data[:1024].decode(errors="ignore")):
+        from .markup import read_html
+
+        return read_html(data, charset)
+    text = decode_text(data, charset).replace("\r\n", "\n").replace("\r", "\n")
+    # A table stays as it was written. Nothing is parsed, so no separator, title or number can be taken wrongly.
+    if suffix in _TABLES or stated in _TABLES.values():
+        return Document("csv", _TABLES.get(suffix, stated), text)
+    is_textual = stated.startswith("text/") or stated.endswith(("/json", "+json", "/xml", "+xml", "yaml"))
+    return Document("text", stated if is_textual else "text/plain", text)
+
+
+if __name__ == "__main__":
+    serve(_answer, Request, MOST_SECONDS)
