@@ -1,47 +1,28 @@
-"""Sealed bytes that are too large for a message, in the object store under their ciphertext's hash."""
+"""A mission's files and large contents, sealed, each under the hash of its ciphertext."""
 
-import asyncio
-import hashlib
-import io
-from collections.abc import Awaitable, Callable, Container
-from typing import TypeVar
+from collections.abc import AsyncIterable, AsyncIterator, Collection
 
-from msgspec import MsgspecError, Struct, json, msgpack
 from msgspec.structs import replace
-from nats import errors
-from nats.js import errors as js_errors
-from nats.js.api import ObjectMeta, ObjectMetaOptions
-from nats.js.object_store import ObjectStore
 
-from ...base.errors import RemitError
+from ...base.file_size import MAX_FILE_BYTES, file_too_large
+from ...events.crypto.sealed_file import FileOpener, FileSealer
 from ...events.crypto.sealing import Key, Sealed
-from ...events.ids import TaskId, is_id
-from ...events.values import FileRef, Value
-from .. import subjects
+from ...events.ids import TaskId
+from ...events.values import FileRef
 from ..jetstream.streams import Streams
+from .blob_chunks import BlobChunks
 
-T = TypeVar("T")
+__all__ = ["EXCERPT_CHARS", "MAX_FILE_BYTES", "Blobs"]
 
 EXCERPT_CHARS = 2000
-_TRY_SECONDS = 60
-
-
-class _File(Value):
-    v: int
-    sealed: Sealed
-
-
-class _Meta(Struct):
-    name: str
-    nuid: str
+_EXCERPT_BYTES = EXCERPT_CHARS * 4
 
 
 class Blobs:
     """Stores a mission's files, and the content of commits that is too large for a message."""
 
     def __init__(self, streams: Streams) -> None:
-        self._streams = streams
-        self._store = ObjectStore(subjects.BLOBS, f"OBJ_{subjects.BLOBS}", streams.connection.jetstream())
+        self._streams, self._chunks = streams, BlobChunks(streams)
 
     async def seal(self, id: TaskId, key: Key, plain: bytes, place: str, *, apart: bool = False) -> Sealed:
         """Seals content, and stores it as a blob if it would not fit a message as base64, or with `apart`."""
@@ -55,66 +36,66 @@ class Blobs:
             sealed = replace(sealed, data=await self.get_sealed(id, sealed.blob))
         return key.open(sealed, place)
 
+    async def put_stream(
+        self, id: TaskId, key: Key, name: str, media_type: str, chunks: AsyncIterable[bytes]
+    ) -> FileRef:
+        """Stores a file as it arrives. Raises "too_large" past `MAX_FILE_BYTES`. If it raises, nothing is kept."""
+        size, start = 0, b""
+
+        async def sealed() -> AsyncIterator[bytes]:
+            nonlocal size, start
+            sealer = FileSealer(id, key)
+            yield sealer.header
+            async for chunk in chunks:
+                if (size := size + len(chunk)) > MAX_FILE_BYTES:
+                    raise file_too_large(name)
+                start += chunk[: _EXCERPT_BYTES - len(start)]
+                for piece in sealer.seal(chunk):
+                    yield piece
+            yield sealer.end()
+
+        blob = await self._chunks.write(id, sealed())
+        return FileRef(name, media_type, size, blob, _excerpt(start))
+
+    async def read_file(self, id: TaskId, key: Key, file: FileRef) -> AsyncIterator[bytes]:
+        """Yields a file's content. One that is missing or altered raises "unsealable" before its last part."""
+        opener, held = FileOpener(id, key), b""
+        async for chunk in self._chunks.read(id, file.blob):
+            for content in opener.open(chunk):
+                if held:
+                    yield held
+                held = content
+        if last := held + opener.end():
+            yield last
+
     async def put_file(self, id: TaskId, key: Key, name: str, media_type: str, content: bytes) -> FileRef:
-        blob = await self.put_sealed(id, msgpack.encode(_File(1, key.seal(content, _file_place(id)))))
-        start = content[: EXCERPT_CHARS * 4]
-        excerpt = "" if b"\0" in start else start.decode("utf-8-sig", "replace")[:EXCERPT_CHARS]
-        return FileRef(name, media_type, len(content), blob, excerpt)
+        return await self.put_stream(id, key, name, media_type, _once(content))
 
     async def get_file(self, id: TaskId, key: Key, file: FileRef) -> bytes:
-        return key.open(msgpack.decode(await self.get_sealed(id, file.blob), type=_File).sealed, _file_place(id))
-
-    async def remove(self, missions: Container[tuple[str, str]]) -> None:
-        """Deletes the blobs of these (user, mission). It reads every blob's name, so give it many missions at once."""
-        stream, prefix = f"OBJ_{subjects.BLOBS}", f"$O.{subjects.BLOBS}"
-        async for stored in self._streams.scan(stream, f"{prefix}.M.>"):
-            try:
-                meta = json.decode(stored.data, type=_Meta)
-            except MsgspecError:
-                continue
-            user, _, mission = meta.name.rpartition(".")[0].partition(".")
-            if (user, mission) in missions and is_id(meta.nuid):
-                # The store's own delete would keep the name for good. That goes last, so a repeat finds the chunks.
-                await self._streams.manage(f"STREAM.PURGE.{stream}", {"filter": f"{prefix}.C.{meta.nuid}"})
-                await self._streams.delete_before(stream, stored.subject, stored.seq + 1)
+        """The whole content at once. For a file that may be large, use `read_file`."""
+        return b"".join([chunk async for chunk in self.read_file(id, key, file)])
 
     async def put_sealed(self, id: TaskId, data: bytes) -> str:
-        hash = hashlib.sha256(data).hexdigest()
-        options = ObjectMetaOptions(max_chunk_size=min(512 * 1024, self._streams.max_message))
-        await _retrying(lambda: self._store.put(_name(id, hash), data, ObjectMeta(options=options)))
-        return hash
+        return await self._chunks.write(id, _once(data))
+
+    def read_sealed(self, id: TaskId, hash: str) -> AsyncIterator[bytes]:
+        return self._chunks.read(id, hash)
 
     async def get_sealed(self, id: TaskId, hash: str) -> bytes:
-        async def read() -> bytes | None:
-            try:
-                await self._store.get(_name(id, hash), writeinto=(buffer := io.BytesIO()))
-            except (js_errors.ObjectNotFoundError, js_errors.DigestMismatchError, js_errors.BadObjectMetaError):
-                return None
-            return buffer.getvalue()
+        return b"".join([chunk async for chunk in self._chunks.read(id, hash)])
 
-        data = await self._streams.insist(lambda: _retrying(read))
-        if data is None or hashlib.sha256(data).hexdigest() != hash:
-            raise RemitError("unsealable", f"its blob {hash[:12]} is missing or altered")
-        return data
+    async def delete(self, id: TaskId, blob: str) -> None:
+        """Deletes one blob, if it is there."""
+        await self._chunks.delete(id, blob)
+
+    async def remove(self, missions: Collection[tuple[str, str]]) -> None:
+        """Deletes all blobs of these (user, mission), also those whose writer died midway."""
+        await self._chunks.remove(missions)
 
 
-def _name(id: TaskId, hash: str) -> str:
-    # The prefix lets a mission's blobs be found without its key, those of a commit that never landed too.
-    return f"{id.user}.{id.mission}.{hash}"
+async def _once(data: bytes) -> AsyncIterator[bytes]:
+    yield data
 
 
-def _file_place(id: TaskId) -> str:
-    return f"file {id.user}.{id.mission}"
-
-
-async def _retrying(operation: Callable[[], Awaitable[T]]) -> T:
-    while True:
-        try:
-            async with asyncio.timeout(_TRY_SECONDS):
-                return await operation()
-        except (js_errors.NotFoundError, js_errors.DigestMismatchError, js_errors.BadObjectMetaError):
-            raise
-        except errors.ConnectionClosedError:
-            raise RemitError("unreachable", "the connection to the broker is closed") from None
-        except (TimeoutError, errors.Error):
-            await asyncio.sleep(0.5)
+def _excerpt(start: bytes) -> str:
+    return "" if b"\0" in start else start.decode("utf-8-sig", "replace")[:EXCERPT_CHARS]
