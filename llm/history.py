@@ -56,16 +56,11 @@ class _Portable:
         return replace(message, calls=tuple(self._waiting.values()), extra=(message.extra or {}).get(kind))
 
 
-def portable(prompt: Prompt, kind: str) -> list[Message]:
-    """The messages with call ids unique throughout, legal tool names, and only the extras that `kind` made.
-
-    A message depends only on those before it, so a growing history keeps its prefix and the provider's cache.
-    """
-    return rendered(prompt, kind, lambda message: message, "")
-
-
 def rendered(prompt: Prompt, kind: str, render: Callable[[Message], T], variant: str) -> list[T]:
-    """What `render` makes of each `portable` message. `variant` names all else that its result depends on.
+    """What `render` makes of each message. `variant` names all else that its result depends on.
+
+    The messages are given call ids unique throughout, legal tool names, and only the extras that `kind` made. Each
+    depends only on those before it, so a growing history keeps its prefix and the provider's cache.
 
     Of a `Transcript`, only the messages that are new since its task's last prompt are rendered.
     """

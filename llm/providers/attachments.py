@@ -40,7 +40,7 @@ def with_files_after_results(
 ) -> list[Json]:
     """The messages of a protocol whose tool results hold only text.
 
-    Each comes with the parts that it could not hold. `carrier` makes a message of those, to follow a step's last result.
+    Each comes with the parts that it could not hold. `carrier` makes them a message after a step's last result.
     """
     sent, waiting = list[Json](), list[Json]()
     for message, parts in messages:

@@ -11,8 +11,9 @@ LOOKBACK = 20
 
 
 def tokens(value):
-    """Four bytes of JSON count as a token."""
-    return len(json.dumps(value, ensure_ascii=False).encode()) // 4
+    """Four bytes of JSON count as a token, and an image or a PDF as 1,500 whatever its size."""
+    text, files = re.subn(r'"data": "[A-Za-z0-9+/=]{100,}"', "", json.dumps(value, ensure_ascii=False))
+    return len(text.encode()) // 4 + 1500 * files
 
 
 class ClaudeService:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from .attachment_rules import attachment_refusal
 from .openai_rules import chat_refusal, responses_refusal
 from .responses_wire import responses_events
 
@@ -111,6 +112,8 @@ class ModelServer:
 
 
 def _refusal(path, body):
+    if "model" in body and (cause := attachment_refusal(body)):
+        return cause
     if path.endswith("/chat/completions"):
         return unpaired(body["messages"]) or chat_refusal(body)
     return responses_refusal(body) if path.endswith("/responses") else None

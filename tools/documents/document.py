@@ -57,10 +57,9 @@ class Media(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True):
-    """One job for the process."""
+    """One job for the process. The file's bytes follow it."""
 
     job: Literal["read", "image", "pdf_pages"]
-    path: str
     name: str
     media_type: str
     first: int = 1

@@ -1,7 +1,6 @@
 """Images in a form that every provider takes."""
 
 import io
-from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps
 
@@ -13,21 +12,21 @@ _TAKEN = ("PNG", "JPEG", "WEBP")
 Image.MAX_IMAGE_PIXELS = None  # `_load` has the limit.
 
 
-def read_image(path: Path) -> Document:
-    with Image.open(path, formats=_FORMATS) as image:
+def read_image(data: bytes) -> Document:
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
         pages, media_type = _pages(image), _media_type(image)
-        as_is = _load(image, path)
+        as_is = _load(image, data)
         width, height = (image if as_is else _upright_and_small(image)).size
         return Document("image", media_type, "", pages, width, height, as_is=as_is)
 
 
-def prepared(path: Path, page: int) -> Media:
-    with Image.open(path, formats=_FORMATS) as image:
+def prepared(data: bytes, page: int) -> Media:
+    with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
         if not 1 <= page <= (pages := _pages(image)):
             raise UnreadableError(f"it has no page {page}: its pages are 1 to {pages}")
         image.seek(page - 1)
-        if _load(image, path):
-            return Media(_media_type(image), path.read_bytes(), 1, *image.size)
+        if _load(image, data):
+            return Media(_media_type(image), data, 1, *image.size)
         is_photo, small = _media_type(image) == "image/jpeg", _upright_and_small(image)
     for kind, quality in (("PNG", 0), ("JPEG", 88), ("JPEG", 50))[is_photo:]:
         small.save(made := io.BytesIO(), kind, quality=quality)
@@ -44,7 +43,7 @@ def _media_type(image: Image.Image) -> str:
     return "image/jpeg" if image.format == "MPO" else f"image/{str(image.format).lower()}"
 
 
-def _load(image: Image.Image, path: Path) -> bool:
+def _load(image: Image.Image, data: bytes) -> bool:
     """Decode the image, which finds a broken one, and return whether providers take its file."""
     if image.width * image.height > MOST_PIXELS:
         size = f"{image.width} by {image.height} pixels"
@@ -58,7 +57,7 @@ def _load(image: Image.Image, path: Path) -> bool:
         and not getattr(image, "is_animated", False)
         and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
         and max(image.size) <= LONGEST_SIDE
-        and path.stat().st_size <= MOST_IMAGE_BYTES
+        and len(data) <= MOST_IMAGE_BYTES
     )
 
 

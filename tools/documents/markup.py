@@ -1,9 +1,9 @@
 """HTML and DOCX as Markdown."""
 
 import html
+import io
 import re
 import zipfile
-from pathlib import Path
 
 from bs4 import BeautifulSoup, Tag
 from bs4.dammit import EncodingDetector
@@ -29,23 +29,23 @@ def _declared(data: bytes) -> str | None:
     return "cp1252" if name in ("iso-8859-1", "latin1", "us-ascii") else name
 
 
-def read_docx(path: Path) -> Document:
+def read_docx(data: bytes) -> Document:
     import mammoth
 
-    with path.open("rb") as file:
+    with io.BytesIO(data) as file:
         converted = mammoth.convert_to_html(
             file,
             style_map="comment-reference => sup",
             include_embedded_style_map=False,
             convert_image=mammoth.images.img_element(lambda _: {}),
         )
-    return Document("docx", DOCX, "\n\n".join(filter(None, [_markdown(converted.value), *_unconverted(path)])))
+    return Document("docx", DOCX, "\n\n".join(filter(None, [_markdown(converted.value), *_unconverted(data)])))
 
 
-def _unconverted(path: Path) -> list[str]:
+def _unconverted(data: bytes) -> list[str]:
     """Lines for what mammoth passes over: page headers and footers, and the fact that changes are tracked."""
     lines = list[str]()
-    with zipfile.ZipFile(path) as archive:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
         for name in sorted(archive.namelist(), reverse=True):
             if not (part := re.fullmatch(r"word/(header|footer|document)\d*\.xml", name)):
                 continue
@@ -63,7 +63,7 @@ def _unconverted(path: Path) -> list[str]:
 
 
 def _markdown(source: str) -> str:
-    soup = BeautifulSoup(source, "html.parser")
+    soup = BeautifulSoup(source, "lxml")  # Python's own parser nests cells whose end tags are left out.
     for image in soup.find_all("img"):
         image.replace_with(f"(picture: {image['alt']})" if image.get("alt") else "(picture)")
     for table in soup.find_all("table"):

@@ -2,7 +2,6 @@
 
 import io
 import re
-from pathlib import Path
 from typing import BinaryIO
 
 from pypdf import PageObject, PdfReader, PdfWriter
@@ -13,11 +12,12 @@ from .document import MOST_CUT_BYTES, MOST_PAGES, Document, Media, UnreadableErr
 _PDF = "application/pdf"
 # A scanner or a mail room may stamp a line of text on a page that is otherwise a picture.
 _STAMP_CHARACTERS = 100
+_PAINTING = {b"Do", b"INLINE IMAGE", b"Tj", b"TJ", b"f", b"f*", b"B", b"B*", b"S", b"s"}
 
 
-def read_pdf(path: Path) -> Document:
+def read_pdf(data: bytes) -> Document:
     texts, scanned, size = list[str](), list[int](), 0
-    with path.open("rb") as file:
+    with io.BytesIO(data) as file:
         reader = _opened(file)
         for number, page in enumerate(reader.pages, 1):
             try:
@@ -27,14 +27,16 @@ def read_pdf(path: Path) -> Document:
             if _is_scan(page, text):
                 scanned.append(number)
                 text = f"{text}\n(This page is a picture. What it shows is not in this text.)".lstrip()
+            elif len(page.images):
+                text += "\n(This page also has pictures, which are not in this text.)"
             texts.append("\n".join([f"[Page {number}]", text, *_entries(page)]).rstrip())
             check_text_size(size := size + len(texts[-1]))
         text = "\n\n".join(texts)
         return Document("pdf", _PDF, text, len(texts), scanned_pages=tuple(scanned), as_is=not reader.is_encrypted)
 
 
-def cut(path: Path, first: int, last: int) -> Media:
-    with path.open("rb") as file:
+def cut(data: bytes, first: int, last: int) -> Media:
+    with io.BytesIO(data) as file:
         reader, writer, made = _opened(file), PdfWriter(), io.BytesIO()
         if not 1 <= first <= min(last, len(reader.pages)):
             raise UnreadableError(f"it has no pages {first} to {last}: its pages are 1 to {len(reader.pages)}")
@@ -72,7 +74,7 @@ def _text(page: PageObject) -> str:
 def _is_scan(page: PageObject, text: str) -> bool:
     if not text:
         contents = page.get_contents()
-        return contents is not None and len(contents.get_data().strip()) > 0
+        return contents is not None and any(operator in _PAINTING for _, operator in contents.operations)
     return len("".join(text.split())) < _STAMP_CHARACTERS and len(page.images) > 0
 
 

@@ -8,14 +8,17 @@ import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import BinaryIO, Generic, TypeVar
 
+import psutil
 from msgspec import Struct, msgpack
 
 T = TypeVar("T", bound=Struct)
 
 MOST_MEMORY = 1_500_000_000
+_MOST_IDLE_MEMORY = 400_000_000
 _PROCESSES = 2
+_PART_BYTES = 2**20
 _PASSED_ON = ("PATH", "PYTHONPATH", "PYTHONHOME", "HOME", "LD_LIBRARY_PATH", "TMPDIR")
 
 
@@ -43,8 +46,8 @@ class ProcessPool(Generic[T]):
             if not self._all:
                 self._idle.append(await self._start())
 
-    async def ask(self, request: Struct, seconds: float) -> T:
-        """One process's answer. Raises TimeoutError or ProcessEndedError."""
+    async def ask(self, request: Struct, seconds: float, body: BinaryIO | None = None) -> T:
+        """One process's answer to a request and the bytes of `body`. Raises TimeoutError or ProcessEndedError."""
         async with self._slots:
             async with self._warming:
                 self._all -= {each for each in self._idle if each.returncode is not None}
@@ -52,13 +55,16 @@ class ProcessPool(Generic[T]):
                 process = self._idle.pop() if self._idle else await self._start()
             try:
                 async with asyncio.timeout(seconds):
-                    answer = await self._exchange(process, request)
+                    answer = await self._exchange(process, request, body)
             except BaseException as error:
                 await self._end(process)
                 if isinstance(error, Exception) and not isinstance(error, TimeoutError):
                     raise ProcessEndedError from None
                 raise
-            self._idle.append(process)
+            if _is_worth_keeping(process):
+                self._idle.append(process)
+            else:
+                await self._end(process)
             return answer
 
     async def close(self) -> None:
@@ -81,14 +87,26 @@ class ProcessPool(Generic[T]):
             process.kill()
         await process.wait()
 
-    async def _exchange(self, process: Process, request: Struct) -> T:
+    async def _exchange(self, process: Process, request: Struct, body: BinaryIO | None) -> T:
         assert process.stdin and process.stdout
-        process.stdin.write(_framed(request))
+        process.stdin.write(_framed(msgpack.encode(request)))
+        while body and (part := await asyncio.to_thread(body.read, _PART_BYTES)):
+            process.stdin.write(_framed(part))
+            await process.stdin.drain()
+        process.stdin.write(_framed(b""))
         size = int.from_bytes(await process.stdout.readexactly(4))
         return msgpack.decode(await process.stdout.readexactly(size), type=self._answer_type)
 
 
-def serve(answer: Callable[[T], Struct], request_type: type[T], seconds: int) -> None:
+def _is_worth_keeping(process: Process) -> bool:
+    """Whether it still runs, and has given back the memory that a large document took."""
+    try:
+        return psutil.Process(process.pid).memory_info().rss < _MOST_IDLE_MEMORY
+    except psutil.Error:
+        return False
+
+
+def serve(answer: Callable[[T, bytes], Struct], request_type: type[T], seconds: int) -> None:
     """Be a process of a pool: answer its requests, under the limit on memory, until it hangs up."""
     os.nice(5)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -96,13 +114,17 @@ def serve(answer: Callable[[T], Struct], request_type: type[T], seconds: int) ->
         with contextlib.suppress(ValueError):  # A lower limit is already set.
             resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
     requests, replies, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
-    while size := int.from_bytes(requests.read(4)):
+
+    def next_frame() -> bytes:
+        return requests.read(int.from_bytes(requests.read(4)))
+
+    while frame := next_frame():
         signal.alarm(seconds + 5)  # In case the worker is killed meanwhile.
-        replies.write(_framed(answer(msgpack.decode(requests.read(size), type=request_type))))
+        request = msgpack.decode(frame, type=request_type)
+        replies.write(_framed(msgpack.encode(answer(request, b"".join(iter(next_frame, b""))))))
         replies.flush()
         signal.alarm(0)
 
 
-def _framed(message: Struct) -> bytes:
-    data = msgpack.encode(message)
+def _framed(data: bytes) -> bytes:
     return len(data).to_bytes(4) + data

@@ -1,9 +1,10 @@
 """Finds out what a file is, and has the module of that format read it. This is the program that `reader` starts."""
 
+import io
 import re
 import zipfile
 from email.message import Message
-from pathlib import Path
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
@@ -31,18 +32,17 @@ _ANY_EXPANSION_BYTES = 10 * 2**20
 _TABLES = {".csv": "text/csv", ".tsv": "text/tab-separated-values"}
 
 
-def _answer(request: Request) -> Answer:
-    path = Path(request.path)
+def _answer(request: Request, data: bytes) -> Answer:
     try:
         if request.job == "image":
             from .images import prepared
 
-            return Answer(media=prepared(path, request.first))
+            return Answer(media=prepared(data, request.first))
         if request.job == "pdf_pages":
             from .pdf import cut
 
-            return Answer(media=cut(path, request.first, request.last))
-        document = _read(path, request)
+            return Answer(media=cut(data, request.first, request.last))
+        document = _read(data, request)
         text = valid_unicode(document.text)
         check_text_size(len(text.encode()))
         return Answer(replace(document, text=text))
@@ -54,27 +54,28 @@ def _answer(request: Request) -> Answer:
         return Answer(problem=f"it is broken or incomplete ({type(error).__name__})")
 
 
-def _read(path: Path, request: Request) -> Document:
-    with path.open("rb") as file:
-        start = file.read(1024)
+def _read(data: bytes, request: Request) -> Document:
+    start = data[:1024]
     is_named_pdf = request.name.lower().endswith(".pdf") or request.media_type == "application/pdf"
+    if not start:
+        raise UnreadableError("it is empty")
     if start.lstrip().startswith(b"%PDF-") or (is_named_pdf and b"%PDF-" in start):
         from .pdf import read_pdf
 
-        return read_pdf(path)
+        return read_pdf(data)
     if _IMAGE.match(start):
         from .images import read_image
 
-        return read_image(path)
+        return read_image(data)
     if start.startswith(b"PK\3\4"):
-        return _of_archive(path)
+        return _of_archive(data)
     if start.startswith(_OFFICE_97):
         from .workbooks import read_office_97
 
-        return read_office_97(path)
+        return read_office_97(data)
     if b"\0\0\0" in start and not start.startswith((b"\xff\xfe", b"\0\0\xfe\xff")):
         raise _unknown_format()
-    return _of_text(path, request)
+    return _of_text(data, request)
 
 
 def _unknown_format() -> UnreadableError:
@@ -83,8 +84,8 @@ def _unknown_format() -> UnreadableError:
     )
 
 
-def _of_archive(path: Path) -> Document:
-    with zipfile.ZipFile(path) as archive:
+def _of_archive(data: bytes) -> Document:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
         names = set(archive.namelist())
         is_ods = "mimetype" in names and b"opendocument.spreadsheet" in archive.open("mimetype").read(100)
         unpacked = sum(each.file_size for each in archive.infolist())
@@ -93,22 +94,22 @@ def _of_archive(path: Path) -> Document:
         raise _unknown_format()
     if unpacked > MOST_UNPACKED_BYTES:
         raise UnreadableError(f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES // 2**20} MiB")
-    if unpacked > max(_ANY_EXPANSION_BYTES, MOST_EXPANSION * path.stat().st_size):
+    if unpacked > max(_ANY_EXPANSION_BYTES, MOST_EXPANSION * len(data)):
         raise UnreadableError(f"it unpacks to more than the limit of {MOST_EXPANSION} times its size")
     if is_word:
         from .markup import read_docx
 
-        return read_docx(path)
+        return read_docx(data)
     from .workbooks import ODS, XLSB, read_by_values, read_xlsx
 
-    return read_xlsx(path) if "xl/workbook.xml" in names else read_by_values(path, ODS if is_ods else XLSB)
+    return read_xlsx(data) if "xl/workbook.xml" in names else read_by_values(data, ODS if is_ods else XLSB)
 
 
-def _of_text(path: Path, request: Request) -> Document:
-    check_text_size(path.stat().st_size)
+def _of_text(data: bytes, request: Request) -> Document:
+    check_text_size(len(data))
     header = Message()
     header["Content-Type"] = request.media_type
-    data, stated, suffix = path.read_bytes(), header.get_content_type(), Path(request.name).suffix.lower()
+    stated, suffix = header.get_content_type(), PurePath(request.name).suffix.lower()
     charset = header.get_content_charset()
     if stated == "text/html" or suffix in (".html", ".htm") or _HTML.match(data[:1024].decode(errors="ignore")):
         from .markup import read_html

@@ -37,11 +37,11 @@ class DocumentReader:
     async def _ask(
         self, job: Literal["read", "image", "pdf_pages"], file: File, first: int = 1, last: int = 1
     ) -> Answer:
-        path = await asyncio.to_thread(lambda: file.path)
+        request = Request(job, file.name, file.media_type, first, last)
         try:
-            answer = await self._pool.ask(
-                Request(job, str(path), file.name, file.media_type, first, last), MOST_SECONDS
-            )
+            # Not by its path, which a worker that hides its memory from other processes does not let them open.
+            with await asyncio.to_thread(file.open) as body:
+                answer = await self._pool.ask(request, MOST_SECONDS, body)
         except TimeoutError:
             raise UnreadableError(f"reading it takes longer than the limit of {MOST_SECONDS} seconds") from None
         except ProcessEndedError:

@@ -3,13 +3,11 @@
 import csv
 import io
 import json
-import mmap
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, time
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from .document import Document, UnreadableError, check_text_size
@@ -27,12 +25,12 @@ _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _CURRENCY = re.compile(r'\[\$([^\]-]+)|([€£¥₹$])|"\s*([A-Z]{3})\s*"')
 
 
-def read_xlsx(path: Path) -> Document:
+def read_xlsx(data: bytes) -> Document:
     """Read with openpyxl, which tells a cell's number format: 0.19 may be shown as 19%, and 1067 as 01067."""
     from openpyxl import load_workbook
 
     text = io.StringIO()
-    with path.open("rb") as file, zipfile.ZipFile(path) as archive:
+    with io.BytesIO(data) as file, zipfile.ZipFile(io.BytesIO(data)) as archive:
         values, formulas = load_workbook(file, read_only=True, data_only=True, keep_links=False), None
         for sheet in values.worksheets:
             xml = archive.read(sheet._worksheet_path)  # pyright: ignore[reportAttributeAccessIssue]
@@ -87,25 +85,26 @@ def _meaning(number_format: str) -> tuple[bool, int, str]:
     return "%" in bare, digits, "".join(currency.groups("")) if currency else ""
 
 
-def read_office_97(path: Path) -> Document:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        # An encrypted DOCX or XLSX is wrapped in this older container.
-        if data.find("EncryptedPackage".encode("utf-16-le")) >= 0:
-            raise UnreadableError("it is protected by a password")
-        if data.find("WordDocument".encode("utf-16-le")) >= 0 or data.find("ook\0".encode("utf-16-le")) < 0:
-            raise UnreadableError("it is in an older Office format; save it as DOCX or PDF")
-    return read_by_values(path, XLS)
+def read_office_97(data: bytes) -> Document:
+    def has(stream: str) -> bool:
+        return f"{stream}\0".encode("utf-16-le") in data
+
+    # An encrypted DOCX or XLSX is wrapped in this older container.
+    if has("EncryptedPackage"):
+        raise UnreadableError("it is protected by a password")
+    if has("WordDocument") or not (has("Workbook") or has("Book")):
+        raise UnreadableError("it is in an older Office format; save it as DOCX or PDF")
+    return read_by_values(data, XLS)
 
 
-def read_by_values(path: Path, media_type: str) -> Document:
+def read_by_values(data: bytes, media_type: str) -> Document:
     """Read the formats that openpyxl does not, with calamine, which tells no number formats."""
     from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
     text = io.StringIO()
     text.write("(Numbers are shown without their formats: 19% is 0.19, and leading zeros are left out.)\n\n")
     try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     except PasswordError:
         raise UnreadableError("it is protected by a password") from None
     for about in book.sheets_metadata:

@@ -121,7 +121,7 @@ def _of_pdf(body: bytes) -> Extracted:
     return Extracted(text, valid_unicode(str((reader.metadata and reader.metadata.title) or ""))[:1000])
 
 
-def _answer(document: RawDocument) -> Extracted:
+def _answer(document: RawDocument, _body: bytes) -> Extracted:
     try:
         return extract(document)
     except Exception as error:
