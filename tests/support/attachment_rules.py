@@ -29,6 +29,8 @@ def _encoded(value):
                 yield value["type"], source["media_type"], source["data"]
             case {"image_url": {"url": url}} | {"image_url": url} | {"file": {"file_data": url}} | {"file_data": url}:
                 yield value["type"], *_of_url(url)
+            case {"type": "tool_use"}:
+                pass
             case {"images": images}:
                 yield from (("images", "", each) for each in images)
             case _:

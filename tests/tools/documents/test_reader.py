@@ -204,7 +204,7 @@ async def test_a_bad_file_fails_alone_with_its_cause(reader, monkeypatch):
         ("a.pdf", b"", "empty"),
         ("a.pdf", documents.pdf(*[""] * 2001), "2001 pages, more than the limit of 2000"),
         ("a.xlsx", documents.xlsx([[1]])[:900], "broken or incomplete"),
-        ("a.xlsx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "protected by a password"),
+        ("a.xlsx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage\0".encode("utf-16-le"), "protected by a password"),
         ("a.docx", zipped({"word/document.xml": b" " * 11 * 2**20}), "limit of 200 times its size"),
         ("a.html", b"<table>" + b"<tr><td colspan=1000 rowspan=1000>" * 1000, "limit of 10 MiB"),
         ("a.png", documents.image()[:200], "broken or incomplete"),
