@@ -1,4 +1,4 @@
-"""The MCP servers and HTTP APIs that some agents need. A library is imported only for a source that is used."""
+"""The sources of tools that some agents need. A library is imported only for a source that is used."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ from ..base.validation import MismatchError
 from ..tools.base import Tool
 from ..tools.registry import ToolSource
 from ..tools.research.settings import GROUP, EmbeddingSettings
+from ..tools.sandbox import settings as sandbox
 from .agents import AgentSettings
 from .settings import Settings
 
@@ -37,7 +38,16 @@ def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Col
             from ..tools.research.source import ResearchSource
 
         sources.append(ResearchSource(settings.research, settings.folder))
+    if has_sandbox(settings, functions) and is_used(sandbox.GROUP):
+        from ..tools.sandbox.source import SandboxSource
+
+        sources.append(SandboxSource(settings.sandbox, settings.folder))
     return sources
+
+
+def has_sandbox(settings: Settings, functions: Collection[str]) -> bool:
+    """Whether the shipped `run_python` is switched on, by a rule for it. A tool file's own of that name comes first."""
+    return sandbox.TOOL not in functions and any(sandbox.TOOL in agent.tools for agent in settings.agents.values())
 
 
 def memory_tools(settings: Settings, functions: Mapping[str, Tool]) -> dict[str, Tool]:

@@ -30,6 +30,7 @@ from ...llm.model import Completion, ModelError
 from ...llm.settings import ModelSettings
 from ...telemetry.logs import configure_logs
 from ...tools.registry import ToolSource
+from ...tools.sandbox.source import SandboxSource
 from ..invocation import Invocation, config_option, json_option, pass_invocation
 from ..runtime import stopping
 from ..terminal import output
@@ -46,7 +47,7 @@ _EMPTY_REPLY = "model_empty_reply"
 @config_option
 @pass_invocation
 def check(invocation: Invocation) -> int:
-    """Test the configuration, broker, models and servers.
+    """Test the configuration, broker, models, servers and sandbox.
 
     It sends each model one small request, and one with each agent's tools and output schema, which a provider may
     bill. No tool runs. Exits with 1 if a check fails.
@@ -72,9 +73,15 @@ async def _run_all(invocation: Invocation) -> list[Json]:
         settings = invocation.settings(required=True)
     except RemitError as error:
         return [_result("configuration", False, error.message), await _outcome("broker", _broker())]
-    files = await _outcome("tool files", _tool_files(settings))
+    functions: set[str] = set()
+    files = await _outcome("tool files", _tool_files(settings, functions))
     kinds = dict.fromkeys(settings.mcp_servers, "MCP server") | dict.fromkeys(settings.apis, "API")
-    sources = [_outcome(f"{kinds[each.name]} {each.name}", _source(each)) for each in sources_for(settings, None, ())]
+    sources = [
+        _outcome("sandbox", each.check())
+        if isinstance(each, SandboxSource)
+        else _outcome(f"{kinds.get(each.name, 'tools for')} {each.name}", _source(each))
+        for each in sources_for(settings, None, functions)
+    ]
     others = [_outcome("broker", _broker())]
     others += [_outcome(f"model {name}", _model(name, model)) for name, model in settings.models.items()]
     remote = [name for name, agent in settings.agents.items() if agent.remote]
@@ -113,8 +120,10 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-async def _tool_files(settings: Settings) -> str:
-    return f"{_count(len(load_function_tools(settings)), 'tool')} in {_count(len(settings.tools), 'file')}"
+async def _tool_files(settings: Settings, names: set[str]) -> str:
+    """`names` gets the names of their tools."""
+    names.update(load_function_tools(settings))
+    return f"{_count(len(names), 'tool')} in {_count(len(settings.tools), 'file')}"
 
 
 async def _source(source: ToolSource) -> str:

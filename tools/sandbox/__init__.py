@@ -1,0 +1,1 @@
+"""The tool `run_python`, which runs code that a model wrote under bubblewrap."""
