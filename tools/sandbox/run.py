@@ -45,7 +45,7 @@ async def run_code(command: Sequence[str], settings: SandboxSettings, code: str,
                 process = await asyncio.create_subprocess_exec(
                     *command,
                     env={},
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=asyncio.subprocess.PIPE,
                     stderr=asyncio.subprocess.STDOUT,
                     start_new_session=True,
