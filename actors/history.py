@@ -15,12 +15,13 @@ from ..events import types as e
 from ..events.content import Replacements
 from ..events.ids import TaskId
 from ..events.task import Task
-from ..events.values import Message, Recalled
+from ..events.values import FileRef, Message, Recalled
 from ..tools.guardrail import screen
 from .decisions.context import Agent
 from .decisions.guardrails import check_of
 from .decisions.prompt import PromptMemory
 from .decisions.shortening import fitted_in_stages, shared, within
+from .earlier_files import latest_of
 from .turns import Turn, TurnReader
 
 _SHARE = 4
@@ -45,12 +46,14 @@ class HistoryLoader:
             handed_to = before.handed_to[1:] if above and above.steps == 0 else ()
             turn = await self._turns.latest(task.id.user, task.id.mission, parent)
             found = replace(before, tasks=(*before.tasks, *_noted(filter(None, [turn]))), handed_to=handed_to)
+            found = replace(found, content=replace(found.content, files=()))  # They come with its assignment.
         elif isinstance(found := await self._earlier_missions(task, agent), e.TaskQueued):
             return found
         if agent.model is None:
-            return e.HistoryRecalled()
+            files = found.content.files
+            return e.HistoryRecalled(untrusted=found.untrusted and bool(files), content=Replacements(files=files))
         texts = await self._screened(task, agent, found)
-        return replace(found, content=Replacements(texts), withheld=_WITHHELD in texts.values())
+        return replace(found, content=replace(found.content, texts=texts), withheld=_WITHHELD in texts.values())
 
     async def messages(self, id: TaskId, recalled: e.HistoryRecalled) -> list[Message]:
         """Return the messages of the recalled tasks, as a prompt holds them."""
@@ -67,9 +70,10 @@ class HistoryLoader:
         conversation, room = task.start.conversation, task.limits.tokens // _SHARE
         tasks, untrusted, handed_to, is_settled = list[Recalled](), set[str](), None, False
         conversations, places = Conversations(self._deployment.streams), list[Place]()
+        files = list[FileRef]()
         async for place in conversations.before(task.id, task.agent, conversation):
             places.append(place)
-            recalls = agent.model is not None and len(places) <= KEPT
+            recalls = len(places) <= KEPT
             if is_settled and not recalls:
                 continue
             root = await self._turns.latest(task.id.user, place.mission)
@@ -88,12 +92,16 @@ class HistoryLoader:
             chain = await self._handed_down(task.id.user, root) if root.successor else [root]
             handed_to = tuple(each.agent for each in chain[1:]) if handed_to is None else handed_to
             tasks[:0] = _noted(chain)
+            # A task that hands off at once has nothing to tell, and its successor has its files.
+            files[:0] = [file for each in chain for file in each.files]
             untrusted.update(place.mission for each in chain if each.untrusted)
         # Only now is it certain that none of them still waits in the queue.
         await conversations.forget(task.id.user, task.agent, conversation, places[KEPT:])
         left_out = places[KEPT].mission if len(places) > KEPT else ""
         found = fitted_in_stages(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
-        return replace(found, untrusted=any(each.mission in untrusted for each in found.tasks))
+        kept = latest_of(files)
+        missions = {each.mission for each in found.tasks} | {file.from_mission for file in kept}
+        return replace(found, untrusted=bool(missions & untrusted), content=Replacements(files=kept))
 
     async def _handed_down(self, user: str, root: Turn) -> list[Turn]:
         chain = [root]

@@ -19,10 +19,11 @@ from ..events import quotes
 from ..events.ids import ROOT, RecordId, TaskId
 from ..events.task import Task
 from ..events.types import HistoryRecalled
-from ..events.values import Message, Recalled
+from ..events.values import FileRef, Message, Recalled
 from .decisions.prompt import retold
 from .decisions.shortening import tokens_of
 from .decisions.tool_offer import tools_found
+from .earlier_files import left_by
 
 _KEPT_BYTES = 16 << 20
 _KEPT_SECONDS = 3600
@@ -45,6 +46,8 @@ class Turn(Struct, frozen=True):
     """The id of its mission's key."""
     erased: dict[str, int]
     """For each module that it read, how many records had been erased when it was opened."""
+    files: tuple[FileRef, ...] = ()
+    """Its own inputs and artifacts. None if a guardrail stopped it."""
 
 
 class _OpenTurns:
@@ -147,6 +150,7 @@ class TurnReader:
             untrusted=task.untrusted,
             key=key.id,
             erased={module: counted[module] for module in modules},
+            files=left_by(task) if told else (),
         )
         # What quotes another mission is also erased with that one.
         own = json.encode([event for event in events if not isinstance(event, HistoryRecalled)])
@@ -178,4 +182,4 @@ class TurnReader:
 
 
 def _size(turn: Turn) -> int:
-    return 1000 + 3 * turn.whole.tokens + 300 * len(turn.told)
+    return 1000 + 3 * turn.whole.tokens + 300 * (len(turn.told) + len(turn.files))

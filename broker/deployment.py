@@ -98,8 +98,9 @@ class Deployment:
         It gets its own `Streams`, because views of records are shared by all who have the same one.
         """
         streams = Streams(self.streams.connection, self.streams.batchers)
-        journal = Journal(streams, keys, self.blobs, writer, self.manifest.shards)
-        return replace(self, streams=streams, keys=keys, journal=journal, writer=writer)
+        blobs = Blobs(streams, keys)
+        journal = Journal(streams, keys, blobs, writer, self.manifest.shards)
+        return replace(self, streams=streams, keys=keys, blobs=blobs, journal=journal, writer=writer)
 
 
 async def open_deployment(
@@ -135,7 +136,7 @@ async def open_deployment(
     keys = Keyring(streams, roots, manifest.roots, former_roots(manifest, roots))
     await keys.listen()
     await keys.certify(writer)
-    blobs = Blobs(streams)
+    blobs = Blobs(streams, keys)
     journal = Journal(streams, keys, blobs, writer, manifest.shards)
     directory = Directory(streams, await keys.for_directory())
     return Deployment(streams, manifest, keys, blobs, journal, directory, QuotaStore(streams, writer.id), writer)

@@ -103,10 +103,12 @@ class Peers(Value):
 
 
 class Replacements(Value):
-    """The texts that guardrails put in place of recalled messages."""
+    """The texts that guardrails put in place of recalled messages, and the files that come with those."""
 
     texts: dict[str, str] = {}
     """What guardrails made of recalled messages, by mission, task and number."""
+    files: tuple[FileRef, ...] = ()
+    """The files of the conversation's earlier turns."""
 
 
 class Arguments(Value):

@@ -11,6 +11,7 @@ from . import types as e
 from .content import CallResult, PastStep
 from .given_addresses import given_in
 from .ids import TaskId
+from .quotes import GONE
 from .sources import Source
 from .task import Call, Lease, Proposal, Question, Step, Task
 from .values import FileRef, Reply, ToolCall, TopUp, estimate_tokens
@@ -18,6 +19,7 @@ from .values import FileRef, Reply, ToolCall, TopUp, estimate_tokens
 _UNREAD = ToolCall("", "", "")
 _FRAMING = 8
 """Tokens that a provider adds around one message or call."""
+_ERASED_NAME = GONE.decode()
 
 
 def fold(id: TaskId, task: Task | None, events: Iterable[e.Event], clock: int) -> Task:
@@ -61,7 +63,7 @@ def _size(result: CallResult) -> int:
 
 
 def _by_name(files: Iterable[FileRef]) -> dict[str, FileRef]:
-    return {file.name: file for file in files}
+    return {file.name: file for file in files if file.name != _ERASED_NAME}
 
 
 def _with_sources(task: Task, more: Sequence[Source]) -> Task:
@@ -200,7 +202,8 @@ def _peers_listed(task: Task, event: e.PeersListed, _: int) -> Task:
 
 
 def _recalled(task: Task, event: e.HistoryRecalled, _: int) -> Task:
-    return replace(task, recalled=event, untrusted=task.untrusted or event.untrusted)
+    files = _by_name(event.content.files) | task.files
+    return replace(task, files=files, recalled=event, untrusted=task.untrusted or event.untrusted)
 
 
 def _history_shortened(task: Task, event: e.HistoryShortened, _: int) -> Task:

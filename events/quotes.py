@@ -18,6 +18,10 @@ _REPORT = re.compile(
     rb'(?P=q)"state(?P=q)":(?P=q)"\w+(?P=q)",(?P=q)"result(?P=q)":(?P=q)"' % _ID
 )
 _REDACTED = re.compile(rb'"%b t[\d-]+ \d+(?P<call> \d+)?":"' % _ID)
+_EARLIER_FILE = re.compile(
+    rb'\{"name":"(?P<name>(?:[^"\\]|\\.)*+)","media_type":"(?:[^"\\]|\\.)*+","size":\d+,"blob":"[0-9a-f]{64}",'
+    rb'"from_mission":"%b"\}' % _ID
+)
 _QUOTE_MARK = re.compile(rb'(?<!\\)(\\*)"')
 
 
@@ -64,6 +68,9 @@ def _candidates(content: bytes) -> Iterator[Passage]:
         while head := _REPORT.search(content, at):
             at = _end_of_string(content, head.end(), len(head["q"]))
             yield Passage(head["mission"].decode(), head.end(), at)
+    if b'"from_mission":' in content:
+        for file in _EARLIER_FILE.finditer(content):
+            yield Passage(file["mission"].decode(), *file.span("name"))
     if b'{"texts":{' in content:
         for head in _REDACTED.finditer(content):
             end = _end_of_string(content, head.end(), 0)

@@ -174,6 +174,8 @@ class FileRef(Value):
     blob: str
     excerpt: str = ""
     """The start of a text file, for the model."""
+    from_mission: str = ""
+    """The earlier turn of the conversation whose key and blobs hold it. Empty for the mission's own."""
 
 
 def estimate_tokens(text: str) -> int:

@@ -12,6 +12,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
+from ..base.charset import charset_of
+from ..base.encodings import decode_text
+from ..base.errors import RemitError
 from ..base.file_size import MAX_FILE_BYTES, file_too_large
 
 _PART_BYTES = 256 << 10
@@ -60,7 +63,7 @@ class File:
 
     @staticmethod
     def from_path(path: str | os.PathLike[str], name: str = "", media_type: str = "") -> "File":
-        """Take a file from disk as it is now, so it may be changed or deleted afterwards. `name` defaults to its own."""
+        """Copy a file from disk, which may be changed or deleted afterwards. `name` defaults to its own."""
         name, copy = name or PurePath(path).name, nameless_file()
         try:
             with open(path, "rb") as source:
@@ -86,8 +89,11 @@ class File:
 
     @property
     def text(self) -> str:
-        """The content read as UTF-8, without a byte order mark. Raises UnicodeDecodeError for other content."""
-        return self.content.decode("utf-8-sig")
+        """The content read as UTF-8, UTF-16 or the `charset` of its media type. Else raises UnicodeDecodeError."""
+        try:
+            return decode_text(self.content, charset_of(self.media_type))
+        except RemitError as error:
+            raise _NotTextError("utf-8", b"", 0, 0, f"{self.name!r} cannot be read as text: {error.message}") from None
 
     @property
     def path(self) -> Path:
@@ -109,6 +115,11 @@ class File:
 
     def __repr__(self) -> str:
         return f"<File {self.name!r}, {self.media_type}, {self.size} bytes>"
+
+
+class _NotTextError(UnicodeDecodeError):
+    def __str__(self) -> str:
+        return self.reason
 
 
 class FileBody:

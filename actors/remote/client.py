@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -17,9 +17,11 @@ from a2a.utils.errors import A2AError, InternalError, TaskNotCancelableError, Ta
 from cachetools import TTLCache
 
 from ...base.errors import RemitError
+from ...base.file_size import MAX_FILE_BYTES
 from ...base.json import parse_json
 from ...base.text import quoted
 from ...config.remote import RemoteSettings
+from ...tools.file import FileBody, nameless_file
 from ...tools.guarded_http import guarded_session, refusal_in
 from ...tools.secrets import Secrets
 from .numbers import protected
@@ -136,29 +138,25 @@ class RemoteClient:
             if error.code != GONE:
                 raise
 
-    async def download(self, url: str, most: int) -> bytes:
+    async def download(self, url: str, most: int) -> FileBody:
         """Fetch a file. Only the agent's own origin gets the token, and is reached whatever its network."""
 
-        async def fetch() -> bytes:
+        async def fetch() -> FileBody:
             if _origin(url) in self._origins:
-                return await self._get(url)
+                async with self._http.stream("GET", url, extensions={"is_file": True}) as own:
+                    if own.status_code != 200:
+                        raise RemitError("refused", f"{quoted(self._shown(url))} gave HTTP {own.status_code}")
+                    return await _saved(own.aiter_raw(), most)
             async with guarded_session(self.settings.allow_private) as session, session.get(url) as response:
                 _check_status(response.status)
                 if response.status != 200:
                     raise RemitError("refused", f"a file of its answer gave HTTP {response.status}")
-                content = bytearray()
-                async for chunk in response.content.iter_chunked(1 << 16):
-                    content += chunk
-                    if len(content) > most:
-                        break
-                return bytes(content)
+                return await _saved(response.content.iter_chunked(1 << 16), most)
 
-        if len(content := await self._patiently(lambda: self._once(fetch), _OUTAGES)) > most:
-            raise RemitError("too_large", f"the files of its answer have more than {MAX_BYTES} bytes")
-        return content
+        return await self._patiently(lambda: self._once(fetch), _OUTAGES)
 
     async def _get(self, url: httpx.URL | str) -> bytes:
-        response = await self._http.get(url, extensions={"is_file": url != self.address})
+        response = await self._http.get(url)
         if response.status_code != 200:
             raise RemitError("refused", f"{quoted(self._shown(url))} gave HTTP {response.status_code}")
         return response.content
@@ -223,20 +221,34 @@ class RemoteClient:
         return self.secrets.scrub(str(text))[:_REASON_CHARS]
 
 
+async def _saved(parts: AsyncIterable[bytes], most: int) -> FileBody:
+    file = nameless_file()
+    try:
+        async for part in parts:
+            if file.tell() + len(part) > most:
+                raise RemitError("too_large", f"the files of its answer have more than {MAX_FILE_BYTES} bytes")
+            file.write(part)
+    except BaseException:
+        file.close()
+        raise
+    return FileBody.of(file)
+
+
 async def _admit(response: httpx.Response) -> None:
     """Reads the body within the limits, before the SDK would read it without any."""
     _check_status(response.status_code)
     if response.headers.get("Content-Encoding", "identity").strip().lower() != "identity":
         raise RemitError("nonsense", "its answer is compressed, though that was not asked for")
+    if response.request.extensions.get("is_file"):
+        return
     body = bytearray()
     async for chunk in response.aiter_raw():
         body += chunk
         if len(body) > MAX_BYTES:
             raise RemitError("too_large", f"its answer has more than {MAX_BYTES} bytes")
-    if not response.request.extensions.get("is_file"):
-        if _has_too_many_values(body):
-            raise RemitError("too_large", f"its answer has more than {MAX_VALUES} JSON values")
-        body = protected(bytes(body))
+    if _has_too_many_values(body):
+        raise RemitError("too_large", f"its answer has more than {MAX_VALUES} JSON values")
+    body = protected(bytes(body))
     response.stream, response.is_stream_consumed, response.is_closed = httpx.ByteStream(bytes(body)), False, False
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,9 +12,10 @@ from google.protobuf.struct_pb2 import Struct
 from msgspec import json
 
 from ...base.errors import RemitError
+from ...base.file_size import MAX_FILE_BYTES
 from ...base.json import Json, parse_json
 from ...events.task import Task
-from ...tools.context import File
+from ...tools.file import File, FileBody, file_with
 from ...tools.output import ToolOutput
 from ..decisions.hops import leaving
 from ..decisions.inputs import MAX_FILES
@@ -36,7 +37,9 @@ _STATES: dict[int, RemoteState] = {
 }
 
 
-def first_message(task: Task, here: str, arguments: Json, files: Iterable[File]) -> a2a.Message:
+def first_message(task: Task, here: str, arguments: Json, files: Sequence[File]) -> a2a.Message:
+    if (size := sum(file.size for file in files)) > MAX_BYTES:  # A2A carries them inside the message.
+        raise RemitError("too_large", f"its files have {size} bytes, and a remote agent is sent at most {MAX_BYTES}")
     parts = [a2a.Part(text=arguments["objective"])]
     if context := arguments.get("context"):
         parts.append(a2a.Part(text=f"Context: {context}"))
@@ -129,15 +132,15 @@ async def _files(parts: list[a2a.Part], link: RemoteClient) -> tuple[File, ...]:
     if len(parts := [part for part in parts if part.HasField("raw") or part.HasField("url")]) > MAX_FILES:
         raise RemitError("too_large", f"its answer has more than {MAX_FILES} files")
     files: dict[str, File] = {}
-    room = MAX_BYTES
+    room = MAX_FILE_BYTES
     for part in parts:
-        content = await link.download(part.url, room) if part.HasField("url") else part.raw
-        room -= len(content)
+        body = await link.download(part.url, room) if part.HasField("url") else FileBody(len(part.raw), data=part.raw)
+        room -= body.size
         given = link.secrets.scrub(part.filename or unquote(part.url.partition("?")[0]))
         name = posixpath.basename(given.replace("\\", "/")).strip(". ")[-_NAME_CHARS:] or "file"
         while name in files:
             name = f"{len(files) + 1}-{name}"
-        files[name] = File(name, content, part.media_type[:_NAME_CHARS])
+        files[name] = file_with(body, name, part.media_type[:_NAME_CHARS])
     return tuple(files.values())
 
 

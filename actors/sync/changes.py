@@ -27,6 +27,8 @@ from .kept import kept_item
 from .remote_erasure import last_envelope
 
 _BATCH_ITEMS, _BATCH_BYTES, _BATCH_READS = 100, 150_000, 1000
+_BATCH_PARTS = 4
+"""A blob of more chunks than this goes in parts, over several batches."""
 
 
 class Attached(Value):
@@ -55,6 +57,8 @@ class ChangeReader:
         self._named: set[str] = set()
         self._bytes = 0
         self._live: list[Grant] = []
+        self._parts_sent, self._is_unfinished = 0, False
+        """Of the commit that is being read: how many parts of its blobs have gone, and whether more are to go."""
 
     async def batch(self, after: i.Cursor) -> i.SyncBatch:
         grants = await self._deployment.keys.grants(self._user)
@@ -77,8 +81,12 @@ class ChangeReader:
                     if not (self._streams.may_be_stale or (self._person and stream == subjects.SYNC)):
                         cursor[stream] = end
                     break
+                self._parts_sent, self._is_unfinished = cursor.get(place := f"{stream} {stored.seq}", 0), False
                 async for item in read(stored):
                     self._add(item)
+                cursor = {name: at for name, at in cursor.items() if not name.startswith(f"{stream} ")}
+                if self._is_unfinished:
+                    return i.SyncBatch(1, self._items, cursor | {place: self._parts_sent}, more=True)
                 cursor[stream], reads = stored.seq, reads + 1
                 if len(self._items) >= _BATCH_ITEMS or self._bytes >= _BATCH_BYTES or reads == _BATCH_READS:
                     return i.SyncBatch(1, self._items, cursor, more=True)
@@ -124,7 +132,7 @@ class ChangeReader:
 
     async def alone(self, commit: bytes) -> i.SyncBatch:
         """Make a batch of one commit that is not stored here yet."""
-        async for item in self._commit_in(commit):
+        async for item in self._commit_in(commit, in_parts=False):
             self._add(item)
         return i.SyncBatch(1, self._items, {}, more=False)
 
@@ -143,7 +151,7 @@ class ChangeReader:
     def _commit(self, stored: Stored) -> AsyncIterator[i.Item]:
         return self._commit_in(stored.data)
 
-    async def _commit_in(self, data: bytes) -> AsyncIterator[i.Item]:
+    async def _commit_in(self, data: bytes, *, in_parts: bool = True) -> AsyncIterator[i.Item]:
         try:
             commit = commits.from_bytes(data)
         except commits.UnreadableError:
@@ -168,8 +176,16 @@ class ChangeReader:
             ):
                 yield i.ServedDefinitionItem(served)
         names = dict.fromkeys(filter(None, (envelope.sealed.blob, *await self._files(envelope))))
-        get = self._deployment.blobs.get_sealed
-        yield i.CommitItem(data, key, tuple([await get(envelope.id, name) for name in names]))
+        blobs, id = self._deployment.blobs, envelope.id
+        counts = {name: await blobs.chunks.count(id, name) for name in names if in_parts}
+        large = {name: count for name, count in counts.items() if count > _BATCH_PARTS}
+        if parts := [(name, number) for name, count in large.items() for number in range(count)][self._parts_sent :]:
+            for name, number in parts[:_BATCH_PARTS]:
+                yield i.BlobPartItem(i.CommitItem(data, key), name, number, await blobs.chunks.chunk(id, name, number))
+            self._parts_sent, self._is_unfinished = self._parts_sent + len(parts[:_BATCH_PARTS]), True
+            return
+        small = [await blobs.get_sealed(id, name) for name in names if name not in large]
+        yield i.CommitItem(data, key, tuple(small), tuple(large))
 
     async def _files(self, envelope: Envelope) -> list[str]:
         if key := await self._deployment.keys.for_mission(self._user, envelope.mission):

@@ -34,7 +34,7 @@ from .server import Welcome, epoch_of
 
 _KEYS_AT_ONCE = 200
 _TAKEOVER_TRIES = 4
-_BESIDE_CHANGES = (i.WriterItem, i.DefinitionItem, i.ServedDefinitionItem, OfferItem, LentItem)
+_BESIDE_CHANGES = (i.WriterItem, i.BlobPartItem, i.DefinitionItem, i.ServedDefinitionItem, OfferItem, LentItem)
 
 
 class RemoteServer(Protocol):

@@ -17,7 +17,7 @@ MOST_PIECES = 1000
 PAIRING_SECONDS = 600
 
 Cursor = dict[str, int]
-"""By stream: the last sequence that was dealt with."""
+"""By stream: the last sequence that was dealt with. By "stream sequence": the parts of its blobs that were."""
 
 
 class Voucher(Value, tag="voucher"):
@@ -70,6 +70,17 @@ class CommitItem(Value, tag="commit"):
     data: bytes
     key: bytes
     blobs: tuple[bytes, ...] = ()
+    parted: tuple[str, ...] = ()
+    """The hashes of its large blobs, which have come ahead of it."""
+
+
+class BlobPartItem(Value, tag="blob_part"):
+    """A part of a large blob, with the commit that names it, which shows that its sender may store it."""
+
+    commit: CommitItem
+    blob: str
+    number: int
+    data: bytes
 
 
 class ScheduleItem(Value, tag="schedule"):
@@ -112,6 +123,7 @@ Item = (
     WriterItem
     | EditItem
     | CommitItem
+    | BlobPartItem
     | ScheduleItem
     | DefinitionItem
     | FileItem

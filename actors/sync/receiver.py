@@ -78,6 +78,8 @@ class SyncReceiver:
                 await self._edit(item)
             case i.CommitItem():
                 await self._commit(item)
+            case i.BlobPartItem():
+                await self._commit(item.commit, item)
             case i.ScheduleItem():
                 await self._schedule(item)
             case i.DefinitionItem():
@@ -176,7 +178,8 @@ class SyncReceiver:
     async def _is_erased(self, id: edits.RecordId) -> bool:
         return await self._streams.last(subjects.RECORDS, subjects.record(id, "erased")) is not None
 
-    async def _commit(self, item: i.CommitItem) -> None:
+    async def _commit(self, item: i.CommitItem, part: i.BlobPartItem | None = None) -> None:
+        """Store a commit, or else a part of a blob that it names."""
         commit = commits.from_bytes(item.data)
         envelope, id = commit.envelope, commit.envelope.id
         _check_names(id.mission)
@@ -191,7 +194,12 @@ class SyncReceiver:
             raise RemitError("unsealable", "it came with another key than its own")
         if await self._deployment.journal.tombstone(id) or not await self._settle_key(subject, item.key):
             return
-        blobs = tuple([await self._deployment.blobs.put_sealed(id, blob) for blob in item.blobs])
+        if part:
+            await self._deployment.blobs.chunks.stage(id, part.blob, part.number, part.data)
+            return
+        for hash in item.parted:
+            await self._deployment.blobs.chunks.assemble(id, hash)
+        blobs = (*[await self._deployment.blobs.put_sealed(id, blob) for blob in item.blobs], *item.parted)
         if key:
             await self._deployment.journal.open(envelope, key)
         elif blobs:

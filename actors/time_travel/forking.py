@@ -86,8 +86,8 @@ async def prepare_fork(deployment: Deployment, origin: TaskId, options: ForkOpti
         raise RemitError("not_found", f"there is no mission {quoted(origin.mission)}")
     key, copies = await deployment.keys.create_for_mission(id.user, id.mission), dict[str, str]()
     for file in {file.blob: file for file in files_in(command)}.values():
-        data = await deployment.blobs.get_file(origin, old_key, file)
-        copies[file.blob] = (await deployment.blobs.put_file(id, key, file.name, file.media_type, data)).blob
+        content = deployment.blobs.read_file(origin, old_key, file)
+        copies[file.blob] = (await deployment.blobs.put_stream(id, key, file.name, file.media_type, content)).blob
     return _with_blobs(command, copies)
 
 
@@ -175,7 +175,7 @@ def _within(had: Limits, most: Limits) -> Limits:
 
 def _with_blobs(value: Any, copies: dict[str, str]) -> Any:
     if isinstance(value, FileRef):
-        return replace(value, blob=copies[value.blob])
+        return value if value.from_mission else replace(value, blob=copies[value.blob])
     if isinstance(value, Struct):
         return replace(value, **{name: _with_blobs(field, copies) for name, field in asdict(value).items()})
     return tuple(_with_blobs(item, copies) for item in value) if isinstance(value, tuple) else value

@@ -2,15 +2,22 @@
 
 import codecs
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from msgspec import json
 
 from ...broker.deployment import Deployment
 from ...events.task import Task
-from ...tools.context import File
+from ...tools.file import File, parts_of
 from ...tools.guardrail import Check, Guard, Screening, Verdict, screen
+from ...tools.threads import run_in_thread
 from ..decisions.context import Agent
+from .call_files import CallFiles
+
+MAX_SCREENED_BYTES = 16 << 20
+"""A guardrail gets a file's text whole, since a cut could hide what it looks for."""
 
 
 async def screen_with_files(deployment: Deployment, agent: Agent, task: Task | None, check: Check) -> Screening:
@@ -20,12 +27,11 @@ async def screen_with_files(deployment: Deployment, agent: Agent, task: Task | N
         return screening
     key = await deployment.keys.for_mission(task.id.user, task.id.mission)
     check = replace(check, arguments=json.decode(screening.text))
-    files = [
-        File(name, await deployment.blobs.get_file(task.id, key, file), file.media_type)
-        for name, file in task.files.items()
-        if key and name in (check.arguments or {}).get("files", ())
-    ]
-    return (await screen_files(agent.guards, check, screening, files))[0]
+    if key is None:
+        return screening
+    with closing(CallFiles(deployment, key, task)) as given:
+        files = await given.get((check.arguments or {}).get("files", ()))
+        return (await screen_files(agent.guards, check, screening, files.values()))[0]
 
 
 def sends_files(agent: Agent, tool: str) -> bool:
@@ -36,14 +42,20 @@ async def screen_files(
     guards: Sequence[Guard], check: Check, screening: Screening, files: Iterable[File]
 ) -> tuple[Screening, tuple[File, ...]]:
     """Adds the verdicts on each file to those on its call, and gives the files as redacted."""
+    if not (asked := [guard for guard in guards if check.phase in guard.phases]):
+        return screening, () if screening.blocked else tuple(files)
     verdicts, kept = list(screening.verdicts), list[File]()
     for file in files:
         if Screening("", tuple(verdicts)).blocked:
             break
-        if (read := _read(file.content)) is None:
+        if (encoding := await run_in_thread(partial(_encoding_of, file))) is None:
             kept.append(file)
             continue
-        text, encoding = read
+        if file.size > MAX_SCREENED_BYTES:
+            why = f"{file.name}: a guardrail can check a text file of at most {MAX_SCREENED_BYTES >> 20} MiB"
+            verdicts.append((asked[0].name, Verdict.block(why)))
+            break
+        text = file.content.decode(encoding)
         after, found = await _screen_text(guards, replace(check, file=file.name), text)
         # A reason is stored, and a redacted file is not repeated in it.
         verdicts += [(name, Verdict(v.action, f"{file.name}: {v.reason}")) for name, v in found if v.action != "pass"]
@@ -64,11 +76,15 @@ async def _screen_text(guards: Sequence[Guard], check: Check, text: str) -> tupl
     return after if isinstance(after, str) else "", found.verdicts
 
 
-def _read(content: bytes) -> tuple[str, str] | None:
-    """Its text and encoding, unless it is binary. Latin-1 stands for any other encoding, since it keeps all bytes."""
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if is_wide else "utf-8"
+def _encoding_of(file: File) -> str | None:
+    """None if it is binary. Latin-1 stands for any other encoding, since it keeps all bytes."""
+    with file.open() as reader:
+        encoding = "utf-16" if reader.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8"
+    decoder = codecs.getincrementaldecoder(encoding)()
     try:
-        return content.decode(encoding), encoding
+        for part in parts_of(file):
+            decoder.decode(part)
+        decoder.decode(b"", final=True)
     except UnicodeError:
-        return None if b"\0" in content else (content.decode("latin-1"), "latin-1")
+        return None if any(b"\0" in part for part in parts_of(file)) else "latin-1"
+    return encoding

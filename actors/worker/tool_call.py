@@ -10,6 +10,7 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
+from ...base.file_size import MAX_FILE_BYTES, file_too_large
 from ...base.json import Json
 from ...broker.deployment import Deployment
 from ...events.content import CallResult
@@ -17,17 +18,18 @@ from ...events.crypto.sealing import Key
 from ...events.task import Call, Task
 from ...events.trace import call_span, traceparent
 from ...events.types import GuardrailRuled, Outcome
-from ...events.values import FileRef
 from ...tools.base import CrashedError, OverdueError, Recorded, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ...tools.context import File, ToolContext, valid_unicode
 from ...tools.guardrail import Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ...tools.output import ToolOutput
+from ...tools.processes.stand_ins import is_isolated
 from ..decisions.calls import arguments_of
 from ..decisions.context import Agent, DecisionContext
 from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import MAX_FILES
 from ..messaging.commands import ToolReported
+from .call_files import CallFiles
 from .file_screening import screen_files, sends_files
 from .hooks import BeforeCall
 from .time_limit import TimeLimit
@@ -35,6 +37,9 @@ from .time_limit import TimeLimit
 log = structlog.get_logger()
 
 MAX_RESULT_BYTES = 64 << 20
+"""Of its text."""
+MAX_RESULT_FILE_BYTES = 1 << 30
+"""Of its files together."""
 
 
 class LeaseLostError(Exception):
@@ -57,7 +62,7 @@ class ToolRun:
         self._still_holds = still_holds
         self.call, self.tool = call, agent.tools[call.tool]
         self._deployment, self._key, self._agent, self._task, self._ask_user = deployment, key, agent, task, ask
-        self._blobs = deployment.blobs
+        self._files = CallFiles(deployment, key, task)
         self._seconds = call.timing.limit or self.tool.timeout_seconds
         self._limit: TimeLimit | None = None
         self._rulings: list[GuardrailRuled] = []
@@ -71,8 +76,8 @@ class ToolRun:
         await before_call(self._deployment, task, call, self.tool)
         if self.tool.wants_files:
             inputs = copy.deepcopy(task.start.content.inputs)
-            for name, file in task.files.items():
-                files[name] = File(name, await self._blobs.get_file(task.id, self._key, file), file.media_type)
+            named = self._own_arguments().get("files", ()) if sends_files(self._agent, call.tool) else None
+            files = await self._files.get(named, fetch=not is_isolated(self.tool))
         if sends_files(self._agent, call.tool) and "before_tool" in self._agent.phases:
             # Their verdicts are on record, and their redactions are not.
             check = check_of(task, "before_tool", task.steps, "", call, arguments=(given := self._own_arguments()))
@@ -83,6 +88,10 @@ class ToolRun:
         self._run = ToolInvocation(
             tool_context, self._ask, Recorded(self._deployment, task, call), self._seconds, self._delay
         )
+
+    def close(self) -> None:
+        """Take back the clear bytes of the task's files."""
+        self._files.close()
 
     def _context(self, context: DecisionContext, inputs: object, files: dict[str, File]) -> ToolContext:
         task, call = self._task, self.call
@@ -196,17 +205,26 @@ class ToolRun:
         if len(text) <= chars and not output.files:
             return self.report(outcome, text)
         whole = text.encode()
-        size = len(whole) + sum(len(file.content) for file in output.files)
-        if size > MAX_RESULT_BYTES or len(output.files) > MAX_FILES:
-            found = f"{size} bytes and {len(output.files)} files, past the limit of {MAX_RESULT_BYTES} and {MAX_FILES}"
-            return self.report("error", f"{self.tool.name} ran, but its result was dropped: it has {found}")
-        files = tuple([await self._put(file) for file in output.files])
+        if excess := _excess(len(whole), output.files):
+            return self.report("error", f"{self.tool.name} ran, but its result was dropped: {excess}")
+        files = tuple([await self._files.put(file) for file in output.files])
         if len(text) <= chars:
             return self.report(outcome, CallResult(text, files=files))
-        stored = await self._put(File(f"{self._task.id.task}.{self.call.id}.txt", whole, "text/plain"))
+        stored = await self._files.put(File(f"{self._task.id.task}.{self.call.id}.txt", whole, "text/plain"))
         chars = max(text.rfind("\n", 0, chars), 0) if self.tool.cites else chars  # Half an address is another one.
         mark = f"\n[Excerpt: the first {chars} of {len(text)} characters. The whole result is stored.]"
         return self.report(outcome, CallResult(text[:chars] + mark, replace(stored, excerpt=""), files))
 
-    async def _put(self, file: File) -> FileRef:
-        return await self._blobs.put_file(self._task.id, self._key, file.name, file.media_type, file.content)
+
+def _excess(text_bytes: int, files: tuple[File, ...]) -> str:
+    """Which limit a result is past, if any."""
+    if large := [file for file in files if file.size > MAX_FILE_BYTES]:
+        return file_too_large(large[0].name).message
+    for found, most, what in (
+        (text_bytes, MAX_RESULT_BYTES, "bytes of text"),
+        (len(files), MAX_FILES, "files"),
+        (sum(file.size for file in files), MAX_RESULT_FILE_BYTES, "bytes in files"),
+    ):
+        if found > most:
+            return f"it has {found} {what}, past the limit of {most}"
+    return ""

@@ -18,6 +18,8 @@ DERIVED = (subjects.WORK, subjects.USER_QUEUES, subjects.NOTICES, subjects.ALARM
 """Their messages follow from what is stored, and mean something only to the consumers of the broker they are on."""
 
 _AT_ONCE = 32
+_BLOBS_AT_ONCE = 4
+"""Their messages are large, and a broker drops a client for which too much is waiting."""
 _MOST_PASSES = 20
 
 
@@ -54,11 +56,11 @@ async def write_backup(deployment: Deployment, key: Key, file: BinaryIO) -> Coun
 
 async def _read(streams: Streams, stream: str, *, follows_changes: bool) -> AsyncIterator[Stored]:
     """Reads up to the message that was last at the start. If any was deleted meanwhile, reads on to its successor."""
-    after = 0
+    after, at_once = 0, _BLOBS_AT_ONCE if stream == f"OBJ_{subjects.BLOBS}" else _AT_ONCE
     for _ in range(_MOST_PASSES):
         last, has_gaps = await streams.last_sequence(stream), False
         while after < last:
-            wanted = range(after + 1, min(after + _AT_ONCE, last) + 1)
+            wanted = range(after + 1, min(after + at_once, last) + 1)
             found = [each for each in await asyncio.gather(*(streams.at(stream, n) for n in wanted)) if each]
             for stored in found:
                 yield stored

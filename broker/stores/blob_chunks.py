@@ -38,13 +38,13 @@ class BlobChunks:
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
 
-    async def write(self, id: TaskId, parts: AsyncIterable[bytes]) -> str:
-        """Stores the bytes, and returns their hash. If `parts` raises or this is canceled, nothing is kept."""
+    async def write(self, id: TaskId, parts: AsyncIterable[bytes], expected: str = "") -> str:
+        """Stores the bytes, and returns their hash. Nothing is kept if this raises, or that is not the `expected`."""
         streams, digest, count = self._streams, hashlib.sha256(), 0
         nuid = os.urandom(12).hex()
         chunks = f"{_chunks_of(id.user, id.mission)}.{nuid}"
         try:
-            async for chunk in _cut(parts, min(_CHUNK_BYTES, streams.max_message)):
+            async for chunk in in_chunks(parts, min(_CHUNK_BYTES, streams.max_message)):
                 digest.update(chunk)
                 await streams.store_after(f"{chunks}.{count}", chunk, 0)  # A repeat after a lost answer is dropped.
                 count += 1
@@ -54,8 +54,9 @@ class BlobChunks:
             raise
         hash, entry = digest.hexdigest(), json.encode({"v": _VERSION, "nuid": nuid, "chunks": count})
         subject = f"{_entries_of(id.user, id.mission)}.{hash}"
-        if await streams.store_once(_STREAM, subject, entry) != entry:
-            await self._purge(f"{chunks}.*")  # The same bytes are there already.
+        # With another entry, the same bytes are there already.
+        if expected not in ("", hash) or await streams.store_once(_STREAM, subject, entry) != entry:
+            await self._purge(f"{chunks}.*")
         return hash
 
     async def read(self, id: TaskId, hash: str) -> AsyncIterator[bytes]:
@@ -73,6 +74,37 @@ class BlobChunks:
             after = stored.seq
             yield stored.data
         if digest.hexdigest() != hash:
+            raise _missing(hash)
+
+    async def count(self, id: TaskId, hash: str) -> int:
+        """How many chunks `chunk` can give. None of a blob that is missing, or of version 1."""
+        entry = await self._entry(id, hash)
+        return entry.chunks if entry and entry.v > 1 else 0
+
+    async def chunk(self, id: TaskId, hash: str, number: int) -> bytes:
+        """One chunk, unchecked, for another deployment to `stage`."""
+        if entry := await self._entry(id, hash):
+            subject = f"{_chunks_of(id.user, id.mission)}.{entry.nuid}.{number}"
+            if stored := await self._streams.insist(lambda: self._streams.last(_STREAM, subject)):
+                return stored.data
+        raise _missing(hash)
+
+    async def stage(self, id: TaskId, hash: str, number: int, data: bytes) -> None:
+        """Keeps one of another deployment's chunks until `assemble`. They come in order, and may come again."""
+        if not await self._entry(id, hash):
+            size = self._streams.max_message
+            for at in range(0, len(data), size):
+                await self._streams.store_after(f"{_staged(id, hash)}.{number}.{at}", data[at : at + size], 0)
+
+    async def assemble(self, id: TaskId, hash: str) -> None:
+        """Makes the blob of its staged chunks. Raises "unsealable" if they have another hash."""
+        staged = f"{_staged(id, hash)}.>"
+        if not await self._entry(id, hash):
+            found = await self.write(id, (stored.data async for stored in self._streams.scan(_STREAM, staged)), hash)
+        else:
+            found = hash
+        await self._purge(staged)
+        if found != hash:
             raise _missing(hash)
 
     async def delete(self, id: TaskId, hash: str) -> None:
@@ -112,7 +144,8 @@ class BlobChunks:
             await self._streams.manage(f"STREAM.PURGE.{_STREAM}", {"filter": pattern})
 
 
-async def _cut(parts: AsyncIterable[bytes], size: int) -> AsyncIterator[bytes]:
+async def in_chunks(parts: AsyncIterable[bytes], size: int) -> AsyncIterator[bytes]:
+    """The same bytes, cut so that all but the last chunk have this size."""
     rest = bytearray()
     async for part in parts:
         for at in range(0, len(part), size):
@@ -134,6 +167,12 @@ def _decode(data: bytes) -> _Entry | None:
 
 def _chunks_of(user: str, mission: str) -> str:
     return f"{_PREFIX}.C.{_token(user, mission)}"
+
+
+def _staged(id: TaskId, hash: str) -> str:
+    if not is_id(hash):
+        raise _missing(hash)
+    return f"{_chunks_of(id.user, id.mission)}.staged.{hash}"
 
 
 def _entries_of(user: str, mission: str) -> str:

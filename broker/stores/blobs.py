@@ -1,15 +1,20 @@
 """A mission's files and large contents, sealed, each under the hash of its ciphertext."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Collection
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ...base.charset import charset_of
+from ...base.encodings import decode_text
+from ...base.errors import RemitError
 from ...base.file_size import MAX_FILE_BYTES, file_too_large
 from ...events.crypto.sealed_file import FileOpener, FileSealer
 from ...events.crypto.sealing import Key, Sealed
 from ...events.ids import TaskId
 from ...events.values import FileRef
 from ..jetstream.streams import Streams
+from ..keys.keyring import Keyring
 from .blob_chunks import BlobChunks
 
 __all__ = ["EXCERPT_CHARS", "MAX_FILE_BYTES", "Blobs"]
@@ -21,8 +26,8 @@ _EXCERPT_BYTES = EXCERPT_CHARS * 4
 class Blobs:
     """Stores a mission's files, and the content of commits that is too large for a message."""
 
-    def __init__(self, streams: Streams) -> None:
-        self._streams, self._chunks = streams, BlobChunks(streams)
+    def __init__(self, streams: Streams, keys: Keyring) -> None:
+        self._streams, self._keys, self.chunks = streams, keys, BlobChunks(streams)
 
     async def seal(self, id: TaskId, key: Key, plain: bytes, place: str, *, apart: bool = False) -> Sealed:
         """Seals content, and stores it as a blob if it would not fit a message as base64, or with `apart`."""
@@ -54,13 +59,18 @@ class Blobs:
                     yield piece
             yield sealer.end()
 
-        blob = await self._chunks.write(id, sealed())
-        return FileRef(name, media_type, size, blob, _excerpt(start))
+        blob = await self.chunks.write(id, sealed())
+        return FileRef(name, media_type, size, blob, _excerpt(start, media_type, is_cut=size > len(start)))
 
     async def read_file(self, id: TaskId, key: Key, file: FileRef) -> AsyncIterator[bytes]:
         """Yields a file's content. One that is missing or altered raises "unsealable" before its last part."""
+        if file.from_mission:
+            id = TaskId(id.user, file.from_mission)
+            if (earlier := await self._keys.for_mission(id.user, id.mission)) is None:
+                raise RemitError("not_found", f"the file was removed with mission {id.mission}")
+            key = earlier
         opener, held = FileOpener(id, key), b""
-        async for chunk in self._chunks.read(id, file.blob):
+        async for chunk in self.chunks.read(id, file.blob):
             for content in opener.open(chunk):
                 if held:
                     yield held
@@ -76,26 +86,30 @@ class Blobs:
         return b"".join([chunk async for chunk in self.read_file(id, key, file)])
 
     async def put_sealed(self, id: TaskId, data: bytes) -> str:
-        return await self._chunks.write(id, _once(data))
+        return await self.chunks.write(id, _once(data))
 
     def read_sealed(self, id: TaskId, hash: str) -> AsyncIterator[bytes]:
-        return self._chunks.read(id, hash)
+        return self.chunks.read(id, hash)
 
     async def get_sealed(self, id: TaskId, hash: str) -> bytes:
-        return b"".join([chunk async for chunk in self._chunks.read(id, hash)])
+        return b"".join([chunk async for chunk in self.chunks.read(id, hash)])
 
     async def delete(self, id: TaskId, blob: str) -> None:
         """Deletes one blob, if it is there."""
-        await self._chunks.delete(id, blob)
+        await self.chunks.delete(id, blob)
 
     async def remove(self, missions: Collection[tuple[str, str]]) -> None:
         """Deletes all blobs of these (user, mission), also those whose writer died midway."""
-        await self._chunks.remove(missions)
+        await self.chunks.remove(missions)
 
 
 async def _once(data: bytes) -> AsyncIterator[bytes]:
     yield data
 
 
-def _excerpt(start: bytes) -> str:
-    return "" if b"\0" in start else start.decode("utf-8-sig", "replace")[:EXCERPT_CHARS]
+def _excerpt(start: bytes, media_type: str, *, is_cut: bool) -> str:
+    """Empty for what is not text in a known encoding."""
+    for lost in range(4 if is_cut else 1):  # The cut may fall inside a character.
+        with suppress(RemitError):
+            return decode_text(start[: len(start) - lost], charset_of(media_type))[:EXCERPT_CHARS]
+    return ""

@@ -30,6 +30,7 @@ KIND = "export"
 _LONGEST_LINE = 96 * 2**20
 """The largest message that NATS takes fits, in base64."""
 _MOST_PADDING = 2**16
+PART_BYTES = 3 * 2**17
 
 
 class Manifest(Value):
@@ -49,10 +50,17 @@ class Manifest(Value):
     """By agent version, the SHA-256 of its definition."""
     key: str = ""
     """The SHA-256 of the data key, if the key and the definitions follow."""
+    parted: tuple[str, ...] = ()
+    """The blobs that take several lines."""
+
+    @property
+    def version(self) -> int:
+        """The oldest format that can hold the export."""
+        return 2 if self.parted else 1
 
 
 class BlobLine(Value):
-    """A line of an export with one sealed blob."""
+    """A line of an export with one sealed blob, or a part of one. An empty part ends a blob."""
 
     blob: bytes
 
@@ -82,8 +90,8 @@ class Export(Struct, frozen=True):
     definitions: dict[str, Definition]
 
 
-def load_export(data: bytes | BinaryIO, trusted_root: str | None = None) -> Export:
-    """Check an export file and read it, a line at a time.
+def load_export(data: bytes | BinaryIO, trusted_root: str | None = None, *, large_files: bool = True) -> Export:
+    """Check an export file and read it, a line at a time. Without `large_files` those are checked, and left empty.
 
     Raises DamagedError, or RemitError "altered", "untrusted" or "newer_format", at the first flaw.
     """
@@ -94,7 +102,7 @@ def load_export(data: bytes | BinaryIO, trusted_root: str | None = None) -> Expo
         raise RemitError("untrusted", f"it is signed by the root {root}, not by the one that was pinned")
     reader = _Reader(manifest, rest)
     chains = {task: list(reader.chain(task)) for task in manifest.heads}
-    blobs = {hash: reader.part(BlobLine, hash, f"blob {hash[:12]}").blob for hash in manifest.blobs}
+    blobs = {hash: reader.blob(hash, keeps_parts=large_files) for hash in manifest.blobs}
     key, definitions = None, dict[str, Definition]()
     if manifest.key:
         key = Key(reader.part(KeyLine, manifest.key, "the data key").key)
@@ -112,7 +120,7 @@ def load_export(data: bytes | BinaryIO, trusted_root: str | None = None) -> Expo
 def verify_export(data: bytes | BinaryIO, trusted_root: str | None = None) -> Json:
     pinned = trusted_root is not None
     try:
-        export = load_export(data, trusted_root)
+        export = load_export(data, trusted_root, large_files=False)
     except RemitError as error:
         place = {"task": error.task, "position": error.position} if isinstance(error, DamagedError) else {}
         return {"ok": False, "pinned": pinned, "problem": {"code": error.code, "message": error.message} | place}
@@ -149,7 +157,23 @@ class _Reader:
         if previous != head:
             raise DamagedError(task, length, "the commit there is not the one that the manifest names")
 
-    def part(self, kind: type[T], hash: str, name: str) -> T:
+    def blob(self, hash: str, *, keeps_parts: bool) -> bytes:
+        name = f"blob {hash[:12]}"
+        if hash not in self._manifest.parted:
+            return self.part(BlobLine, hash, name).blob
+        parts, digest, is_last = list[bytes](), hashlib.sha256(), False
+        while part := self.part(BlobLine, None, name).blob:
+            if is_last or len(part) > PART_BYTES:
+                raise self._altered(name)
+            digest.update(part)
+            is_last = len(part) < PART_BYTES
+            if keeps_parts:
+                parts.append(part)
+        if digest.hexdigest() != hash:
+            raise RemitError("altered", f"{name}, which ends in line {self._number}, is cut or altered")
+        return b"".join(parts)
+
+    def part(self, kind: type[T], hash: str | None, name: str) -> T:
         if (line := self._next()) is None:
             raise RemitError("altered", f"the file is cut before line {self._number}, which is {name}")
         try:
@@ -158,9 +182,12 @@ class _Reader:
             pass
         else:
             (field,) = kind.__struct_fields__  # pyright: ignore[reportAttributeAccessIssue]
-            if json.encode(part) == line and hashlib.sha256(getattr(part, field)).hexdigest() == hash:
+            if json.encode(part) == line and hash in (None, hashlib.sha256(getattr(part, field)).hexdigest()):
                 return part
-        raise RemitError("altered", f"line {self._number}, which is {name}, is cut or altered")
+        raise self._altered(name)
+
+    def _altered(self, name: str) -> RemitError:
+        return RemitError("altered", f"line {self._number}, which is {name}, is cut or altered")
 
     def end(self) -> None:
         for count, line in enumerate(self._lines):

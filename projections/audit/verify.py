@@ -157,7 +157,8 @@ class _Check:
         self.counts["blobs"] += bool(commit.envelope.sealed.blob)
         for file in files_in(events):
             if (name := (id.user, id.mission, file.blob)) not in self._files_seen:
-                await self._deployment.blobs.get_file(id, key, file)
+                async for _ in self._deployment.blobs.read_file(id, key, file):
+                    pass
                 self._files_seen[name] = True
                 self.counts["blobs"] += 1
         return commit.hash
@@ -176,8 +177,10 @@ class _Check:
 
 
 def files_in(value: object) -> Iterator[FileRef]:
+    """The files that a mission's events name, without those of earlier turns, which other missions hold."""
     if isinstance(value, FileRef):
-        yield value
+        if not value.from_mission:
+            yield value
     elif isinstance(value, Struct | tuple):
         for item in astuple(value) if isinstance(value, Struct) else value:
             yield from files_in(item)

@@ -31,6 +31,7 @@ from ..output import ToolOutput
 from ..threads import run_guarded
 from . import messages as m
 from .channel import Channel
+from .file_passing import passing_files
 from .linux import die_first_without_memory, die_with_parent
 from .snapshot import SnapshotFinder
 
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    """Serve the worker until it hangs up. The arguments are the descriptors of the socket and of the shared counter."""
+    """Serve the worker until it hangs up. The arguments are descriptors of its socket, counter and file link."""
     die_with_parent()
     die_first_without_memory()
     # A service manager signals all of a worker's processes, and calls in flight have `stop_seconds` to finish.
@@ -48,12 +49,13 @@ def main() -> None:
     os.register_at_fork(after_in_child=lambda: _on_stop_signals(signal.SIG_DFL))  # `multiprocessing` stops by signal.
     link, counter = socket.socket(fileno=int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 8)
     link.set_inheritable(False)
+    (files := socket.socket(fileno=int(sys.argv[3]))).set_inheritable(False)
     os.close(int(sys.argv[2]))
     del sys.argv[1:]
     logging.basicConfig(handlers=[_FirstRecord()], level=logging.WARNING)
     try:
         loop = uvloop.new_event_loop()
-        loop.run_until_complete(_Host(memoryview(counter).cast("Q")).serve(link))
+        loop.run_until_complete(_Host(memoryview(counter).cast("Q"), files).serve(link))
         atexit._run_exitfuncs()  # pyright: ignore[reportPrivateUsage]
         _flush_files()
     finally:
@@ -74,7 +76,8 @@ def _flush_files() -> None:
 
 
 class _Host:
-    def __init__(self, reached: memoryview) -> None:
+    def __init__(self, reached: memoryview, files: socket.socket) -> None:
+        self._files = files
         self._reached, self._is_over = reached, asyncio.Event()
         self._running: dict[int, asyncio.Task[None]] = {}
         self._on_threads: set[int] = set()
@@ -104,7 +107,8 @@ class _Host:
 
     async def _answer(self, id: int, request: m.ToProcess) -> None:
         try:
-            self._channel.reply(id, await self._run(id, request))
+            with passing_files(self._files):
+                self._channel.reply(id, await self._run(id, request))
         except BaseException as error:
             self._channel.reply(id, _raised(request, error))
         finally:

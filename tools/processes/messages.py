@@ -9,11 +9,11 @@ from typing import Any
 from msgspec import Struct, json
 
 from ...events.values import Action
-from ..context import File, ToolContext
+from ..context import ToolContext
+from .file_passing import PackedFile, pack_file, unpack_file
 
 Address = tuple[str, ...]
 """A module's name and a name in it. For a workflow, the names of the subgraph nodes that lead to it follow."""
-PackedFile = tuple[str, bytes, str]
 PackedContext = tuple[bytes, list[PackedFile]]
 
 
@@ -103,7 +103,7 @@ ToWorker = CodeReturned | CodeRuled | CodeRaised | NotBegun
 
 
 def pack_files(files: Any) -> list[PackedFile]:
-    return [(file.name, file.content, file.media_type) for file in files]
+    return [pack_file(file) for file in files]
 
 
 def pack_context(context: ToolContext) -> PackedContext:
@@ -113,5 +113,5 @@ def pack_context(context: ToolContext) -> PackedContext:
 def unpack_context(packed: PackedContext | None) -> ToolContext:
     if packed is None:
         return ToolContext()
-    fields, files = json.decode(packed[0]), {file[0]: File(*file) for file in packed[1]}
+    fields, files = json.decode(packed[0]), {file.name: unpack_file(file) for file in packed[1]}
     return ToolContext(**fields | {"scopes": frozenset(fields["scopes"]), "files": files})

@@ -70,7 +70,7 @@ class ToolProcesses:
                 process.cancel(id)
                 raise
             if isinstance(reply, m.NotBegun):
-                allowed += _START_SECONDS / 4  # Its files may take that long to pass.
+                allowed += _START_SECONDS / 4  # Its arguments may take that long to pass.
             elif not isinstance(reply, Interrupted):
                 return reply
             elif is_write:

@@ -20,11 +20,12 @@ from ...base.stacks import RaisedElsewhereError
 from ..threads import run_in_thread
 from . import messages as m
 from .channel import Channel
+from .file_passing import FileLink
 from .linux import hide_memory
 
 log = structlog.get_logger()
 
-_PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from remit.tools.processes.host import main; main()"
+_PROGRAM = "import sys; sys.path[:] = sys.argv[4:]; from remit.tools.processes.host import main; main()"
 _WITHHELD = ("REMIT_KEY", "REMIT_NEW_KEY", "REMIT_METRICS_TOKEN")
 _LOAD_SECONDS = 300
 _EXIT_SECONDS = 2
@@ -105,11 +106,12 @@ class ToolProcess:
         hide_memory()
         environment = {k: v for k, v in os.environ.items() if k not in _WITHHELD and not k.startswith("NATS_")}
         ours, theirs = socket.socketpair()
-        with theirs, tempfile.TemporaryFile() as shared:
+        our_files, their_files = socket.socketpair(type=socket.SOCK_DGRAM)
+        with theirs, their_files, tempfile.TemporaryFile() as shared:
             shared.truncate(8)
             # The id of the last request that it took up, which can be read while its loop is blocked or after its end.
             self._reached = memoryview(mmap.mmap(shared.fileno(), 8)).cast("Q")
-            passed = theirs.fileno(), shared.fileno()
+            passed = theirs.fileno(), shared.fileno(), their_files.fileno()
             self._child = subprocess.Popen(
                 [sys.executable, "-u", "-c", _PROGRAM, *map(str, (*passed, *sys.path))],
                 pass_fds=passed,
@@ -118,6 +120,7 @@ class ToolProcess:
                 start_new_session=True,
             )
         self._usage = psutil.Process(self._child.pid)
+        self._files = FileLink(our_files)
         return ours
 
     async def _load(self, link: socket.socket, code: m.LoadCode) -> str:
@@ -154,6 +157,8 @@ class ToolProcess:
         self._channel.reply(id, None)  # The worker offers its tool processes nothing.
 
     def replied(self, id: int, reply: m.ToWorker | None) -> None:
+        if isinstance(reply, m.CodeReturned):
+            self._files.complete(reply.files)
         if reply is not None and (call := self._calls.pop(id, None)):
             call.end(reply)
 
@@ -240,7 +245,10 @@ class ToolProcess:
             self._signal_group()  # Also after an orderly exit, for the programs that its tools started.
             self._child.wait()
 
-        await run_in_thread(wait)
+        try:
+            await run_in_thread(wait)
+        finally:
+            self._files.close()
         # Only now is it certain which calls never began, and that those that did have stopped.
         calls, self._calls = self._calls, {}
         begun = [id for id in calls if id <= self._reached[0] or not self.is_ready]

@@ -10,7 +10,6 @@ from ...base.json import Json
 from ...base.stacks import RaisedElsewhereError
 from .. import guardrail
 from ..base import CrashedError, OverdueError, Tool, ToolFailedError, ToolInvocation
-from ..context import File
 from ..function_tool import FunctionTool
 from ..guardrail import CRASHED, Check, Guard, Verdict
 from ..guards import BUILT_IN
@@ -18,6 +17,7 @@ from ..loading import load_source
 from ..output import ToolOutput
 from ..workflow.function import NodeTool
 from . import messages as m
+from .file_passing import unpack_file
 from .pool import ToolProcesses
 from .snapshot import take_snapshot
 
@@ -68,6 +68,11 @@ class Isolation:
     async def step(self, workflow: m.Address, user: str, question: bytes) -> str:
         """The answer of `workflow.steps.answer`. Raises ToolFailedError or CrashedError."""
         return _output("", await self.processes.call(user, m.RunStep(workflow, 0, question), STEP_SECONDS)).text
+
+
+def is_isolated(tool: Tool) -> bool:
+    """Whether it runs in a tool process, which fetches each of the task's files when the tool first reads it."""
+    return isinstance(tool, _IsolatedTool | _IsolatedNode)
 
 
 class _IsolatedTool(FunctionTool):
@@ -129,6 +134,4 @@ def _output(tool: str, reply: m.CodeReturned | m.CodeRuled | m.CodeRaised) -> To
     if isinstance(reply, m.CodeRaised):
         log.warning("a tool raised", tool=tool, exc_info=RaisedElsewhereError(reply.facts))
         raise ToolFailedError(reply.description)
-    return ToolOutput(
-        reply.text, tuple(File(*file) for file in reply.files) if isinstance(reply, m.CodeReturned) else ()
-    )
+    return ToolOutput(reply.text, tuple(map(unpack_file, reply.files)) if isinstance(reply, m.CodeReturned) else ())
