@@ -24,7 +24,7 @@ from .checks import SCHEMA_KEYS, check_document, check_tools_named
 from .mcp import DIRECT_AGENT, with_direct_agent
 from .modules import shipped_tools
 from .settings import ConfigFile, Settings
-from .sources import memory_tools
+from .sources import has_sandbox, memory_tools
 
 log = structlog.get_logger()
 
@@ -64,7 +64,7 @@ def load_function_tools(settings: Settings) -> dict[str, Tool]:
         tools = load_tools(settings.tools, settings.folder)
         tools |= shipped_tools(settings.agents, tools, [*settings.mcp_servers, *settings.apis])
         tools |= memory_tools(settings, tools)
-        if not (settings.mcp_servers or settings.apis or settings.research):
+        if not (settings.mcp_servers or settings.apis or settings.research or has_sandbox(settings, tools)):
             _check_names(settings, settings.agents, tools)
         for name in settings.agents:
             load_guards(settings, name)

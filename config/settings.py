@@ -9,6 +9,7 @@ from ..llm.settings import ModelSettings
 from ..tools.mcp.settings import McpServerSettings
 from ..tools.openapi.settings import ApiSettings
 from ..tools.research.settings import ResearchSettings
+from ..tools.sandbox.settings import SandboxSettings
 from .a2a import A2aSettings
 from .agents import YEAR_SECONDS, AgentSettings, Section
 from .mcp import DIRECT_AGENT, McpSettings
@@ -68,6 +69,7 @@ class ConfigFile(Section, frozen=True):
     mcp_servers: dict[str, McpServerSettings] = {}
     mcp_files: tuple[str, ...] = ()
     research: ResearchSettings | None = None
+    sandbox: SandboxSettings = field(default_factory=SandboxSettings)
     apis: dict[str, ApiSettings] = {}
     mcp: McpSettings = field(default_factory=McpSettings)
     console: ConsoleSettings = field(default_factory=ConsoleSettings)

@@ -2,9 +2,12 @@
 FROM python:3.11.14-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/remit \
-    && /opt/remit/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[guardrails,research]"
+    && /opt/remit/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[analysis,guardrails,research]"
 
 FROM python:3.11.14-slim-bookworm
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends bubblewrap libseccomp2 \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/remit remit \
     && install -d -o remit -g remit -m 700 /var/lib/remit
 COPY --from=build /opt/remit /opt/remit
