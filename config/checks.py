@@ -128,7 +128,7 @@ def _check_research_first(document: ConfigFile, agent: AgentSettings, location: 
 
 def _check_schemas(table: AgentSettings | SkillSettings, location: Location) -> None:
     for key in SCHEMA_KEYS:
-        if (schema := getattr(table, key)) is not None:
+        if isinstance(schema := getattr(table, key), dict):
             try:
                 check_schema(schema)
             except RemitError as error:

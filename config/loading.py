@@ -13,14 +13,19 @@ import structlog
 from ..base.errors import RemitError, suggestion
 from ..base.files import read_text
 from ..base.json import Json
+from ..base.json_schema import check_schema
 from ..base.validation import Location, MismatchError, build, conform
 from ..tools.base import Tool
+from ..tools.class_loading import load_class
 from ..tools.guardrail import Guard
 from ..tools.guards import PREPARATIONS
 from ..tools.loading import MissingSourceError, load_guardrails, load_tools, unmarked_functions
 from ..tools.mcp.settings import read_servers
 from ..tools.registry import ToolRegistry
+from ..tools.shapes.base import Shape
+from ..tools.shapes.classes import class_named
 from .checks import SCHEMA_KEYS, check_document, check_tools_named
+from .env_file import load_env_file
 from .mcp import DIRECT_AGENT, with_direct_agent
 from .modules import shipped_tools
 from .settings import ConfigFile, Settings
@@ -33,8 +38,9 @@ _TOML_WORDS = {"object": "a table", "array": "a list", "str": "a string", "int":
 
 
 def load_settings(path: Path) -> Settings:
-    """Read and check the file, without running any of the user's code. Raises RemitError."""
+    """Read and check the file, and the `.env` beside it, without running any of the user's code. Raises RemitError."""
     text = ""
+    load_env_file(path)
     try:
         data = tomllib.loads(text := _read_text(path))
         _read_schema_files(data, path.parent)
@@ -68,6 +74,7 @@ def load_function_tools(settings: Settings) -> dict[str, Tool]:
             _check_names(settings, settings.agents, tools)
         for name in settings.agents:
             load_guards(settings, name)
+            load_classes(settings, name)
     except MissingSourceError as error:
         raise _mistake(settings.path, MismatchError(("tools",), error.message)) from None
     except MismatchError as error:
@@ -109,6 +116,20 @@ def load_guards(settings: Settings, agent: str) -> tuple[Guard, ...]:
     return tuple(guards)
 
 
+def load_classes(settings: Settings, agent: str) -> dict[str, Shape]:
+    """The classes that the agent and its skills have for schemas, by the text that names each."""
+    table, shapes = settings.agents[agent], dict[str, Shape]()
+    for place, each in [((), table), *((("skills", name), skill) for name, skill in table.skills.items())]:
+        for key in SCHEMA_KEYS:
+            if isinstance(reference := getattr(each, key), str):
+                try:
+                    shapes[reference] = load_class(reference, settings.folder)
+                    check_schema(shapes[reference].schema)
+                except RemitError as error:
+                    raise MismatchError(("agents", agent, *place, key), error.message) from None
+    return shapes
+
+
 def _mistake(path: Path | None, error: MismatchError) -> RemitError:
     problem = re.sub(
         rf"\b(expected|got) ({'|'.join(_TOML_WORDS)})\b(?: \| null)?",
@@ -133,14 +154,16 @@ def _read_text(path: Path) -> str:
 def _read_schema_files(data: Json, folder: Path) -> None:
     """Puts each schema in place of its path. Anything malformed is left for the type check to report."""
     for table, key, location in _named_schemas(data):
-        table[key] = _read_schema(folder / table[key].strip(), location)
+        if not class_named(table[key]):
+            table[key] = _read_schema(folder / table[key].strip(), location)
 
 
 def schema_files(path: Path) -> list[Path]:
     """The schema files that a configuration names, even one that does not load."""
     try:
         data = tomllib.loads(_read_text(path))
-        return [(path.parent / table[key].strip()).resolve() for table, key, _ in _named_schemas(data)]
+        names = [table[key].strip() for table, key, _ in _named_schemas(data)]
+        return [(path.parent / (class_named(name) or (name,))[0]).resolve() for name in names]
     except (OSError, ValueError, RuntimeError, RemitError, MismatchError):
         return []
 
@@ -178,11 +201,15 @@ def _tables(data: Json, key: str) -> list[tuple[str, Json]]:
 
 
 def _read_schema(path: Path, location: Location) -> Json:
+    if path.suffix.lower() == ".py":
+        raise MismatchError(location, f'name a class in the file, as in "{path.name}:Invoice"')
     try:
         return json.loads(_read_text(path))
     except FileNotFoundError:
         nearby = [file.name for file in path.parent.glob("*.json")]
-        hint = suggestion(path.name, nearby) if nearby else "give a table, or the path of a JSON file"
+        hint = (
+            suggestion(path.name, nearby) if nearby else 'give a table, or the path of a JSON file, or "FILE.py:CLASS"'
+        )
         raise MismatchError(location, f"there is no file {str(path)!r}; {hint}") from None
     except ValueError as error:
         raise MismatchError(location, f"{path} is not valid JSON: {error}") from None

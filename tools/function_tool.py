@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast, get_args, overload
 
-import msgspec
-
+from ..base.cpu_limit import TooSlowError, within_limit
 from ..base.decoding import decoded
 from ..base.errors import RemitError, suggestion
 from ..base.json import Json
 from ..base.json_schema import check_schema, misformatted
 from ..base.text import quoted
-from ..base.validation import MismatchError, build, conform_fields
+from ..base.validation import MismatchError, conform_fields
 from ..events.values import Effect, ToolSpec
 from .base import DEFAULT_TIMEOUT_SECONDS, RESERVED_NAMES, Tool, ToolInvocation, is_tool_name
 from .output import ToolOutput, to_output
+from .shapes.hints import is_field
+from .shapes.with_msgspec import MsgspecShape
 from .signature import SignatureError, read_signature
 from .threads import run_guarded
 
@@ -140,12 +141,19 @@ def _checked_name(name: str) -> str:
 
 def _alias(function: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap the function to get one that can be marked. The original may be a bound method or serve as a second tool."""
+    signature = inspect.signature(function)
+    fields = {name: each.default for name, each in signature.parameters.items() if is_field(each.default)}
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        # Called directly, the function would get a Pydantic `Field` itself in place of its default.
+        for name in fields.keys() - signature.bind(*args, **kwargs).arguments.keys() if fields else ():
+            if fields[name].is_required():
+                raise TypeError(f"{function.__name__}() is missing the argument '{name}'")
+            kwargs[name] = fields[name].get_default(call_default_factory=True)
         return function(*args, **kwargs)
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return await function(*args, **kwargs)
+        return await call(*args, **kwargs)
 
     return functools.wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
 
@@ -180,6 +188,7 @@ class FunctionTool(Tool):
             wants_files=bool(self._signature.context_names),
         )
         self.function = function
+        self._pydantics = [k for k, v in self._signature.arguments.items() if not isinstance(v.shape, MsgspecShape)]
         self._is_async = inspect.iscoroutinefunction(function)
 
     def validate(self, arguments: Json) -> Json:
@@ -189,8 +198,12 @@ class FunctionTool(Tool):
             conformed = conform_fields(
                 decoded(self.spec.parameters, arguments), self._signature.fields, noun="argument"
             )
-            if (problem := misformatted(self.spec.parameters, conformed)) is None:
-                return conformed
+            # Pydantic checks the formats of its own types.
+            own = {name: value for name, value in conformed.items() if name not in self._pydantics}
+            if (problem := misformatted(self.spec.parameters, own)) is None:
+                return within_limit(self._by_pydantic, conformed, times=2) if self._pydantics else conformed
+        except TooSlowError:
+            problem = "they take too long to check against their types and validators"
         except MismatchError as error:
             problem = str(error)
         except RecursionError:
@@ -199,28 +212,68 @@ class FunctionTool(Tool):
             problem = repr(error)
         raise RemitError("bad_arguments", f"bad arguments for {self.name}: {problem}")
 
+    def _by_pydantic(self, arguments: Json) -> Json:
+        conformed = dict(arguments)
+        for name in (name for name in self._pydantics if name in arguments):
+            argument = self._signature.arguments[name]
+            try:
+                conformed[name] = argument.shape.conform(arguments[name])
+            except MismatchError as error:
+                if arguments[name] is not None or argument.required:
+                    raise MismatchError((name, *error.location), error.problem) from None
+                del conformed[name]  # Models send null for an optional argument that they mean to leave out.
+        return conformed
+
     def with_defaults(self, arguments: Json) -> Json:
-        fields, parameters = self._signature.fields, inspect.signature(self.function).parameters
-        values = {
-            name: build(arguments[name], field.annotation) if name in arguments else parameters[name].default
-            for name, field in fields.items()
+        try:
+            values = within_limit(self._values, arguments, times=2)
+            seen = {name: each.shape.plain(values[name]) for name, each in self._signature.arguments.items()}
+        except Exception as error:  # Such as a default's factory that raises.
+            raise RemitError("bad_arguments", f"bad arguments for {self.name}: {error}") from None
+        return seen | {name: _over(arguments[name], seen[name]) for name in self._pydantics if name in arguments}
+
+    def _values(self, arguments: Json) -> dict[str, Any]:
+        return {
+            name: each.shape.build(arguments[name]) if name in arguments else each.default()
+            for name, each in self._signature.arguments.items()
         }
-        return msgspec.json.decode(msgspec.json.encode(values, enc_hook=str))
 
     def describe(self, error: Exception) -> str:
-        """Describe an error, with the last line that ran in the tool's file. The model is not told the folder."""
+        """Describe an error, with the last line that ran in the tool's file, and in a module beside it that raised.
+
+        The model is not told the folder.
+        """
         file = getattr(getattr(inspect.unwrap(self.function), "__code__", None), "co_filename", "")
         # The likes of SystemExit come wrapped.
         frames = [frame for each in (error.__cause__, error) if each for frame in traceback.walk_tb(each.__traceback__)]
-        lines = [line for frame, line in frames if frame.f_code.co_filename == file]
-        return super().describe(error) + (f" ({Path(file).name}, line {lines[-1]})" if lines else "")
+        lines = [(frame.f_code.co_filename, line) for frame, line in frames]
+        last = max((at for at, (name, _) in enumerate(lines) if name == file), default=None)
+        if last is None:
+            return super().describe(error)
+        below = [each for each in lines[last + 1 :] if _is_beside(Path(each[0]), Path(file))]
+        places = (f"{Path(name).name}, line {line}" for name, line in (*below[-1:], lines[last]))
+        return f"{super().describe(error)} ({', called from '.join(places)})"
 
     async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         def start() -> Any:
-            fields = self._signature.fields
-            values = {name: build(value, fields[name].annotation) for name, value in arguments.items()}
+            known = self._signature.arguments
+            values = {known[name].parameter.name: value for name, value in self._values(arguments).items()}
             for name in self._signature.context_names:
                 values[name] = run.context
             return self.function(**values)
 
         return await run_guarded(start, self._is_async, to_output)
+
+
+def _over(given: Any, seen: Any) -> Any:
+    """Put back what a model's serializers leave out or rename, so that a rule still finds it."""
+    if isinstance(given, dict) and isinstance(seen, dict):
+        return given | {key: _over(given.get(key), value) for key, value in seen.items()}
+    if isinstance(given, list) and isinstance(seen, list) and len(given) == len(seen):
+        return list(map(_over, given, seen))
+    return given if seen is None else seen
+
+
+def _is_beside(path: Path, tool_file: Path) -> bool:
+    is_under = path.is_relative_to(tool_file.parent)
+    return is_under and "site-packages" not in path.relative_to(tool_file.parent).parts

@@ -1,8 +1,11 @@
 """Reads a function's type hints and docstring into what a model is told about it."""
 
 import inspect
+import re
 from collections.abc import Callable
-from typing import Any, NamedTuple, get_args, get_type_hints
+from pathlib import PurePath
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Union, cast, get_args, get_origin, get_type_hints
 
 import docstring_parser
 import msgspec
@@ -10,12 +13,32 @@ import msgspec
 from ..base.json import Json
 from ..base.validation import Field
 from .context import File, ToolContext
+from .shapes.base import Shape, UnsupportedTypeError
+from .shapes.choosing import shape_of
+from .shapes.hints import description_of, is_field, is_model
+from .shapes.with_msgspec import MsgspecShape, schemas_of
 
-_DEFINITIONS = "#/$defs/"
+if TYPE_CHECKING:
+    from .shapes.with_pydantic import PydanticShape
+
+_TYPED_CONTEXT = re.compile(r"""['"]?(\w+\.)*ToolContext\[""")
 
 
 class SignatureError(Exception):
     """The function cannot be offered to a model."""
+
+
+class Argument(NamedTuple):
+    """A value that the model gives, and the parameter that takes it."""
+
+    parameter: inspect.Parameter
+    shape: Shape
+    required: bool
+
+    def default(self) -> Any:
+        given = self.parameter.default
+        is_pydantics = given is self.parameter.empty or is_field(given)
+        return cast("PydanticShape", self.shape).default() if is_pydantics else given
 
 
 class Signature(NamedTuple):
@@ -23,8 +46,10 @@ class Signature(NamedTuple):
 
     description: str
     parameters: Json
+    arguments: dict[str, Argument]
+    """By the names that the model uses."""
     fields: dict[str, Field]
-    """The arguments that the model gives."""
+    """What `conform_fields` checks of them. It leaves the values of Pydantic's types alone."""
     context_names: tuple[str, ...]
 
 
@@ -33,18 +58,20 @@ def read_signature(function: Callable[..., Any]) -> Signature:
     if inspect.isgeneratorfunction(original) or inspect.isasyncgenfunction(original):
         raise SignatureError("a tool returns its result, and cannot yield")
     description, notes = _read_docstring(function)
-    fields: dict[str, Field] = {}
-    extras: dict[str, Json] = {}
+    arguments: dict[str, Argument] = {}
     context_names: list[str] = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        annotation = _annotation(function, parameter)
-        if ToolContext in (annotation, *get_args(annotation)):
-            context_names.append(name)
+    for parameter in inspect.signature(function).parameters.values():
+        if _is_context(annotation := _annotation(function, parameter)):
+            context_names.append(parameter.name)
             continue
-        _check_supported(name, annotation)
-        fields[name] = Field(annotation, required=parameter.default is parameter.empty)
-        extras[name] = ({"description": notes[name]} if name in notes else {}) | _default(parameter)
-    return Signature(description, _parameters_schema(fields, extras), fields, tuple(context_names))
+        name, argument = _argument(parameter, annotation)
+        if arguments.setdefault(name, argument) is not argument:
+            raise SignatureError(f"two arguments are named '{name}'")
+    fields = {
+        name: Field(each.shape.annotation if isinstance(each.shape, MsgspecShape) else Any, each.required)
+        for name, each in arguments.items()
+    }
+    return Signature(description, _parameters_schema(arguments, notes), arguments, fields, tuple(context_names))
 
 
 def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
@@ -63,6 +90,8 @@ def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> A
     if parameter.annotation is parameter.empty:
         example = "ToolContext" if parameter.name == "context" else "str"
         raise SignatureError(f"argument '{parameter.name}' needs a type, as in '{parameter.name}: {example}'")
+    if isinstance(parameter.annotation, str) and _TYPED_CONTEXT.match(parameter.annotation):
+        return ToolContext  # What is in its brackets may be imported only for type checking.
     # One hint at a time, so that a return type imported only for type checking does no harm.
     holder = type("Holder", (), {"__annotations__": {"hint": parameter.annotation}})
     try:
@@ -71,56 +100,50 @@ def _annotation(function: Callable[..., Any], parameter: inspect.Parameter) -> A
         raise SignatureError(f"the type of argument '{parameter.name}' cannot be read: {error}") from error
 
 
-def _check_supported(name: str, annotation: Any) -> None:
+def _is_context(annotation: Any) -> bool:
+    if (origin := get_origin(annotation)) in (Annotated, Union, UnionType):
+        return any(map(_is_context, get_args(annotation)))
+    return (origin or annotation) is ToolContext
+
+
+def _argument(parameter: inspect.Parameter, annotation: Any) -> tuple[str, Argument]:
+    name = parameter.name
     if File in (annotation, *get_args(annotation)):
         raise SignatureError(f"argument '{name}' cannot be a File; take its name as str and look in context.files")
     try:
-        msgspec.json.schema(annotation)
-    except (TypeError, NameError) as error:
-        advice = "use str, int, float, bool, date, Literal, Enum, list, dict, a dataclass or a TypedDict"
-        cause = advice if "schema_hook" in str(error) else str(error)
+        shape = shape_of(annotation, parameter.default if is_field(parameter.default) else parameter.empty)
+    except UnsupportedTypeError as error:
         shown = inspect.formatannotation(annotation)
-        raise SignatureError(f"argument '{name}' has the unsupported type {shown}; {cause}") from error
+        raise SignatureError(f"argument '{name}' has the unsupported type {shown}; {error}") from error
+    has_own_default = parameter.default is not parameter.empty and not is_field(parameter.default)
+    if isinstance(shape, MsgspecShape):
+        return name, Argument(parameter, shape, not has_own_default)
+    shape = cast("PydanticShape", shape)
+    return shape.alias or name, Argument(parameter, shape, shape.is_required and not has_own_default)
 
 
-def _default(parameter: inspect.Parameter) -> Json:
-    if parameter.default is parameter.empty or parameter.default is None:
+def _default(argument: Argument) -> Json:
+    default, shape = argument.parameter.default, argument.shape
+    if default is argument.parameter.empty or default is None or is_field(default):
         return {}
     try:
         # Sets are sorted, since the schema is part of the agent's version.
-        return {"default": msgspec.json.decode(msgspec.json.encode(parameter.default, order="deterministic"))}
+        return {"default": msgspec.json.decode(msgspec.json.encode(default, order="deterministic"))}
     except TypeError:
-        return {}  # A sentinel, which means nothing to a model.
+        # Anything else is a sentinel, which means nothing to a model.
+        return {"default": shape.plain(default)} if isinstance(default, PurePath) or is_model(type(default)) else {}
 
 
-def _parameters_schema(fields: dict[str, Field], extras: dict[str, Json]) -> Json:
-    schemas, definitions = msgspec.json.schema_components([field.annotation for field in fields.values()])
-    recursive: list[str] = []
-
-    def inlined(node: Any, inside: tuple[str, ...]) -> Any:
-        """Small models and several providers do not follow references, so only recursive ones are kept."""
-        if isinstance(node, list):
-            return [inlined(item, inside) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if "anyOf" in node and "discriminator" in node:  # Its mapping is made of references.
-            node = {key: value for key, value in node.items() if key != "discriminator"}
-        reference = node.get("$ref")
-        name = reference.removeprefix(_DEFINITIONS) if isinstance(reference, str) else None
-        if name is None or name not in definitions:
-            return {key: inlined(value, inside) for key, value in node.items()}
-        if name in inside:
-            if name not in recursive:
-                recursive.append(name)
-            return node
-        return inlined(definitions[name], (*inside, name)) | {key: node[key] for key in node if key != "$ref"}
-
-    parameters: Json = {
-        "type": "object",
-        "properties": {name: inlined(schema, ()) | extras[name] for name, schema in zip(fields, schemas, strict=True)},
-        "required": [name for name, field in fields.items() if field.required],
-        "additionalProperties": False,
-    }
-    for name in recursive:  # The list grows while it is walked.
-        parameters.setdefault("$defs", {})[name] = inlined(definitions[name], (name,))
-    return parameters
+def _parameters_schema(arguments: dict[str, Argument], notes: dict[str, str]) -> Json:
+    # Those of msgspec are made together, so that two classes of one name are told apart.
+    own = {name: each.shape.annotation for name, each in arguments.items() if isinstance(each.shape, MsgspecShape)}
+    schemas, definitions = schemas_of([*own.values()])
+    made, properties = dict(zip(own, schemas, strict=True)), dict[str, Json]()
+    for name, argument in arguments.items():
+        schema = made[name] if name in made else dict(argument.shape.schema)
+        definitions = definitions | schema.pop("$defs", {})
+        text = notes.get(argument.parameter.name) or description_of(argument.shape.annotation)
+        properties[name] = schema | ({"description": text} if text else {}) | _default(argument)
+    required = [name for name, argument in arguments.items() if argument.required]
+    parameters: Json = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+    return parameters | ({"$defs": definitions} if definitions else {})

@@ -24,7 +24,7 @@ _ANSWER_TOKENS = 256
 def check_delegation(task: Task, context: DecisionContext, wanted: DelegateArguments) -> tuple[DelegateArguments, Rule]:
     """Raises unless the delegation is allowed. Returns it with agent and skill as they are configured."""
     if _is_for_part(context.agent, wanted):
-        _check_hop(task)
+        check_hop(task)
         files_named_in(wanted.inputs, task.files)
         return wanted, Rule("auto")
     refusals: list[RemitError] = []
@@ -40,7 +40,7 @@ def _is_for_part(agent: Agent, wanted: DelegateArguments) -> bool:
     return agent.planner is not None and wanted.agent == agent.name and wanted.skill in agent.parts
 
 
-def _check_hop(task: Task) -> None:
+def check_hop(task: Task) -> None:
     if task.hop >= (hops := task.limits.hops):
         raise RemitError("refused", f"refused: this would be hop {task.hop + 1}, and the hop limit is {hops}")
 
@@ -68,17 +68,17 @@ def _check(task: Task, context: DecisionContext, wanted: DelegateArguments, peer
     if (rule := agent.definition.rule_for_delegate(name, skill)).policy == "deny":
         skills = ", ".join(found.name for found in peer.skills)
         raise RemitError("denied", f"{agent.name} may delegate to {name} only by 'skill', one of: {skills}")
-    check_way(task, context, name)
+    _check_way(task, context, name)
     files_named_in(wanted.inputs, task.files)
     check_inputs(peer, skill, wanted.inputs)
     return rule
 
 
-def check_way(task: Task, context: DecisionContext, agent: str) -> None:
+def _check_way(task: Task, context: DecisionContext, agent: str) -> None:
     context.rights(task).check_agent(agent)
     if agent in (chain := [*agents_above(task), task.agent]):
         raise RemitError("refused", f"refused: {' -> '.join([*chain, agent])} would be a cycle")
-    _check_hop(task)
+    check_hop(task)
 
 
 def fork_for_others(task: Task) -> Fork | None:

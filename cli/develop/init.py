@@ -33,7 +33,7 @@ def init(invocation: Invocation, provider: str | None, model: str | None, base_u
     """Write a small working remit.toml and tools.py.
 
     On a terminal it asks which model to use. Otherwise it takes --provider, or else a rehearsal script.
-    It never overwrites a file.
+    It never overwrites a file, and adds .env to .gitignore.
     """
     config = invocation.config or DEFAULT_CONFIG
     tools = config.parent / "tools.py"
@@ -59,8 +59,10 @@ def init(invocation: Invocation, provider: str | None, model: str | None, base_u
         notes = [f"The model is {settings.model} at {settings.url}."]
         if settings.key_variable and not os.environ.get(settings.key_variable):
             notes.append(f"Put your API key in the environment variable {settings.key_variable}.")
+            notes.append(f"A line {settings.key_variable}=... in {config.parent / '.env'} does that too.")
     _write(tools, templates.TOOLS)
     _write(config, templates.configuration(table))
+    _ignore_env_file(config.parent / ".gitignore")
     click.echo(f"{click.style('Wrote', fg='green', bold=True)} {one_line(f'{config} and {tools}')}.")
     for note in notes:
         click.echo(one_line(note))
@@ -146,6 +148,17 @@ def _ollama_models(url: str) -> list[str]:
     except (OSError, ValueError, http.client.HTTPException, msgspec.MsgspecError):
         return []
     return [each.name for each in tags.models or () if each.name.isprintable() and "embed" not in each.name]
+
+
+def _ignore_env_file(path: Path) -> None:
+    """Keep the keys in `.env` out of git, also where the folder becomes a repository only later."""
+    try:
+        with path.open("a+b") as file:
+            file.seek(0)
+            if not {b".env", b"/.env", b".env*", b"*.env"} & {*map(bytes.rstrip, (held := file.read()).splitlines())}:
+                file.write(b"\n" * (held[-1:] not in (b"", b"\n")) + b".env\n")
+    except OSError as error:
+        click.echo(one_line(f"Add .env to {path} yourself; it cannot be written: {error.strerror}."), err=True)
 
 
 def _write(path: Path, text: str) -> None:

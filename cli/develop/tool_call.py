@@ -1,16 +1,19 @@
 """Running one tool by hand, for `remit tools call`."""
 
 import asyncio
+import os
 import sys
 import uuid
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ...actors.composition import isolation_for
 from ...base.errors import RemitError, suggestion
+from ...base.files import read_bytes
 from ...base.json import Json, parse_json
 from ...base.json_schema import best_reading
 from ...base.text import quoted
@@ -18,9 +21,11 @@ from ...config.loading import load_function_tools
 from ...config.settings import Settings
 from ...config.sources import sources_for
 from ...tools.base import CrashedError, Tool, ToolFailedError, ToolInvocation, UnknownOutcomeError
-from ...tools.context import ToolContext
+from ...tools.context import File, ToolContext
 from ...tools.output import ToolOutput
 from ...tools.registry import ToolRegistry
+from ...tools.traces import trace_of
+from ..inputs import gather_inputs
 from ..invocation import Invocation
 from ..readings import readings
 from ..runtime import stopping
@@ -29,14 +34,36 @@ from ..terminal.prompts import read_line
 from ..terminal.sanitize import as_json, inert
 from .tool_files import save_files
 
+_MAX_FILE_BYTES = 100 * 2**20
 
-def call_tool(invocation: Invocation, name: str, words: Sequence[str], *, yes: bool) -> None:
+
+def call_tool(
+    invocation: Invocation, name: str, words: Sequence[str], pairs: Sequence[str], paths: Sequence[str], *, yes: bool
+) -> None:
     settings = invocation.settings(required=True)
-    context = ToolContext(user=invocation.acting_user, idempotency_key=uuid.uuid4().hex)
+    inputs, given = _inputs_and_files(pairs, paths)
+    context = ToolContext(user=invocation.acting_user, idempotency_key=uuid.uuid4().hex, inputs=inputs, files=given)
     with redirect_stdout(sys.stderr):  # Tools may print.
         result = stopping.run(_call(settings, name, words, context, yes))
     files = save_files(result.files)
     print(as_json({"text": result.text, "files": files}) if invocation.json else inert(result.text))
+
+
+def _inputs_and_files(pairs: Sequence[str], paths: Sequence[str]) -> tuple[Json | None, dict[str, File]]:
+    """What a task would have of these options: in its inputs, each file stands as its name."""
+    inputs, files = dict(gather_inputs(pairs, ()) or {}), dict[str, File]()
+    for text in paths:
+        name, equals, rest = text.partition("=")
+        is_named = bool(equals) and not os.path.exists(text)
+        path = Path(os.path.expanduser(rest if is_named else text))
+        if (name := name.strip() if is_named else path.name) in inputs or path.name in files:
+            raise click.UsageError(f"two inputs are named {quoted(name if name in inputs else path.name)}")
+        try:
+            files[path.name] = File(path.name, read_bytes(path, _MAX_FILE_BYTES))
+        except OSError as error:
+            raise click.UsageError(f"cannot read {path}: {error.strerror}") from None
+        inputs[name] = {"file": path.name}
+    return inputs or None, files
 
 
 async def _call(settings: Settings, name: str, words: Sequence[str], context: ToolContext, yes: bool) -> ToolOutput:
@@ -87,10 +114,13 @@ async def run_tool(tool: Tool, arguments: Json, context: ToolContext) -> ToolOut
     except (ToolFailedError, CrashedError, RemitError) as error:
         is_unknown = isinstance(error, UnknownOutcomeError) and tool.effect != "read"
         problem = f"{'may or may not have taken effect' if is_unknown else 'failed'}: {error}"
+        if isinstance(error, ToolFailedError) and error.trace:
+            print(inert(error.trace), file=sys.stderr)
     except Exception as error:
         if limit.expired():
             problem = f"gave no result within {tool.timeout_seconds:g} seconds"
         else:
+            print(inert(trace_of(error)), file=sys.stderr)
             problem = f"failed: {tool.describe(error)}"
     raise RemitError("tool_failed", f"{tool.name} {problem}")
 

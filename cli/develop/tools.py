@@ -29,13 +29,22 @@ def tools(invocation: Invocation, agent: str | None) -> None:
 @tools.command()
 @click.argument("name")
 @click.argument("arguments", nargs=-1)
+@click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="An input, for context.inputs.")
+@click.option("--file", "files", multiple=True, metavar="[NAME=]PATH", help="A file, for context.files.")
 @click.option("--yes", is_flag=True, help="Do not ask before a tool that changes things.")
 @client_command
-def call(invocation: Invocation, name: str, arguments: tuple[str, ...], yes: bool) -> None:
+def call(
+    invocation: Invocation,
+    name: str,
+    arguments: tuple[str, ...],
+    inputs: tuple[str, ...],
+    files: tuple[str, ...],
+    yes: bool,
+) -> None:
     """Run one tool here, off the record and without any policy.
 
     ARGUMENTS are one JSON object, or KEY=VALUE pairs.
     """
     from .tool_call import call_tool
 
-    call_tool(invocation, name.strip(), arguments, yes=yes)
+    call_tool(invocation, name.strip(), arguments, inputs, files, yes=yes)

@@ -143,7 +143,7 @@ async def test_an_excerpt_and_a_withheld_text_are_reported_also_after_a_handoff(
     assert told == [("t1", "parts_of_results"), ("t1-1", "withheld")]
 
 
-async def test_a_handoff_passes_the_conversation_on_for_good(team):
+async def test_a_handoff_passes_the_conversation_on(team):
     router = TABLE + 'handoffs = { billing = "auto", sales = "deny" }'
     team.configure(
         {"router": router, "billing": 'description = "Bills"\nguardrails = ["discreet"]\nhandoffs.router = "auto"'},
@@ -152,7 +152,7 @@ async def test_a_handoff_passes_the_conversation_on_for_good(team):
     billing = ("handoff", {"agent": "Billing", "reason": "It is about a bill."})
     team.scripts = {
         "router": [call(("look", {}), billing), call(("handoff", {"agent": "sales"})), call(billing)],
-        "billing": lambda r: say("Refunded.") if "cycle" in said(r)[-1] else call(("handoff", {"agent": "router"})),
+        "billing": lambda _: say("Refunded."),
     }
     await team.pair()
     await team.submit("router", "My bill is wrong.", conversation="c", limits={"tokens": 20_000})

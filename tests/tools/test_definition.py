@@ -5,10 +5,10 @@ import inspect
 import json
 import subprocess
 import sys
+import threading
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from pathlib import Path
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 import msgspec
@@ -163,7 +163,7 @@ async def test_a_decorated_function_is_still_a_function():
 
 def starred(*names: str): ...
 def untyped(days): ...
-def custom(where: Path): ...
+def custom(where: threading.Thread): ...
 def filed(attachment: File): ...
 def misspelt(days: itn): ...  # noqa: F821
 def yielding():
@@ -175,7 +175,7 @@ def yielding():
     [
         (starred, r"no \*args"),
         (untyped, "'days' needs a type"),
-        (custom, "'where' has the unsupported type pathlib.*; use str"),
+        (custom, "'where' has the unsupported type threading.Thread; use str"),
         (filed, "context.files"),
         (misspelt, "name 'itn' is not defined"),
         (yielding, "cannot yield"),

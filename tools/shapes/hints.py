@@ -43,6 +43,13 @@ def is_model(kind: Any) -> bool:
     return pydantic is not None and isinstance(kind, type) and issubclass(kind, pydantic.BaseModel)
 
 
+def model_as_data(value: Any) -> Any:
+    """An `enc_hook` with which msgspec encodes a Pydantic model, or a value of one of Pydantic's types."""
+    if not is_for_pydantic(value):
+        raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+    return sys.modules["pydantic_core"].to_jsonable_python(value, by_alias=True)
+
+
 def is_field(value: Any) -> bool:
     """Whether it is what Pydantic's `Field` returns."""
     return (module := sys.modules.get("pydantic.fields")) is not None and isinstance(value, module.FieldInfo)
