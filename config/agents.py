@@ -41,6 +41,8 @@ class AgentSettings(Section, frozen=True):
     description: str = ""
     """What other agents and users are told about it."""
     instructions: str = ""
+    instructions_from: str = ""
+    """A function, as in "support.py:instructions", whose text follows `instructions` in each task."""
     model: str = "default"
     tools: dict[str, Policy | RuleSettings] = {}
     groups: dict[str, Policy | RuleSettings] = {}

@@ -20,6 +20,7 @@ from .function_tool import FunctionTool, is_tool
 from .guardrail import is_guardrail
 from .guards import BUILT_IN
 from .import_clashes import find_clash, origin
+from .lifespan import is_lifespan
 from .records.decorator import is_module, module_of
 from .records.tools import tools_of
 
@@ -76,6 +77,30 @@ def load_guardrails(sources: Sequence[str], folder: Path) -> dict[str, Callable[
             if found.setdefault(function.__name__, function) is not function:
                 raise _error(_definition_place(function), f"there already is a guardrail '{function.__name__}'")
     return found
+
+
+def load_instructions(reference: str, folder: Path) -> tuple[str, Callable[..., Any]]:
+    """Import the function that an agent's `instructions_from` names. Returns its source too. Raises RemitError."""
+    source, _, name = (part.strip() for part in reference.rpartition(":"))
+    if not (source and name):
+        raise RemitError("config", 'expected a file or module and a function, as in "support.py:instructions"')
+    module, _ = load_source(source, folder.resolve())
+    found = {key: value for key, value in list(vars(module).items()) if inspect.isfunction(value)}
+    if name not in found:
+        raise RemitError("config", f"{source} has no function {quoted(name)}; {suggestion(name, found)}")
+    if is_tool(found[name]):
+        raise RemitError("config", f"'{name}' is a tool, which a model could call; remove its @tool")
+    return source, found[name]
+
+
+def lifespan_in(module: ModuleType, known: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    """The one lifespan of this module and of those before it, which had `known`. Raises RemitError for a second."""
+    for function in filter(is_lifespan, list(vars(module).values())):
+        if known not in (None, function):
+            problem = f"there already is a lifespan, at {_definition_place(known or function)}"
+            raise _error(_definition_place(function), f"{problem}; open all that tools share in one")
+        known = function
+    return known
 
 
 def unmarked_functions(sources: Sequence[str], folder: Path) -> set[str]:
