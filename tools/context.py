@@ -2,19 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from .file import File, valid_unicode
 
 __all__ = ["File", "ToolContext", "valid_unicode"]
 
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Shared = typing_extensions.TypeVar("Shared", default=Any)
+else:
+    Shared = TypeVar("Shared")
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class ToolContext:
+class ToolContext(Generic[Shared]):
     """Whom and what a tool call is for.
 
     Remit fills in any parameter annotated with this class. The model neither sees nor sets it. Every field has a
-    default, so a unit test can pass `ToolContext(user="ana")`.
+    default, so a unit test can pass `ToolContext(user="ana")`. `ToolContext[Pool]` says that `shared` is a `Pool`.
 
     Example:
         ```python
@@ -42,6 +49,17 @@ class ToolContext:
     """The W3C trace context, to pass on to the services that the tool calls."""
     scopes: frozenset[str] = frozenset({"*"})
     """The data scopes that the user, every delegation on the way and the agent all allow. `*` is all."""
+    shared: Shared = field(default=cast(Any, None), repr=False)
+    """What the `@lifespan` function yielded, or None if there is none."""
+    private: Mapping[str, Any] = field(default_factory=dict[str, Any], repr=False)
+    """The mission's private context, which no model sees or sets."""
+    state: dict[str, Any] = field(default_factory=dict[str, Any], repr=False)
+    """JSON that tools keep through a conversation. A call's changes are recorded with its result."""
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, _shared: object) -> type:
+            return cls  # The argument is for type checkers, so a signature has this very class.
 
     def may_see(self, scope: str) -> bool:
         """Whether this call may use data of `scope`. Remit cannot filter a tool's data, so the tool must ask."""

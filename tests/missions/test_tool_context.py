@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from support.model_server import call, calls, say
+from support.model_server import call as calls
+from support.model_server import say
 from support.team import eventually
 
 SECRET = "customer-4711"
@@ -67,6 +68,10 @@ GREETS = 'instructions_from = "tools.py:greeting"\n'
 ALL = 'default_policy = "auto"\n'
 
 
+def call(tool, /, **arguments):
+    return calls((tool, arguments))
+
+
 def in_order(*replies):
     left = list(replies)
     return lambda _: left.pop(0)
@@ -119,8 +124,8 @@ async def test_private_context_and_state_last_through_a_conversation(team):
     team.scripts = {
         "front": in_order(
             call("add", item="a"),
-            call("delegate", agent="clerk", objective="Add."),
-            call("handoff", agent="back"),
+            call("delegate", agent="clerk", objective="Add.", context="Now."),
+            call("handoff", agent="back", reason="Yours."),
             call("look"),
             say("Who?"),
         ),
