@@ -32,7 +32,9 @@ class StateChange(Value):
 
 def change_between(before: Json, after: Json) -> StateChange | None:
     # Compared as JSON, since in Python 1 equals True.
-    changed = {k: value for k, value in after.items() if k not in before or json.encode(before[k]) != json.encode(value)}
+    changed = {
+        k: value for k, value in after.items() if k not in before or json.encode(before[k]) != json.encode(value)
+    }
     removed = tuple(key for key in before if key not in after)
     return StateChange(changed, removed, _digest(before, (*changed, *removed))) if changed or removed else None
 

@@ -29,6 +29,7 @@ def without_state(call: Call, outcome: Outcome, result: CallResult, problem: str
     """Say that a call's changes to the state were not kept. One that had other effects still counts as having run."""
     told = f"changes to the state were not kept, since {problem}"
     is_for_code = call.tool == INSTRUCTIONS or call.tool.startswith(NODE)
+    is_for_code |= call.status == "delegated" and not call.request.id  # A workflow reads its child's answer.
     if is_for_code or (call.effect == "read" and call.status != "delegated"):
         return "error", CallResult(f"{call.tool} ran, but its {told}")
     return outcome, replace(result, text=f"[This ran, but its {told}.]\n{result.text}", state=None)

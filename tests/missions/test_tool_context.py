@@ -9,7 +9,8 @@ from support.team import eventually
 
 SECRET = "customer-4711"
 TOOLS = """
-from remit import Verdict, guardrail, lifespan
+from dataclasses import dataclass
+from remit import END, START, Verdict, Workflow, guardrail, lifespan
 
 @lifespan
 async def pool():
@@ -58,6 +59,19 @@ def tally(context: ToolContext) -> str:
 def only_customers(check):
     return None if check.private.get("id") else Verdict.block("nobody is signed in")
 
+@dataclass
+class Notes:
+    seen: str = ""
+
+def visit(state, context):
+    context.state["visits"] = context.state.get("visits", 0) + 1
+    record("look", context.private["id"], context.state, context.shared is not None)
+    return {}
+
+flow = Workflow(Notes)
+flow.node(visit)
+flow.edge(START, "visit", END)
+
 async def greeting(context: ToolContext) -> str:
     record("greeting")
     if (HERE / "nameless").exists():
@@ -88,7 +102,7 @@ def configure(team, agents, processes):
 
 @pytest.mark.parametrize("processes", [0, 1])
 async def test_a_lifespan_and_the_state_of_one_task(team, processes):
-    configure(team, {"shop": ALL}, processes)
+    configure(team, {"shop": ALL, "flow": 'workflow = "tools.py:flow"'}, processes)
     await team.here(worker=False)
     async with team.worker_here():
         team.open_gate("down")
@@ -109,12 +123,21 @@ async def test_a_lifespan_and_the_state_of_one_task(team, processes):
         ]
         await team.submit("shop", private={"id": SECRET})
         await team.completed()
+        for id in ("f1", "f2"):
+            await team.submit("flow", id=id, conversation="c", private={"id": id})
+            await team.completed(id)
     raised, large, not_json, *tallies = team.results("shop")[3:8]
     assert raised.startswith("spoil failed")
     assert "the limit is 64000" in large and large.endswith("\ndone")
     assert "must be JSON" in not_json and not_json.endswith("\ndone")
     assert sorted("another call changed the same keys" in each for each in tallies) == [False, True]
-    assert team.ledger == [["opened"], ["look", SECRET, {"cart": ["a", "b", "c"], "count": 1}], ["closed"]]
+    assert team.ledger == [
+        ["opened"],
+        ["look", SECRET, {"cart": ["a", "b", "c"], "count": 1}],
+        ["look", "f1", {"visits": 1}, True],
+        ["look", "f2", {"visits": 2}, True],
+        ["closed"],
+    ]
 
 
 async def test_private_context_and_state_last_through_a_conversation(team):
@@ -178,7 +201,7 @@ async def test_instructions_are_recorded_once_and_never_left_out(team):
     assert "there is no tool" in team.results("shop")[0]
     assert "instructions" not in json.dumps(team.requests("shop")[0]["tools"])
     assert (await team.events("model_requested"))[0]["reserved"] > len(system) / 3
-    assert (await team.request("step", id="m", step=2))["prompt"]["system"] == system
+    assert json.loads(await team.document("step", id="m", step=2))["prompt"]["system"] == system
 
     fork = await team.request("fork", id="m", at=1)
     await team.completed(fork["id"])
