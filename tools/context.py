@@ -1,83 +1,27 @@
-"""What a tool is told about its call, and the files it takes and gives."""
+"""What a tool is told about its call."""
 
-import mimetypes
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from .file import File, valid_unicode
 
-def valid_unicode(text: str) -> str:
-    """Replace lone surrogates, as in an undecodable file name, which can be neither stored nor sent."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+__all__ = ["File", "ToolContext", "valid_unicode"]
 
+if TYPE_CHECKING:
+    import typing_extensions
 
-class File:
-    """A file that was given to a task, or one that a tool returns.
-
-    A tool finds the task's files in `ToolContext.files`. A `File` that it returns, alone or inside a list or dict,
-    becomes an artifact of the mission; the model is told only its name, media type and size.
-
-    Example:
-        ```python
-        @tool(effect="read")
-        def export() -> File:
-            return File("stock.csv", "apples,12")
-        ```
-
-    Args:
-        name: The file's name. An artifact replaces an earlier one of the same name.
-        content: Bytes, or text, which is encoded as UTF-8. The attribute `content` is always bytes.
-        media_type: Such as "text/csv". If left out, it is guessed from the name.
-    """
-
-    # Not a dataclass: the JSON encoder must hand it back to us wherever it sits in a result.
-    __slots__ = ("content", "media_type", "name")
-
-    def __init__(self, name: str, content: bytes | str, media_type: str = "") -> None:
-        if not name:
-            raise ValueError("a File needs a name")
-        if not isinstance(media_type, str | None):
-            raise TypeError(f"a File's media_type is a str, not {type(media_type).__name__}")
-        self.name: str = valid_unicode(str(name))
-        self.content: bytes = content.encode(errors="replace") if isinstance(content, str) else _as_bytes(content)
-        self.media_type: str = valid_unicode(media_type or "") or _guess_media_type(
-            self.name, is_text=isinstance(content, str)
-        )
-
-    @property
-    def text(self) -> str:
-        """The content read as UTF-8, without a byte order mark. Raises UnicodeDecodeError for other content."""
-        return self.content.decode("utf-8-sig")
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, File) and all(getattr(self, slot) == getattr(other, slot) for slot in File.__slots__)
-
-    def __hash__(self) -> int:
-        return hash((self.name, self.content, self.media_type))
-
-    def __repr__(self) -> str:
-        return f"<File {self.name!r}, {self.media_type}, {len(self.content)} bytes>"
-
-
-def _as_bytes(content: object) -> bytes:
-    if not isinstance(content, bytes | bytearray | memoryview):
-        raise TypeError(f"a File's content is bytes or str, not {type(content).__name__}")
-    return bytes(content)
-
-
-def _guess_media_type(name: str, *, is_text: bool) -> str:
-    media_type, compression = mimetypes.guess_type(name)
-    if media_type and not compression:
-        return media_type
-    return "text/plain" if is_text else "application/octet-stream"
+    Shared = typing_extensions.TypeVar("Shared", default=Any)
+else:
+    Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class ToolContext:
+class ToolContext(Generic[Shared]):
     """Whom and what a tool call is for.
 
     Remit fills in any parameter annotated with this class. The model neither sees nor sets it. Every field has a
-    default, so a unit test can pass `ToolContext(user="ana")`.
+    default, so a unit test can pass `ToolContext(user="ana")`. `ToolContext[Pool]` says that `shared` is a `Pool`.
 
     Example:
         ```python
@@ -105,6 +49,17 @@ class ToolContext:
     """The W3C trace context, to pass on to the services that the tool calls."""
     scopes: frozenset[str] = frozenset({"*"})
     """The data scopes that the user, every delegation on the way and the agent all allow. `*` is all."""
+    shared: Shared = field(default=cast(Any, None), repr=False)
+    """What the `@lifespan` function yielded, or None if there is none."""
+    private: Mapping[str, Any] = field(default_factory=dict[str, Any], repr=False)
+    """The mission's private context, which no model sees or sets."""
+    state: dict[str, Any] = field(default_factory=dict[str, Any], repr=False)
+    """JSON that tools keep through a conversation. A call's changes are recorded with its result."""
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, _shared: object) -> type:
+            return cls  # The argument is for type checkers, so a signature has this very class.
 
     def may_see(self, scope: str) -> bool:
         """Whether this call may use data of `scope`. Remit cannot filter a tool's data, so the tool must ask."""
