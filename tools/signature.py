@@ -28,7 +28,7 @@ class SignatureError(Exception):
     """The function cannot be offered to a model."""
 
 
-class Argument(NamedTuple):
+class ToolArgument(NamedTuple):
     """A value that the model gives, and the parameter that takes it."""
 
     parameter: inspect.Parameter
@@ -46,7 +46,7 @@ class Signature(NamedTuple):
 
     description: str
     parameters: Json
-    arguments: dict[str, Argument]
+    arguments: dict[str, ToolArgument]
     """By the names that the model uses."""
     fields: dict[str, Field]
     """What `conform_fields` checks of them. It leaves the values of Pydantic's types alone."""
@@ -58,7 +58,7 @@ def read_signature(function: Callable[..., Any]) -> Signature:
     if inspect.isgeneratorfunction(original) or inspect.isasyncgenfunction(original):
         raise SignatureError("a tool returns its result, and cannot yield")
     description, notes = _read_docstring(function)
-    arguments: dict[str, Argument] = {}
+    arguments: dict[str, ToolArgument] = {}
     context_names: list[str] = []
     for parameter in inspect.signature(function).parameters.values():
         if _is_context(annotation := _annotation(function, parameter)):
@@ -106,7 +106,7 @@ def _is_context(annotation: Any) -> bool:
     return (origin or annotation) is ToolContext
 
 
-def _argument(parameter: inspect.Parameter, annotation: Any) -> tuple[str, Argument]:
+def _argument(parameter: inspect.Parameter, annotation: Any) -> tuple[str, ToolArgument]:
     name = parameter.name
     if File in (annotation, *get_args(annotation)):
         raise SignatureError(f"argument '{name}' cannot be a File; take its name as str and look in context.files")
@@ -117,12 +117,12 @@ def _argument(parameter: inspect.Parameter, annotation: Any) -> tuple[str, Argum
         raise SignatureError(f"argument '{name}' has the unsupported type {shown}; {error}") from error
     has_own_default = parameter.default is not parameter.empty and not is_field(parameter.default)
     if isinstance(shape, MsgspecShape):
-        return name, Argument(parameter, shape, not has_own_default)
+        return name, ToolArgument(parameter, shape, not has_own_default)
     shape = cast("PydanticShape", shape)
-    return shape.alias or name, Argument(parameter, shape, shape.is_required and not has_own_default)
+    return shape.alias or name, ToolArgument(parameter, shape, shape.is_required and not has_own_default)
 
 
-def _default(argument: Argument) -> Json:
+def _default(argument: ToolArgument) -> Json:
     default, shape = argument.parameter.default, argument.shape
     if default is argument.parameter.empty or default is None or is_field(default):
         return {}
@@ -134,7 +134,7 @@ def _default(argument: Argument) -> Json:
         return {"default": shape.plain(default)} if isinstance(default, PurePath) or is_model(type(default)) else {}
 
 
-def _parameters_schema(arguments: dict[str, Argument], notes: dict[str, str]) -> Json:
+def _parameters_schema(arguments: dict[str, ToolArgument], notes: dict[str, str]) -> Json:
     # Those of msgspec are made together, so that two classes of one name are told apart.
     own = {name: each.shape.annotation for name, each in arguments.items() if isinstance(each.shape, MsgspecShape)}
     schemas, definitions = schemas_of([*own.values()])

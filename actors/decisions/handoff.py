@@ -20,7 +20,7 @@ from .inputs import check_inputs
 from .outcomes import finish_call
 
 
-class Passage(Struct, frozen=True):
+class HandoffMade(Struct, frozen=True):
     """How a task handed the conversation on."""
 
     skipped: tuple[str, ...] = ()
@@ -54,14 +54,14 @@ def check_handoff(task: Task, context: DecisionContext, wanted: HandoffArguments
     return replace(wanted, agent=others[-1] if others else peer.name), rule
 
 
-def passage_of(task: Task) -> Passage:
+def passage_of(task: Task) -> HandoffMade:
     if not task.successor:
-        return Passage()
+        return HandoffMade()
     stops = task.recalled.handed_to if task.recalled else ()
-    return Passage(_resumed_way(task, stops[0])[:-1] if stops else (), any(call.approval for call in task.calls))
+    return HandoffMade(_resumed_way(task, stops[0])[:-1] if stops else (), any(call.approval for call in task.calls))
 
 
-def way_after(chain: Sequence[tuple[str, Passage]]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def way_after(chain: Sequence[tuple[str, HandoffMade]]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return a follow-up's `way` and `handed_to`, given the agents of the turn before it."""
     needs_approval: dict[str, bool] = {}
     for agent, passage in chain:
