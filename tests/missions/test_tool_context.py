@@ -10,7 +10,7 @@ from support.team import eventually
 SECRET = "customer-4711"
 TOOLS = """
 from dataclasses import dataclass
-from remit import END, START, Verdict, Workflow, guardrail, lifespan
+from remit import END, START, Replace, Verdict, Workflow, guardrail, lifespan
 
 @lifespan
 async def pool():
@@ -61,7 +61,7 @@ def only_customers(check):
 
 @dataclass
 class Notes:
-    seen: str = ""
+    seen: Replace[str] = ""
 
 def visit(state, context):
     context.state["visits"] = context.state.get("visits", 0) + 1
