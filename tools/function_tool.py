@@ -141,7 +141,13 @@ def _checked_name(name: str) -> str:
 
 def _alias(function: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap the function to get one that can be marked. The original may be a bound method or serve as a second tool."""
-    signature = inspect.signature(function)
+    original = inspect.unwrap(function)
+    defaults = (
+        *(getattr(original, "__defaults__", None) or ()),
+        *(getattr(original, "__kwdefaults__", None) or {}).values(),
+    )
+    # Reading a signature may evaluate hints that name classes further down.
+    signature = inspect.signature(function) if any(map(is_field, defaults)) else inspect.Signature()
     fields = {name: each.default for name, each in signature.parameters.items() if is_field(each.default)}
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -257,7 +263,11 @@ class FunctionTool(Tool):
     async def run(self, arguments: Json, run: ToolInvocation) -> ToolOutput:
         def start() -> Any:
             known = self._signature.arguments
-            values = {known[name].parameter.name: value for name, value in self._values(arguments).items()}
+            values = {
+                known[name].parameter.name: value
+                for name, value in self._values(arguments).items()
+                if name in arguments or name in self._pydantics
+            }
             for name in self._signature.context_names:
                 values[name] = run.context
             return self.function(**values)

@@ -44,7 +44,7 @@ class PlainData:
             return [self.of(item) for item in value]  # pyright: ignore[reportGeneralTypeIssues]
         if isinstance(value, File):
             self.files.append(value)
-            return {"file": value.name, "media_type": value.media_type, "size": len(value.content)}
+            return {"file": value.name, "media_type": value.media_type, "size": value.size}
         if isinstance(value, msgspec.Struct | msgspec.Raw | Enum) or hasattr(kind, "__attrs_attrs__"):
             return value
         if (figure := _figure_of(value)) is not None:

@@ -13,7 +13,6 @@ import click
 
 from ...actors.composition import isolation_for
 from ...base.errors import RemitError, suggestion
-from ...base.files import read_bytes
 from ...base.json import Json, parse_json
 from ...base.json_schema import best_reading
 from ...base.text import quoted
@@ -33,8 +32,6 @@ from ..terminal import output
 from ..terminal.prompts import read_line
 from ..terminal.sanitize import as_json, inert
 from .tool_files import save_files
-
-_MAX_FILE_BYTES = 100 * 2**20
 
 
 def call_tool(
@@ -59,9 +56,11 @@ def _inputs_and_files(pairs: Sequence[str], paths: Sequence[str]) -> tuple[Json 
         if (name := name.strip() if is_named else path.name) in inputs or path.name in files:
             raise click.UsageError(f"two inputs are named {quoted(name if name in inputs else path.name)}")
         try:
-            files[path.name] = File(path.name, read_bytes(path, _MAX_FILE_BYTES))
+            files[path.name] = File.from_path(path)
         except OSError as error:
             raise click.UsageError(f"cannot read {path}: {error.strerror}") from None
+        except ValueError as error:
+            raise RemitError("too_large", str(error)) from None
         inputs[name] = {"file": path.name}
     return inputs or None, files
 

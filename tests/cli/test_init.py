@@ -34,7 +34,7 @@ def default_model(folder):
 
 def test_without_a_terminal_it_writes_a_labelled_rehearsal_that_runs(folder, ollama):
     assert "rehearsal script, not a real one" in folder.run("init").stdout
-    assert sorted(path.name for path in folder.path.iterdir()) == ["remit.toml", "tools.py"]
+    assert sorted(path.name for path in folder.path.iterdir()) == [".gitignore", "remit.toml", "tools.py"]
 
     done = folder.run("run", "assistant", "What is in my notes?")
     assert done.stdout.startswith("Remit works. This is the rehearsal script")

@@ -85,9 +85,11 @@ async def test_classes_and_fields_count_in_missions(team):
     team.scripts["payer"] = [call(("pay", {})), say("Done.")]
     await team.submit("payer", id="pay")
     await team.waiting("pay")
-    await team.request("approve", id="pay", proposal="t1.p1", arguments={"euros": 5000})
+    refusal = await team.request("approve", id="pay", proposal="t1.p1", arguments={"euros": 5000})
+    assert "maximum of 100" in refusal["error"]["message"]
+    await team.request("approve", id="pay", proposal="t1.p1")
     await team.completed("pay")
-    assert team.ledger == [] and "less than or equal to 100" in team.results("payer")[0]
+    assert team.ledger == [[60]]
 
     for id, gross in (("fits", 7), ("over", 101)):
         await team.submit("flow", id=id, inputs={"invoices": [{"net": 1, "gross": gross}]})

@@ -218,3 +218,9 @@ def test_figures_and_images_become_files():
     output = to_output({"plot": lines, "again": figure, "scan": image.new("CMYK", (3, 2))})
     assert [image.open(io.BytesIO(file.content)).format for file in output.files] == ["PNG", "PNG"]
     assert json.loads(output.text)["again"]["file"] == output.files[0].name
+
+
+def test_a_default_within_annotated_counts():
+    def page(size: Annotated[int, Field(default=3)]): ...
+
+    assert FunctionTool(tool(page)).with_defaults({}) == {"size": 3}

@@ -31,7 +31,7 @@ class PydanticShape(Shape):
     def __init__(self, annotation: Any, default: Any = Parameter.empty) -> None:
         self.annotation = annotation
         try:
-            field: Any = (annotation, ... if default is Parameter.empty else default)
+            field: Any = annotation if default is Parameter.empty else (annotation, default)
             self._holder = pydantic.create_model("_Holder", value=field)
             whole = self._holder.model_json_schema(schema_generator=_Untitled)
         except (pydantic.PydanticUserError, TypeError, NameError) as error:
