@@ -5,6 +5,7 @@ A task records only which tasks those are. Their words stay under their own miss
 
 import time
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 
 from msgspec import MsgspecError, json
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from ..events.values import FileRef, Message, Recalled
 from ..tools.guardrail import screen
 from .decisions.context import Agent
 from .decisions.guardrails import check_of
+from .decisions.handoff import may_follow, way_after, way_on
 from .decisions.prompt import PromptMemory
 from .decisions.shortening import fitted_in_stages, shared, within
 from .earlier_files import latest_of
@@ -43,9 +45,9 @@ class HistoryLoader:
         if parent := task.id.parent:
             above = await self._turns.task(task.id.relative(parent))
             before = (above and above.recalled) or e.HistoryRecalled()
-            handed_to = before.handed_to[1:] if above and above.steps == 0 else ()
+            way, handed_to = way_on(above, task.agent)
             turn = await self._turns.latest(task.id.user, task.id.mission, parent)
-            found = replace(before, tasks=(*before.tasks, *_noted(filter(None, [turn]))), handed_to=handed_to)
+            found = replace(before, tasks=(*before.tasks, *_noted(filter(None, [turn]))), handed_to=handed_to, way=way)
             found = replace(found, content=replace(found.content, files=()))  # They come with its assignment.
         elif isinstance(found := await self._earlier_missions(task, agent), e.TaskQueued):
             return found
@@ -68,7 +70,7 @@ class HistoryLoader:
 
     async def _earlier_missions(self, task: Task, agent: Agent) -> e.HistoryRecalled | e.TaskQueued:
         conversation, room = task.start.conversation, task.limits.tokens // _SHARE
-        tasks, untrusted, handed_to, is_settled = list[Recalled](), set[str](), None, False
+        tasks, untrusted, last, is_settled = list[Recalled](), set[str](), None, False
         conversations, places = Conversations(self._deployment.streams), list[Place]()
         files = list[FileRef]()
         async for place in conversations.before(task.id, task.agent, conversation):
@@ -90,7 +92,7 @@ class HistoryLoader:
             if not root.has_begun or not recalls:
                 continue
             chain = await self._handed_down(task.id.user, root) if root.successor else [root]
-            handed_to = tuple(each.agent for each in chain[1:]) if handed_to is None else handed_to
+            last = last or chain
             tasks[:0] = _noted(chain)
             # A task that hands off at once has nothing to tell, and its successor has its files.
             files[:0] = [file for each in chain for file in each.files]
@@ -98,10 +100,20 @@ class HistoryLoader:
         # Only now is it certain that none of them still waits in the queue.
         await conversations.forget(task.id.user, task.agent, conversation, places[KEPT:])
         left_out = places[KEPT].mission if len(places) > KEPT else ""
-        found = fitted_in_stages(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
+        way, handed_to = await self._way_to_current(task, last or [])
+        found = fitted_in_stages(e.HistoryRecalled(tuple(tasks), handed_to, left_out=left_out, way=way), room)
         kept = latest_of(files)
         missions = {each.mission for each in found.tasks} | {file.from_mission for file in kept}
         return replace(found, untrusted=bool(missions & untrusted), content=Replacements(files=kept))
+
+    async def _way_to_current(self, task: Task, last: list[Turn]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return `way` and `handed_to`. They end early where the next handoff is no longer possible."""
+        way, stops = way_after([(each.agent, each.passage) for each in last])
+        cards = [await self._deployment.directory.card(name) for name in way] if way[1:] else []
+        for at, (card, following) in enumerate(pairwise(cards), 1):
+            if not (card and following and may_follow(card, following, task.start.content.inputs)):
+                return way[:at], (*(name for name in stops if name in way[: at - 1]), way[at - 1])
+        return way, stops
 
     async def _handed_down(self, user: str, root: Turn) -> list[Turn]:
         chain = [root]

@@ -20,6 +20,7 @@ from ..events.ids import ROOT, RecordId, TaskId
 from ..events.task import Task
 from ..events.types import HistoryRecalled
 from ..events.values import FileRef, Message, Recalled
+from .decisions.handoff import HandoffMade, passage_of
 from .decisions.prompt import retold
 from .decisions.shortening import tokens_of
 from .decisions.tool_offer import tools_found
@@ -41,6 +42,7 @@ class Turn(Struct, frozen=True):
     has_begun: bool
     has_ended: bool
     successor: str
+    passage: HandoffMade
     untrusted: bool
     key: str
     """The id of its mission's key."""
@@ -147,6 +149,7 @@ class TurnReader:
             has_begun=task.recalled is not None,
             has_ended=task.end is not None,
             successor=task.successor,
+            passage=passage_of(task),
             untrusted=task.untrusted,
             key=key.id,
             erased={module: counted[module] for module in modules},

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cache
+from pathlib import PurePath
 from types import NoneType, UnionType
 from typing import (
     Annotated,
@@ -60,7 +61,13 @@ def _key(name: str) -> str:
 
 def build(value: Any, annotation: Any) -> Any:
     """The typed object for data that `conform` returned."""
-    return msgspec.convert(value, annotation, strict=False, str_keys=True)
+    return msgspec.convert(value, annotation, strict=False, str_keys=True, dec_hook=_path)
+
+
+def _path(kind: type, value: Any) -> Any:
+    if _is_a(kind, PurePath) and not isinstance(value, str):
+        raise TypeError("Expected `str`")
+    return kind(value) if _is_a(kind, PurePath) else value
 
 
 def conform(value: Any, annotation: Any, location: Location = ()) -> Any:
@@ -101,7 +108,7 @@ def _conform(value: Any, annotation: Any, location: Location) -> Any:
         raise MismatchError(location, f"{problem[:1].lower()}{problem[1:]}{given}") from None
     if isinstance(built, float) and not math.isfinite(built):
         raise MismatchError(location, f"expected a finite number (given: {quoted(value)})")
-    return value if isinstance(value, dict | list) else msgspec.to_builtins(built)
+    return value if isinstance(value, dict | list) else msgspec.to_builtins(built, enc_hook=str)
 
 
 def _conform_fields(

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -83,7 +84,21 @@ config_option = _shared(
 )
 _user_option = _shared("--user", metavar="NAME", help="Act as this user.  [default: $REMIT_USER, the context's, or me]")
 json_option = _shared("--json", is_flag=True, help="Print JSON.")
-pass_invocation = click.make_pass_decorator(Invocation, ensure=True)
+
+
+def pass_invocation(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command its Invocation. Every command reads `.env`, so that all reach the same deployment."""
+
+    @wraps(command)
+    def run(invocation: Invocation, /, *args: Any, **kwargs: Any) -> Any:
+        from ..config.env_file import load_env_file
+
+        # A group runs before its command's --config is read.
+        if click.get_current_context().invoked_subcommand is None:
+            load_env_file(invocation.config or DEFAULT_CONFIG)
+        return command(invocation, *args, **kwargs)
+
+    return click.make_pass_decorator(Invocation, ensure=True)(run)
 
 
 def client_options(command: F) -> F:

@@ -31,8 +31,8 @@ class SkillSettings(Section, frozen=True):
     """One entry of an agent's `skills`: a kind of work that it offers, with schemas for inputs and output."""
 
     description: str = ""
-    input_schema: Json | None = None
-    output_schema: Json | None = None
+    input_schema: Json | str | None = None
+    output_schema: Json | str | None = None
 
 
 class AgentSettings(Section, frozen=True):
@@ -58,8 +58,9 @@ class AgentSettings(Section, frozen=True):
     owner_approves: bool = True
     concurrency: Annotated[int, Meta(ge=1, le=100_000)] = 64
     """Tasks running at once, across all workers."""
-    input_schema: Json | None = None
-    output_schema: Json | None = None
+    input_schema: Json | str | None = None
+    output_schema: Json | str | None = None
+    """As text, each names a class. Only a process that runs the agent loads it."""
     proposal_seconds: Annotated[float, Meta(gt=0, le=YEAR_SECONDS)] | None = None
     """None: proposals never expire."""
     result_chars: Annotated[int, Meta(ge=100, le=10_000_000)] = 16_000

@@ -40,6 +40,7 @@ def origin_of(path: Path) -> ConfigOrigin:
         code = [name for name in (*data.get("tools", ()), *flows) if name.strip().lower().endswith(".py")]
         tables = [table for agent in agents.values() for table in (agent, *agent.get("skills", {}).values())]
         schemas = [name for table in tables for key in _SCHEMAS if isinstance(name := table.get(key), str)]
+        schemas = [name.rpartition(":")[0] or name for name in schemas if ".py:" in name or ":" not in name]
         named = {name: _text(path.parent, name) for name in (*code, *schemas)}
         settings = {key: value for key, value in data.items() if key not in _NOT_THE_WORKERS}
         version = _digest(json.dumps([settings, named], sort_keys=True, default=str))

@@ -184,7 +184,7 @@ class HistoryRecalled(Event, tag="history_recalled/1"):
 
     tasks: tuple[Recalled, ...] = ()
     handed_to: tuple[str, ...] = ()
-    """The agents that the conversation was last passed along, from this one on."""
+    """The agents that a follow-up is passed along: each whose own handoff needed approval, and the current one."""
     untrusted: bool = False
     content: Replacements = Replacements()
     left_out: str = ""
@@ -193,6 +193,8 @@ class HistoryRecalled(Event, tag="history_recalled/1"):
     """A guardrail keeps some of it from the model."""
     inherited: Inherited | None = None
     """Only as stored: what comes before the first of `tasks`, as that one had recalled it. Opening puts it in."""
+    way: tuple[str, ...] = ()
+    """All the agents that lead from this one to the current one, without those that handed back."""
 
 
 # Budgets

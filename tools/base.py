@@ -38,6 +38,9 @@ def is_tool_name(name: str) -> bool:
 class ToolFailedError(Exception):
     """A call failed. The message becomes its error result, which the model sees."""
 
+    trace: str = ""
+    """The traceback, where a user's function raised in a tool process. It is neither logged nor stored."""
+
 
 class UnknownOutcomeError(ToolFailedError):
     """The request may have arrived, and no answer did. For a write, a person then says what happened."""

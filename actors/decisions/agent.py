@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from ...base.json import Json
 from ...config.rules import approvers_of, rule_for_tool, rules_for_delegates, rules_for_handoffs
 from ...config.settings import LimitSettings, Settings
 from ...config.users import cleaned, narrowing
@@ -32,10 +33,13 @@ def describe(name: str, settings: Settings) -> Card:
         version="",
         description=agent.description,
         limits=_limits(settings.limits),
-        input_schema=agent.input_schema,
-        output_schema=agent.output_schema,
+        input_schema=_known(agent.input_schema),
+        output_schema=_known(agent.output_schema),
         delegates=tuple(name for name, rule in rules_for_delegates(agent).items() if rule.policy != "deny"),
-        skills=tuple(Skill(name, s.description, s.input_schema, s.output_schema) for name, s in agent.skills.items()),
+        skills=tuple(
+            Skill(name, s.description, _known(s.input_schema), _known(s.output_schema))
+            for name, s in agent.skills.items()
+        ),
         responsible=agent.responsible.strip(),
         contact=agent.contact.strip(),
         scopes=narrowing(agent.scopes),
@@ -89,7 +93,7 @@ def assemble(
         delegate=DELEGATE if card.delegates else None,
         find_agents=FIND_AGENTS if any(target.startswith("skill:") for target in card.delegates) else None,
         delegates=rules_for_delegates(agent),
-        output_schema=agent.output_schema,
+        output_schema=_known(agent.output_schema),
         skills=card.skills,
         proposal_seconds=agent.proposal_seconds,
         prices={model: price for model, price in models if price},
@@ -112,6 +116,11 @@ def assemble(
     listed = tuple(tool for tool in offered if not tools[tool].is_part_of_agent)
     card = replace(card, version=version_of(definition), tools=listed)
     return Agent(definition, card, tools, rules, guards, model, planner)
+
+
+def _known(schema: Json | str | None) -> Json | None:
+    """A class's schema is not known until its code is loaded."""
+    return None if isinstance(schema, str) else schema
 
 
 def _limits(given: LimitSettings) -> Limits:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from msgspec import json
 from msgspec.structs import replace
 
 from ...base.errors import RemitError
@@ -26,6 +27,7 @@ from .outage import next_try
 from .outcomes import block_task, end_if_overdue, end_task
 from .planning import plan_calls
 from .shortening import fitted
+from .validators import reject_invalid_inputs, validated_output
 
 MAX_CALLS = 256
 _CORRECTIONS = 3
@@ -42,6 +44,8 @@ def advance(change: Change, context: DecisionContext) -> None:
     except RemitError as error:
         end_task(change, "failed", error.code, error.message)
         return
+    if context.agent.classes:
+        reject_invalid_inputs(change, context)
     while _goes_on(change):
         dispatch(change, context)
         if not _goes_on(change) or any(call.status != "finished" for call in change.task.calls):
@@ -63,11 +67,11 @@ def _open(change: Change, agent: Agent) -> bool:
     return bool(calls)
 
 
-def conclude(change: Change, agent: Agent) -> None:
+def conclude(change: Change, context: DecisionContext) -> None:
     """Takes a reply without calls as the answer, once no guardrail holds it."""
     step = change.task.current_step
     if step and not step.calls and step.correction is None and _goes_on(change):
-        _take_answer(change, agent, step)
+        _take_answer(change, context, step)
 
 
 def take_reply(change: Change, context: DecisionContext, completion: Completion) -> None:
@@ -217,8 +221,8 @@ def _shorten_recalled(change: Change, excess: int, least: int) -> bool:
     return shorter != recalled
 
 
-def _take_answer(change: Change, agent: Agent, step: Step) -> None:
-    text, data, truncated = step.reply.text, None, step.finish == "length"
+def _take_answer(change: Change, context: DecisionContext, step: Step) -> None:
+    agent, text, data, truncated = context.agent, step.reply.text, None, step.finish == "length"
     if step.finish == "refusal":
         end_task(change, "failed", "model_refused", "the model refused to answer")
         return
@@ -229,7 +233,8 @@ def _take_answer(change: Change, agent: Agent, step: Step) -> None:
     problem = ""
     if (schema := agent.definition.schema_for(change.task.start.content.skill)) is not None:
         try:
-            data = structured(text, schema)
+            data = validated_output(change.task, context, schema, written := structured(text, schema))
+            text = text if data is written else json.encode(data).decode()
         except RemitError as error:
             problem = error.message
     if (problem or schema is None) and (tool := tool_called_in(text, {*agent.tools, *RESERVED_NAMES})):

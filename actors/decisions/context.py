@@ -100,6 +100,8 @@ class Agent:
     """Chooses its steps, where it has no model."""
     parts: dict[str, "Agent"] = field(default_factory=dict[str, "Agent"])
     """Shared by the agent and all its parts."""
+    classes: Mapping[tuple[str, str], Callable[[str, bytes], Awaitable[str]]] = field(default_factory=dict)
+    """By a schema's key and a skill or "", what runs the validators of its class on a user's JSON."""
     missing_tools: str = ""
     """Why some of its tools are not known, if so. Its model is then not asked."""
 

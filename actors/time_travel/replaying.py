@@ -117,7 +117,7 @@ class _Replay:
             except RemitError as error:
                 end_task(change, "rejected", error.code, error.message)
             try:
-                conclude(change, agent)
+                conclude(change, context)
                 advance(change, context)
                 return change
             except NeedsAnswerError as needed:

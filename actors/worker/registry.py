@@ -22,6 +22,7 @@ from ...tools.registry import ToolRegistry
 from ..decisions.agent import assemble
 from ..decisions.context import Agent, AgentPart
 from .hooks import ExtraParts, PlannerFor
+from .schema_classes import SchemaClasses
 
 log = structlog.get_logger()
 
@@ -55,6 +56,7 @@ class AgentRegistry:
         self.registry = ToolRegistry({**(stand_ins or {}), **functions}, sources)
         self._planners = {name: planner_for(name, settings) for name in names}
         self._guards = {name: tuple(map(isolation.guard, load_guards(settings, name))) for name in names}
+        self._classes = {name: SchemaClasses(settings, name, isolation) for name in names}
         used = {settings.agents[name].model for name in names if self._planners[name] is None}
         parts = [part for planner in filter(None, self._planners.values()) for part in planner.parts.values()]
         used |= {part.table.model for part in parts if part.planner is None}
@@ -100,8 +102,10 @@ class AgentRegistry:
                 of_node = part.table.instructions.removeprefix(agent.instructions)
                 instructions = (agent.instructions if fork.instructions is None else fork.instructions) + of_node
                 part = AgentPart(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
-            own, chooser = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
+            classes, chooser = self._classes[name], part.planner or self._models[part.table.model]
+            own = replace(settings, agents={name: classes.with_schemas(part.table)})
             made = assemble(name, own, self.registry.tools, self._guards[name], chooser, preamble)
+            made = dataclasses.replace(made, classes=classes.validators(part.table))
             return dataclasses.replace(made, missing_tools=self._missing_tools(name, part.table))
 
         whole = made_of(AgentPart(agent, planner))

@@ -174,7 +174,7 @@ class TaskRunner:
         return change
 
     def _go_on(self, change: Change, context: DecisionContext) -> None:
-        conclude(change, self._agent)
+        conclude(change, context)
         if (self._giving_up or self._crasher) and not change.task.end:
             abandon(change)
             if self._crasher and not change.task.is_parked:

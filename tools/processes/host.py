@@ -16,7 +16,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import uvloop
@@ -28,7 +28,9 @@ from ..context import valid_unicode
 from ..function_tool import FunctionTool
 from ..guardrail import Check, Guard
 from ..output import ToolOutput
+from ..shapes.classes import class_shape, verdict_of
 from ..threads import run_guarded
+from ..traces import trace_of
 from . import messages as m
 from .channel import Channel
 from .file_passing import passing_files
@@ -158,6 +160,9 @@ def _prepared(request: m.CodeRequest) -> tuple[object, Callable[[], Any]]:
         case m.RunNode():
             node, given = _node(request.address, request.node), (json.decode(request.values), request.item)
             return node.function, lambda: node.call(*given, request.tokens_left, m.unpack_context(request.context))
+        case m.RunValidators():
+            check = partial(verdict_of, class_shape(_found(request.address)), request.given)
+            return check, lambda: run_guarded(check, False, ToolOutput)
         case _:
             from ..workflow.steps import answer
 
@@ -202,7 +207,7 @@ def _raised(request: m.ToProcess, error: BaseException) -> m.CodeRaised:
     description = "".join(traceback.format_exception_only(error)).strip()
     if isinstance(request, m.RunTool) and isinstance(error, Exception) and request.address[0] in sys.modules:
         description = _tool(request.address).describe(error)
-    reply = m.CodeRaised(valid_unicode(description), facts_of(error))
+    reply = m.CodeRaised(valid_unicode(description), facts_of(error), trace_of(error))
     # An exception and its frames form a cycle, which would keep all their variables until a full collection.
     for cause in causes_of(error):
         traceback.clear_frames(cause.__traceback__)

@@ -72,6 +72,12 @@ class RunStep(CodeRequest):
     question: bytes
 
 
+class RunValidators(CodeRequest):
+    """Build a class that serves as a schema from this JSON."""
+
+    given: bytes
+
+
 class CodeReturned(_Message):
     """The code's result."""
 
@@ -92,13 +98,15 @@ class CodeRaised(_Message):
 
     description: str
     facts: dict[str, Any]
+    trace: str = ""
+    """The traceback, for `remit tools call`."""
 
 
 class NotBegun(_Message):
     """The request came up after its `start_by`, so nothing ran."""
 
 
-ToProcess = LoadCode | RunTool | RunInverse | RunGuardrail | RunNode | RunStep
+ToProcess = LoadCode | RunTool | RunInverse | RunGuardrail | RunNode | RunStep | RunValidators
 ToWorker = CodeReturned | CodeRuled | CodeRaised | NotBegun
 
 

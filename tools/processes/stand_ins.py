@@ -15,6 +15,9 @@ from ..guardrail import CRASHED, Check, Guard, Verdict
 from ..guards import BUILT_IN
 from ..loading import load_source
 from ..output import ToolOutput
+from ..shapes.base import Shape
+from ..shapes.classes import verdict_of
+from ..threads import run_guarded
 from ..workflow.function import NodeTool
 from . import messages as m
 from .file_passing import unpack_file
@@ -64,6 +67,16 @@ class Isolation:
 
     def node(self, node: NodeTool, workflow: m.Address) -> NodeTool:
         return _IsolatedNode(node, workflow, self.processes)
+
+    async def validate(self, shape: Shape, user: str, given: bytes) -> str:
+        """The answer of `verdict_of`, for a class that serves as a schema."""
+        try:
+            if (address := self.address_of(shape.annotation)) is None:
+                return await run_guarded(lambda: verdict_of(shape, given), False, str)
+            return _output("", await self.processes.call(user, m.RunValidators(address, 0, given), STEP_SECONDS)).text
+        except (ToolFailedError, CrashedError, OverdueError, RuntimeError):
+            problem = f"the validators of its class crashed, or took more than {STEP_SECONDS} seconds"
+            return json.encode({"problem": problem}).decode()
 
     async def step(self, workflow: m.Address, user: str, question: bytes) -> str:
         """The answer of `workflow.steps.answer`. Raises ToolFailedError or CrashedError."""
@@ -133,5 +146,7 @@ async def _call(
 def _output(tool: str, reply: m.CodeReturned | m.CodeRuled | m.CodeRaised) -> ToolOutput:
     if isinstance(reply, m.CodeRaised):
         log.warning("a tool raised", tool=tool, exc_info=RaisedElsewhereError(reply.facts))
-        raise ToolFailedError(reply.description)
+        error = ToolFailedError(reply.description)
+        error.trace = reply.trace
+        raise error
     return ToolOutput(reply.text, tuple(map(unpack_file, reply.files)) if isinstance(reply, m.CodeReturned) else ())

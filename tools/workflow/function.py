@@ -49,7 +49,7 @@ class NodeTool(Tool):
     async def call(self, values: Json, item: int | None, tokens_left: int, tool_context: ToolContext) -> ToolOutput:
         """Run the node's function here, on the state with these values."""
         node, state = self._node, self._state.build(values)
-        before = json.encode(state)
+        before = self._state.snapshot(state)
         given = [state] if item is None else [state, self._item(state, item)]
         offered = {"context": tool_context, "tokens_left": tokens_left}
         context = {name: offered[name] for name in self._wanted}
@@ -70,7 +70,7 @@ class NodeTool(Tool):
         return self._node.each(state)[index]
 
     def _require_unchanged(self, state: Any, before: bytes) -> None:
-        if (after := json.encode(state, enc_hook=repr)) != before:
+        if (after := self._state.snapshot(state)) != before:
             old, new = json.decode(before), json.decode(after)
             field = next((name for name in new if old.get(name, ...) != new[name]), "")
             problem = f"changed the field '{field}' in place, which would be lost; return the change instead"

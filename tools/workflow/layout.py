@@ -12,7 +12,7 @@ from ...base.errors import suggestion
 from ...base.json import Json
 from ...base.text import quoted
 from .graph import END, START, Edge, Node, Workflow
-from .state import StateType
+from .pydantic_state import state_type
 
 
 class Layout:
@@ -21,7 +21,7 @@ class Layout:
     def __init__(self, workflow: Workflow) -> None:
         """Raises ValueError for a mistake in the declaration."""
         self.nodes = dict(workflow._nodes)
-        self.state, self.result = StateType(workflow._state), workflow._result
+        self.state, self.result = state_type(workflow._state), workflow._result
         self.leaving: dict[str, list[Edge]] = defaultdict(list)
         self._after: dict[str, set[str]] = defaultdict(set)
         self._before: dict[str, set[str]] = defaultdict(set)

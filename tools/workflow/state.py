@@ -13,6 +13,7 @@ from ...base.json import Json
 from ...base.text import quoted
 from ...base.validation import MismatchError, conform
 from ...events.content import Update
+from ..shapes.hints import is_model
 
 T = TypeVar("T")
 
@@ -50,12 +51,18 @@ class StateType:
 
     def __init__(self, kind: type) -> None:
         """Raises ValueError for a mistake in the declaration."""
-        if not (isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, msgspec.Struct))):
-            raise ValueError("a workflow's state is a dataclass or a msgspec.Struct")
+        if not (isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, msgspec.Struct) or is_model(kind))):
+            raise ValueError("a workflow's state is a dataclass or a msgspec.Struct, or a Pydantic model")
         self.kind = kind
+        self._read_fields()
+
+    def _read_fields(self) -> None:
+        kind = self.kind
         hints = get_type_hints(kind, include_extras=True)
         described: Any = msgspec.inspect.type_info(kind)
-        self.fields = {each.name: _field(kind, each.name, hints[each.name], each.required) for each in described.fields}
+        self.fields = {
+            each.name: state_field(kind, each.name, hints[each.name], each.required) for each in described.fields
+        }
         if any(each.name != each.encode_name for each in described.fields):
             raise ValueError(f"the fields of {kind.__name__} cannot be renamed")
         try:
@@ -79,7 +86,7 @@ class StateType:
         if isinstance(given, dict) and _OBJECTIVE in self.fields:
             given = {_OBJECTIVE: objective} | given
         try:
-            return self.completed(conform(given, self.kind))
+            return self.completed(self._conformed(given))
         except (MismatchError, msgspec.ValidationError) as error:
             raise RemitError("bad_inputs", f"the inputs do not fit the workflow's state: {error}") from None
 
@@ -89,11 +96,21 @@ class StateType:
             state = within_limit(self.build, values, times=2)  # The worker runs this, with any `__post_init__`.
         except TooSlowError as error:
             raise msgspec.ValidationError(str(error)) from None
+        return self._plain(state)
+
+    def _conformed(self, given: Any) -> Json:
+        return conform(given, self.kind)
+
+    def _plain(self, state: Any) -> Json:
         return json.decode(json.encode({name: getattr(state, name) for name in self.fields}))
 
     def build(self, values: Json) -> Any:
         """A state that shares nothing with `values`. Raises msgspec.ValidationError."""
         return json.decode(json.encode(values), type=self.kind)
+
+    def snapshot(self, state: Any) -> bytes:
+        """The state as a JSON object that differs once a field has been changed in place."""
+        return json.encode(state, enc_hook=lambda value: vars(value) if is_model(type(value)) else repr(value))
 
     def checked(self, node: str, update: Any, *, is_stored: bool = False) -> Json:
         """What a node returned, as JSON. With `is_stored` it is JSON already."""
@@ -127,18 +144,22 @@ class StateType:
         return Update(replaced, extended)
 
     def _checked_value(self, node: str, name: Any, value: Any, is_stored: bool) -> Any:
-        if (field := self.fields.get(name)) is None:
+        if name not in self.fields:
             hint = suggestion(str(name), self.fields)
             raise _mistake(node, f"wrote the field {quoted(name)}, which {self.kind.__name__} does not declare; {hint}")
         try:
-            # The first pass takes an object at its word. The next look inside it, as it will be stored.
-            if not is_stored:
-                within_limit(msgspec.convert, value, field.annotation)
-            within_limit(json.Decoder(field.annotation).decode, stored := json.encode(value))
-            conform(plain := json.decode(stored), field.annotation)
+            return self._stored(name, value, is_stored)
         except (msgspec.MsgspecError, MismatchError, TooSlowError, TypeError, UnicodeError, RecursionError) as error:
             problem = str(error).replace("`", "")
             raise _mistake(node, f"wrote a value of the wrong type to the field '{name}': {problem}") from None
+
+    def _stored(self, name: str, value: Any, is_stored: bool) -> Any:
+        annotation = self.fields[name].annotation
+        # The first pass takes an object at its word. The next look inside it, as it will be stored.
+        if not is_stored:
+            within_limit(msgspec.convert, value, annotation)
+        within_limit(json.Decoder(annotation).decode, stored := json.encode(value))
+        conform(plain := json.decode(stored), annotation)
         return plain
 
 
@@ -147,7 +168,7 @@ def is_text(annotation: Any) -> bool:
     return plain in (str, str | None)
 
 
-def _field(kind: type, name: str, annotation: Any, required: bool) -> StateField:
+def state_field(kind: type, name: str, annotation: Any, required: bool) -> StateField:
     marks = getattr(annotation, "__metadata__", ())
     if "remit: replace" in marks:
         return StateField(annotation, None, required)

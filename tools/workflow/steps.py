@@ -14,6 +14,7 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...base.text import quoted
 from ..context import valid_unicode
+from ..shapes.hints import model_as_data
 from .function import tool_name
 from .graph import Edge, Node
 from .layout import Layout, follow
@@ -146,7 +147,7 @@ def _calls_of(node: Node, state: Any, asked: NextStep) -> list[tuple[str, Json]]
 
 def _call(node: Node, asked: NextStep, place: Json, *given: Any) -> tuple[str, Json]:
     def value(of: Any) -> Any:
-        return json.decode(json.encode(of(*given) if callable(of) else of))
+        return json.decode(json.encode(of(*given) if callable(of) else of, enc_hook=model_as_data))
 
     if node.kind == "function":
         return tool_name(node), place
