@@ -52,7 +52,8 @@ def lifespan(function: F, /) -> F:
     Raises:
         TypeError: If the function needs arguments, or is async and does not yield.
     """
-    if not inspect.isfunction(function) or inspect.iscoroutinefunction(function):
+    given: object = function
+    if not inspect.isfunction(given) or inspect.iscoroutinefunction(given):
         raise TypeError("@lifespan goes on a function that yields what the tools share")
     try:
         inspect.signature(function).bind()

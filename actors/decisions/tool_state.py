@@ -8,7 +8,7 @@ from ...events.content import CallResult, Outcome
 from ...events.task import Call, Task
 from ...events.values import INSTRUCTIONS, NODE
 from ...tools.base import Tool
-from ...tools.state import names_state
+from ...tools.state_use import names_state
 
 
 def waits_for_state(task: Task, call: Call, tools: Mapping[str, Tool]) -> bool:
