@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .tools.context import File, ToolContext
     from .tools.function_tool import tool
     from .tools.guardrail import Check, Verdict, guardrail
+    from .tools.lifespan import lifespan
     from .tools.records.decorator import module
     from .tools.workflow.graph import END, START, Workflow
     from .tools.workflow.state import Extend, Replace
@@ -28,6 +29,7 @@ __all__ = [
     "Workflow",
     "__version__",
     "guardrail",
+    "lifespan",
     "module",
     "tool",
 ]
@@ -38,6 +40,7 @@ _HOMES = {
     "tools.context": ("File", "ToolContext"),
     "tools.function_tool": ("tool",),
     "tools.guardrail": ("Check", "Verdict", "guardrail"),
+    "tools.lifespan": ("lifespan",),
     "tools.workflow.graph": ("END", "START", "Workflow"),
     "tools.workflow.state": ("Extend", "Replace"),
     "tools.records.decorator": ("module",),

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import MsgspecError, json
 from msgspec.structs import replace
 
+from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.stores.conversations import ARRIVAL_SECONDS, KEPT, Conversations, Place
 from ..events import types as e
@@ -46,12 +47,12 @@ class HistoryLoader:
             handed_to = before.handed_to[1:] if above and above.steps == 0 else ()
             turn = await self._turns.latest(task.id.user, task.id.mission, parent)
             found = replace(before, tasks=(*before.tasks, *_noted(filter(None, [turn]))), handed_to=handed_to)
-            found = replace(found, content=replace(found.content, files=()))  # They come with its assignment.
+            found = replace(found, content=replace(found.content, files=(), state={}))  # Its assignment has them.
         elif isinstance(found := await self._earlier_missions(task, agent), e.TaskQueued):
             return found
         if agent.model is None:
-            files = found.content.files
-            return e.HistoryRecalled(untrusted=found.untrusted and bool(files), content=Replacements(files=files))
+            kept = replace(found.content, texts={})
+            return e.HistoryRecalled(untrusted=found.untrusted and bool(kept.files), content=kept)
         texts = await self._screened(task, agent, found)
         return replace(found, content=replace(found.content, texts=texts), withheld=_WITHHELD in texts.values())
 
@@ -71,6 +72,7 @@ class HistoryLoader:
         tasks, untrusted, handed_to, is_settled = list[Recalled](), set[str](), None, False
         conversations, places = Conversations(self._deployment.streams), list[Place]()
         files = list[FileRef]()
+        state: Json = {}
         async for place in conversations.before(task.id, task.agent, conversation):
             places.append(place)
             recalls = len(places) <= KEPT
@@ -86,6 +88,8 @@ class HistoryLoader:
                 # The other's end resumes it. Looking again, ever more rarely, covers one that is erased or damaged.
                 now = time.time_ns() // 1000
                 return e.TaskQueued(place.mission, now + max(now - task.started_at, 60 * 10**6))
+            if root.has_begun and not is_settled:
+                state = (await self._handed_down(task.id.user, root))[-1].tool_state
             is_settled |= root.has_begun
             if not root.has_begun or not recalls:
                 continue
@@ -101,7 +105,7 @@ class HistoryLoader:
         found = fitted_in_stages(e.HistoryRecalled(tuple(tasks), handed_to or (), left_out=left_out), room)
         kept = latest_of(files)
         missions = {each.mission for each in found.tasks} | {file.from_mission for file in kept}
-        return replace(found, untrusted=bool(missions & untrusted), content=Replacements(files=kept))
+        return replace(found, untrusted=bool(missions & untrusted), content=Replacements(state=state, files=kept))
 
     async def _handed_down(self, user: str, root: Turn) -> list[Turn]:
         chain = [root]

@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from msgspec import Struct, json
 
 from ..base.errors import DamagedError, RemovedError
+from ..base.json import Json
 from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.jetstream.streams import Streams
@@ -46,6 +47,7 @@ class Turn(Struct, frozen=True):
     """The id of its mission's key."""
     erased: dict[str, int]
     """For each module that it read, how many records had been erased when it was opened."""
+    tool_state: Json = {}
     files: tuple[FileRef, ...] = ()
     """Its own inputs and artifacts. None if a guardrail stopped it."""
 
@@ -150,6 +152,7 @@ class TurnReader:
             untrusted=task.untrusted,
             key=key.id,
             erased={module: counted[module] for module in modules},
+            tool_state=task.tool_state,
             files=left_by(task) if told else (),
         )
         # What quotes another mission is also erased with that one.
@@ -182,4 +185,6 @@ class TurnReader:
 
 
 def _size(turn: Turn) -> int:
-    return 1000 + 3 * turn.whole.tokens + 300 * (len(turn.told) + len(turn.files))
+    return (
+        1000 + 4 * len(json.encode(turn.tool_state)) + 3 * turn.whole.tokens + 300 * (len(turn.told) + len(turn.files))
+    )

@@ -48,6 +48,7 @@ class SubmitRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     read_only: bool | None = None
     untrusted: bool = False
     via: Annotated[tuple[str, ...], Meta(max_length=200)] = ()
+    private: dict[str, Any] | None = None
 
 
 class GetRequest(MissionRequest, frozen=True, kw_only=True):

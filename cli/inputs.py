@@ -38,6 +38,20 @@ def gather_inputs(pairs: Sequence[str], files: Sequence[str]) -> Json | None:
     return inputs or None
 
 
+def gather_private(words: Sequence[str]) -> Json | None:
+    """Read --private: NAME=VALUE pairs, or JSON objects. None if there is none."""
+    private: Json = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if (text := word.removeprefix("\ufeff").strip()).startswith("{"):
+            private |= parse_json(text, "--private")
+        elif equals and name.strip():
+            private[name.strip()] = plain_reading(value)
+        else:
+            raise click.UsageError("--private takes NAME=VALUE, or a JSON object")
+    return private if words else None
+
+
 async def fit_to_agent(client: "NatsClient", request: Json) -> Json:
     """Look up the request's agent or skill in the directory, and apply `fit_to_schema`."""
     if not (isinstance(inputs := request.get("inputs"), CommandLineInputs) and inputs.typed):

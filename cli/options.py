@@ -23,6 +23,11 @@ class Amount(click.FloatRange):
         return amount
 
 
+private_option = click.option(
+    "--private", metavar="NAME=VALUE", multiple=True, help="Context that tools see, and no model does."
+)
+
+
 def client_command(function: Callable[..., Any]) -> Callable[..., Any]:
     """Give a command --json, --user and --config, and the `Invocation` as its first argument."""
     return client_options(pass_invocation(function))

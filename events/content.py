@@ -8,6 +8,7 @@ from typing import Any, Literal
 from ..base.json import Json
 from .policy.rights import Scope
 from .sources import Source
+from .tool_state import StateChange
 from .values import FileRef, Reply, ToolCall, Value
 
 Outcome = Literal["ok", "error", "invalid", "denied", "refused", "blocked", "rejected", "expired", "timeout", "settled"]
@@ -33,6 +34,8 @@ class Terms(Value):
     scope: Scope | None = None
     limits: Json = {}
     """As they were asked for."""
+    private: Json | None = None
+    """Only during intake. It is stored as the assignment's."""
 
 
 class Assignment(Value):
@@ -56,6 +59,10 @@ class Assignment(Value):
     """A digest of the request that began the mission."""
     made_up: tuple[str, ...] = ()
     """The addresses in it that its parent wrote after untrusted content, and had not been given."""
+    private: Json | None = None
+    """For users' functions alone. No prompt and no reply of the API holds it."""
+    state: Json = {}
+    """The tools' state as its parent, or the origin of a fork, had it."""
 
 
 class Text(Value):
@@ -107,6 +114,8 @@ class Replacements(Value):
 
     texts: dict[str, str] = {}
     """What guardrails made of recalled messages, by mission, task and number."""
+    state: Json = {}
+    """The tools' state as the turn before left it. It is a copy, so that it outlasts that turn."""
     files: tuple[FileRef, ...] = ()
     """The files of the conversation's earlier turns."""
 
@@ -186,6 +195,7 @@ class CallResult(Value):
     """Those that a child's answer cited."""
     tools: tuple[str, ...] = ()
     """Those that `find_tools` found, which later prompts offer."""
+    state: StateChange | None = None
 
 
 class Citation(Value):

@@ -75,6 +75,7 @@ class Definition(Value, forbid_unknown_fields=False):
     tool_search: ToolSearch | None = None
     first_output_tokens: int = 0
     """The first model's output limit, where `max_output_tokens` is a fallback's higher one."""
+    instructions_from: str = ""
 
     @property
     def prompt_room(self) -> int | None:

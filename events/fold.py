@@ -14,7 +14,7 @@ from .ids import TaskId
 from .quotes import GONE
 from .sources import Source
 from .task import Call, Lease, Proposal, Question, Step, Task
-from .values import FileRef, Reply, ToolCall, TopUp, estimate_tokens
+from .values import INSTRUCTIONS, FileRef, Reply, ToolCall, TopUp, estimate_tokens
 
 _UNREAD = ToolCall("", "", "")
 _FRAMING = 8
@@ -30,7 +30,7 @@ def fold(id: TaskId, task: Task | None, events: Iterable[e.Event], clock: int) -
         elif isinstance(event, e.TaskStarted):
             files = _by_name(event.content.files)
             task = Task(id, event, clock, event.limits, clock, untrusted=event.untrusted, files=files)
-            task = _with_sources(task, event.content.sources)
+            task = _with_sources(replace(task, tool_state=event.content.state), event.content.sources)
         else:
             break
     if task is None:
@@ -47,7 +47,10 @@ def shortened(task: Task, first_step: int, result_chars: int | None) -> Task:
     history = tuple(step for step in task.history if step.number >= first_step)
     step = task.current_step
     if step and result_chars is not None:
-        calls = tuple(replace(call, result=_cut(call.result, result_chars)) for call in step.calls)
+        calls = tuple(
+            call if call.tool == INSTRUCTIONS else replace(call, result=_cut(call.result, result_chars))
+            for call in step.calls
+        )
         saved = sum(_size(old.result) - _size(new.result) for old, new in zip(step.calls, calls, strict=True))
         step = replace(step, calls=calls, tokens=step.tokens - saved)
     return replace(task, history=history, current_step=step)
@@ -149,6 +152,9 @@ def _retried(task: Task, event: e.TaskRetried, clock: int) -> Task:
     step = task.current_step
     if step and not step.calls and step.correction is None and not task.holds:
         step = replace(step, correction="That answer could not be used. Answer again.")
+    if step and task.end and task.end.error == "instructions_failed":
+        calls = tuple(replace(call, status="new") if call.tool == INSTRUCTIONS else call for call in step.calls)
+        step = replace(step, calls=calls)
     task = replace(task, end=None, retries=event.retry, began_at=clock, current_step=step, corrections=0, window=None)
     return replace(task, lease=None, round=task.round + 1, successor="", queued=None, retry_at=0, outage_since=0)
 
@@ -202,6 +208,8 @@ def _peers_listed(task: Task, event: e.PeersListed, _: int) -> Task:
 
 
 def _recalled(task: Task, event: e.HistoryRecalled, _: int) -> Task:
+    if event.content.state and task.must_recall:  # Not when it is shortened, nor in a fork.
+        task = replace(task, tool_state=event.content.state)
     files = _by_name(event.content.files) | task.files
     return replace(task, files=files, recalled=event, untrusted=task.untrusted or event.untrusted)
 
@@ -322,6 +330,8 @@ def _call_finished(task: Task, event: e.CallFinished, _: int) -> Task:
         task, current_step=step, unreported=unreported, untrusted=task.untrusted or event.untrusted, takeovers=0
     )
     task = _with_sources(_overtake_questions(task, event.call), _sources_in(result))
+    if result.state:
+        task = replace(task, tool_state=result.state.applied_to(task.tool_state))
     if result.files:
         made = _by_name(result.files)
         task = replace(task, files=task.files | made, artifacts=task.artifacts | made)

@@ -142,6 +142,8 @@ class Task(Struct, frozen=True):
     engages: bool = False
     values: Json = {}
     """A workflow's state."""
+    tool_state: Json = {}
+    """What tools have as `context.state`."""
     given: frozenset[str] = frozenset()
     """The addresses that a planner's earlier steps gave, since it keeps no history."""
     window: int | None = None

@@ -18,6 +18,8 @@ MILLIONTHS = 10**6
 """Of the currency that prices are given in: the unit of every stored cost."""
 NODE = "node:"
 """Begins the name under which a workflow's function node is called. No registered tool can have it."""
+INSTRUCTIONS = "remit:instructions"
+"""The name under which an agent's `instructions_from` function is called."""
 FINAL_STATES: frozenset[State] = frozenset({"completed", "failed", "canceled", "rejected"})
 
 

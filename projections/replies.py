@@ -106,6 +106,8 @@ def event(opened: Opened, index: int) -> Json:
         "trace_id": envelope.trace[3:35],
     }
     content = fields.pop("content", {})
+    if content.pop("private", None):
+        content["request"] = ""  # With the digest, a reader could test guesses at the private context.
     for name, value in fields.items():
         # Such as the agent that a task delegates to, which is not the agent that acts.
         clashes = name in shape and not isinstance(found, TaskStarted)

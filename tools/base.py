@@ -20,6 +20,7 @@ from ..events.policy.rights import User
 from ..events.values import Effect, ToolSpec
 from .context import ToolContext, valid_unicode
 from .output import ToolOutput, to_output
+from .state import LeftState
 from .threads import run_guarded
 
 if TYPE_CHECKING:
@@ -78,6 +79,8 @@ class ToolInvocation(Struct):
     """Its time limit, if that is not the tool's."""
     delay: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
     """Goes around a wait before the call starts, or starts again. Raises ToolFailedError if it may no longer start."""
+    left: LeftState | None = None
+    """The state as the call left it, if that was in another process."""
 
     @property
     def context(self) -> ToolContext:

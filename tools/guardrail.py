@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, get_args, get_type_hints
 
 from ..base.errors import RemitError, suggestion
@@ -53,6 +53,8 @@ class Check:
     """The name of the agent whose guardrail this is."""
     step: int = 1
     """The task's step, from 1."""
+    private: Mapping[str, Any] = field(default_factory=dict[str, Any], repr=False)
+    """The mission's private context, as tools have it."""
 
 
 @dataclass(frozen=True, slots=True)

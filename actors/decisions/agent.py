@@ -10,7 +10,7 @@ from ...config.users import cleaned, narrowing
 from ...events.content import Skill
 from ...events.definition import Card, Definition, OfferedTool, version_of
 from ...events.policy.rules import DENY
-from ...events.values import MILLIONTHS, Limits
+from ...events.values import INSTRUCTIONS, MILLIONTHS, Limits
 from ...llm.model import Model
 from ...llm.output_limit import within_listed_window
 from ...llm.prices import listed_window, price_of
@@ -60,7 +60,7 @@ def assemble(
         card, tools = planner.describe(card), {**tools, **{tool.name: tool for tool in planner.tools}}
     used = [settings.models[each] for each in (agent.model, *settings.models[agent.model].fallbacks)] if model else []
     models = [(f"{each.provider}/{each.model}", price_of(each)) for each in used]
-    rules = {name: rule_for_tool(agent, tool) for name, tool in tools.items()}
+    rules = {name: DENY if name == INSTRUCTIONS else rule_for_tool(agent, tool) for name, tool in tools.items()}
     distrusted = set(cleaned(agent.untrusted))
 
     def offer(tool: Tool) -> OfferedTool:
@@ -102,6 +102,7 @@ def assemble(
         handoff=HANDOFF if card.handoffs else None,
         handoffs=rules_for_handoffs(agent),
         research_first=agent.research_first,
+        instructions_from=agent.instructions_from.strip() if INSTRUCTIONS in tools else "",
     )
     if model:
         first = within_listed_window(used[0])

@@ -11,7 +11,7 @@ from ...events.content import TaskResult, Text
 from ...events.fold import shortened
 from ...events.policy.rights import Rights
 from ...events.task import Step, Task
-from ...events.values import Reply
+from ...events.values import INSTRUCTIONS, Reply
 from ...llm.model import Completion, ModelError
 from ...llm.settings import LEAST_OUTPUT_TOKENS
 from ...tools.base import RESERVED_NAMES
@@ -22,6 +22,7 @@ from .citations import review, texts_in
 from .context import Agent, DecisionContext
 from .guardrails import check_of, record, rulings_of, screen_prompt
 from .initial_calls import MAX_OPENING_CALLS, opening_calls
+from .instructions import lacks_instructions, why_no_instructions
 from .outage import next_try
 from .outcomes import block_task, end_if_overdue, end_task
 from .planning import plan_calls
@@ -50,6 +51,10 @@ def advance(change: Change, context: DecisionContext) -> None:
             end_task(change, "failed", "graph_changed", f"the workflow changed under this run: node '{part}' is gone")
         elif planner := context.agent.planner:
             planner.go_on(change, context)
+        elif problem := why_no_instructions(change.task):
+            end_task(change, "failed", "instructions_failed", problem)
+        elif lacks_instructions(change.task, context.agent.definition):
+            plan_calls(change, [(INSTRUCTIONS, {})], step=0)
         elif change.task.current_step or not _open(change, context.agent):
             _request(change, context)
             return

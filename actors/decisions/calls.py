@@ -16,6 +16,7 @@ from ...events.definition import matches
 from ...events.policy.rights import EVERYTHING
 from ...events.policy.rules import Rule
 from ...events.task import Call, Task
+from ...events.values import INSTRUCTIONS
 from ...tools.base import Tool
 from ...tools.guardrail import Check
 from .builtin_tools import (
@@ -35,6 +36,7 @@ from .guardrails import screen_call
 from .handoff import check_handoff, hand_off
 from .outcomes import finish_call, next_question
 from .tool_offer import toolbox_of
+from .tool_state import waits_for_state
 
 T = TypeVar("T")
 
@@ -49,6 +51,8 @@ def dispatch(change: Change, context: DecisionContext) -> None:
     delegations: list[tuple[Call, DelegateArguments]] = []
     unscreened: list[Check] = []
     for call in change.task.calls:
+        if call.status in ("new", "approved") and waits_for_state(change.task, call, context.agent.tools):
+            continue
         try:
             if call.status in ("new", "approved") and (wanted := take_up(change, context, call)):
                 delegations.append((call, wanted))
@@ -82,6 +86,8 @@ def take_up(change: Change, context: DecisionContext, call: Call) -> DelegateArg
             finish_call(change, call, "ok", json.encode(found).decode() if found else "No agent matches.")
         elif call.tool == "find_tools" and context.agent.definition.tool_search:
             _find_tools(change, context, call)
+        elif call.tool == INSTRUCTIONS and call.tool in context.agent.tools and not change.task.steps:
+            change.add(e.CallStarted(call.id, call.tool, "read", call.attempt + 1))
         elif call.tool == "delegate":
             return _permitted(change, context, call, DelegateArguments, check_delegation)
         elif call.tool == "handoff" and context.agent.definition.handoff:
@@ -112,7 +118,7 @@ def _find_tools(change: Change, context: DecisionContext, call: Call) -> None:
 
 def _take_up_tool(change: Change, context: DecisionContext, call: Call) -> None:
     agent = context.agent
-    if (tool := agent.tools.get(call.tool)) is None:
+    if (tool := agent.tools.get(call.tool)) is None or call.tool == INSTRUCTIONS:
         toolbox = toolbox_of(change.task, agent.definition)
         offered = [*(name for name in agent.card.tools if name in toolbox.tools), "ask"]
         offered += [*(["delegate"] if agent.card.delegates else []), *(spec.name for spec in toolbox.find_tools)]

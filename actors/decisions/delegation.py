@@ -117,6 +117,8 @@ def delegate(
             ceiling=narrowed(task.start.content.ceiling, wanted.scope),
             fork=task.start.content.fork if part else fork_for_others(task),
             made_up=made_up,
+            private=task.start.content.private,
+            state=task.tool_state,
         )
         given = (wanted.limits or AskedLimits()).within(share, task.hop + 1)
         # Whether people are asked for more budget is the owner's choice, not a model's.

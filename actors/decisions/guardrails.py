@@ -1,6 +1,7 @@
 """What guardrails are asked in each phase, and what their verdicts do to a task."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 from msgspec import json
@@ -23,6 +24,7 @@ from .prompt import opening_of
 def check_of(task: Task, phase: Phase, step: int, text: str, call: Call | None = None, **more: Any) -> Check:
     id = task.id
     more |= {"tool": call.tool, "number": int(call.id.partition(".")[2])} if call else {}
+    more |= {"private": deepcopy(private)} if (private := task.start.content.private) else {}
     return Check(
         phase=phase, text=text, user=id.user, mission=id.mission, task=id.task, agent=task.agent, step=step, **more
     )

@@ -106,7 +106,7 @@ def hand_off(change: Change, agent: Agent, call: Call, wanted: HandoffArguments)
         return
     context = f"{task.agent} handed this conversation to you. {wanted.reason}".strip()
     content = replace(task.start.content, title="", skill="", context=context, files=tuple(task.files.values()))
-    content = replace(content, fork=fork_for_others(task))
+    content = replace(content, fork=fork_for_others(task), state=task.tool_state)
     content = replace(content, sources=tuple(task.sources.values()))
     child, given = f"{task.id.task}-{task.children + 1}", replace(left, seconds=None)
     if _resumed_way(task, wanted.agent):  # Reaching the current agent takes none of the turn's hops.

@@ -8,6 +8,7 @@ from ...base.cpu_limit import TooSlowError, within_limit
 from ...base.json import Json
 from ...events.definition import Definition
 from ...events.task import Task
+from ...events.values import INSTRUCTIONS
 from ...tools.memory.names import GROUP, READ_NOTES
 from ...tools.records.schema import MODULE_NAME
 from ...tools.records.tools import MAX_LIMIT
@@ -23,7 +24,8 @@ def opening_calls(task: Task, definition: Definition) -> list[tuple[str, Json]]:
     objective = given.objective[:_QUERY_CHARS]
     researches = pattern is True or (pattern and _matches(pattern, objective))
     notes = [(READ_NOTES, {}) for tool in definition.tools if (tool.group, tool.spec.name) == (GROUP, READ_NOTES)]
-    return [*notes, *_references(given.inputs), *([("research", {"query": objective})] if researches else [])]
+    own: list[tuple[str, Json]] = [(INSTRUCTIONS, {})] if definition.instructions_from else []
+    return [*own, *notes, *_references(given.inputs), *([("research", {"query": objective})] if researches else [])]
 
 
 def _matches(pattern: str, objective: str) -> bool:

@@ -15,7 +15,8 @@ from ...events.content import Peer, Skill
 from ...events.definition import Definition
 from ...events.task import Step, Task
 from ...events.transcript import Transcript
-from ...events.values import FileRef, Message, Prompt, ToolSpec, estimate_tokens
+from ...events.values import INSTRUCTIONS, FileRef, Message, Prompt, ToolSpec, estimate_tokens
+from .instructions import instructions_of
 from .tool_offer import toolbox_of
 
 _TOKENS = attrgetter("tokens")
@@ -59,7 +60,7 @@ def build_prompt(
     messages = [*earlier, Message("user", _first_message(task))]
     messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
     transcript = (memory or PromptMemory()).transcript(messages, steps_of(task))
-    system, schema = definition.system, definition.schema_for(task.start.content.skill)
+    system, schema = definition.system + instructions_of(task), definition.schema_for(task.start.content.skill)
     if schema is not None:
         system += f"\n\nGive your final answer as JSON alone, fitting this schema: {json.encode(schema).decode()}"
     return Prompt(system.strip(), transcript if memory else tuple(transcript), tuple(tools), schema)
@@ -71,7 +72,7 @@ def steps_of(task: Task) -> tuple[Step, ...]:
 
 def task_tokens(task: Task, definition: Definition) -> int:
     """An estimate of the task's own part of its next prompt."""
-    others = _describe_peers(definition, task.peers) + _describe_successors(task)
+    others = instructions_of(task) + _describe_peers(definition, task.peers) + _describe_successors(task)
     fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
     recalled = sum(map(_TOKENS, task.recalled.tasks)) if task.recalled else 0
     if task.recalled and task.recalled.inherited:  # It was opened apart from its conversation, as from an export.
@@ -141,7 +142,8 @@ def opening_of(task: Task) -> str:
 def _first_message(task: Task) -> str:
     parts = [opening_of(task)]
     if opened := task.opened if task.steps else task.current_step:
-        parts += [f"{call.request.name}({call.request.arguments}) gave:\n{call.result.text}" for call in opened.calls]
+        calls = [call for call in opened.calls if call.tool != INSTRUCTIONS]
+        parts += [f"{call.request.name}({call.request.arguments}) gave:\n{call.result.text}" for call in calls]
     if task.current_step and (first := task.history[0].number if task.history else task.current_step.number) > 1:
         parts.append(f"[Your first {first - 1} steps on this are left out below, to fit the context window.]")
     return "\n\n".join(parts)

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, json
 from msgspec.structs import replace
 
 from ...base.errors import RemitError
-from ...base.json import parse_json
+from ...base.json import Json, parse_json
 from ...base.text import is_blank
 from ...events.ids import checked_id, is_id
 from ...events.policy.rights import Scope
@@ -14,6 +14,7 @@ from ..decisions.builtin_tools import AskedLimits, read_as
 from .disguised import disguise_of
 
 MAX_BODY_BYTES = 1_000_000
+MAX_PRIVATE_BYTES = 16_000
 
 
 class Body(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,6 +32,7 @@ class Body(Struct, frozen=True, forbid_unknown_fields=True):
     read_only: bool | None = None
     untrusted: bool = False
     via: Annotated[tuple[str, ...], Meta(max_length=200)] = ()
+    private: Json | None = None
 
 
 def read_fields(data: bytes) -> dict[str, Any]:
@@ -69,6 +71,10 @@ def field_in(data: bytes, key: str) -> str | None:
 
 
 def check_fields(fields: dict[str, Any]) -> Body:
+    if not isinstance(private := fields.get("private"), dict | None):  # Said here, where it is not quoted.
+        raise RemitError("bad_request", "the body: 'private' must be a JSON object")
+    if private and (size := len(json.encode(private))) > MAX_PRIVATE_BYTES:
+        raise RemitError("too_large", f"'private' has {size} bytes; the limit is {MAX_PRIVATE_BYTES}")
     body = read_as(Body, fields, "bad_request", "the body")
     if is_blank(objective := objective_in(fields)):
         raise RemitError("bad_request", "the objective is empty")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 import structlog
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ...base.errors import DamagedError, RemitError, suggestion
 from ...base.text import quoted
@@ -122,7 +122,9 @@ class Intake:
             start = replace(start, agent=_clear(agent or name_in(fields, "agent")), content=content)
             start = replace(start, conversation=name_in(fields, "conversation") or "")
             body = check_fields(fields)
-            request = replace(body, id=None, agent=(agent or body.agent or "").strip().casefold())
+            request = asdict(replace(body, id=None, agent=(agent or body.agent or "").strip().casefold()))
+            if body.private is None:
+                del request["private"]  # Stored digests were made without this key.
             start = replace(start, content=replace(content, request=digest_of(request)))
             if is_admitted:
                 accepted = await self._accept(start, agent, body, user, roster.require(user))

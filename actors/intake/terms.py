@@ -1,4 +1,4 @@
-"""The restrictions that last for a conversation: read-only, scope and limits."""
+"""What lasts for a conversation: read-only, scope, limits and private context."""
 
 import asyncio
 import time
@@ -20,13 +20,14 @@ from .body import Body
 def stated_in(body: Body) -> Terms:
     read_only = True if body.scope and body.scope.read_only else body.read_only
     scope = body.scope and replace(body.scope, read_only=False)
-    return Terms(read_only, scope, to_builtins(body.limits or AskedLimits()))
+    return Terms(read_only, scope, to_builtins(body.limits or AskedLimits()), body.private)
 
 
 def under(terms: Terms, start: e.TaskStarted, user: User) -> e.TaskStarted:
     """Return the start of a mission, with its rights and limits narrowed to these terms."""
     ceiling = narrowed(narrowed(narrowed((), user.scope), terms.scope), Scope(read_only=bool(terms.read_only)))
-    content = replace(start.content, ceiling=ceiling, terms=terms if start.conversation else None)
+    stored = replace(terms, private=None) if start.conversation else None
+    content = replace(start.content, ceiling=ceiling, terms=stored, private=terms.private or None)
     return replace(start, limits=AskedLimits(**terms.limits).within(start.limits), content=content)
 
 
@@ -45,6 +46,7 @@ async def join_conversation(deployment: Deployment, id: TaskId, start: e.TaskSta
                 terms.read_only if stated.read_only is None else stated.read_only,
                 terms.scope if stated.scope is None else stated.scope,
                 terms.limits | stated.limits,
+                earlier.content.private if stated.private is None else stated.private,
             )
     return stated
 

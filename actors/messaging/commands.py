@@ -16,12 +16,14 @@ from ...events.change import Change
 from ...events.content import CallResult, Decision, TaskResult, Text
 from ...events.ids import Actor
 from ...events.task import Call, Question, Task
+from ...events.tool_state import StateChange
 from ...events.values import State, TopUp
 from ...tools.forms import directions, read_form
 from ..decisions.citations import as_sources
 from ..decisions.guardrails import record
 from ..decisions.outcomes import block_task, end_if_overdue, end_task, finish_call, settle_call
 from ..decisions.repeats import require_repeat
+from ..decisions.tool_state import with_fitting_state
 
 FILES_NOTE = "[Files: "
 """Begins the last line of a child's result, if it made any."""
@@ -74,6 +76,7 @@ class ChildEnded(Command, tag="child_ended/1"):
     error: str
     result: TaskResult
     untrusted: bool = False
+    state: StateChange | None = None
 
     def decide(self, change: Change) -> None:
         task = _existing(change)
@@ -86,8 +89,9 @@ class ChildEnded(Command, tag="child_ended/1"):
                 self._text(delegation.agent),
                 files=self.result.artifacts,
                 sources=tuple(as_sources(self.result.citations)),
+                state=self.state,
             )
-            finish_call(change, call, outcome, result, untrusted=self.untrusted)
+            finish_call(change, call, *with_fitting_state(task, call, outcome, result), untrusted=self.untrusted)
             if self.ended.child == task.successor and not task.end:
                 answer = replace(self.result, artifacts=tuple(change.task.artifacts.values()))
                 change.add(e.TaskEnded(self.ended.state, self.error, answer))
@@ -124,7 +128,8 @@ class ToolReported(Command, tag="tool_reported/1"):
             for proposal in task.proposals.values():
                 if proposal.call == call.id and proposal.state == "pending":
                     change.add(e.ProposalDecided(proposal.id, proposal.tool, "voided"))
-            finish_call(change, call, self.outcome, self.result, self.attempt, untrusted=self.untrusted)
+            outcome, result = with_fitting_state(task, call, self.outcome, self.result)
+            finish_call(change, call, outcome, result, self.attempt, untrusted=self.untrusted)
             record(change, self.rulings)
         elif (self.call, self.attempt) in task.unreported:
             despite = self._despite(task)

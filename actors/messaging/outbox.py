@@ -9,6 +9,7 @@ from ...events import types as e
 from ...events.ids import SYSTEM, Actor, TaskId
 from ...events.policy.rights import Approvers
 from ...events.task import Task
+from ...events.tool_state import change_between
 from ...events.trace import span_id, traceparent
 from ...events.values import Value
 from .commands import ChildEnded, Command, Follow, Proceed, Start, Stop, Tick
@@ -103,7 +104,8 @@ def commands_to_send(task: Task, since: Task | None) -> Iterator[OutgoingCommand
         used = (task.tokens_used, task.tasks_used, task.cost_used)
         ended = e.DelegationEnded(task.id.task, task.end.state, *used, task.raised)
         actor = task.actor if task.version else SYSTEM
-        report = ChildEnded(actor, ended, task.end.error, task.end.content, task.untrusted)
+        state = change_between(task.start.content.state, task.tool_state)
+        report = ChildEnded(actor, ended, task.end.error, task.end.content, task.untrusted, state)
         parent_agent = task.start.chain[-1].partition("@")[0]
         yield OutgoingCommand(f"report {task.id}", task.id.relative(task.id.parent), parent_agent, report)
     if task.queued or task.followers:

@@ -18,6 +18,7 @@ from ...events.fold import fold
 from ...events.ids import TaskId
 from ...events.policy.addresses import addresses_used
 from ...events.task import Task
+from ...events.values import INSTRUCTIONS
 from ...projections.audit.export_file import Export
 from ...tools.base import CrashedError
 from ...tools.guardrail import Check, Guard, Screening, screen
@@ -148,6 +149,8 @@ class _Replay:
             if isinstance(event, e.ModelReplied):
                 check = check_of(task, "after_model", event.step, event.content.text)
             elif isinstance(event, e.CallFinished) and event.attempt and event.outcome != "timeout":
+                if event.tool == INSTRUCTIONS:
+                    continue
                 call, call_id, is_whole = task.call(event.call), event.call, event.content.whole is None
                 assert call is not None
                 text = event.content.text.removeprefix(call.note)
@@ -169,8 +172,9 @@ class _Replay:
         old, new = build_prompt(recorded, definition), build_prompt(now, todays)
         # What an MCP server puts before the instructions cannot be fetched.
         has_preamble = self._settings.agents[agent.name].prompt is not None
+        is_same_text = old.system.endswith(new.system) if has_preamble else old.system == new.system
         same = {
-            "instructions": old.system.endswith(new.system) if has_preamble else old.system == new.system,
+            "instructions": is_same_text and definition.instructions_from == todays.instructions_from,
             "tools": {tool.name: tool for tool in old.tools} == {tool.name: tool for tool in new.tools},
             "messages": old.messages == new.messages,
             "model": definition.models == agent.definition.models,

@@ -9,6 +9,7 @@ from typing import Self
 import structlog
 from msgspec.structs import replace
 
+from ...base.errors import RemitError
 from ...broker.jetstream.reader import stop
 from ...config.agents import AgentSettings, RuleSettings
 from ...config.loading import check_agent_tools, load_function_tools, load_guards
@@ -50,10 +51,11 @@ class AgentRegistry:
         self._settings, self._extra_parts = settings, extra_parts
         functions = load_function_tools(settings)
         isolation.include(settings.tools, settings.folder)
-        functions, self._processes = isolation.tools(functions), isolation.processes
+        self._instructions = {name: _instructions(name, settings, isolation) for name in names}
+        self._planners = {name: planner_for(name, settings) for name in names}  # Their files may have the lifespan.
+        functions, self._isolation = isolation.tools(functions), isolation
         sources = sources_for(settings, None if all_sources else names, functions) if stand_ins is None else []
         self.registry = ToolRegistry({**(stand_ins or {}), **functions}, sources)
-        self._planners = {name: planner_for(name, settings) for name in names}
         self._guards = {name: tuple(map(isolation.guard, load_guards(settings, name))) for name in names}
         used = {settings.agents[name].model for name in names if self._planners[name] is None}
         parts = [part for planner in filter(None, self._planners.values()) for part in planner.parts.values()]
@@ -78,7 +80,7 @@ class AgentRegistry:
 
     async def close_models_and_planners(self) -> None:
         async with AsyncExitStack() as stack:
-            for each in filter(None, (self._processes, *self._models.values(), *self._planners.values())):
+            for each in filter(None, (self._isolation, *self._models.values(), *self._planners.values())):
                 stack.push_async_callback(each.close)
 
     async def _assemble(self, name: str) -> Agent:
@@ -101,7 +103,8 @@ class AgentRegistry:
                 instructions = (agent.instructions if fork.instructions is None else fork.instructions) + of_node
                 part = AgentPart(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
             own, chooser = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
-            made = assemble(name, own, self.registry.tools, self._guards[name], chooser, preamble)
+            tools = {**self.registry.tools, **self._instructions[name]} if not part.planner else self.registry.tools
+            made = assemble(name, own, tools, self._guards[name], chooser, preamble)
             return dataclasses.replace(made, missing_tools=self._missing_tools(name, part.table))
 
         whole = made_of(AgentPart(agent, planner))
@@ -143,6 +146,16 @@ class AgentRegistry:
         before, after = ({tool.spec.name: tool for tool in agent.definition.tools} for agent in (old, new))
         changed = sorted(name for name in before | after if before.get(name) != after.get(name))
         log.warning("an agent's tools changed", agent=new.name, version=new.card.version, tools=",".join(changed))
+
+
+def _instructions(name: str, settings: Settings, isolation: Isolation) -> dict[str, Tool]:
+    if not (reference := settings.agents[name].instructions_from.strip()):
+        return {}
+    try:
+        tool = isolation.instructions(reference, settings.folder)
+    except RemitError as error:
+        raise RemitError("config", f"{settings.path}: agents.{name}.instructions_from: {error.message}") from None
+    return {tool.name: tool}
 
 
 def _allows(rule: str | RuleSettings) -> bool:

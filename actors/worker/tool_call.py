@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 
 import structlog
+from msgspec import json
 from msgspec.structs import replace
 
 from ...base.file_size import MAX_FILE_BYTES, file_too_large
@@ -16,18 +17,22 @@ from ...broker.deployment import Deployment
 from ...events.content import CallResult
 from ...events.crypto.sealing import Key
 from ...events.task import Call, Task
+from ...events.tool_state import change_between
 from ...events.trace import call_span, traceparent
 from ...events.types import GuardrailRuled, Outcome
+from ...events.values import INSTRUCTIONS
 from ...tools.base import CrashedError, OverdueError, Recorded, ToolFailedError, ToolInvocation, UnknownOutcomeError
 from ...tools.context import File, ToolContext, valid_unicode
 from ...tools.guardrail import Guard, Screening, screen
 from ...tools.guards.schema import output_schema
 from ...tools.output import ToolOutput
 from ...tools.processes.stand_ins import is_isolated
+from ...tools.state import left_in
 from ..decisions.calls import arguments_of
 from ..decisions.context import Agent, DecisionContext
 from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import MAX_FILES
+from ..decisions.tool_state import without_state
 from ..messaging.commands import ToolReported
 from .call_files import CallFiles
 from .file_screening import screen_files, sends_files
@@ -105,6 +110,8 @@ class ToolRun:
             files=files,
             traceparent=traceparent(task, call_span(task, call.id, call.attempt)),
             scopes=context.rights(task).data_scopes(self._agent.definition.scopes),
+            private=copy.deepcopy(task.start.content.private or {}),
+            state=copy.deepcopy(task.tool_state),
         )
 
     async def write(self, overdue: Callable[[], None]) -> ToolReported | None:
@@ -179,7 +186,7 @@ class ToolRun:
         agent, tool, task = self._agent, self.tool, self._task
         self._untrusted = output.untrusted or tool.name in agent.untrusted_tools
         has_schema = outcome == "ok" and tool.output_schema is not None
-        if not has_schema and "after_tool" not in agent.phases:
+        if tool.name == INSTRUCTIONS or (not has_schema and "after_tool" not in agent.phases):
             return outcome, output
         check = check_of(task, "after_tool", task.steps, output.text, self.call, arguments=self._own_arguments())
         guards = [Guard(output_schema, {"schema": tool.output_schema})] if has_schema else []
@@ -195,14 +202,22 @@ class ToolRun:
     def report(self, outcome: Outcome, result: CallResult | str) -> ToolReported:
         result = CallResult(result) if isinstance(result, str) else result
         result = replace(result, cites=True) if self.tool.cites and outcome == "ok" else result
+        if outcome == "ok" and self.tool.wants_files:
+            outcome, result = self._with_state(result)
         call, rulings = self.call, tuple(self._rulings)
         return ToolReported(
             self._agent.actor, call.id, call.tool, call.attempt, outcome, result, self._untrusted, rulings
         )
 
+    def _with_state(self, result: CallResult) -> tuple[Outcome, CallResult]:
+        left = self._run.left or left_in(self._run.context.state)
+        if left.problem:
+            return without_state(self.call, "ok", result, left.problem)
+        return "ok", replace(result, state=change_between(self._task.tool_state, json.decode(left.data)))
+
     async def _store(self, outcome: Outcome, output: ToolOutput) -> ToolReported:
         text, chars = output.text, self._agent.definition.result_chars
-        if len(text) <= chars and not output.files:
+        if self.tool.name == INSTRUCTIONS or (len(text) <= chars and not output.files):
             return self.report(outcome, text)
         whole = text.encode()
         if excess := _excess(len(whole), output.files):

@@ -38,10 +38,13 @@ def load_workflow(name: str, settings: Settings, isolation: Isolation | None = N
                 )
             elif node.kind == "model":
                 parts[inner] = AgentPart(_model_table(table, node, layout))
-        if not (isolation and address):
+        if not isolation:
             return WorkflowPlanner(layout, part)
-        planner = WorkflowPlanner(layout, part, partial(isolation.step, address))
-        planner.tools = [isolation.node(tool, address) for tool in planner.tools if isinstance(tool, NodeTool)]
+        steps = [partial(isolation.step, address)] if address else []
+        planner = WorkflowPlanner(layout, part, *steps)
+        planner.tools = [
+            isolation.node(tool, address) if isinstance(tool, NodeTool) else tool for tool in planner.tools
+        ]
         return planner
 
     try:

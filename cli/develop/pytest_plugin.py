@@ -28,11 +28,12 @@ def remit_agent(
             *,
             delegates: "Mapping[str, Sequence[Reply]] | None" = None,
             inputs: Any = None,
+            private: dict[str, Any] | None = None,
             user: str = "me",
             config: str | os.PathLike[str] | None = None,
         ) -> "Rehearsal":
             scripts = {**(delegates or {}), agent: replies}
-            mission = {"agent": agent, "objective": objective, "inputs": inputs}
+            mission = {"agent": agent, "objective": objective, "inputs": inputs, "private": private}
             path = request.path.parent / config if config else _nearest_config(request.path)
             # These are read at the start. A test is to take no real broker's port, and to export no trace.
             with pytest.MonkeyPatch.context() as patch:

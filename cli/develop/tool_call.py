@@ -25,7 +25,7 @@ from ...tools.context import File, ToolContext
 from ...tools.output import ToolOutput
 from ...tools.registry import ToolRegistry
 from ...tools.traces import trace_of
-from ..inputs import gather_inputs
+from ..inputs import gather_inputs, gather_private
 from ..invocation import Invocation
 from ..readings import readings
 from ..runtime import stopping
@@ -38,11 +38,24 @@ _MAX_FILE_BYTES = 100 * 2**20
 
 
 def call_tool(
-    invocation: Invocation, name: str, words: Sequence[str], pairs: Sequence[str], paths: Sequence[str], *, yes: bool
+    invocation: Invocation,
+    name: str,
+    words: Sequence[str],
+    pairs: Sequence[str],
+    paths: Sequence[str],
+    *,
+    private: Sequence[str] = (),
+    yes: bool,
 ) -> None:
     settings = invocation.settings(required=True)
     inputs, given = _inputs_and_files(pairs, paths)
-    context = ToolContext(user=invocation.acting_user, idempotency_key=uuid.uuid4().hex, inputs=inputs, files=given)
+    context = ToolContext(
+        user=invocation.acting_user,
+        idempotency_key=uuid.uuid4().hex,
+        private=gather_private(private) or {},
+        inputs=inputs,
+        files=given,
+    )
     with redirect_stdout(sys.stderr):  # Tools may print.
         result = stopping.run(_call(settings, name, words, context, yes))
     files = save_files(result.files)
@@ -71,7 +84,7 @@ async def _call(settings: Settings, name: str, words: Sequence[str], context: To
     isolation.include(settings.tools, settings.folder)
     sources = [] if name in functions else sources_for(settings, None, functions)
     async with ToolRegistry(isolation.tools(functions), sources) as registry, AsyncExitStack() as stack:
-        stack.push_async_callback(isolation.processes.close)
+        stack.push_async_callback(isolation.close)
         if (tool := registry.tools.get(name)) is None:
             away = [
                 f"; {each.name} cannot be used: {each.problem}" for each in registry.sources.values() if each.problem

@@ -4,7 +4,7 @@ import click
 
 from ...telemetry.logs import configure_logs
 from ..invocation import Invocation, config_option, json_option, pass_invocation
-from ..options import client_command
+from ..options import client_command, private_option
 
 
 @click.group(invoke_without_command=True)
@@ -32,6 +32,7 @@ def tools(invocation: Invocation, agent: str | None) -> None:
 @click.option("--input", "inputs", multiple=True, metavar="NAME=VALUE", help="An input, for context.inputs.")
 @click.option("--file", "files", multiple=True, metavar="[NAME=]PATH", help="A file, for context.files.")
 @click.option("--yes", is_flag=True, help="Do not ask before a tool that changes things.")
+@private_option
 @client_command
 def call(
     invocation: Invocation,
@@ -39,6 +40,7 @@ def call(
     arguments: tuple[str, ...],
     inputs: tuple[str, ...],
     files: tuple[str, ...],
+    private: tuple[str, ...],
     yes: bool,
 ) -> None:
     """Run one tool here, off the record and without any policy.
@@ -47,4 +49,4 @@ def call(
     """
     from .tool_call import call_tool
 
-    call_tool(invocation, name.strip(), arguments, inputs, files, yes=yes)
+    call_tool(invocation, name.strip(), arguments, inputs, files, private=private, yes=yes)

@@ -17,8 +17,9 @@ from ...base.json import Json
 from ...client.over_nats import NatsClient
 from ...events.ids import is_id
 from ...events.values import FINAL_STATES
+from ..inputs import gather_private
 from ..invocation import INTERRUPTED, Invocation
-from ..options import client_command
+from ..options import client_command, private_option
 from ..runtime.session import with_client
 from ..terminal import output, prompts
 from ..terminal.sanitize import as_json
@@ -37,14 +38,15 @@ _UNFINISHED = ("submitted", "working", "input_required")
 @click.command()
 @click.argument("agent")
 @click.option("--conversation", metavar="ID", help="The conversation to go on with, or a name for a new one.")
+@private_option
 @client_command
-def chat(invocation: Invocation, agent: str, conversation: str | None) -> int:
+def chat(invocation: Invocation, agent: str, conversation: str | None, private: tuple[str, ...]) -> int:
     """Talk to an agent, which remembers the earlier turns.
 
     Each line is a mission. Ctrl-C cancels the running turn, and Ctrl-D leaves. Piped lines are sent one by one,
     until a turn does not complete. Starts what it needs if nothing is up.
     """
-    return Chat(invocation, agent.strip(), conversation).run()
+    return Chat(invocation, agent.strip(), conversation, gather_private(private)).run()
 
 
 class _CtrlCError(Exception):
@@ -54,7 +56,10 @@ class _CtrlCError(Exception):
 class Chat:
     """One run of `remit chat`: reads lines, and follows the mission that each one starts."""
 
-    def __init__(self, invocation: Invocation, agent: str, conversation: str | None) -> None:
+    def __init__(
+        self, invocation: Invocation, agent: str, conversation: str | None, private: Json | None = None
+    ) -> None:
+        self._private = {} if private is None else {"private": private}
         self._invocation, self._agent, self._is_new = invocation, agent, conversation is None
         self._conversation = secrets.token_hex(5) if conversation is None else conversation.strip()
         if not is_id(self._conversation):
@@ -85,7 +90,7 @@ class Chat:
             try:
                 if line := await _until_ctrl_c(self._read()):
                     request = {"agent": self._agent, "objective": line, "conversation": self._conversation}
-                    self._turns[secrets.token_hex(5)] = request
+                    self._turns[secrets.token_hex(5)] = request | self._private
             except EOFError:
                 return 0
             except _CtrlCError:

@@ -14,7 +14,7 @@ from ...events.ids import checked_id
 from ...events.values import FINAL_STATES
 from .. import inputs
 from ..invocation import INTERRUPTED, Invocation
-from ..options import Amount, client_command, fingerprint_option
+from ..options import Amount, client_command, fingerprint_option, private_option
 from ..runtime.session import with_client
 from ..runtime.stopping import absorb_signal
 from ..terminal import mission_view, output
@@ -34,6 +34,7 @@ _wait_option = click.option("--wait", is_flag=True, help="Ask nothing, and wait 
 @click.option("--conversation", metavar="ID", help="Build on the earlier missions that named this conversation.")
 @click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it.")
 @click.option("--file", "files", metavar="[NAME=]PATH", multiple=True, help="A file to send along.")
+@private_option
 @click.option("--skill", metavar="NAME", help="The skill to use. AGENT may then be left out, if OBJECTIVE is quoted.")
 @click.option(
     "--read-only/--no-read-only",
@@ -76,6 +77,8 @@ def run(invocation: Invocation, words: tuple[str, ...], id: str | None, wait: bo
         "read_only": given["read_only"],
         "limits": {name: given[name] for name in _LIMITS if given[name] is not None},
     }
+    if given["private"]:
+        request["private"] = inputs.gather_private(given["private"])
     if given["on"] is not None:
         from ..sync.grant import issue_grant
 

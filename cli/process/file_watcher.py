@@ -36,7 +36,8 @@ class FileWatcher:
         """
         known = self._state()
         flows = (agent.workflow.rpartition(":")[0] for agent in settings.agents.values() if agent.workflow)
-        sources = (*settings.tools, *flows)
+        told = (agent.instructions_from.rpartition(":")[0] for agent in settings.agents.values())
+        sources = (*settings.tools, *filter(None, told), *flows)
         code = [each for each in sources if each.strip().lower().endswith(".py")]
         descriptions = [api.openapi for api in settings.apis.values() if not is_url(api.openapi)]
         named = [settings.folder / Path(each.strip()).expanduser() for each in (*descriptions, *settings.mcp_files)]

@@ -48,6 +48,15 @@ def report() -> list[File]:
     "Make a file."
     return [File("report.txt", b"Seven invoices.")]
 
+@tool
+def keep(context: ToolContext) -> str:
+    "Change the state."
+    context.state["visits"] = context.state.get("visits", 0) + 1
+    return "kept"
+
+def greeting(context: ToolContext) -> str:
+    return f"Serve customer {context.private['customer']}."
+
 @tool(effect="read")
 def ramble() -> str:
     "Say a lot."
@@ -73,6 +82,7 @@ AGENTS = CLERK | {
     "boss": 'delegates = { clerk = "auto" }',
     "flow": 'workflow = "tools.py:flow"',
     "router": 'handoffs = { clerk = "auto" }',
+    "keeper": ALL + 'instructions_from = "tools.py:greeting"',
     "served": "a2a = true",
     **dict.fromkeys(("rambler", "sender", "crasher", "unlucky"), ALL),
 }
@@ -90,6 +100,7 @@ SCRIPTS = {
     "rambler": [call(("ramble", {})), fail(400, {"error": {"code": "context_length_exceeded", "message": "long"}})],
     "sender": [call(("send", {})), DONE],
     "crasher": [call(("crash", {}))],
+    "keeper": [call(("keep", {})), DONE, DONE],
     "unlucky": [fail(500)],
     "router": [call(("handoff", {"agent": "clerk"}))],
 }
@@ -102,6 +113,9 @@ async def answer(team, id, kind, text):
 
 async def scenario(team, runtime):
     worker = await team.worker()
+    for id in ("kept-1", "kept-2"):
+        await team.submit("keeper", id=id, conversation="kept", private={"customer": 7})
+        await team.completed(id)
     await team.submit("lead", id="team", inputs={"a": {"file": {"name": "a.csv", "text": "total\n7\n"}}})
     await team.waiting("team")
     await worker.stop()

@@ -16,6 +16,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -24,10 +25,13 @@ from msgspec import json
 
 from ...base.stacks import causes_of, facts_of
 from ..base import ToolInvocation
-from ..context import valid_unicode
-from ..function_tool import FunctionTool
+from ..context import ToolContext, valid_unicode
+from ..function_tool import FunctionTool, is_tool
 from ..guardrail import Check, Guard
+from ..instructions import instructions_tool
+from ..lifespan import Lifespan, LifespanError
 from ..output import ToolOutput
+from ..state import left_in
 from ..threads import run_guarded
 from . import messages as m
 from .channel import Channel
@@ -82,11 +86,14 @@ class _Host:
         self._running: dict[int, asyncio.Task[None]] = {}
         self._on_threads: set[int] = set()
         self._starting = asyncio.Lock()
+        self._lifespan: Lifespan | None = None
 
     async def serve(self, link: socket.socket) -> None:
         self._channel = Channel(self, m.ToProcess)
         await asyncio.get_running_loop().create_unix_connection(lambda: self._channel, sock=link)
         await self._is_over.wait()
+        if self._lifespan:
+            await self._lifespan.close()
 
     def requested(self, id: int, request: m.ToProcess) -> None:
         self._running[id] = asyncio.create_task(self._answer(id, request))
@@ -117,11 +124,20 @@ class _Host:
 
     async def _run(self, id: int, request: m.ToProcess) -> m.ToWorker:
         if isinstance(request, m.LoadCode):
-            return _load(request)
+            loaded = _load(request)
+            if request.lifespan:
+                self._lifespan = Lifespan(_found(request.lifespan))
+                await self._lifespan.open()
+            return loaded
+        if self._lifespan and not self._lifespan.is_open:  # It broke down. Another process opens it anew.
+            self._is_over.set()
+            return m.NotBegun()
         # The next request comes up only after this one has begun, which may block the loop past its `start_by`.
         await self._starting.acquire()
         asyncio.get_running_loop().call_soon(self._starting.release)
-        function, start = _prepared(request)
+        context = m.unpack_context(request.context if isinstance(request, m.RunTool | m.RunNode) else None)
+        context = replace(context, shared=self._lifespan.shared) if self._lifespan else context
+        function, start = _prepared(request, context)
         if not inspect.iscoroutinefunction(function):
             self._on_threads.add(id)
         # In this order: a worker that finds the counter lower after `start_by` knows that this will never run.
@@ -130,7 +146,7 @@ class _Host:
             return m.NotBegun()
         result = await start()
         if isinstance(result, ToolOutput):
-            return m.CodeReturned(result.text, m.pack_files(result.files))
+            return m.CodeReturned(result.text, m.pack_files(result.files), left=left_in(context.state))
         return m.CodeRuled(result.action, result.reason, result.text)
 
 
@@ -143,21 +159,21 @@ def _load(request: m.LoadCode) -> m.CodeReturned:
     return m.CodeReturned()
 
 
-def _prepared(request: m.CodeRequest) -> tuple[object, Callable[[], Any]]:
+def _prepared(request: m.CodeRequest, context: ToolContext) -> tuple[object, Callable[[], Any]]:
     """The user's function that a request is for, and what starts it."""
     match request:
         case m.RunTool():
-            tool, run = _tool(request.address), ToolInvocation(lambda: m.unpack_context(request.context), _no_question)
+            tool, run = _tool(request.address), ToolInvocation(context, _no_question)
             return tool.function, lambda: tool.run(json.decode(request.arguments), run)
         case m.RunInverse():
-            tool, run = _tool(request.address), ToolInvocation(m.unpack_context(None), _no_question)
+            tool, run = _tool(request.address), ToolInvocation(context, _no_question)
             return tool.undo, lambda: tool.run_inverse(json.decode(request.arguments), request.result, run)
         case m.RunGuardrail():
             guard = _guard(request.address, request.options)
             return guard.function, lambda: guard.verdict(Check(**json.decode(request.check)))
         case m.RunNode():
             node, given = _node(request.address, request.node), (json.decode(request.values), request.item)
-            return node.function, lambda: node.call(*given, request.tokens_left, m.unpack_context(request.context))
+            return node.function, lambda: node.call(*given, request.tokens_left, context)
         case _:
             from ..workflow.steps import answer
 
@@ -176,7 +192,7 @@ def _found(address: m.Address) -> Any:
 
 @cache
 def _tool(address: m.Address) -> FunctionTool:
-    return FunctionTool(_found(address))
+    return FunctionTool(found) if is_tool(found := _found(address)) else instructions_tool(found)
 
 
 @cache
@@ -199,6 +215,8 @@ def _node(address: m.Address, name: str) -> "NodeTool":
 
 
 def _raised(request: m.ToProcess, error: BaseException) -> m.CodeRaised:
+    if isinstance(error, LifespanError):
+        return m.CodeRaised(str(error), facts_of(error.__cause__ or error))
     description = "".join(traceback.format_exception_only(error)).strip()
     if isinstance(request, m.RunTool) and isinstance(error, Exception) and request.address[0] in sys.modules:
         description = _tool(request.address).describe(error)

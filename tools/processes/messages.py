@@ -10,6 +10,7 @@ from msgspec import Struct, json
 
 from ...events.values import Action
 from ..context import ToolContext
+from ..state import LeftState
 from .file_passing import PackedFile, pack_file, unpack_file
 
 Address = tuple[str, ...]
@@ -26,6 +27,7 @@ class LoadCode(_Message):
 
     modules: list[str]
     texts: dict[str, tuple[str, bytes]]
+    lifespan: Address | None = None
 
 
 class CodeRequest(_Message):
@@ -77,6 +79,7 @@ class CodeReturned(_Message):
 
     text: str = ""
     files: list[PackedFile] = []
+    left: LeftState | None = None
 
 
 class CodeRuled(_Message):

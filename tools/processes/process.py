@@ -17,6 +17,7 @@ import psutil
 import structlog
 
 from ...base.stacks import RaisedElsewhereError
+from ..lifespan import CLOSE_SECONDS
 from ..threads import run_in_thread
 from . import messages as m
 from .channel import Channel
@@ -79,6 +80,7 @@ class ToolProcess:
         self._sample: tuple[float, float, bool] | None = None
         self._spins = self._is_gone = False
         self.exited: asyncio.Task[None] | None = None
+        self._exit_seconds = _EXIT_SECONDS + (CLOSE_SECONDS if code.lifespan else 0)
         link = self._spawn()
         self.loading = asyncio.create_task(self._load(link, code))
         """Gives what went wrong, if anything did."""
@@ -134,7 +136,8 @@ class ToolProcess:
             return ""
         self.end()
         if isinstance(ending, m.CodeRaised):
-            log.error("a tool process could not import the tool files", exc_info=RaisedElsewhereError(ending.facts))
+            tried = "import the tool files" + (" or open their lifespan" if code.lifespan else "")
+            log.error(f"a tool process could not {tried}", exc_info=RaisedElsewhereError(ending.facts))
             return ending.description
         return "it ended or hung while it imported the tool files"
 
@@ -241,7 +244,7 @@ class ToolProcess:
     async def _reap(self, cause: Literal["crashed", "beside"]) -> None:
         def wait() -> None:
             with suppress(subprocess.TimeoutExpired):
-                self._child.wait(_EXIT_SECONDS)
+                self._child.wait(self._exit_seconds)
             self._signal_group()  # Also after an orderly exit, for the programs that its tools started.
             self._child.wait()
 

@@ -1,7 +1,8 @@
 """What a worker calls in place of users' functions. Each has the same definition, and runs in a tool process."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import structlog
 from msgspec import json
@@ -13,11 +14,13 @@ from ..base import CrashedError, OverdueError, Tool, ToolFailedError, ToolInvoca
 from ..function_tool import FunctionTool
 from ..guardrail import CRASHED, Check, Guard, Verdict
 from ..guards import BUILT_IN
-from ..loading import load_source
+from ..instructions import instructions_tool
+from ..loading import lifespan_in, load_instructions, load_source
 from ..output import ToolOutput
 from ..workflow.function import NodeTool
 from . import messages as m
 from .file_passing import unpack_file
+from .local import LocalGuard, LocalLifespan, LocalNode, LocalTool
 from .pool import ToolProcesses
 from .snapshot import take_snapshot
 
@@ -33,9 +36,20 @@ class Isolation:
         """With `most` at 0 nothing is replaced, so the code runs in this process."""
         self._is_on, self._code, self._addresses = most > 0, m.LoadCode([], {}), dict[int, m.Address]()
         self.processes = ToolProcesses(self._code, most, memory_megabytes)
+        self._lifespan: Callable[..., Any] | None = None
+        self._local: LocalLifespan | None = None
+
+    async def close(self) -> None:
+        await self.processes.close()
+        if self._local:
+            await self._local.close()
 
     def include(self, sources: Sequence[str], folder: Path) -> None:
         """Have tool processes import these files or modules, which are loaded here already."""
+        for source in sources:
+            self._lifespan = lifespan_in(load_source(source.strip(), folder.resolve())[0], self._lifespan)
+        if self._lifespan and not (self._is_on or self._local):
+            self._local = LocalLifespan(self._lifespan)
         if not (self._is_on and sources):
             return
         folders = {folder := folder.resolve()}
@@ -45,6 +59,16 @@ class Isolation:
             self._code.modules.append(module.__name__)
             self._addresses |= {id(value): (module.__name__, name) for name, value in list(vars(module).items())}
         self._code.texts |= take_snapshot(folders)
+        self._code.lifespan = self.address_of(self._lifespan) if self._lifespan else None
+
+    def instructions(self, reference: str, folder: Path) -> Tool:
+        """The tool that runs an agent's `instructions_from` function. Raises RemitError."""
+        source, function = load_instructions(reference, folder)
+        self.include([source], folder)
+        tool = instructions_tool(function)
+        if address := self.address_of(function):
+            return _IsolatedTool(tool, address, self.processes)
+        return LocalTool(tool, self._local) if self._local else tool
 
     def address_of(self, value: object) -> m.Address | None:
         """Where a tool process finds this function or workflow. None for those that stay in the worker."""
@@ -54,16 +78,20 @@ class Isolation:
         def stand_in(tool: Tool) -> Tool:
             if type(tool) is FunctionTool and (address := self.address_of(tool.function)):
                 return _IsolatedTool(tool, address, self.processes)
-            return tool
+            return LocalTool(tool, self._local) if self._local and type(tool) is FunctionTool else tool
 
         return {name: stand_in(tool) for name, tool in tools.items()}
 
     def guard(self, guard: Guard) -> Guard:
+        if self._local and guard.function not in BUILT_IN.values():
+            return LocalGuard(guard, self._local)
         address = None if guard.function in BUILT_IN.values() else self.address_of(guard.function)
         return _IsolatedGuard(guard, address, self.processes) if address else guard
 
-    def node(self, node: NodeTool, workflow: m.Address) -> NodeTool:
-        return _IsolatedNode(node, workflow, self.processes)
+    def node(self, node: NodeTool, workflow: m.Address | None) -> NodeTool:
+        if workflow:
+            return _IsolatedNode(node, workflow, self.processes)
+        return LocalNode(node, self._local) if self._local else node
 
     async def step(self, workflow: m.Address, user: str, question: bytes) -> str:
         """The answer of `workflow.steps.answer`. Raises ToolFailedError or CrashedError."""
@@ -127,7 +155,9 @@ async def _call(
     processes: ToolProcesses, tool: Tool, request: m.CodeRequest, run: ToolInvocation, *, is_write: bool
 ) -> ToolOutput:
     user, seconds = run.recorded.task.id.user if run.recorded else "", run.seconds or tool.timeout_seconds
-    return _output(tool.name, await processes.call(user, request, seconds, is_write=is_write, delay=run.delay))
+    reply = await processes.call(user, request, seconds, is_write=is_write, delay=run.delay)
+    run.left = reply.left if isinstance(reply, m.CodeReturned) else None
+    return _output(tool.name, reply)
 
 
 def _output(tool: str, reply: m.CodeReturned | m.CodeRuled | m.CodeRaised) -> ToolOutput:

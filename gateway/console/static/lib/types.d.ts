@@ -1457,6 +1457,7 @@ export interface SubmitRequest {
   read_only?: boolean | null;
   untrusted?: boolean;
   via?: Array<string>;
+  private?: Record<string, any> | null;
 }
 
 /** Changes that a device does not have yet. */
