@@ -10,6 +10,7 @@ from itertools import pairwise
 from msgspec import MsgspecError, json
 from msgspec.structs import replace
 
+from ..base.json import Json
 from ..broker.deployment import Deployment
 from ..broker.stores.conversations import ARRIVAL_SECONDS, KEPT, Conversations, Place
 from ..events import types as e
@@ -48,12 +49,12 @@ class HistoryLoader:
             way, handed_to = way_on(above, task.agent)
             turn = await self._turns.latest(task.id.user, task.id.mission, parent)
             found = replace(before, tasks=(*before.tasks, *_noted(filter(None, [turn]))), handed_to=handed_to, way=way)
-            found = replace(found, content=replace(found.content, files=()))  # They come with its assignment.
+            found = replace(found, content=replace(found.content, files=(), state={}))  # Its assignment has them.
         elif isinstance(found := await self._earlier_missions(task, agent), e.TaskQueued):
             return found
         if agent.model is None:
-            files = found.content.files
-            return e.HistoryRecalled(untrusted=found.untrusted and bool(files), content=Replacements(files=files))
+            kept = replace(found.content, texts={})
+            return e.HistoryRecalled(untrusted=found.untrusted and bool(kept.files), content=kept)
         texts = await self._screened(task, agent, found)
         return replace(found, content=replace(found.content, texts=texts), withheld=_WITHHELD in texts.values())
 
@@ -73,6 +74,7 @@ class HistoryLoader:
         tasks, untrusted, last, is_settled = list[Recalled](), set[str](), None, False
         conversations, places = Conversations(self._deployment.streams), list[Place]()
         files = list[FileRef]()
+        state: Json = {}
         async for place in conversations.before(task.id, task.agent, conversation):
             places.append(place)
             recalls = len(places) <= KEPT
@@ -88,6 +90,8 @@ class HistoryLoader:
                 # The other's end resumes it. Looking again, ever more rarely, covers one that is erased or damaged.
                 now = time.time_ns() // 1000
                 return e.TaskQueued(place.mission, now + max(now - task.started_at, 60 * 10**6))
+            if root.has_begun and not is_settled:
+                state = (await self._handed_down(task.id.user, root))[-1].tool_state
             is_settled |= root.has_begun
             if not root.has_begun or not recalls:
                 continue
@@ -104,7 +108,7 @@ class HistoryLoader:
         found = fitted_in_stages(e.HistoryRecalled(tuple(tasks), handed_to, left_out=left_out, way=way), room)
         kept = latest_of(files)
         missions = {each.mission for each in found.tasks} | {file.from_mission for file in kept}
-        return replace(found, untrusted=bool(missions & untrusted), content=Replacements(files=kept))
+        return replace(found, untrusted=bool(missions & untrusted), content=Replacements(state=state, files=kept))
 
     async def _way_to_current(self, task: Task, last: list[Turn]) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return `way` and `handed_to`. They end early where the next handoff is no longer possible."""
