@@ -1,12 +1,17 @@
 """`remit export` and `checkpoint`: signed files that `remit verify` checks later."""
 
+import io
 import os
+import shutil
+import tempfile
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 
 from ...base.errors import RemitError
 from ...base.json import Json
+from ...client.long_reply import save_reply
 from ...projections.audit.export_file import verify_export
 from ...projections.audit.verify import checkpoint as make_checkpoint
 from ...telemetry.logs import configure_logs
@@ -54,7 +59,7 @@ def checkpoint(invocation: Invocation, out: Path) -> int:
     """
     configure_logs(default_level="error")
     found, data = scan_journal(invocation, "Verifying", lambda stored, _, report: make_checkpoint(stored, report))
-    _write_new(out, data)
+    _write_new(out, io.BytesIO(data))
     if invocation.json:
         print(as_json(found))
     else:
@@ -65,12 +70,16 @@ def checkpoint(invocation: Invocation, out: Path) -> int:
 
 
 def _export(invocation: Invocation, out: Path, request: Json) -> int:
-    data = with_client(invocation, lambda client: client.export(**request))
-    if not (found := verify_export(data))["ok"]:
-        raise RemitError(
-            found["problem"]["code"], f"the export that arrived is unusable: {found['problem']['message']}"
-        )
-    _write_new(out, data)
+    try:
+        with tempfile.TemporaryFile(dir=out.parent) as data:
+            with_client(invocation, lambda client: save_reply(client, "export", data, **request))
+            if not (found := verify_export(data))["ok"]:
+                problem = found["problem"]
+                raise RemitError(problem["code"], f"the export that arrived is unusable: {problem['message']}")
+            data.seek(0)
+            _write_new(out, data)
+    except OSError as error:
+        raise RemitError("bad_file", f"cannot write {out}: {error.strerror}") from None
     if invocation.json:
         print(as_json(found))
         return 0
@@ -80,11 +89,11 @@ def _export(invocation: Invocation, out: Path, request: Json) -> int:
     return 0
 
 
-def _write_new(path: Path, data: bytes) -> None:
+def _write_new(path: Path, data: BinaryIO) -> None:
     try:
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             try:
-                file.write(data)
+                shutil.copyfileobj(data, file)
                 file.flush()
                 os.fsync(file.fileno())
             except OSError:

@@ -13,12 +13,16 @@ from msgspec import json
 from ...api.schedules import ScheduleReply
 from ...base.errors import RemitError
 from ...base.json import Json
+from ...client.long_reply import save_reply
 from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..options import client_command
 from ..runtime.session import with_client
 from ..terminal import output
 from ..terminal.sanitize import as_json
+
+_PART_BYTES = 3 << 18
+"""A multiple of three, so that the parts' base64 can be joined."""
 
 
 @click.command()
@@ -55,7 +59,7 @@ async def _write(client: NatsClient, out: IO[bytes]) -> Json:
         mission = await client.get(id=(id := brief["id"]))
         out.write(b"," * bool(missions) + b"\n" + json.encode(mission).removesuffix(b"}"))
         await _array(out, "events", _events(client, id))
-        await _array(out, "files", _files(client, id))
+        await _write_files(client, id, out)
         out.write(b"}")
         missions += 1
     out.write(b"]}\n")
@@ -93,16 +97,21 @@ async def _schedules(client: NatsClient) -> AsyncIterator[ScheduleReply]:
             yield await client.schedule_get(id=brief["schedule"])
 
 
-async def _files(client: NatsClient, id: str) -> AsyncIterator[Json]:
+async def _write_files(client: NatsClient, id: str, out: IO[bytes]) -> None:
     try:
         files = json.decode(await client.takeout(id=id))["files"]
     except RemitError as error:
         if error.code != "damaged":
             raise
-        yield {"unreadable": error.message}
+        out.write(b',"files":[\n%b]' % json.encode({"unreadable": error.message}))
         return
-    for file in files:
-        content = await client.takeout(id=id, blob=file["blob"])
-        yield {name: file[name] for name in ("name", "media_type", "blob")} | {
-            "base64": base64.b64encode(content).decode()
-        }
+    out.write(b',"files":[')
+    for number, file in enumerate(files):
+        about = json.encode({name: file[name] for name in ("name", "media_type", "blob")})
+        out.write(b"," * bool(number) + b'\n%b,"base64":"' % about.removesuffix(b"}"))
+        with tempfile.TemporaryFile() as content:
+            await save_reply(client, "takeout", content, id=id, blob=file["blob"])
+            while part := content.read(_PART_BYTES):
+                out.write(base64.b64encode(part))
+        out.write(b'"}')
+    out.write(b"]")
