@@ -1,12 +1,16 @@
 """What a past step was sent and what its tools made, read back from the journal."""
 
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
 from msgspec import to_builtins
 
-from ..base.errors import RemitError, suggestion
+from ..base.errors import RemitError, RemovedError, suggestion
 from ..base.json import Json
 from ..base.text import quoted
 from ..broker.deployment import Deployment
 from ..events import types as e
+from ..events.crypto.sealing import Key
 from ..events.fold import fold
 from ..events.ids import TaskId, is_task, task_of
 from ..events.task import Task
@@ -14,6 +18,23 @@ from ..events.values import FileRef
 from ..projections.audit.verify import files_in
 from .decisions.prompt import build_prompt
 from .history import HistoryLoader
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """A file of a mission, with what it takes to read it."""
+
+    deployment: Deployment
+    id: TaskId
+    key: Key
+    ref: FileRef
+
+    async def read(self) -> AsyncIterator[bytes]:
+        """Yields its content, and stops with an error as soon as the mission is erased."""
+        async for part in self.deployment.blobs.read_file(self.id, self.key, self.ref):
+            if await self.deployment.keys.for_mission(self.id.user, self.id.mission) is None:
+                raise RemovedError(self.id.mission)
+            yield part
 
 
 async def rebuild_step(deployment: Deployment, id: TaskId, step: int) -> Json:
@@ -38,7 +59,7 @@ async def rebuild_step(deployment: Deployment, id: TaskId, step: int) -> Json:
     return to_builtins(about | {"reply": None, "usage": None} | outcome)
 
 
-async def find_file(deployment: Deployment, root: Task, name: str) -> tuple[FileRef, bytes]:
+async def find_file(deployment: Deployment, root: Task, name: str) -> StoredFile:
     """Return an artifact, an input file, or the whole of a result that the model saw an excerpt of."""
     id = root.id
     key = await deployment.keys.for_mission(id.user, id.mission)
@@ -51,4 +72,4 @@ async def find_file(deployment: Deployment, root: Task, name: str) -> tuple[File
             file = next((found for found in files_in(results) if found.name == name), file)
     if file is None or key is None:
         raise RemitError("not_found", f"there is no file {quoted(name)}; {suggestion(name, root.files)}")
-    return file, await deployment.blobs.get_file(id, key, file)
+    return StoredFile(deployment, id, key, file)

@@ -33,6 +33,7 @@ SCHEDULES = "REMIT_SCHEDULES"
 ALARMS = "REMIT_ALARMS"
 TRIGGERS = "REMIT_TRIGGERS"
 FEEDS = "REMIT_FEEDS"
+UPLOADS = "REMIT_UPLOADS"
 
 DEPLOYMENT = "remit.key.deployment"
 DIRECTORY_KEY = "remit.key.directory"
@@ -114,6 +115,14 @@ def all_logs(shard: int) -> str:
 
 def metadata(user: str, mission: str, rest: str) -> str:
     return f"remit.annex.{user}.{mission}.{rest}"
+
+
+def stored_file(user: str, mission: str, blob: str, size: str) -> str:
+    return metadata(user, mission, f"stored.{blob}.{size}")
+
+
+def upload(user: str, id: str, rest: str) -> str:
+    return f"remit.upload.{user}.{id}.{rest}"
 
 
 def schedule(user: str, id: str, rest: str) -> str:
@@ -263,6 +272,11 @@ def grant_in(sync_subject: str) -> tuple[str, str]:
 def sync_name_in(sync_subject: str) -> str:
     """The name that `SyncStore` knows the value by."""
     return sync_subject.split(".", 3)[3]
+
+
+def size_in(subject: str) -> int:
+    """The size of a stored file, or how many bytes of an upload come before a piece."""
+    return int(subject.rpartition(".")[2])
 
 
 def live_kind_in(live_subject: str) -> str:

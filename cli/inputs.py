@@ -1,7 +1,5 @@
 """A mission's inputs, from --input and --file."""
 
-import base64
-import mimetypes
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..base.errors import RemitError
+from ..base.file_size import MAX_FILE_BYTES, file_too_large
 from ..base.json import Json, parse_json
 from ..base.json_schema import best_reading
+from ..client.files import Sendable, name_of, opened, with_uploads
 from .readings import plain_reading, readings
 
 if TYPE_CHECKING:
+    from ..broker.deployment import Deployment
     from ..client.over_nats import NatsClient
-
-_MAX_FILE_BYTES = 64 * 2**20
-"""No NATS server can be set to take a larger message."""
 
 
 class CommandLineInputs(dict[str, Any]):
@@ -61,6 +59,19 @@ def fit_to_schema(request: Json, cards: Sequence[Mapping[str, Any]]) -> Json:
     return request | {"inputs": inputs | chosen}
 
 
+async def upload_here(deployment: "Deployment", user: str, request: Json) -> Json:
+    """Upload the request's files without the API, for a command that holds the keys itself."""
+    from ..broker.stores.uploads import Uploads
+
+    uploads, room = Uploads(deployment.streams, deployment.keys), (await deployment.directory.roster()).require(user)
+
+    async def upload(file: Sendable) -> str:
+        with opened(file) as it:
+            return (await uploads.receive(user, it.name, it.media_type, it.size, it.pieces(2**18), room.storage_mib)).id
+
+    return request | {"inputs": await with_uploads(request.get("inputs"), upload)}
+
+
 def _schema_for(request: Json, cards: Sequence[Mapping[str, Any]]) -> Json | None:
     agent, skill = ((request.get(key) or "").strip().casefold() for key in ("agent", "skill"))
     for card in cards:
@@ -87,15 +98,22 @@ def _file(text: str) -> tuple[str, object]:
     is_named = bool(equals) and not Path(text).exists()
     path = Path(rest if is_named else text).expanduser()
     try:
-        with path.open("rb") as file:
-            content = file.read(_MAX_FILE_BYTES + 1)
+        file = _checked(path)
     except OSError as error:
         raise click.UsageError(f"cannot read {path}: {error.strerror}") from None
-    if len(content) > _MAX_FILE_BYTES:
-        raise RemitError("too_large", f"{path} is larger than any message that NATS takes, which is 64 MiB")
-    media_type = mimetypes.guess_type(path.name)[0]
-    try:
-        body = {"text": content.decode(), "media_type": media_type or "text/plain"}
-    except UnicodeDecodeError:
-        body = {"base64": base64.b64encode(content).decode(), "media_type": media_type or "application/octet-stream"}
-    return name.strip() if is_named else path.name, {"file": {"name": path.name, **body}}
+    return name.strip() if is_named else name_of(path), file
+
+
+def _checked(path: Path) -> Sendable:
+    """The path itself, or a copy of what can be read only once or does not state its size, such as a pipe."""
+    if not (path.is_file() and (size := path.stat().st_size)):
+        from ..tools.file import File
+
+        try:
+            return File.from_path(path)
+        except ValueError:
+            raise file_too_large(path.name) from None
+    if size > MAX_FILE_BYTES:
+        raise file_too_large(path.name)
+    path.open("rb").close()
+    return path

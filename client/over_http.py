@@ -2,17 +2,19 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import aiohttp
 from msgspec import DecodeError, json
 
 from ..api.mission_replies import Mission
+from ..api.uploads import UploadReply
 from ..base.errors import TRANSIENT, RemitError
 from ..base.json import Json
-from .base import ApiClient
+from .base import PIECE_BYTES, ApiClient
+from .files import OutgoingFile, Sendable
 
 _RETRY_SECONDS = 0.5
 _RETRIES = 120
@@ -42,9 +44,19 @@ class Client(ApiClient):
         await self._http.close()
 
     async def submit(  # pyright: ignore[reportIncompatibleVariableOverride]
-        self, agent: str | None = None, objective: str | None = None, **fields: Any
+        self,
+        agent: str | None = None,
+        objective: str | None = None,
+        *,
+        files: Iterable[Sendable] | Mapping[str, Sendable] = (),
+        **fields: Any,
     ) -> Mission:
-        """Start a mission. It takes the verb's other keys by name. With an `id`, it is safe to repeat."""
+        """Start a mission. It takes the verb's other keys by name. With an `id`, it is safe to repeat.
+
+        Each of `files`, a path or a `File`, becomes an input under its own name, or under its key in a mapping.
+        A `Path` or `File` may also stand anywhere in `inputs`.
+        """
+        fields["files"] = files
         return await super().submit(**{"id": secrets.token_hex(6), "agent": agent, "objective": objective} | fields)
 
     async def follow(self, id: str, *, owner: str | None = None) -> AsyncIterator[tuple[str, Json]]:
@@ -64,6 +76,30 @@ class Client(ApiClient):
                 if error.code not in TRANSIENT or (failures := failures + 1) > _RETRIES:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def read_file(self, id: str, name: str, *, owner: str | None = None) -> AsyncIterator[bytes]:
+        """Yield an artifact or input file of a mission, a part at a time."""
+        query = {"id": id, "name": name} | ({"owner": owner} if owner else {})
+        try:
+            async with self._http.get(f"{self._url}/api/download", params=query) as response:
+                if response.status != 200:
+                    _decoded(await response.read(), response.status)
+                if "Content-Disposition" not in response.headers:
+                    raise RemitError("not_remit", f"{self._url} answers with no file; is it a `remit serve`?")
+                async for part in response.content.iter_chunked(PIECE_BYTES):
+                    yield part
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._unreachable(error) from error
+
+    async def _upload(self, file: OutgoingFile) -> UploadReply:
+        query, headers = {"name": file.name, "media_type": file.media_type}, {"Content-Length": str(file.size)}
+        try:
+            async with self._http.post(
+                f"{self._url}/api/uploads", params=query, headers=headers, data=file.pieces(PIECE_BYTES)
+            ) as response:
+                return cast(UploadReply, _decoded(await response.read(), response.status))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise (error.__cause__ if isinstance(error.__cause__, RemitError) else self._unreachable(error)) from error
 
     async def _events(self, query: dict[str, str]) -> AsyncGenerator[tuple[str, Json]]:
         try:

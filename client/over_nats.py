@@ -10,7 +10,7 @@ from ..base.json import Json
 from ..broker.api_request import request_api
 from ..broker.connection.client_patches import Connection
 from . import user_zone
-from .base import ApiClient
+from .base import PIECE_BYTES, ApiClient
 from .command_keys import CommandKeys
 
 Broker = Literal["own", "neighbour's", "remote"]
@@ -28,6 +28,10 @@ class NatsClient(ApiClient):
         self.connection = connection
         self.user = user
         self.broker: Broker = broker
+
+    @property
+    def _piece_bytes(self) -> int:
+        return max(min(PIECE_BYTES, self.connection.max_payload // 2), 1024)
 
     async def _send(self, verb: str, body: bytes, headers: Mapping[str, str], wait: float) -> Json:
         headers = {**user_zone.header(), **headers}

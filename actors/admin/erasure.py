@@ -21,6 +21,7 @@ from ...broker.stores.conversations import Conversations
 from ...broker.stores.journal import replay
 from ...broker.stores.missions import read_mission
 from ...broker.stores.schedules import ScheduleStore
+from ...broker.stores.uploads import Uploads
 from ...events.crypto.commit import UnreadableError, from_bytes
 from ...events.crypto.sealing import Key
 from ...events.ids import NOTICES, Actor, RecordId, TaskId
@@ -97,6 +98,7 @@ async def erase_user(deployment: Deployment, user: str, actor: Actor, *, wait: b
             break
     await deployment.command_keys.forget(user)
     await deployment.keys.destroy_user(user)
+    await Uploads(streams, deployment.keys).forget(user)
     for subject in await streams.subjects(subjects.DIRECTORY, subjects.oauth_tokens(user, "*")):
         await deployment.directory.delete(subject)
     if wait:

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 import structlog
 from msgspec.structs import replace
 
+from ...api.uploads import UploadedFile
 from ...base.errors import DamagedError, RemitError, suggestion
 from ...base.text import quoted
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.mailbox import Delivery
+from ...broker.stores.uploads import Upload
 from ...broker.sync.sync_state import SyncStore
 from ...events import types as e
 from ...events.content import Assignment, TaskResult, Terms
@@ -23,11 +25,12 @@ from ...events.values import Limits
 from ...tools.context import File
 from ..command_handler import CommandHandler
 from ..decisions.hops import arriving
-from ..decisions.inputs import check_inputs, extract_files
+from ..decisions.inputs import by_content, check_inputs, extract_files
 from ..decisions.repeats import digest_of
 from ..messaging.commands import Start
 from .admission import Admission
 from .body import Body, check_fields, name_in, objective_in, read_fields
+from .files import InputFiles
 from .publish_order import is_next
 from .terms import join_conversation, stated_in, under
 
@@ -56,7 +59,7 @@ class Intake:
 
     def __init__(self, deployment: Deployment, handler: CommandHandler, admission: Admission) -> None:
         self._deployment, self._handler, self._admission = deployment, handler, admission
-        self._started = time.time()
+        self._files, self._started = InputFiles(deployment), time.time()
 
     async def handle(self, delivery: Delivery) -> None:
         """Start the mission that was published as this message, or put it off until it is next in its conversation."""
@@ -113,7 +116,7 @@ class Intake:
         trace, parent_span, trace_state = begin_trace(folded.get("traceparent", ""), folded.get("tracestate", ""))
         start = e.TaskStarted(_clear(agent), _NOTHING, trace, parent_span, trace_state)
         id, roster = TaskId(user, generated), await self._deployment.directory.roster()
-        accepted, is_admitted = None, refusal is None
+        accepted, is_admitted, waiting = None, refusal is None, list[Upload]()
         try:
             fields = read_fields(data)
             id = TaskId(user, name_in(fields, "id") or generated)
@@ -123,30 +126,45 @@ class Intake:
             start = replace(start, conversation=name_in(fields, "conversation") or "")
             body = check_fields(fields)
             request = replace(body, id=None, agent=(agent or body.agent or "").strip().casefold())
+            uploads, waiting = await self._files.look_up(id, body.inputs)
+            request = replace(request, inputs=by_content(body.inputs, uploads))
             start = replace(start, content=replace(content, request=digest_of(request)))
             if is_admitted:
-                accepted = await self._accept(start, agent, body, user, roster.require(user))
+                accepted = await self._accept(start, agent, body, uploads, user, roster.require(user))
         except RemitError as error:
             if error.code not in _FAULTS:
                 raise
             refusal = refusal or error
         key = await self._deployment.keys.create_for_mission(user, id.mission)
+        stored = ()
+        if accepted and (files := accepted[2]):
+            try:
+                room = roster.require(user).storage_mib
+                stored = await self._files.store(id, key, start.content.request, files, waiting, room)
+            except RemitError as error:
+                if error.code not in (*_FAULTS, "busy"):
+                    raise
+                accepted, refusal = None, error
         if accepted is None:
             assert refusal
             rejection = e.TaskEnded("rejected", refusal.code, TaskResult(error=refusal.message))
             return id, Start(roster.actor(user), start, rejection)
-        start, terms, files = accepted
-        if files:
-            put = self._deployment.blobs.put_file
-            stored = tuple([await put(id, key, file.name, file.media_type, file.content) for file in files])
+        start, terms, _ = accepted
+        if stored:
             start = replace(start, content=replace(start.content, files=stored))
         if start.conversation:
             terms = await join_conversation(self._deployment, id, start, terms)
         return id, Start(roster.actor(user), under(terms, start, roster.require(user)))
 
     async def _accept(
-        self, start: e.TaskStarted, agent: str | None, body: Body, id: str, user: User
-    ) -> tuple[e.TaskStarted, Terms, list[File]]:
+        self,
+        start: e.TaskStarted,
+        agent: str | None,
+        body: Body,
+        uploads: Mapping[str, UploadedFile],
+        id: str,
+        user: User,
+    ) -> tuple[e.TaskStarted, Terms, list[File | UploadedFile]]:
         rights = Rights(id, user, ())
         skill = (body.skill or "").strip()
         if (name := agent or body.agent) is None and not skill:
@@ -158,7 +176,7 @@ class Intake:
         card = await (self._card_with(skill, rights) if name is None else self._card(name.strip(), rights))
         rights.check_agent(card.name)
         skill = _spelling(skill, card) or skill
-        inputs, files = extract_files(body.inputs)
+        inputs, files = extract_files(body.inputs, uploads)
         check_inputs(card, skill, inputs)
         via, limits = arriving(body.via, self._deployment.id, card.name, card.limits)
         content = replace(start.content, title=body.title or "", inputs=inputs, skill=skill)

@@ -24,7 +24,7 @@ _EVENTS_READ = 2000
 @click.option("--step", type=click.IntRange(min=1), metavar="N", help="What the model was sent, and what it replied.")
 @click.option("--at", type=click.IntRange(min=0), metavar="N", help="The task's state after this step.")
 @click.option("--task", metavar="ID", help="With --step or --at: the task.  [default: t1, the first]")
-@click.option("--save", metavar="NAME", help="Save this artifact.")
+@click.option("--save", metavar="NAME", help="Save this artifact or input file.")
 @click.option("--to", type=click.Path(path_type=Path), help="With --save: where.  [default: its name, in this folder]")
 @owner_option
 @client_command
@@ -76,19 +76,17 @@ def _show_step(invocation: Invocation, target: Json, number: int) -> None:
 
 
 def _save_artifact(invocation: Invocation, target: Json, name: str, to: Path | None) -> None:
-    content = with_client(invocation, lambda client: client.file(**target, name=name))
-    path = to or Path()
-    if path.is_dir():
-        path /= Path(name).name  # A tool chose the name, so it may not choose the folder.
     try:
-        with path.open("xb") as file:
-            file.write(content)
-    except OSError as error:
-        raise RemitError("cannot_write", f"cannot write {path}: {error.strerror}; --to names another place") from None
+        path = with_client(invocation, lambda client: client.download(**target, name=name, to=to or Path()))
+    except RemitError as error:
+        if error.code != "cannot_write":
+            raise
+        raise RemitError(error.code, f"{error.message}; --to names another place") from None
+    size = path.stat().st_size
     if invocation.json:
-        print(as_json({"path": str(path), "size": len(content)}))
+        print(as_json({"path": str(path), "size": size}))
     else:
-        output.say(output.line(f"Saved {path} ({len(content):,} bytes)."))
+        output.say(output.line(f"Saved {path} ({size:,} bytes)."))
 
 
 def _show_state(invocation: Invocation, target: Json, at: int) -> None:

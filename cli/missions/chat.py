@@ -17,6 +17,7 @@ from ...base.json import Json
 from ...client.over_nats import NatsClient
 from ...events.ids import is_id
 from ...events.values import FINAL_STATES
+from ..inputs import gather_inputs
 from ..invocation import INTERRUPTED, Invocation
 from ..options import client_command
 from ..runtime.session import with_client
@@ -37,14 +38,15 @@ _UNFINISHED = ("submitted", "working", "input_required")
 @click.command()
 @click.argument("agent")
 @click.option("--conversation", metavar="ID", help="The conversation to go on with, or a name for a new one.")
+@click.option("--file", "files", metavar="[NAME=]PATH", multiple=True, help="A file to send with the first line.")
 @client_command
-def chat(invocation: Invocation, agent: str, conversation: str | None) -> int:
+def chat(invocation: Invocation, agent: str, conversation: str | None, files: tuple[str, ...]) -> int:
     """Talk to an agent, which remembers the earlier turns.
 
     Each line is a mission. Ctrl-C cancels the running turn, and Ctrl-D leaves. Piped lines are sent one by one,
     until a turn does not complete. Starts what it needs if nothing is up.
     """
-    return Chat(invocation, agent.strip(), conversation).run()
+    return Chat(invocation, agent.strip(), conversation, gather_inputs((), files)).run()
 
 
 class _CtrlCError(Exception):
@@ -54,12 +56,12 @@ class _CtrlCError(Exception):
 class Chat:
     """One run of `remit chat`: reads lines, and follows the mission that each one starts."""
 
-    def __init__(self, invocation: Invocation, agent: str, conversation: str | None) -> None:
+    def __init__(self, invocation: Invocation, agent: str, conversation: str | None, files: Json | None = None) -> None:
         self._invocation, self._agent, self._is_new = invocation, agent, conversation is None
         self._conversation = secrets.token_hex(5) if conversation is None else conversation.strip()
         if not is_id(self._conversation):
             raise RemitError("bad_request", "--conversation takes a short name of A-Z, a-z, 0-9, _ and -")
-        self._is_typed = is_interactive()
+        self._is_typed, self._files = is_interactive(), files
         self._turns: dict[str, Json | None] = {}
         """Those not seen to their end, with what to submit. They outlast a neighbour's broker."""
         self._is_greeted = self._has_turns = False
@@ -85,7 +87,8 @@ class Chat:
             try:
                 if line := await _until_ctrl_c(self._read()):
                     request = {"agent": self._agent, "objective": line, "conversation": self._conversation}
-                    self._turns[secrets.token_hex(5)] = request
+                    self._turns[secrets.token_hex(5)] = request | {"inputs": self._files}
+                    self._files = None
             except EOFError:
                 return 0
             except _CtrlCError:

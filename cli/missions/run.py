@@ -33,7 +33,7 @@ _wait_option = click.option("--wait", is_flag=True, help="Ask nothing, and wait 
 @click.option("--id", metavar="ID", help="The mission's id. The same request twice is one mission.")
 @click.option("--conversation", metavar="ID", help="Build on the earlier missions that named this conversation.")
 @click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it.")
-@click.option("--file", "files", metavar="[NAME=]PATH", multiple=True, help="A file to send along.")
+@click.option("--file", "files", metavar="[NAME=]PATH", multiple=True, help="A file to send along, of up to 100 MiB.")
 @click.option("--skill", metavar="NAME", help="The skill to use. AGENT may then be left out, if OBJECTIVE is quoted.")
 @click.option(
     "--read-only/--no-read-only",

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import cast
 
+from ...actors.step_reader import StoredFile
 from ...api.common import PageRequest
 from ...api.decisions import DecisionVerbs, InboxPage, InboxProposal, InboxQuestion
 from ...api.mission_replies import EventPage, Mission
@@ -106,10 +107,9 @@ async def step(caller: Caller, request: StepRequest) -> StepReply:
 
 
 @handles(MissionVerbs.file)
-async def file(caller: Caller, request: FileRequest) -> Document:
+async def file(caller: Caller, request: FileRequest) -> StoredFile:
     id = caller.readable(request)
-    file, content = await caller.mission_service.artifact(id.user, id.mission, request.name)
-    return Document.of(content, name=file.name, media_type=file.media_type)
+    return await caller.mission_service.file(id.user, id.mission, request.name)
 
 
 @handles(MissionVerbs.export)

@@ -1,11 +1,13 @@
 """The verbs that change a mission."""
 
+import asyncio
 import secrets
 from collections.abc import Mapping, Sequence
 
 from ...api.decisions import AnswerRequest, ApproveRequest, DecisionVerbs, RejectRequest
 from ...api.mission_replies import Mission
 from ...api.missions import CancelRequest, FundRequest, MissionVerbs
+from ...api.uploads import seconds_for_uploads
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...base.text import quoted
@@ -18,7 +20,10 @@ _CASCADE_SECONDS = 1
 
 
 async def submit(caller: Caller, body: bytes, headers: Mapping[str, str]) -> Mission:
-    return await caller.acted_on(TaskId(caller.id, await caller.mission_service.submit(caller.id, body, headers)))
+    submitting = caller.mission_service.submit(caller.id, body, headers)
+    # A client that leaves while its files are copied must not leave them behind without a mission.
+    id = await (asyncio.shield(submitting) if seconds_for_uploads(body) else submitting)
+    return await caller.acted_on(TaskId(caller.id, id))
 
 
 @handles(MissionVerbs.cancel)
