@@ -11,7 +11,7 @@ from ..base.times import UnclearError
 from ..base.validation import Location, MismatchError
 from ..base.zones import read_zone
 from ..events.ids import is_id
-from ..events.policy.rights import EVERYTHING, Roster, Scope, User
+from ..events.policy.rights import EVERYTHING, STORAGE_MIB, Roster, Scope, User
 
 
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,6 +22,7 @@ class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     scopes: tuple[str, ...] = ()
     audits: tuple[str, ...] = ()
     funds: tuple[str, ...] = ()
+    storage_mib: Annotated[int, Meta(ge=0, le=10**9)] | None = None
 
 
 class UserSettings(RoleSettings, frozen=True):
@@ -90,6 +91,7 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         return cleaned(name for grant in grants for name in getattr(grant, key))
 
     scope = Scope(*(narrowing(granted(key)) for key in ("agents", "tools", "scopes")), read_only=user.read_only)
+    stated = [grant.storage_mib for grant in grants if grant.storage_mib is not None]
     return User(
         name=user.name.strip() or id,
         roles=cleaned(user.roles),
@@ -101,4 +103,5 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         missions_per_minute=user.missions_per_minute,
         daily_tokens=user.daily_tokens,
         time_zone=user.time_zone and read_zone(user.time_zone),
+        storage_mib=max(stated, default=STORAGE_MIB) if user.storage_mib is None else user.storage_mib,
     )

@@ -9,7 +9,7 @@ from cachetools import LRUCache, TTLCache
 
 from ..actors.step_reader import StoredFile
 from ..base.json import Json
-from .verbs.paging import chunk_end
+from .verbs.paging import LongDocument, chunk_end
 
 _LARGEST_CHUNK = 2 << 20
 
@@ -34,6 +34,29 @@ class _Reader:
         del self.held[: end - start]
         self.at = end
         return taken
+
+
+class LongReply:
+    """A `LongDocument` that one client is fetching."""
+
+    def __init__(self, document: LongDocument, about: Json) -> None:
+        self._document, self._about, self._reader = document, about, _Reader("", document.read())
+        self.held = document.held + _LARGEST_CHUNK
+
+    @classmethod
+    async def of(cls, document: LongDocument) -> "LongReply":
+        size, digest = 0, hashlib.sha256()
+        async for part in document.read():
+            size += len(part)
+            digest.update(part)
+        return cls(document, {"size": size, "sha256": digest.hexdigest()})
+
+    async def chunk(self, offset: int, room: int) -> Json:
+        end = min(chunk_end(self._about, offset, room), offset + _LARGEST_CHUNK)
+        if offset < self._reader.at:
+            self._reader = _Reader("", self._document.read())
+        data = base64.b64encode(await self._reader.take(offset, end)).decode()
+        return self._about | {"data": data, "offset": offset, "next": end if end < self._about["size"] else None}
 
 
 class Downloads:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from ..base.errors import RemitError
-from .context import File
+from .file import File, body_of, file_with, parts_of
 from .output import ToolOutput
 
 _REFERENCE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
@@ -74,10 +74,21 @@ class Secrets:
         return ToolOutput(self.scrub(output.text), tuple(map(self._scrub_file, output.files)))
 
     def _scrub_file(self, file: File) -> File:
+        if not self._is_in(file):
+            return file_with(body_of(file), self.scrub(file.name), self.scrub(file.media_type))
         content = file.content
         for spelling in self._spellings:
             content = content.replace(spelling.encode(), b"[secret]")
         return File(self.scrub(file.name), content, self.scrub(file.media_type))
+
+    def _is_in(self, file: File) -> bool:
+        """Told without holding the file, which may be large."""
+        spellings, seen = [spelling.encode() for spelling in self._spellings], b""
+        for part in parts_of(file) if spellings else ():
+            seen = seen[-max(map(len, spellings)) :] + part
+            if any(spelling in seen for spelling in spellings):
+                return True
+        return False
 
 
 def _from_environment(variable: str) -> str:

@@ -285,10 +285,12 @@ class TaskRunner:
             await run.prepare(context, self._before_call)
         except RemitError as error:
             self._reported(run.report("error", f"{call.tool} did not run, for want of a file: {error.message}"))
-            return
-        if await self._still_holds(since):
-            with suppress(LeaseLostError):
-                await self._run_call(run, call)
+        else:
+            if await self._still_holds(since):
+                with suppress(LeaseLostError):
+                    await self._run_call(run, call)
+        finally:
+            run.close()
 
     async def _run_call(self, run: ToolRun, call: Call) -> None:
         if call.effect != "write":

@@ -12,6 +12,7 @@ from .signing import Signer, verifies
 T = TypeVar("T")
 
 VERSION = 1
+_NEWEST = {"export": 2}
 BAD_JSON = (MsgspecError, UnicodeDecodeError, RecursionError)
 
 
@@ -30,7 +31,9 @@ class _Attestation(Value):
 
 def attest(kind: str, manifest: Value, root: Signer) -> bytes:
     signed = json.encode(manifest)
-    return json.encode(_Attestation(kind, VERSION, root.public_key.hex(), Raw(signed), root.sign(_claim(kind, signed))))
+    version: int = getattr(manifest, "version", VERSION)
+    signature = root.sign(_claim(kind, version, signed))
+    return json.encode(_Attestation(kind, version, root.public_key.hex(), Raw(signed), signature))
 
 
 def read_attested(kind: str, line: bytes, manifest: type[T]) -> tuple[str, T]:
@@ -39,12 +42,12 @@ def read_attested(kind: str, line: bytes, manifest: type[T]) -> tuple[str, T]:
         found = json.decode(line, type=_AnyVersion)
         if found.remit != kind:
             raise RemitError("altered", f"line 1 says that this is no Remit {kind}")
-        if found.v != VERSION:
+        if not VERSION <= found.v <= _NEWEST.get(kind, VERSION):
             raise RemitError("newer_format", f"line 1 says that this {kind} has format {found.v}: upgrade Remit")
         stored = json.decode(line, type=_Attestation)
         root, signed = bytes.fromhex(stored.root), bytes(stored.manifest)
         is_exact = json.encode(stored) == line and root.hex() == stored.root
-        if is_exact and verifies(root, stored.signature, _claim(kind, signed)):
+        if is_exact and verifies(root, stored.signature, _claim(kind, found.v, signed)):
             return stored.root, json.decode(signed, type=manifest)
     except (*BAD_JSON, ValueError):
         raise RemitError("altered", f"line 1 is cut or altered, or this is no Remit {kind}") from None
@@ -56,5 +59,5 @@ def lines_of(data: bytes) -> list[bytes]:
     return data.removeprefix(codecs.BOM_UTF8).rstrip().splitlines() or [b""]
 
 
-def _claim(kind: str, signed: bytes) -> bytes:
-    return b"remit %b %d\n%b" % (kind.encode(), VERSION, signed)
+def _claim(kind: str, version: int, signed: bytes) -> bytes:
+    return b"remit %b %d\n%b" % (kind.encode(), version, signed)

@@ -9,6 +9,8 @@ from ..values import Value
 EVERYTHING = "*"
 _HOW_TO_JOIN = "the operator adds a name to [users] and runs `remit users apply`"
 
+STORAGE_MIB = 10_240
+
 
 class Scope(Value):
     """One narrowing. None leaves that kind as it is."""
@@ -38,6 +40,7 @@ class User(Value):
     daily_tokens: int | None = None
     time_zone: str = ""
     """Empty: that of the machine they type on, or else of the one that reads the date."""
+    storage_mib: int = STORAGE_MIB
 
 
 class Approvers(Value):

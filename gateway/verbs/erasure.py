@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
+from functools import partial
 from typing import cast
 
 from msgspec import json
@@ -21,7 +22,7 @@ from ...projections.audit.verify import files_in
 from ...projections.replies import plain, timestamp
 from .binding import handles
 from .caller import Caller
-from .paging import Document
+from .paging import Document, LongDocument
 
 _ANSWER_SECONDS = 25
 _PAGE_RECORDS = 200
@@ -56,14 +57,14 @@ async def erase(caller: Caller, request: EraseRequest) -> EraseReply:
 
 
 @handles(ErasureVerbs.takeout)
-async def takeout(caller: Caller, request: TakeoutRequest) -> Document:
+async def takeout(caller: Caller, request: TakeoutRequest) -> Document | LongDocument:
     _require_owner(caller, request, "take out")
     if request.id is None:
         return Document.of(await _records(caller, request.after))
     deployment, root = caller.deployment, TaskId(caller.id, checked_id(request.id))
     key = await deployment.keys.for_mission(root.user, root.mission)
     if key and request.blob:
-        return Document.of(await deployment.blobs.get_file(root, key, FileRef("", "", 0, request.blob, "")))
+        return LongDocument(partial(deployment.blobs.read_file, root, key, FileRef("", "", 0, request.blob)))
     if request.blob:
         raise RemitError("not_found", f"mission {root.mission} has no such file")
     chains = await read_mission(deployment.journal, root, key) if key else {}

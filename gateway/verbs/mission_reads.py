@@ -21,12 +21,12 @@ from ...api.missions import (
 from ...base.errors import RemovedError
 from ...base.json import Json
 from ...events.values import FINAL_STATES
-from ...projections.audit.export import export_mission
+from ...projections.audit.export import prepare_export
 from ...projections.inboxes import inboxes_of
 from .binding import handles
 from .caller import Caller, found, no_mission
 from .guardrail_text import with_held
-from .paging import Document
+from .paging import LongDocument
 from .record_changes import with_change
 
 _InboxItem = InboxProposal | InboxQuestion
@@ -113,9 +113,9 @@ async def file(caller: Caller, request: FileRequest) -> StoredFile:
 
 
 @handles(MissionVerbs.export)
-async def export(caller: Caller, request: ExportRequest) -> Document:
+async def export(caller: Caller, request: ExportRequest) -> LongDocument:
     id = caller.readable(request)
     with suppress(RemovedError):
-        if file := await export_mission(caller.deployment, id, content=request.content):
-            return Document.of(file)
+        if found := await prepare_export(caller.deployment, id, content=request.content):
+            return LongDocument(*found)
     raise no_mission(id)

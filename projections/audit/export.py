@@ -22,14 +22,14 @@ _LARGE_FILE_BYTES = 2**20
 
 async def export_mission(deployment: Deployment, root: TaskId, *, content: bool) -> bytes | None:
     """Return the export file's bytes, or None if there is no such mission."""
-    read = await prepare_export(deployment, root, content=content)
-    return read and b"".join([part async for part in read()])
+    found = await prepare_export(deployment, root, content=content)
+    return b"".join([part async for part in found[0]()]) if found else None
 
 
 async def prepare_export(
     deployment: Deployment, root: TaskId, *, content: bool
-) -> Callable[[], AsyncIterator[bytes]] | None:
-    """Return what yields the export file's bytes, the same each time, or None if there is no such mission."""
+) -> tuple[Callable[[], AsyncIterator[bytes]], int] | None:
+    """Return what yields the export file's bytes, and how many of them it holds. None if there is no such mission."""
     key = await deployment.keys.for_mission(root.user, root.mission)
     found = await read_mission(deployment.journal, root, key, thorough=True)
     if not (chains := {task: entries for task, entries in found.items() if entries}):
@@ -89,4 +89,4 @@ async def prepare_export(
                 yield json.encode(BlobLine(part)) + b"\n"
             yield json.encode(BlobLine(b"")) + b"\n"
 
-    return read_all
+    return read_all, size

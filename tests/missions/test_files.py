@@ -1,6 +1,8 @@
 """Files reach tools and come back whole, and a conversation keeps them."""
 
+import base64
 import hashlib
+import json
 import os
 
 import psutil
@@ -84,6 +86,12 @@ async def test_a_file_passes_through_tools_whole_and_no_clear_copy_stays(team, p
         "copy-a.bin",
         made,
     )
+    if processes:
+        for command in (("export", "m", "--out", "m.remit"), ("takeout", "all.json")):
+            status, _, errors = await team.remit(*command)
+            assert status == 0, errors
+        (mission,) = json.loads((team.folder / "all.json").read_bytes())["missions"]
+        assert [hashlib.sha256(base64.b64decode(each["base64"])).hexdigest() for each in mission["files"]] == [made] * 2
     await eventually(lambda: not nameless_files([psutil.Process(), *psutil.Process().children()]), 5)
 
 
@@ -95,7 +103,7 @@ async def test_a_conversation_keeps_its_files_until_their_turn_is_erased(team):
         replies = iter([*replies, say("Done.")])
         team.scripts["a"] = team.scripts["b"] = team.scripts["g"] = lambda _: next(replies)
         await team.submit(agent, id=id, **{"conversation": "c"} | more)
-        return await team.completed(id)
+        return await team.completed(id, seconds=6)
 
     await turn("one", call(("copy", {"name": "secret.csv"})), inputs=given("secret.csv", "a;b"))
     await turn("two", inputs=given("note.txt", "old"))
