@@ -18,6 +18,7 @@ from ...client.over_nats import NatsClient
 from ...events.ids import is_id
 from ...events.values import FINAL_STATES
 from ..inputs import gather_private
+from ..inputs import gather_inputs
 from ..invocation import INTERRUPTED, Invocation
 from ..options import client_command, private_option
 from ..runtime.session import with_client
@@ -39,14 +40,17 @@ _UNFINISHED = ("submitted", "working", "input_required")
 @click.argument("agent")
 @click.option("--conversation", metavar="ID", help="The conversation to go on with, or a name for a new one.")
 @private_option
+@click.option("--file", "files", metavar="[NAME=]PATH", multiple=True, help="A file to send with the first line.")
 @client_command
-def chat(invocation: Invocation, agent: str, conversation: str | None, private: tuple[str, ...]) -> int:
+def chat(
+    invocation: Invocation, agent: str, conversation: str | None, private: tuple[str, ...], files: tuple[str, ...]
+) -> int:
     """Talk to an agent, which remembers the earlier turns.
 
     Each line is a mission. Ctrl-C cancels the running turn, and Ctrl-D leaves. Piped lines are sent one by one,
     until a turn does not complete. Starts what it needs if nothing is up.
     """
-    return Chat(invocation, agent.strip(), conversation, gather_private(private)).run()
+    return Chat(invocation, agent.strip(), conversation, gather_private(private), gather_inputs((), files)).run()
 
 
 class _CtrlCError(Exception):
@@ -57,14 +61,14 @@ class Chat:
     """One run of `remit chat`: reads lines, and follows the mission that each one starts."""
 
     def __init__(
-        self, invocation: Invocation, agent: str, conversation: str | None, private: Json | None = None
+        self, invocation: Invocation, agent: str, conversation: str | None, private: Json | None, files: Json | None
     ) -> None:
         self._private = {} if private is None else {"private": private}
         self._invocation, self._agent, self._is_new = invocation, agent, conversation is None
         self._conversation = secrets.token_hex(5) if conversation is None else conversation.strip()
         if not is_id(self._conversation):
             raise RemitError("bad_request", "--conversation takes a short name of A-Z, a-z, 0-9, _ and -")
-        self._is_typed = is_interactive()
+        self._is_typed, self._files = is_interactive(), files
         self._turns: dict[str, Json | None] = {}
         """Those not seen to their end, with what to submit. They outlast a neighbour's broker."""
         self._is_greeted = self._has_turns = False
@@ -90,7 +94,8 @@ class Chat:
             try:
                 if line := await _until_ctrl_c(self._read()):
                     request = {"agent": self._agent, "objective": line, "conversation": self._conversation}
-                    self._turns[secrets.token_hex(5)] = request | self._private
+                    self._turns[secrets.token_hex(5)] = request | self._private | {"inputs": self._files}
+                    self._files = None
             except EOFError:
                 return 0
             except _CtrlCError:
