@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
+from ..api.uploads import seconds_for_uploads
 from ..base.errors import DamagedError, RemitError
 from ..base.json import Json
 from ..base.json_schema import violation
@@ -23,7 +24,7 @@ from .messaging.commands import Answer, Command, Decide, Fund, Retry, Start, Sto
 from .messaging.outbox import OutgoingCommand, child_start
 from .messaging.receipts import Receipts
 from .runtime import Runtime
-from .step_reader import find_file, rebuild_step
+from .step_reader import StoredFile, find_file, rebuild_step
 
 _TIMEOUT_SECONDS = 4
 
@@ -48,7 +49,7 @@ class MissionService:
         """Start a mission from a request's body, and return its id."""
         generated = secrets.token_hex(6)
         advice = f"repeat it with the same id, which is {generated} if it had none"
-        async with self.in_time(advice), self.admission.of(user) as refusal:
+        async with self.in_time(advice, seconds_for_uploads(body)), self.admission.of(user) as refusal:
             # Repeating a request whose answer was lost must stay safe.
             known = field_in(body, "id") if refusal and refusal.code == "busy" else None
             if refusal and not (known and await self.load(TaskId(user, known))):
@@ -137,7 +138,11 @@ class MissionService:
         return await rebuild_step(self.deployment, id, step)
 
     async def artifact(self, owner: str, mission: str, name: str) -> tuple[FileRef, bytes]:
-        """Return a file of the mission, with its content."""
+        """Return a file of the mission, with its whole content."""
+        file = await self.file(owner, mission, name)
+        return file.ref, b"".join([part async for part in file.read()])
+
+    async def file(self, owner: str, mission: str, name: str) -> StoredFile:
         return await find_file(self.deployment, await self._task(TaskId(owner, mission)), name)
 
     async def require_owner(self, caller: str, id: TaskId, verb: str) -> Actor:
@@ -266,10 +271,10 @@ class MissionService:
             raise
 
     @asynccontextmanager
-    async def in_time(self, advice: str = "it is safe to repeat") -> AsyncIterator[None]:
+    async def in_time(self, advice: str = "it is safe to repeat", more_seconds: float = 0) -> AsyncIterator[None]:
         """Limit the block's time. A timeout becomes an `unavailable` error that ends with `advice`."""
         try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS + more_seconds):
                 yield
         except TimeoutError:
             cause = self.deployment.streams.trouble or "it does not answer"

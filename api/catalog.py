@@ -13,11 +13,13 @@ from .records import RecordVerbs
 from .reports import ReportVerbs
 from .schedules import ScheduleVerbs
 from .time_travel import TimeTravelVerbs
+from .uploads import UploadVerbs
 from .verb import AnyVerb, Verb
 
 
 class AllVerbs(
     MissionVerbs,
+    UploadVerbs,
     DecisionVerbs,
     ReportVerbs,
     AgentVerbs,

@@ -29,6 +29,7 @@ from .stores.mission_metadata import MissionMetadata
 from .stores.quotas import QuotaStore
 from .stores.records import Records
 from .stores.restore_marker import require_no_restore
+from .stores.storage import RESERVED_SECONDS
 from .stores.tokens import Tokens
 
 FORMAT = 1
@@ -177,6 +178,7 @@ def stream_configs(shards: int) -> list[Json]:
         {"name": subjects.SCHEDULES, "subjects": [subjects.schedule("*", "*", ">")], "max_msgs_per_subject": 1},
         {"name": subjects.METADATA, "subjects": [subjects.metadata("*", "*", ">")], "max_msgs_per_subject": 1},
         {"name": subjects.FEEDS, "subjects": [subjects.feed("*")], "max_msgs_per_subject": 1, "max_age": 30 * _DAY},
+        {"name": subjects.UPLOADS, "subjects": [subjects.upload("*", "*", ">")], "max_age": RESERVED_SECONDS * _SECOND},
         {"name": f"OBJ_{subjects.BLOBS}", "subjects": objects, "allow_rollup_hdrs": True},
         *({"name": subjects.log_stream(n), "subjects": [subjects.all_logs(n)]} for n in range(shards)),
     ]

@@ -11,12 +11,13 @@ from ..base.times import UnclearError
 from ..base.validation import Location, MismatchError
 from ..base.zones import read_zone
 from ..events.ids import is_id
-from ..events.policy.rights import EVERYTHING, Roster, Scope, User
+from ..events.policy.rights import EVERYTHING, STORAGE_MIB, Roster, Scope, User
 
 
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """One `[roles.NAME]` table: the rights that its users get."""
 
+    storage_mib: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     agents: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
@@ -85,6 +86,7 @@ _PREFIXES = ("role", "group", "skill")
 
 def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> User:
     grants = [user, *(roles[role] for role in cleaned(user.roles))]
+    stated = [grant.storage_mib for grant in grants if grant.storage_mib is not None]
 
     def granted(key: str) -> tuple[str, ...]:
         return cleaned(name for grant in grants for name in getattr(grant, key))
@@ -96,6 +98,7 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         scope=scope,
         audits=granted("audits"),
         funds=granted("funds"),
+        storage_mib=max(stated, default=STORAGE_MIB) if user.storage_mib is None else user.storage_mib,
         concurrency=user.concurrency,
         queue=user.queue,
         missions_per_minute=user.missions_per_minute,

@@ -57,8 +57,6 @@ def uploads_in(inputs: Any) -> list[str]:
 
 def by_content(inputs: Any, uploads: Mapping[str, UploadedFile]) -> Any:
     """The inputs with each upload's id replaced by what it holds, which stays the same when a file is sent again."""
-    if not uploads:
-        return inputs
     return _map_files(inputs, lambda found: _uploaded(given, uploads) if (given := _upload_in(found)) else found)
 
 

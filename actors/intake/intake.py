@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 
 import structlog
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ...api.uploads import UploadedFile
 from ...base.errors import DamagedError, RemitError, suggestion
@@ -126,9 +126,12 @@ class Intake:
             start = replace(start, conversation=name_in(fields, "conversation") or "")
             body = check_fields(fields)
             request = replace(body, id=None, agent=(agent or body.agent or "").strip().casefold())
-            uploads, waiting = await self._files.look_up(id, body.inputs)
-            request = replace(request, inputs=by_content(body.inputs, uploads))
             start = replace(start, content=replace(content, request=digest_of(request)))
+            uploads, waiting = await self._files.look_up(id, body.inputs)
+            if uploads:
+                sent = {key: value for key, value in asdict(body).items() if value is not None and key != "id"}
+                sent |= {"agent": start.agent.casefold(), "inputs": by_content(body.inputs, uploads)}
+                start = replace(start, content=replace(content, request=digest_of(sent)))
             if is_admitted:
                 accepted = await self._accept(start, agent, body, uploads, user, roster.require(user))
         except RemitError as error:

@@ -16,6 +16,7 @@ from ...events.values import FileRef
 from ..jetstream.streams import Streams
 from ..keys.keyring import Keyring
 from .blob_chunks import BlobChunks
+from .storage import Storage
 
 __all__ = ["EXCERPT_CHARS", "MAX_FILE_BYTES", "Blobs"]
 
@@ -60,6 +61,7 @@ class Blobs:
             yield sealer.end()
 
         blob = await self.chunks.write(id, sealed())
+        await Storage(self._streams).count(id, blob, size)
         return FileRef(name, media_type, size, blob, _excerpt(start, media_type, is_cut=size > len(start)))
 
     async def read_file(self, id: TaskId, key: Key, file: FileRef) -> AsyncIterator[bytes]:
@@ -97,6 +99,7 @@ class Blobs:
     async def delete(self, id: TaskId, blob: str) -> None:
         """Deletes one blob, if it is there."""
         await self.chunks.delete(id, blob)
+        await Storage(self._streams).uncount(id, blob)
 
     async def remove(self, missions: Collection[tuple[str, str]]) -> None:
         """Deletes all blobs of these (user, mission), also those whose writer died midway."""

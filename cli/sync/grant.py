@@ -139,6 +139,7 @@ def issue_grant(
                 grant = await issuer.for_schedule(draft, schedule.strip().lower())
             else:
                 request = body and inputs.fit_to_schema(body, [*map(plain, await device.deployment.directory.cards())])
+                request = request and await inputs.upload_here(device.deployment, device.person.user, request)
                 grant = await issuer.for_mission(draft, secrets.token_hex(5) if mission is None else mission, request)
         return grant, await device.sync()
 

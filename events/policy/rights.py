@@ -9,6 +9,8 @@ from ..values import Value
 EVERYTHING = "*"
 _HOW_TO_JOIN = "the operator adds a name to [users] and runs `remit users apply`"
 
+STORAGE_MIB = 10_240
+
 
 class Scope(Value):
     """One narrowing. None leaves that kind as it is."""
@@ -32,6 +34,7 @@ class User(Value):
     """Whose missions they may read. Like all lists of people: users, `role:NAME` or `*`."""
     funds: tuple[str, ...] = ()
     """Whose missions they may top up."""
+    storage_mib: int = STORAGE_MIB
     concurrency: int | None = None
     queue: int | None = None
     missions_per_minute: int | None = None

@@ -1,7 +1,8 @@
 """Fetches and checks addresses that a caller chose. No error repeats one, since it may hold a secret."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 from yarl import URL
@@ -12,15 +13,15 @@ from ...tools.guarded_http import Allowed, guarded_session, may_reach, refusal_i
 _LOOKUP_SECONDS = 5
 
 
-async def fetch(url: str, allowed: Allowed, room: int, deadline: float) -> tuple[bytes, str]:
-    """The content and its media type. It stops reading once it has more than `room` bytes."""
-    address, content = _parsed(url, "a file's"), bytearray()
+@asynccontextmanager
+async def fetching(url: str, allowed: Allowed, deadline: float) -> AsyncGenerator[aiohttp.ClientResponse]:
+    """The response, whose body the block reads."""
+    address = _parsed(url, "a file's")
     try:
         async with asyncio.timeout_at(deadline), guarded_session(allowed) as session, session.get(address) as response:
             if response.status == 200:
-                while len(content) <= room and (chunk := await response.content.read(2**16)):
-                    content += chunk
-                return bytes(content), response.content_type
+                yield response
+                return
             cause = f"its server answered with status {response.status}"
     except TimeoutError:
         cause = "it took too long"

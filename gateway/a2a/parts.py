@@ -1,8 +1,8 @@
 """A client's message, as the fields of the API's verbs."""
 
 import asyncio
-import base64
 import hashlib
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from a2a import types as a2a
@@ -14,11 +14,15 @@ from ...actors.decisions.inputs import MAX_FILES
 from ...actors.remote.numbers import incoming
 from ...base.json import Json
 from ...tools.guarded_http import Allowed
-from .outbound import fetch
+from ..http.files import UPLOAD_ADVICE
+from .outbound import fetching
 
-MAX_FILE_BYTES = 700_000
-"""Of all files together. As base64 they must fit the body of a mission."""
-FETCH_SECONDS = 20
+MAX_RAW_BYTES = 5 << 20
+"""Of all files that a message holds as bytes. The SDK reads a request whole, and keeps several copies."""
+FETCH_SECONDS = 120
+
+Receive = Callable[[str, str, int | None, AsyncIterable[bytes]], Awaitable[str]]
+"""Takes a file's name, media type, size and content, and returns the id of its upload."""
 
 _PASSED_ON = ("via", "limits", "read_only", "untrusted", "skill")
 _DECISION_KEYS = {"approve": {"proposal", "feedback", "arguments"}, "reject": {"proposal", "feedback"}}
@@ -33,12 +37,12 @@ def check_parts(message: a2a.Message) -> None:
         raise InvalidParamsError("the message is empty")
 
 
-async def submission(message: a2a.Message, allowed: Allowed) -> Json:
+async def submission(message: a2a.Message, allowed: Allowed, receive: Receive) -> Json:
     remit = _plain(message.metadata).get("remit", {})
     if not isinstance(remit, dict):
         raise InvalidParamsError("metadata.remit must be an object")
     fields = {key: remit[key] for key in _PASSED_ON if remit.get(key) is not None}
-    inputs = _inputs(_data(message), await _files(_file_parts(message), allowed))
+    inputs = _inputs(_data(message), await _files(_file_parts(message), allowed, receive))
     return fields | {"objective": _text(message) or "Work on the inputs.", "inputs": inputs}
 
 
@@ -89,17 +93,30 @@ def _plain(value: Any) -> Any:
         raise InvalidParamsError("a number in the message is not finite") from None
 
 
-async def _files(parts: list[a2a.Part], allowed: Allowed) -> list[Json]:
+async def _files(parts: list[a2a.Part], allowed: Allowed, receive: Receive) -> list[Json]:
     if len(parts) > MAX_FILES:
         raise InvalidParamsError(f"a message holds at most {MAX_FILES} files")
-    files, room, deadline = list[Json](), MAX_FILE_BYTES, asyncio.get_running_loop().time() + FETCH_SECONDS
+    if sum(len(part.raw) for part in parts) > MAX_RAW_BYTES:
+        raise InvalidParamsError(
+            f"a message holds at most {MAX_RAW_BYTES >> 20} MiB of files as bytes; {UPLOAD_ADVICE}"
+        )
+    files, deadline = list[Json](), asyncio.get_running_loop().time() + FETCH_SECONDS
     for number, part in enumerate(parts, 1):
-        content, media_type = await fetch(part.url, allowed, room, deadline) if part.HasField("url") else (part.raw, "")
-        if (room := room - len(content)) < 0:
-            raise InvalidParamsError(f"the files of a message hold at most {MAX_FILE_BYTES:,} bytes together")
-        name, encoded = part.filename.strip() or f"file-{number}", base64.b64encode(content).decode()
-        files.append({"name": name, "media_type": part.media_type or media_type, "base64": encoded})
+        name = part.filename.strip() or f"file-{number}"
+        if part.HasField("url"):
+            async with fetching(part.url, allowed, deadline) as response:
+                size = None if "Content-Encoding" in response.headers else response.content_length
+                content = response.content.iter_chunked(2**18)
+                id = await receive(name, part.media_type or response.content_type, size, content)
+        else:
+            raw = part.raw
+            id = await receive(name, part.media_type, len(raw), _once(raw))
+        files.append({"name": name, "upload": id})
     return files
+
+
+async def _once(content: bytes) -> AsyncIterator[bytes]:
+    yield content
 
 
 def _inputs(data: list[Any], files: list[Json]) -> Any:

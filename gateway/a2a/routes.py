@@ -17,12 +17,17 @@ from ...events.ids import is_id
 from ..context import ServerContext
 from ..dispatch import MAX_OPEN_FOR_USER
 from ..http.access import USER, json_response, public
-from ..http.api import read_body
+from ..http.api import MAX_BODY, read_body
 from ..http.asgi import bridge
+from ..http.files import UPLOAD_ADVICE
 from .key import CardKey
 from .lazy import LazyServer
 from .push import pushing
 from .records import A2aCall
+
+_MAX_BODY = 8 << 20
+"""Room for a message's files in base64, beside the body of a mission."""
+_LARGE_AT_ONCE = 8
 
 
 @asynccontextmanager
@@ -52,18 +57,21 @@ async def a2a_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef
     async def operate(request: web.Request) -> web.StreamResponse:
         user, base = request[USER], base_of(request)
         call = A2aCall(await gateway.caller(user), await agent_of(request), base)
-        body = protected((await read_body(request)).removeprefix(codecs.BOM_UTF8))
+        body = protected((await read_body(request, _MAX_BODY, UPLOAD_ADVICE)).removeprefix(codecs.BOM_UTF8))
         headers = [(name.lower(), value) for name, value in request.raw_headers]
         if "A2A-Version" in request.query and "A2A-Version" not in request.headers:
             headers.append((b"a2a-version", request.query["A2A-Version"].encode(errors="replace")))
         if open[user] >= MAX_OPEN_FOR_USER:
             raise RemitError("busy", "too many requests are waiting for their answers; try again shortly")
-        open[user] += 1
+        weight = (
+            MAX_OPEN_FOR_USER // _LARGE_AT_ONCE if len(body) > MAX_BODY else 1
+        )  # It stays in memory until answered.
+        open[user] += weight
         try:
             application, path = (await server.get()).application, f"/{request.match_info.get('rest', '')}"
             return await bridge(application, request, body, tokens, path=path, headers=headers, auth=call)
         finally:
-            open[user] -= 1
+            open[user] -= weight
 
     async with pushing(gateway, server):
         yield [

@@ -1,7 +1,7 @@
 """What a message does: it starts a mission, answers a question or decides a proposal."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, Mapping
 
 from a2a import types as a2a
 from a2a.utils.errors import InvalidParamsError, TaskNotFoundError, UnsupportedOperationError
@@ -12,6 +12,7 @@ from ...actors.intake.body import read_fields
 from ...api.mission_replies import Mission
 from ...events.ids import is_id
 from ..context import ServerContext
+from ..verbs import mission_uploads
 from . import parts
 from .records import A2aCall, AnsweringMessage, FirstMessage, Webhook, conversation_of, digest
 from .status import awaited, kind_of
@@ -61,18 +62,33 @@ class Sending:
     async def _start(self, call: A2aCall, id: str, message: a2a.Message, headers: Mapping[str, str]) -> None:
         user, context = call.caller.id, message.context_id or id
         if await self._gateway.views.mission(user, id) is None:
-            fields = await parts.submission(message, self._gateway.settings.a2a.allow_private)
-            if fields.get("skill") == call.agent.name and not call.agent.skills:
-                del fields["skill"]  # The card's stand-in, where there are none.
-            fields |= {"id": id, "agent": call.agent.name, "conversation": conversation_of(context)}
-            read_fields(json.encode(fields))  # Intake would reject a body that it cannot read under another id.
-            await self._gateway.call(user, "submit", headers, **fields)
+            await self._submit(call, id, context, message, headers)
         opening = FirstMessage(message.message_id, context, parts.fingerprint(message))
         first = await self._metadata.put_once(call.task(id), "", opening)
         if first.fingerprint not in ("", opening.fingerprint):
             raise InvalidParamsError(
                 f"this messageId began the task {id} with other content; give each message its own"
             )
+
+    async def _submit(
+        self, call: A2aCall, id: str, context: str, message: a2a.Message, headers: Mapping[str, str]
+    ) -> None:
+        user, uploads = call.caller.id, list[str]()
+
+        async def receive(name: str, media_type: str, size: int | None, content: AsyncIterable[bytes]) -> str:
+            uploads.append((await mission_uploads.receive(call.caller, name, media_type, size, content))["upload"])
+            return uploads[-1]
+
+        try:
+            fields = await parts.submission(message, self._gateway.settings.a2a.allow_private, receive)
+            if fields.get("skill") == call.agent.name and not call.agent.skills:
+                del fields["skill"]  # The card's stand-in, where there are none.
+            fields |= {"id": id, "agent": call.agent.name, "conversation": conversation_of(context)}
+            read_fields(json.encode(fields))  # Intake would reject a body that it cannot read under another id.
+            await self._gateway.call(user, "submit", headers, **fields)
+        finally:
+            for upload in uploads:  # Those that the mission took are gone already.
+                await self._gateway.call(user, "upload_cancel", id=upload)
 
     async def _continue(self, call: A2aCall, message: a2a.Message) -> None:
         user, id = call.caller.id, message.task_id

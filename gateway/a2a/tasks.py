@@ -10,6 +10,7 @@ from ...actors.remote.numbers import outgoing
 from ...api.mission_replies import Mission, ProposalReply, ResultReply
 from ...events.ids import TaskId
 from ..context import ServerContext
+from ..http.files import download_path
 from .records import FirstMessage
 from .status import awaited, kind_of
 
@@ -70,7 +71,7 @@ class A2aTasks:
             artifacts[0].metadata.update({"remit": flags})
         for number, file in enumerate(result["artifacts"], 1):
             if file["size"] > room:
-                part = _data({"omitted_file": file})
+                part = _data({"omitted_file": file, "download": download_path(mission["id"], file["name"])})
             else:
                 room -= file["size"]
                 _, content = await self._gateway.api.mission_service.artifact(

@@ -18,20 +18,21 @@ def api_routes(api: Api) -> list[web.RouteDef]:
         if request.method != "POST":
             raise RemitError("bad_method", "every verb takes POST, with a JSON object as the body")
         verb = request.match_info["verb"].rstrip("/").lower()
-        reply = await api.call(request[USER], verb, await read_body(request), request.headers, MAX_BODY)
+        body = await read_body(request, advice="a file goes to /api/uploads/NAME" if verb == "submit" else "")
+        reply = await api.call(request[USER], verb, body, request.headers, MAX_BODY)
         rejection = rejection_in(verb, reply)
         return json_response(reply, status_of(rejection) if rejection else 200)
 
     return [web.route("*", "/api/{verb:.*}", call)]
 
 
-async def read_body(request: web.Request) -> bytes:
-    too_large = RemitError("too_large", f"a request's body is at most {MAX_BODY:,} bytes")
-    if (request.content_length or 0) > MAX_BODY:
+async def read_body(request: web.Request, limit: int = MAX_BODY, advice: str = "") -> bytes:
+    too_large = RemitError("too_large", f"a request's body is at most {limit:,} bytes{advice and f'; {advice}'}")
+    if (request.content_length or 0) > limit:
         raise too_large
     try:
         async with asyncio.timeout(_BODY_SECONDS):
-            return await request.clone(client_max_size=MAX_BODY).read()
+            return await request.clone(client_max_size=limit).read()
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except (web.RequestPayloadError, ConnectionError):

@@ -21,6 +21,8 @@ from ..verbs.caller import Caller
 from ..verbs.requests import read_request
 from .access import USER, from_broker, json_response
 
+UPLOAD_ADVICE = 'send a larger file to /api/uploads/NAME, and name it in the data as {"file": {"upload": ID}}'
+
 _SILENCE_SECONDS = 30
 _PART_BYTES = 256 << 10
 _AT_ONCE_FOR_USER = 32

@@ -10,6 +10,7 @@ from msgspec import json
 from ...api.catalog import VERBS
 from ...api.common import FailureReply
 from ...api.schema import REFERENCE, ReplySchemas
+from ...api.uploads import UploadReply
 from ...api.verb import AnyVerb
 from ...base.errors import http_status
 from ...base.json import Json
@@ -54,6 +55,11 @@ def document() -> Json:
     events = _operation("events", "One mission as server-sent events.", reply=_EVENT, media_type="text/event-stream")
     parameters = [{"name": name, "in": place, "required": name == "id", "schema": _TEXT} for name, place in places]
     paths["/api/events"] = {"get": events | {"parameters": parameters}}
+    upload = _operation("upload_file", "Takes the body as a file, ahead of its mission.", reply=replies.of(UploadReply))
+    upload |= {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
+    paths["/api/uploads"] = {"post": upload | {"parameters": _query(name=True, media_type=False)}}
+    download = _operation("download", "An artifact or input file, as an attachment.", reply={}, media_type="*/*")
+    paths["/api/download"] = {"get": download | {"parameters": _query(id=True, name=True, owner=False)}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Remit", "version": version("remit"), "description": _ABOUT},
@@ -64,6 +70,10 @@ def document() -> Json:
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _query(**required: bool) -> list[Json]:
+    return [{"name": name, "in": "query", "required": each, "schema": _TEXT} for name, each in required.items()]
 
 
 def _verb_operation(verb: AnyVerb, request: Json, replies: ReplySchemas) -> Json:

@@ -4,7 +4,7 @@ import base64
 import mimetypes
 import re
 from contextlib import suppress
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 from mcp import types
 from msgspec import json
@@ -18,6 +18,8 @@ Contents = types.TextResourceContents | types.BlobResourceContents
 
 _JSON = "application/json"
 _TITLE_CHARS = 200
+_LARGEST_FILE = 10 << 20
+"""MCP cannot stream a resource."""
 _URI = re.compile(r"remit://missions/([A-Za-z0-9_-]{1,128})(?:/files/(.+))?")
 
 TEMPLATES = [
@@ -74,7 +76,14 @@ async def read_resource(backend: Backend, uri: str) -> Contents:
     name = unquote(match[2])
     stated = next((file["media_type"] for file in artifacts_of(mission) if file["name"] == name), None)
     media_type = stated or mimetypes.guess_type(name)[0] or "application/octet-stream"
-    return contents_of(uri, media_type, await backend.client.file(id=mission["id"], name=name))
+    first = await backend.client.request("file", id=mission["id"], name=name)
+    if first["size"] > _LARGEST_FILE:
+        query = urlencode({"id": mission["id"], "name": name})
+        advice = f"fetch it from /api/download?{query}, or with `remit show --save`"
+        raise RemitError("too_large", f"a resource has at most {_LARGEST_FILE >> 20} MiB; {advice}")
+    is_whole = first["next"] is None
+    content = base64.b64decode(first["data"]) if is_whole else await backend.client.file(id=mission["id"], name=name)
+    return contents_of(uri, media_type, content)
 
 
 def contents_of(uri: str, media_type: str, content: bytes) -> Contents:

@@ -3,12 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from ...actors.step_reader import StoredFile
 from ...api.verb import ReplyT, RequestT, Verb
 from .caller import Caller
 from .paging import Document
 
-Handler = Callable[[Caller, RequestT], Awaitable[ReplyT | Document]]
-"""Returns the verb's reply, or a `Document` if it has the reply as bytes."""
+Handler = Callable[[Caller, RequestT], Awaitable[ReplyT | Document | StoredFile]]
+"""Returns the verb's reply, or a `Document` or `StoredFile` if it has the reply as bytes."""
 
 HANDLERS: dict[str, Handler[Any, Any]] = {}
 """By verb. `submit` has none, since intake reads its body."""

@@ -26,15 +26,19 @@ class Document(Struct, frozen=True):
         return cls(content, {**about, "size": len(content), "sha256": hashlib.sha256(content).hexdigest()})
 
     def chunk(self, offset: int, room: int) -> Json:
-        size = len(self.content)
-        if offset > size:
-            raise RemitError("bad_request", f"offset: {offset} is past the end, which is at {size}")
-        spare = room - size_of(self.about | {"data": "", "offset": size, "next": [size, None]})
-        if spare < 4:
-            raise _too_large(room)
-        end = offset + spare // 4 * 3
+        size, end = len(self.content), chunk_end(self.about, offset, room)
         data = base64.b64encode(self.content[offset:end]).decode()
         return self.about | {"data": data, "offset": offset, "next": end if end < size else None}
+
+
+def chunk_end(about: Json, offset: int, room: int) -> int:
+    """Where the chunk that begins at `offset` must end to fit `room`."""
+    if offset > (size := about["size"]):
+        raise RemitError("bad_request", f"offset: {offset} is past the end, which is at {size}")
+    spare = room - size_of(about | {"data": "", "offset": size, "next": [size, None]})
+    if spare < 4:
+        raise _too_large(room)
+    return min(offset + spare // 4 * 3, size)
 
 
 def size_of(value: Any) -> int:

@@ -99,7 +99,7 @@ def test_without_a_terminal_it_ends_where_a_person_is_needed(scripted):
 
 def test_files_go_in_and_artifacts_come_out(scripted):
     folder = scripted(clerk=[[("copy", {})], "Copied."])
-    content = os.urandom(400_000)
+    content = os.urandom(1_200_000)
     (folder.path / "scan.bin").write_bytes(content)
     folder.write("table.csv", "a,é\n")
     files = ["--file", "scan.bin", "--file", "table=table.csv"]

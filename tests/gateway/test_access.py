@@ -62,6 +62,8 @@ ON_A_SCHEDULE = {
 IDENTITY = {"v": 1, "user": "ann", "signing": "AAAA", "wrapping": "AAAA"}
 ON_OWN_DATA = {
     "exposure": {},
+    "upload": {"name": "a.txt", "data": "eA=="},
+    "upload_cancel": {"id": "u"},
     "record_list": {"module": "todo"},
     "record_search": {"module": "todo", "query": "secret"},
     "record_create": {"module": "todo", "values": {"title": "Forged"}},

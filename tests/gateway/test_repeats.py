@@ -16,6 +16,7 @@ from remit.actors.sync import items
 from remit.api.catalog import VERBS
 from remit.broker import subjects
 from remit.broker.stores.records import Author
+from remit.broker.stores.uploads import Uploads
 from remit.events.crypto.identity import Person, key_of_code, new_code
 from remit.events.ids import SYSTEM
 from remit.tools.memory.names import MEMORIES
@@ -143,6 +144,7 @@ class World:
             await ask("memory_list"),
             await ask("memory_notes", agent="scribe"),
             await ask("provider_list"),
+            (found := await Uploads(self.deployment.streams, self.deployment.keys).find("me", "u")) and found.file,
             (await ask("device_list", "zed")).get("devices"),
             bool(await self.deployment.streams.last(subjects.SYNC, subjects.sync("zed", "spare.pairing"))),
         ]
@@ -157,6 +159,16 @@ def is_moving(mission):
 @command("submit")
 async def _(world):
     return {"id": world.name(), "agent": "scribe", "objective": "Go."}
+
+
+@command("upload", sets="upload")
+async def _(world):
+    return {"id": "u", "name": world.name(), "data": "eA=="}
+
+
+@command("upload_cancel", sets="upload")
+async def _(world):
+    return {"id": (await world.made("upload"))["upload"]}
 
 
 @command("answer")

@@ -198,6 +198,7 @@ async def test_by_body(shared):
     own |= {"sync_push": {"device": "d", "data": "AAAA"}, "sync_pull": {"device": "d"}}
     own |= {"memory_list": {}, "memory_forget": {"id": "x"}, "memory_notes": {"agent": "a"}, "provider_list": {}}
     own |= {"exposure": {}, "connection_list": {}, "connection_remove": {"server": "s"}}
+    own |= {"upload": {"name": "a.txt"}, "upload_cancel": {"id": "u"}}
     own |= {"connection_set": {"server": "s", "tokens": "{}"}}
     own |= {"provider_set": {"provider": "brave", "key": "12345678"}, "provider_remove": {"provider": "brave"}}
     for verb, fields in own.items():

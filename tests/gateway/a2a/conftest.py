@@ -1,5 +1,6 @@
 """Agents that are offered over A2A, official clients for them, and a web server of the caller's."""
 
+import asyncio
 import contextlib
 import uuid
 
@@ -90,7 +91,12 @@ async def site():
 
     async def file(request):
         server.gets.append(request.path)
-        return web.Response(text="x" * 800_000 if request.match_info["name"] == "large" else "fetched words")
+        if request.match_info["name"] == "huge":
+            await (response := web.StreamResponse(headers={"Content-Length": str(2**30)})).prepare(request)
+            await response.write(b"x")
+            await asyncio.sleep(1)
+            return response
+        return web.Response(text="x" * 2_000_000 if request.match_info["name"] == "large" else "fetched words")
 
     application = web.Application()
     application.add_routes([web.post("/hook", hook), web.get("/files/{name}", file)])

@@ -113,9 +113,17 @@ async def test_parts_context_and_proposals_reach_the_mission(team, office, site)
     assert [file["excerpt"] for file in start["content"]["files"]] == ["inline words", "fetched words"]
     assert (start["trace_id"], start["via"], start["limits"]["steps"]) == (trace, ["elsewhere/boss"], 3)
     assert (start["untrusted"], start["content"]["ceiling"][-1]["read_only"]) == (True, True)
-    for path, cause in [("/files/large", "at most 700,000 bytes"), ("/missing", "status 404")]:
+    for path, cause in [("/files/huge", "limit of 100 MiB"), ("/missing", "status 404")]:
         with pytest.raises(errors.InvalidParamsError, match=cause):
-            await office.send(plain, {"url": site.url + path})
+            await office.send(plain, raw, {"url": site.url + path})
+    with pytest.raises(errors.InvalidParamsError, match="at most 5 MiB .* /api/uploads"):
+        await office.send(plain, {"raw": base64.b64encode(bytes(5 * 2**20 + 1)).decode()})
+    await team.request("upload", id="u", name="c.txt", data="eA==")
+    large = {"raw": base64.b64encode(bytes(1_500_000)).decode()}, {"url": f"{site.url}/files/large"}
+    task = await office.send(plain, {"data": {"file": {"upload": "u"}}}, *large)
+    (start,) = await team.events("task_started", task["id"])
+    assert [file["size"] for file in start["content"]["files"]] == [1, 1_500_000, 2_000_000]
+    assert not await office.runtime.deployment.streams.subjects("REMIT_UPLOADS", ">")
 
     cycle = {"remit": {"via": [f"{office.runtime.deployment.id}/plain"]}}
     rejected = await office.send(plain, "Go.", metadata=cycle, contextId="c 1")

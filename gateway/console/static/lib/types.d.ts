@@ -22,6 +22,10 @@ export interface Verbs {
   file: { request: FileRequest; reply: Blob };
   /** Export a mission as signed evidence. */
   export: { request: ExportRequest; reply: Blob };
+  /** Send a file, or a piece of one. */
+  upload: { request: UploadRequest; reply: UploadReply };
+  /** Delete an upload that no mission has taken. */
+  upload_cancel: { request: UploadCancelRequest; reply: EmptyReply };
   /** List what the caller may decide, and all that waits in their own missions. */
   inbox: { request: PageRequest; reply: InboxPage };
   /** Approve proposals. */
@@ -1562,6 +1566,33 @@ export interface UndoRequest {
   force?: boolean;
   apply?: Array<string>;
   offset?: number | null;
+}
+
+/** An upload that no mission is to get. */
+export interface UploadCancelRequest {
+  owner?: string | null;
+  id: string;
+}
+
+/** An upload. It is whole once `next`, the `at` of the next piece, is null, and then has `sha256`. */
+export interface UploadReply {
+  upload: string;
+  name: string;
+  media_type: string;
+  size: number;
+  next: number | null;
+  sha256: string | null;
+}
+
+/** A whole file in base64, or with `size` one piece of it. The piece `at` 0 begins the upload `id` anew. */
+export interface UploadRequest {
+  owner?: string | null;
+  id?: string | null;
+  name?: string | null;
+  media_type?: string | null;
+  size?: number | null;
+  at?: number;
+  data?: string | null;
 }
 
 /** Groups of spending, in the order of `by`. */
