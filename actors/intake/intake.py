@@ -128,9 +128,12 @@ class Intake:
             request = asdict(replace(body, id=None, agent=(agent or body.agent or "").strip().casefold()))
             if body.private is None:
                 del request["private"]  # Stored digests were made without this key.
-            uploads, waiting = await self._files.look_up(id, body.inputs)
-            request = replace(request, inputs=by_content(body.inputs, uploads))
             start = replace(start, content=replace(content, request=digest_of(request)))
+            uploads, waiting = await self._files.look_up(id, body.inputs)
+            if uploads:
+                sent = {key: value for key, value in asdict(body).items() if value is not None and key != "id"}
+                sent |= {"agent": start.agent.casefold(), "inputs": by_content(body.inputs, uploads)}
+                start = replace(start, content=replace(content, request=digest_of(sent)))
             if is_admitted:
                 accepted = await self._accept(start, agent, body, uploads, user, roster.require(user))
         except RemitError as error:

@@ -34,6 +34,7 @@ class User(Value):
     """Whose missions they may read. Like all lists of people: users, `role:NAME` or `*`."""
     funds: tuple[str, ...] = ()
     """Whose missions they may top up."""
+    storage_mib: int = STORAGE_MIB
     concurrency: int | None = None
     queue: int | None = None
     missions_per_minute: int | None = None
