@@ -14,18 +14,20 @@ from ..broker.stores.conversations import ARRIVAL_SECONDS, KEPT, Conversations, 
 from ..events import types as e
 from ..events.content import Replacements
 from ..events.ids import TaskId
+from ..events.reading import REFUSED
 from ..events.task import Task
-from ..events.values import Message, Recalled
+from ..events.values import PDF, Message, Recalled
 from ..tools.guardrail import screen
 from .decisions.context import Agent
 from .decisions.guardrails import check_of
 from .decisions.prompt import PromptMemory
-from .decisions.shortening import fitted_in_stages, shared, within
+from .decisions.shortening import fitted_in_stages, shared, within, without
 from .turns import Turn, TurnReader
 
 _SHARE = 4
 """Every model call pays for the history again, so it takes at most this part of a mission's tokens."""
 _WITHHELD = "[A guardrail withholds this.]"
+_UNSHOWN = {"pdfs": "guardrails have to see its text first", "all": REFUSED}
 
 
 class HistoryLoader:
@@ -50,6 +52,8 @@ class HistoryLoader:
         if agent.model is None:
             return e.HistoryRecalled()
         texts = await self._screened(task, agent, found)
+        if await self._holds_unscreened_pdf(task, agent, found):
+            found = replace(found, unshown=found.unshown or "pdfs")
         return replace(found, content=Replacements(texts), withheld=_WITHHELD in texts.values())
 
     async def messages(self, id: TaskId, recalled: e.HistoryRecalled) -> list[Message]:
@@ -60,8 +64,18 @@ class HistoryLoader:
             told = await self._turns.told(id.user, each)
             if texts := recalled.content.texts:
                 told = [_replaced(key, message, texts) for key, message in _keyed(each, told).items()]
+            if any(message.attachments for message in told):
+                told = [_attached(message, each.mission, recalled) for message in told]
             messages += within(told, each.tokens) if each.cut else told
         return messages
+
+    async def _holds_unscreened_pdf(self, task: Task, agent: Agent, found: e.HistoryRecalled) -> bool:
+        """Whether a PDF would pass this agent's guardrails, which may be stricter than those that once saw its text."""
+        for each in found.tasks if "before_model" in agent.phases else ():
+            told = await self._turns.told(task.id.user, each)
+            if any(file.media_type == PDF for message in told for file in message.attachments):
+                return True
+        return False
 
     async def _earlier_missions(self, task: Task, agent: Agent) -> e.HistoryRecalled | e.TaskQueued:
         conversation, room = task.start.conversation, task.limits.tokens // _SHARE
@@ -124,6 +138,14 @@ class HistoryLoader:
 
 def _noted(chain: Iterable[Turn]) -> list[Recalled]:
     return [each.whole for each in chain if each.told]
+
+
+def _attached(message: Message, mission: str, recalled: e.HistoryRecalled) -> Message:
+    """Return a message of an earlier mission with the attachments that it keeps, each naming whose blob it is."""
+    if unshown := recalled.unshown:
+        message = without(message, lambda each: unshown == "all" or each.media_type == PDF, _UNSHOWN[unshown])
+    attachments = tuple(replace(each, mission=each.mission or mission) for each in message.attachments)
+    return replace(message, attachments=attachments)
 
 
 def _keyed(recalled: Recalled, told: Iterable[Message]) -> dict[str, Message]:

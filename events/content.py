@@ -170,6 +170,14 @@ class Decision(Value):
     """Set where the person edited them."""
 
 
+class Shown(Value):
+    """An image or a PDF that goes to the model with a result."""
+
+    file: FileRef
+    tokens: int
+    """An estimate of what it takes of a prompt."""
+
+
 class CallResult(Value):
     """What a call returned: the text for the model, and its files and sources."""
 
@@ -184,6 +192,11 @@ class CallResult(Value):
     """Those that a child's answer cited."""
     tools: tuple[str, ...] = ()
     """Those that `find_tools` found, which later prompts offer."""
+    shown: tuple[Shown, ...] = ()
+    unread: str = ""
+    """Which file the model could not be given and why, for the user."""
+    reads_on: bool = False
+    """The model may read `whole`."""
 
 
 class Citation(Value):

@@ -40,6 +40,16 @@ class ToolSearch(Value):
     """Those that are offered without a search."""
 
 
+class FileReading(Value):
+    """How an agent's model reads files and cut results."""
+
+    spec: ToolSpec
+    """The tool for it, which a prompt holds only where there is something to read."""
+    images: bool = False
+    pdfs: bool = False
+    """Whether the model takes these as such."""
+
+
 class Definition(Value, forbid_unknown_fields=False):
     """All that shapes an agent's prompts and decisions. Stored once per version, so prompts can be rebuilt."""
 
@@ -75,6 +85,7 @@ class Definition(Value, forbid_unknown_fields=False):
     tool_search: ToolSearch | None = None
     first_output_tokens: int = 0
     """The first model's output limit, where `max_output_tokens` is a fallback's higher one."""
+    reading: FileReading | None = None
 
     @property
     def prompt_room(self) -> int | None:

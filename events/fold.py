@@ -11,9 +11,10 @@ from . import types as e
 from .content import CallResult, PastStep
 from .given_addresses import given_in
 from .ids import TaskId
+from .reading import ATTACHMENT_REFUSED, NO_ROOM, REFUSED, as_text, how_to_read_on, result_name
 from .sources import Source
 from .task import Call, Lease, Proposal, Question, Step, Task
-from .values import FileRef, Reply, ToolCall, TopUp, estimate_tokens
+from .values import PDF, FileRef, Reply, ToolCall, TopUp, estimate_tokens
 
 _UNREAD = ToolCall("", "", "")
 _FRAMING = 8
@@ -40,24 +41,43 @@ def evolve(task: Task, event: e.Event, clock: int) -> Task:
     return _EVOLVE[type(event)](task, event, clock)
 
 
-def shortened(task: Task, first_step: int, result_chars: int | None) -> Task:
+def shortened(task: Task, how: e.HistoryShortened) -> Task:
     """The task with the steps that a shortened prompt keeps. The last step always stays."""
-    history = tuple(step for step in task.history if step.number >= first_step)
-    step = task.current_step
-    if step and result_chars is not None:
-        calls = tuple(replace(call, result=_cut(call.result, result_chars)) for call in step.calls)
-        saved = sum(_size(old.result) - _size(new.result) for old, new in zip(step.calls, calls, strict=True))
-        step = replace(step, calls=calls, tokens=step.tokens - saved)
-    return replace(task, history=history, current_step=step)
+    task = replace(task, history=tuple(step for step in task.history if step.number >= how.first_step))
+    if (step := task.current_step) and (chars := how.result_chars) is not None:
+        results, whole = list[CallResult](), dict[str, FileRef | str]()
+        for call in step.calls:
+            name, text = result_name(task.id, call.id), call.result.text
+            mark = f"\n[Cut to its first {chars} characters to fit the context window.]"
+            mark += how_to_read_on(how.reader, name, chars) if call.id in how.readable else ""
+            is_cut = len(text) > chars + len(mark)
+            results.append(replace(call.result, text=text[:chars] + mark) if is_cut else call.result)
+            if is_cut and call.id in how.readable:
+                whole[name.partition("/")[2]] = text
+        task = replace(task, current_step=_with_results(step, results), cut=whole | task.cut)
+    return _text_only(task, NO_ROOM) if how.text_only else task
 
 
-def _cut(result: CallResult, chars: int) -> CallResult:
-    mark = f"\n[Cut to its first {chars} characters to fit the context window.]"
-    return replace(result, text=result.text[:chars] + mark) if len(result.text) > chars + len(mark) else result
+def _text_only(task: Task, why: str) -> Task:
+    def bare(step: Step) -> Step:
+        return _with_results(step, [as_text(call.result, why) for call in step.calls])
+
+    opened, step = (each and bare(each) for each in (task.opened, task.current_step))
+    return replace(task, opened=opened, history=tuple(map(bare, task.history)), current_step=step)
+
+
+def _with_results(step: Step, results: Sequence[CallResult]) -> Step:
+    calls = tuple(replace(call, result=result) for call, result in zip(step.calls, results, strict=True))
+    saved = sum(_size(old.result) - _size(new.result) for old, new in zip(step.calls, calls, strict=True))
+    return replace(step, calls=calls, tokens=step.tokens - saved)
 
 
 def _size(result: CallResult) -> int:
-    return estimate_tokens(result.text) + _FRAMING
+    return estimate_tokens(result.text) + _FRAMING + sum(each.tokens for each in result.shown)
+
+
+def _wholes(results: Iterable[CallResult]) -> dict[str, FileRef | str]:
+    return {each.whole.name: each.whole for each in results if each.whole and each.reads_on}
 
 
 def _by_name(files: Iterable[FileRef]) -> dict[str, FileRef]:
@@ -115,6 +135,7 @@ def _forked(task: Task, event: e.TaskForked, _: int) -> Task:
         values=past.values,
         files=_by_name(past.files),
         artifacts=_by_name(past.artifacts),
+        cut=_wholes(call.result for old in past.steps for call in old.calls),
     )
 
 
@@ -191,6 +212,8 @@ def _ruled(task: Task, event: e.GuardrailRuled, _: int) -> Task:
     if event.phase == "before_tool":
         return replace(task, current_step=_with_call(task, call.id, arguments=json.decode(text), approval=None))
     result = replace(call.result, text=text)
+    # What was redacted in this text would still be in a PDF.
+    result = replace(result, shown=tuple(each for each in result.shown if each.file.media_type != PDF))
     return replace(task, current_step=_with_call(task, call.id, _size(result) - _size(call.result), result=result))
 
 
@@ -204,7 +227,7 @@ def _recalled(task: Task, event: e.HistoryRecalled, _: int) -> Task:
 
 
 def _history_shortened(task: Task, event: e.HistoryShortened, _: int) -> Task:
-    return replace(shortened(task, event.first_step, event.result_chars), window=event.window)
+    return replace(shortened(task, event), window=event.window)
 
 
 def _requested(task: Task, event: e.ModelRequested, clock: int) -> Task:
@@ -252,6 +275,8 @@ def _replied(task: Task, event: e.ModelReplied, _: int) -> Task:
 
 
 def _model_failed(task: Task, event: e.ModelFailed, clock: int) -> Task:
+    if event.error == ATTACHMENT_REFUSED:
+        task = replace(_text_only(task, REFUSED), recalled=task.recalled and replace(task.recalled, unshown="all"))
     if event.retry_at:
         task = replace(task, retry_at=event.retry_at, outage_since=task.outage_since or clock, takeovers=0)
     return replace(task, request=None, own_tokens=task.own_tokens + event.charged, cost=task.cost + event.cost)
@@ -319,6 +344,8 @@ def _call_finished(task: Task, event: e.CallFinished, _: int) -> Task:
         task, current_step=step, unreported=unreported, untrusted=task.untrusted or event.untrusted, takeovers=0
     )
     task = _with_sources(_overtake_questions(task, event.call), _sources_in(result))
+    if result.reads_on:
+        task = replace(task, cut=task.cut | _wholes([result]))
     if result.files:
         made = _by_name(result.files)
         task = replace(task, files=task.files | made, artifacts=task.artifacts | made)

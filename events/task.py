@@ -155,6 +155,8 @@ class Task(Struct, frozen=True):
     """The first message, where a guardrail has redacted it."""
     files: dict[str, FileRef] = {}
     artifacts: dict[str, FileRef] = {}
+    cut: dict[str, FileRef | str] = {}
+    """By name, the whole of each result that was cut, and in which the model may read on."""
 
     proposals: dict[str, Proposal] = {}
     questions: dict[str, Question] = {}

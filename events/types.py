@@ -193,6 +193,8 @@ class HistoryRecalled(Event, tag="history_recalled/1"):
     """A guardrail keeps some of it from the model."""
     inherited: Inherited | None = None
     """Only as stored: what comes before the first of `tasks`, as that one had recalled it. Opening puts it in."""
+    unshown: Literal["", "pdfs", "all"] = ""
+    """Which of their attachments the prompts leave out."""
 
 
 # Budgets
@@ -252,6 +254,11 @@ class HistoryShortened(Event, tag="history_shortened/1"):
     """The estimated tokens that a prompt had to fit."""
     result_chars: int | None = None
     """Applies to the results recorded so far."""
+    text_only: bool = False
+    """The images and PDFs of those results are left out."""
+    reader: str = ""
+    readable: tuple[str, ...] = ()
+    """The tool with which the model can read on in a result that this cuts, and the calls for which it may."""
 
 
 class ModelRequested(Event, tag="model_requested/1"):

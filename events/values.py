@@ -18,6 +18,7 @@ MILLIONTHS = 10**6
 """Of the currency that prices are given in: the unit of every stored cost."""
 NODE = "node:"
 """Begins the name under which a workflow's function node is called. No registered tool can have it."""
+PDF = "application/pdf"
 FINAL_STATES: frozenset[State] = frozenset({"completed", "failed", "canceled", "rejected"})
 
 

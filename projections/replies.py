@@ -27,6 +27,7 @@ from ..events.crypto.commit import Envelope
 from ..events.crypto.sealing import Key
 from ..events.ids import ROOT, Actor, parent_of
 from ..events.types import (
+    CallFinished,
     Event,
     GuardrailRuled,
     ModelFailed,
@@ -190,7 +191,9 @@ class _MissionBuilder:
             "retries": root.retries if root else 0,
             "result": self._result(root) if root else None,
             "error": plain(fault) if fault else own_error,
-            "left_out": [each for id, task in tasks for each in _left_out(summary.id, id, task)],
+            "left_out": [
+                each for id, task in tasks for each in (*self._unread(id, task), *_left_out(summary.id, id, task))
+            ],
             "tasks": [self._task(id, task) for id, task in tasks],
             "proposals": [each for id, task in tasks if task.proposals for each in self._proposals(id, task)],
             "questions": [
@@ -212,6 +215,19 @@ class _MissionBuilder:
         if summary.erased:
             mission["erased"] = {"by": summary.erased[0], "at": timestamp(summary.erased[1])}
         return mission
+
+    def _unread(self, id: str, task: TaskSummary) -> list[LeftOutReply]:
+        """The files that the task's model was not given, each once."""
+        messages: list[str] = []
+        for number, index in task.unread:
+            match self._opened[number].events[index]:
+                case ModelFailed(content=content):
+                    messages.append(content.text)
+                case CallFinished(content=content) if content.unread:
+                    messages.append(f"{task.agent} could not read {content.unread}")
+                case _:
+                    pass
+        return [{"task": id, "kind": "files", "message": each} for each in dict.fromkeys(messages) if each]
 
     def _outage(self, task: str, at: Pointer) -> OutageReply:
         failed = cast(ModelFailed, self._opened[at[0]].events[at[1]])
@@ -360,6 +376,7 @@ def _left_out(mission: str, id: str, task: TaskSummary) -> list[LeftOutReply]:
         "withheld": task.withheld and f"A guardrail kept a part of the conversation from {task.agent}.",
         "steps": task.first_step > 1 and f"{lacking} went on without its {steps}.",
         "parts_of_results": task.results_cut and f"{lacking} saw only a part of a tool's result.",
+        "attachments": task.attachments_cut and f"{lacking} went on without the images and PDFs that it was shown.",
     }
     return [{"task": id, "kind": kind, "message": message} for kind, message in found.items() if message]
 

@@ -6,6 +6,7 @@ from ..events import types as e
 from ..events.crypto.commit import Envelope
 from ..events.ids import NOTICES, ROOT
 from ..events.policy.rights import OWNER, Approvers
+from ..events.reading import ATTACHMENT_REFUSED, READERS
 from ..events.task import ProposalState, QuestionKind
 from ..events.values import State
 
@@ -49,6 +50,7 @@ IGNORED_EVENTS = (
 )
 """Events that change no summary. A test checks that every other type has a case below."""
 
+_MOST_UNREAD = 200
 _COMMON_AND_QUIET = frozenset({e.ModelRequested, e.CallStarted})
 """Half of all events. They change nothing in a task that has no open question."""
 
@@ -128,6 +130,9 @@ class TaskSummary(SummaryPart):
     first_step: int = 1
     """The first of its own steps that they hold."""
     results_cut: bool = False
+    attachments_cut: bool = False
+    unread: tuple[Pointer, ...] = ()
+    """The failed reads of files, and the requests whose attachments were refused."""
     asks_model: bool = False
     double_writes: tuple[Pointer, ...] = ()
     outage: Pointer | None = None
@@ -232,6 +237,8 @@ class Summary(SummaryPart):
                 pass
             case e.CallFinished():
                 task.results_cut |= event.excerpt and task.asks_model
+                if event.tool in READERS and event.outcome != "ok":
+                    task.unread = (*task.unread, at)[:_MOST_UNREAD]
             case e.ModelReplied():
                 task.steps, task.asks_model = event.step, True
                 self.input_tokens += event.usage.input_tokens
@@ -246,6 +253,8 @@ class Summary(SummaryPart):
                 task.outage = None
             case e.ModelFailed():
                 task.outage = at if event.retry_at else None
+                if event.error == ATTACHMENT_REFUSED:
+                    task.unread = (*task.unread, at)[:_MOST_UNREAD]
                 self.charged += event.charged
                 self.cost += event.cost
             case e.UsageReported():
@@ -260,6 +269,7 @@ class Summary(SummaryPart):
             case e.HistoryShortened():
                 task.first_step = event.first_step
                 task.results_cut |= event.result_chars is not None
+                task.attachments_cut |= event.text_only
             case _:
                 self._evolve_waiting(task, event, at)
 

@@ -1,15 +1,18 @@
 """The reasoning loop as pure decisions: what to ask the model, and what its reply leads to."""
 
 import dataclasses
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from ...base.errors import RemitError
+from ...base.text import quoted
 from ...events import types as e
 from ...events.change import Change
 from ...events.content import TaskResult, Text
 from ...events.fold import shortened
 from ...events.policy.rights import Rights
+from ...events.reading import ATTACHMENT_REFUSED
 from ...events.task import Step, Task
 from ...events.values import Reply
 from ...llm.model import Completion, ModelError
@@ -21,10 +24,12 @@ from .calls import dispatch
 from .citations import review, texts_in
 from .context import Agent, DecisionContext
 from .guardrails import check_of, record, rulings_of, screen_prompt
-from .initial_calls import MAX_OPENING_CALLS, opening_calls
+from .initial_calls import MAX_OPENING_CALLS, opening_calls, opening_reads
 from .outage import next_try
 from .outcomes import block_task, end_if_overdue, end_task
 from .planning import plan_calls
+from .prompt import has_attachments
+from .reading import may_read_on
 from .shortening import fitted
 
 MAX_CALLS = 256
@@ -58,7 +63,7 @@ def advance(change: Change, context: DecisionContext) -> None:
 def _open(change: Change, agent: Agent) -> bool:
     if len(calls := opening_calls(change.task, agent.definition)) > MAX_OPENING_CALLS:
         end_task(change, "rejected", "too_large", f"the inputs refer to more than {MAX_OPENING_CALLS} things to read")
-    elif calls:
+    elif calls := [*calls, *opening_reads(change.task, agent.definition)]:
         plan_calls(change, calls, known={*agent.tools, "handoff"}, step=0)
     return bool(calls)
 
@@ -120,6 +125,16 @@ def _why_unusable(task: Task, agent: Agent, completion: Completion) -> tuple[str
     if len(calls) > MAX_CALLS:
         return "too_many_calls", f"the model asked for {len(calls)} calls in one step; the limit is {MAX_CALLS}"
     return None
+
+
+def take_refusal(change: Change, agent: Agent, error: ModelError, attached: Iterable[str]) -> None:
+    """Go on with text alone, after the provider refused a request with these attachments.
+
+    If they were not the cause, the next request is refused too, and that fails the task.
+    """
+    task, names = change.task, ", ".join(map(quoted, attached))
+    message = f"{agent.name} went on without seeing {names}, apart from any text in it: {error.message}"
+    change.add(e.ModelFailed(task.steps + 1, ATTACHMENT_REFUSED, 0, Text(message), task.request.model if task.request else ""))
 
 
 def take_failure(change: Change, agent: Agent, error: ModelError) -> None:
@@ -187,7 +202,10 @@ def _shorten(change: Change, agent: Agent, window: int) -> bool:
 
 
 def _shorten_steps(change: Change, agent: Agent, window: int) -> bool:
-    """Leaves out whole steps, oldest first, so calls and results stay paired. Then it cuts the last results."""
+    """Leaves out whole steps, oldest first, so calls and results stay paired. 
+
+    Then it leaves out images and PDFs, and then it cuts the last results.
+    """
     if (task := change.task).current_step is None:
         return False
     excess, first_step = prompt_tokens(task, agent) - window * 3 // 4, task.current_step.number
@@ -196,16 +214,25 @@ def _shorten_steps(change: Change, agent: Agent, window: int) -> bool:
             first_step = step.number
             break
         excess -= step.tokens
-    chars: int | None = None
-    while prompt_tokens(shortened(task, first_step, chars), agent) > window:
-        if first_step < task.current_step.number:
-            first_step += 1
-            continue
-        chars = (chars or max((len(call.result.text) for call in task.calls), default=0)) * 3 // 4
-        if chars < _SHORTEST_RESULT:
+    how, reading = e.HistoryShortened(first_step, window), agent.definition.reading
+    readable = tuple(call.id for call in task.calls if may_read_on(agent, call.tool, call.result.text))
+    while prompt_tokens(left := shortened(task, how), agent) > window:
+        if how.first_step < task.current_step.number:
+            how = replace(how, first_step=how.first_step + 1)
+        elif has_attachments(left):
+            how = replace(how, text_only=True)
+        elif (chars := (how.result_chars or _longest_result(task)) * 3 // 4) >= _SHORTEST_RESULT:
+            how = replace(how, result_chars=chars, reader=reading.spec.name if reading else "", readable=readable)
+        elif readable:  # The tool that reads on takes room too.
+            how, readable = replace(how, result_chars=None, reader="", readable=()), ()
+        else:
             return False
-    change.add(e.HistoryShortened(first_step, window, chars))
+    change.add(how)
     return True
+
+
+def _longest_result(task: Task) -> int:
+    return max((len(call.result.text) for call in task.calls), default=0)
 
 
 def _shorten_recalled(change: Change, excess: int, least: int) -> bool:

@@ -34,7 +34,8 @@ from .distrust import addresses_not_given, distrust
 from .guardrails import screen_call
 from .handoff import check_handoff, hand_off
 from .outcomes import finish_call, next_question
-from .tool_offer import toolbox_of
+from .reading import is_reader
+from .tool_offer import reader_for, toolbox_of
 
 T = TypeVar("T")
 
@@ -116,8 +117,12 @@ def _take_up_tool(change: Change, context: DecisionContext, call: Call) -> None:
         toolbox = toolbox_of(change.task, agent.definition)
         offered = [*(name for name in agent.card.tools if name in toolbox.tools), "ask"]
         offered += [*(["delegate"] if agent.card.delegates else []), *(spec.name for spec in toolbox.find_tools)]
+        offered += [spec.name for spec in reader_for(change.task, agent.definition)]
         name = call.request.name
         raise RemitError("unknown_tool", f"there is no tool {quoted(name)}; {suggestion(name, offered)}")
+    if is_reader(agent, tool.name):
+        _take_up_read(change, context, call, tool)
+        return
     if (rule := agent.rules[tool.name]).policy == "deny":
         raise RemitError("denied", f"{agent.name} may not use {tool.name}: its policy denies it")
     _check_rights(change, context, tool)
@@ -131,6 +136,16 @@ def _take_up_tool(change: Change, context: DecisionContext, call: Call) -> None:
         reason = "; ".join(filter(None, ("it is a write in a fork, whose origin may have made it already", reason)))
     judged = tool.with_defaults(arguments) if rule.propose_if or rule.deny_if else arguments
     if _may_run(change, context, call, rule, arguments, judged, reason):
+        change.add(e.CallStarted(call.id, tool.name, tool.effect, call.attempt + 1))
+
+
+def _take_up_read(change: Change, context: DecisionContext, call: Call, tool: Tool) -> None:
+    """Start a read of what the task already has. It reaches nothing outside, so no rule or right applies."""
+    arguments, reason = tool.validate(arguments_of(call)), ""
+    if change.task.steps:  # The reads of step 0 are no model's choice.
+        screened, reason = screen_call(change, context, call, arguments)
+        arguments = tool.validate(screened)
+    if _may_run(change, context, call, context.agent.rules[tool.name], arguments, arguments, reason):
         change.add(e.CallStarted(call.id, tool.name, tool.effect, call.attempt + 1))
 
 

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ...base.cpu_limit import TooSlowError, within_limit
+from ...base.errors import RemitError
 from ...base.json import Json
 from ...events.definition import Definition
 from ...events.task import Task
 from ...tools.memory.names import GROUP, READ_NOTES
 from ...tools.records.schema import MODULE_NAME
 from ...tools.records.tools import MAX_LIMIT
+from .inputs import files_named_in
 
 MAX_OPENING_CALLS = 100
 _QUERY_CHARS = 2000
@@ -24,6 +27,18 @@ def opening_calls(task: Task, definition: Definition) -> list[tuple[str, Json]]:
     researches = pattern is True or (pattern and _matches(pattern, objective))
     notes = [(READ_NOTES, {}) for tool in definition.tools if (tool.group, tool.spec.name) == (GROUP, READ_NOTES)]
     return [*notes, *_references(given.inputs), *([("research", {"query": objective})] if researches else [])]
+
+
+def opening_reads(task: Task, definition: Definition) -> list[tuple[str, Json]]:
+    """Return a call for each file that the task was given. It reads the other files of its conversation on demand."""
+    given = task.start.content
+    if not (given.files and definition.reading) or (task.recalled and task.recalled.handed_to):
+        return []
+    files = given.files
+    if task.start.takes_over:  # It was passed all that its predecessor had.
+        with suppress(RemitError):
+            files = files_named_in(given.inputs, task.files)
+    return [(definition.reading.spec.name, {"name": file.name}) for file in files]
 
 
 def _matches(pattern: str, objective: str) -> bool:

@@ -11,12 +11,13 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import replace
 
-from ...events.content import Peer, Skill
+from ...events.content import CallResult, Peer, Skill
 from ...events.definition import Definition
-from ...events.task import Step, Task
+from ...events.reading import READERS
+from ...events.task import Call, Step, Task
 from ...events.transcript import Transcript
-from ...events.values import FileRef, Message, Prompt, ToolSpec, estimate_tokens
-from .tool_offer import toolbox_of
+from ...events.values import Attachment, FileRef, Message, Prompt, ToolSpec, estimate_tokens
+from .tool_offer import reader_for, toolbox_of
 
 _TOKENS = attrgetter("tokens")
 _FINE = ("ok", "settled")
@@ -55,8 +56,8 @@ def build_prompt(
         properties = spec.parameters["properties"] | {"agent": {"type": "string", "enum": [*definition.handoffs]}}
         description = spec.description + _describe_successors(task)
         tools.append(replace(spec, description=description, parameters=spec.parameters | {"properties": properties}))
-    tools += [*toolbox.find_tools, *toolbox.specs(toolbox.found_by(task))]
-    messages = [*earlier, Message("user", _first_message(task))]
+    tools += [*toolbox.find_tools, *toolbox.specs(toolbox.found_by(task)), *reader_for(task, definition)]
+    messages = [*earlier, _first(task)]
     messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
     transcript = (memory or PromptMemory()).transcript(messages, steps_of(task))
     system, schema = definition.system, definition.schema_for(task.start.content.skill)
@@ -72,7 +73,9 @@ def steps_of(task: Task) -> tuple[Step, ...]:
 def task_tokens(task: Task, definition: Definition) -> int:
     """An estimate of the task's own part of its next prompt."""
     others = _describe_peers(definition, task.peers) + _describe_successors(task)
+    others += "".join(json.encode(spec).decode() for spec in reader_for(task, definition))
     fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
+    fixed += sum(each.tokens for call in _opening_calls(task) for each in call.result.shown)
     recalled = sum(map(_TOKENS, task.recalled.tasks)) if task.recalled else 0
     if task.recalled and task.recalled.inherited:  # It was opened apart from its conversation, as from an export.
         recalled += task.recalled.inherited.tokens
@@ -86,7 +89,7 @@ def retold(task: Task, *, brief: bool = False, same_ids: bool = False) -> tuple[
     steps = steps[:-1] if task.successor and task.steps else steps
     if held or (task.end and task.end.error == "blocked") or (task.successor and not steps):
         return ()
-    messages = [Message("user", opening_of(task) if brief else _first_message(task))]
+    messages = [Message("user", opening_of(task)) if brief else _first(task)]
     for step in steps:
         calls = tuple(
             replace(call.request, id=call.request.id if same_ids else _retold_id(task, call.id), extra=None)
@@ -95,9 +98,7 @@ def retold(task: Task, *, brief: bool = False, same_ids: bool = False) -> tuple[
         messages.append(Message("assistant", step.reply.text, calls))
         for call, asked in zip(step.calls, calls, strict=True):
             text = call.result.text if call.status == "finished" else "[The task ended before this call had a result.]"
-            messages.append(
-                Message("tool", text, call_id=asked.id, tool=asked.name, is_error=call.outcome not in _FINE)
-            )
+            messages.append(replace(_result(call), text=text, call_id=asked.id))
     if task.successor:
         last = "[The conversation was handed to another agent.]"
     elif task.end is None:
@@ -135,13 +136,33 @@ def opening_of(task: Task) -> str:
         parts.append(f"Context: {assignment.context}")
     if assignment.inputs is not None:
         parts.append(f"Inputs: {json.encode(assignment.inputs).decode()}")
-    return "\n\n".join([*parts, *map(_describe_file, assignment.files)])
+    is_read = any(call.tool in READERS for call in _opening_calls(task))
+    return "\n\n".join([*parts, *(_describe_file(replace(f, excerpt="") if is_read else f) for f in assignment.files)])
+
+
+def has_attachments(task: Task) -> bool:
+    """Whether the task's own part of its next prompt holds an image or a PDF."""
+    calls = (*_opening_calls(task), *(call for step in steps_of(task) for call in step.calls))
+    return any(call.result.shown for call in calls)
+
+
+def _opening_calls(task: Task) -> tuple[Call, ...]:
+    opened = task.opened if task.steps else task.current_step
+    return opened.calls if opened else ()
+
+
+def _first(task: Task) -> Message:
+    attachments = tuple(each for call in _opening_calls(task) for each in _attachments(call.result))
+    return Message("user", _first_message(task), attachments=attachments)
+
+
+def _attachments(result: CallResult) -> tuple[Attachment, ...]:
+    return tuple(Attachment(each.file.name, each.file.media_type, each.tokens, each.file.blob) for each in result.shown)
 
 
 def _first_message(task: Task) -> str:
     parts = [opening_of(task)]
-    if opened := task.opened if task.steps else task.current_step:
-        parts += [f"{call.request.name}({call.request.arguments}) gave:\n{call.result.text}" for call in opened.calls]
+    parts += [f"{c.request.name}({c.request.arguments}) gave:\n{c.result.text}" for c in _opening_calls(task)]
     if task.current_step and (first := task.history[0].number if task.history else task.current_step.number) > 1:
         parts.append(f"[Your first {first - 1} steps on this are left out below, to fit the context window.]")
     return "\n\n".join(parts)
@@ -157,11 +178,15 @@ def _describe_file(file: FileRef) -> str:
 
 def _messages(step: Step) -> Iterator[Message]:
     yield Message("assistant", step.reply.text, step.reply.calls, step.reply.extra)
-    for call in step.calls:
-        asked = call.request
-        yield Message("tool", call.result.text, call_id=asked.id, tool=asked.name, is_error=call.outcome not in _FINE)
+    yield from map(_result, step.calls)
     if step.correction is not None:
         yield Message("user", step.correction)
+
+
+def _result(call: Call) -> Message:
+    asked, result, failed = call.request, call.result, call.outcome not in _FINE
+    attachments = _attachments(result) if result.shown else ()
+    return Message("tool", result.text, call_id=asked.id, tool=asked.name, is_error=failed, attachments=attachments)
 
 
 def _with_peers(spec: ToolSpec, definition: Definition, peers: tuple[Peer, ...]) -> ToolSpec:

@@ -4,12 +4,13 @@
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from ...events.reading import NO_ROOM, not_shown
 from ...events.types import HistoryRecalled
-from ...events.values import Message, estimate_tokens
+from ...events.values import Attachment, Message, estimate_tokens
 
 _GAP = "\n[The middle of this text is left out here, for lack of room.]\n"
 _NO_CALLS = "\n\n[The tool calls and results that followed are left out here, for lack of room.]"
@@ -20,7 +21,20 @@ _LEAST_OF_A_RESULT = 60
 
 
 def tokens_of(messages: Iterable[Message]) -> int:
-    return sum(estimate_tokens(m.text + "".join(c.name + c.arguments for c in m.calls)) + _FRAMING for m in messages)
+    return sum(map(_tokens, messages))
+
+
+def _tokens(message: Message) -> int:
+    text = message.text + "".join(call.name + call.arguments for call in message.calls)
+    return estimate_tokens(text) + _FRAMING + sum(each.tokens for each in message.attachments)
+
+
+def without(message: Message, is_left_out: Callable[[Attachment], bool], why: str) -> Message:
+    """Take some attachments from a message, and tell the model why."""
+    if not (gone := [each for each in message.attachments if is_left_out(each)]):
+        return message
+    text = message.text + "".join(not_shown(each.name, why) for each in gone)
+    return replace(message, text=text, attachments=tuple(each for each in message.attachments if each not in gone))
 
 
 def fitted(recalled: HistoryRecalled, room: int) -> HistoryRecalled:
@@ -69,6 +83,8 @@ def within(messages: Sequence[Message], tokens: int) -> list[Message]:
     """Cut one task's messages to so many tokens. What the user said and was answered is cut last."""
     if not messages or tokens_of(messages) <= tokens:
         return [*messages]
+    if any(each.attachments for each in messages):
+        return within([without(each, lambda _: True, NO_ROOM) for each in messages], tokens)
     first, *steps, last = messages
     room = tokens - tokens_of([first, last, *(replace(each, text="") for each in steps)])
     if steps and room >= sum(min(estimate_tokens(each.text), _LEAST_OF_A_RESULT) for each in steps):

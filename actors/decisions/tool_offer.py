@@ -19,12 +19,14 @@ from ...events.values import ToolSpec
 from .builtin_tools import FIND_TOOLS
 from .tool_index import ToolIndex
 
-_MOST_TOOLS = 123
-"""With Remit's own five, the 128 that providers take."""
+_MOST_TOOLS = 122
+"""With Remit's own six, the 128 that providers take."""
 _MOST_TOKENS = 20_000
 _FEW = 10
 """So few tools are offered whatever their size: one search would find most of them."""
 _MOST_GROUPS = 30
+_HAS_CUT_RESULTS = "cut:"
+"""Stands among the tools that an earlier turn found. No tool can have this name."""
 
 
 def search_for(tools: Sequence[OfferedTool], named: Iterable[str], room: int | None) -> ToolSearch | None:
@@ -107,7 +109,15 @@ def tools_found(task: Task) -> tuple[str, ...]:
     """Return what the task's searches found, for the later turns of its conversation."""
     steps = (step for step in (*task.history, task.current_step) if step)
     found = dict.fromkeys(name for step in steps for call in step.calls for name in call.result.tools)
-    return tuple(found)[-_MOST_TOOLS:]
+    return tuple(found)[-_MOST_TOOLS:] + ((_HAS_CUT_RESULTS,) if task.cut else ())
+
+
+def reader_for(task: Task, definition: Definition) -> list[ToolSpec]:
+    """Return the tool that reads files and cut results, if there are any. Once it is offered, it stays."""
+    earlier = task.recalled.tasks if task.recalled else ()
+    if definition.reading and (task.files or task.cut or any(_HAS_CUT_RESULTS in each.tools for each in earlier)):
+        return [definition.reading.spec]
+    return []
 
 
 def _needed(task: Task) -> Iterator[Sequence[str]]:

@@ -121,7 +121,11 @@ def print_step(step: StepReply) -> None:
 
 def _words(message: Json) -> str:
     calls = [f"→ {call['name']}({call['arguments']})" for call in message.get("calls") or ()]
-    return "\n".join(filter(None, [message.get("text"), *calls]))
+    attached = [
+        f"+ {each['name']} ({each['media_type']}, about {each['tokens']:,} tokens)"
+        for each in message.get("attachments") or ()
+    ]
+    return "\n".join(filter(None, [message.get("text"), *attached, *calls]))
 
 
 def _section(label: str, text: str, style: str = "bold cyan") -> None:
