@@ -178,6 +178,8 @@ class Shown(Value):
     file: FileRef
     tokens: int
     """An estimate of what it takes of a prompt."""
+    pages: int = 0
+    """Of a PDF."""
 
 
 class CallResult(Value):

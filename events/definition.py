@@ -45,9 +45,8 @@ class FileReading(Value):
 
     spec: ToolSpec
     """The tool for it, which a prompt holds only where there is something to read."""
-    images: bool = False
-    pdfs: bool = False
-    """Whether the model takes these as such."""
+    media: tuple[str, ...] = ()
+    """The media types that the first model takes as such."""
 
 
 class Definition(Value, forbid_unknown_fields=False):

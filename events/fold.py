@@ -49,13 +49,13 @@ def shortened(task: Task, how: e.HistoryShortened) -> Task:
     if (step := task.current_step) and (chars := how.result_chars) is not None:
         results, whole = list[CallResult](), dict[str, FileRef | str]()
         for call in step.calls:
-            name, text = result_name(task.id, call.id), call.result.text
+            name, text, start = result_name(task.id, call.id), call.result.text, max(chars - len(call.note), 0)
             mark = f"\n[Cut to its first {chars} characters to fit the context window.]"
-            mark += how_to_read_on(how.reader, name, chars) if call.id in how.readable else ""
+            mark += how_to_read_on(how.reader, name, start) if call.id in how.readable else ""
             is_cut = len(text) > chars + len(mark)
             results.append(replace(call.result, text=text[:chars] + mark) if is_cut else call.result)
             if is_cut and call.id in how.readable:
-                whole[name.partition("/")[2]] = text
+                whole[name.partition("/")[2]] = text.removeprefix(call.note)
         task = replace(task, current_step=_with_results(step, results), cut=whole | task.cut)
     return _text_only(task, NO_ROOM) if how.text_only else task
 

@@ -32,4 +32,6 @@ def not_shown(name: str, why: str) -> str:
 
 def as_text(result: CallResult, why: str) -> CallResult:
     """Take a result's images and PDFs away, and tell the model why."""
-    return replace(result, text=result.text + "".join(not_shown(each.file.name, why) for each in result.shown), shown=())
+    return replace(
+        result, text=result.text + "".join(not_shown(each.file.name, why) for each in result.shown), shown=()
+    )

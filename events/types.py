@@ -375,6 +375,8 @@ class CallFinished(Event, tag="call_finished/1"):
     untrusted: bool = False
     excerpt: bool = False
     """The model gets only a part of the result."""
+    unread: bool = False
+    """A file could not be given to the model. The content says which, and why."""
 
 
 class OutcomeUnknown(Event, tag="outcome_unknown/1"):

@@ -117,6 +117,9 @@ class Attachment(Value):
     """Whose blob it is, if not the task's own mission's."""
     data: bytes = b""
     """Never stored. A worker loads it just before the model call."""
+    size: int = 0
+    pages: int = 0
+    """Of a PDF."""
 
 
 class Message(Value):

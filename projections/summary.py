@@ -6,7 +6,7 @@ from ..events import types as e
 from ..events.crypto.commit import Envelope
 from ..events.ids import NOTICES, ROOT
 from ..events.policy.rights import OWNER, Approvers
-from ..events.reading import ATTACHMENT_REFUSED, READERS
+from ..events.reading import ATTACHMENT_REFUSED
 from ..events.task import ProposalState, QuestionKind
 from ..events.values import State
 
@@ -237,8 +237,7 @@ class Summary(SummaryPart):
                 pass
             case e.CallFinished():
                 task.results_cut |= event.excerpt and task.asks_model
-                if event.tool in READERS and event.outcome != "ok":
-                    task.unread = (*task.unread, at)[:_MOST_UNREAD]
+                task.unread += (at,) * (event.unread and len(task.unread) < _MOST_UNREAD)
             case e.ModelReplied():
                 task.steps, task.asks_model = event.step, True
                 self.input_tokens += event.usage.input_tokens
@@ -253,8 +252,7 @@ class Summary(SummaryPart):
                 task.outage = None
             case e.ModelFailed():
                 task.outage = at if event.retry_at else None
-                if event.error == ATTACHMENT_REFUSED:
-                    task.unread = (*task.unread, at)[:_MOST_UNREAD]
+                task.unread += (at,) * (event.error == ATTACHMENT_REFUSED and len(task.unread) < _MOST_UNREAD)
                 self.charged += event.charged
                 self.cost += event.cost
             case e.UsageReported():

@@ -4,19 +4,21 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from ...config.rules import approvers_of, rule_for_tool, rules_for_delegates, rules_for_handoffs
+from ...config.rules import approvers_of, rule_for_tool, rule_of, rules_for_delegates, rules_for_handoffs
 from ...config.settings import LimitSettings, Settings
 from ...config.users import cleaned, narrowing
 from ...events.content import Skill
-from ...events.definition import Card, Definition, OfferedTool, version_of
+from ...events.definition import Card, Definition, FileReading, OfferedTool, version_of
 from ...events.policy.rules import DENY
 from ...events.values import MILLIONTHS, Limits
+from ...llm.media import accepts
 from ...llm.model import Model
 from ...llm.output_limit import within_listed_window
 from ...llm.prices import listed_window, price_of
 from ...llm.settings import ModelSettings
 from ...tools.base import Tool
 from ...tools.guardrail import Guard
+from ...tools.reading.spec import reader_spec
 from .builtin_tools import ASK, DELEGATE, FIND_AGENTS, HANDOFF
 from .context import Agent, Planner
 from .tool_offer import search_for
@@ -109,6 +111,8 @@ def assemble(
         if definition.context_window and first.max_output_tokens < model.max_output_tokens:
             definition = replace(definition, first_output_tokens=first.max_output_tokens)
         definition = replace(definition, tool_search=search_for(definition.tools, agent.tools, definition.prompt_room))
+        reading = FileReading(reader_spec({*tools, *agent.tools}), tuple(sorted(accepts(used[0]))))
+        definition, rules[reading.spec.name] = replace(definition, reading=reading), rule_of(agent, "auto")
     listed = tuple(tool for tool in offered if not tools[tool].is_part_of_agent)
     card = replace(card, version=version_of(definition), tools=listed)
     return Agent(definition, card, tools, rules, guards, model, planner)

@@ -134,7 +134,9 @@ def take_refusal(change: Change, agent: Agent, error: ModelError, attached: Iter
     """
     task, names = change.task, ", ".join(map(quoted, attached))
     message = f"{agent.name} went on without seeing {names}, apart from any text in it: {error.message}"
-    change.add(e.ModelFailed(task.steps + 1, ATTACHMENT_REFUSED, 0, Text(message), task.request.model if task.request else ""))
+    change.add(
+        e.ModelFailed(task.steps + 1, ATTACHMENT_REFUSED, 0, Text(message), task.request.model if task.request else "")
+    )
 
 
 def take_failure(change: Change, agent: Agent, error: ModelError) -> None:
@@ -202,7 +204,7 @@ def _shorten(change: Change, agent: Agent, window: int) -> bool:
 
 
 def _shorten_steps(change: Change, agent: Agent, window: int) -> bool:
-    """Leaves out whole steps, oldest first, so calls and results stay paired. 
+    """Leaves out whole steps, oldest first, so calls and results stay paired.
 
     Then it leaves out images and PDFs, and then it cuts the last results.
     """

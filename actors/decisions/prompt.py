@@ -17,6 +17,7 @@ from ...events.reading import READERS
 from ...events.task import Call, Step, Task
 from ...events.transcript import Transcript
 from ...events.values import Attachment, FileRef, Message, Prompt, ToolSpec, estimate_tokens
+from .shortening import within_one_request
 from .tool_offer import reader_for, toolbox_of
 
 _TOKENS = attrgetter("tokens")
@@ -60,6 +61,8 @@ def build_prompt(
     messages = [*earlier, _first(task)]
     messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
     transcript = (memory or PromptMemory()).transcript(messages, steps_of(task))
+    if task.files:
+        transcript = Transcript.of(within_one_request(transcript), transcript.made)
     system, schema = definition.system, definition.schema_for(task.start.content.skill)
     if schema is not None:
         system += f"\n\nGive your final answer as JSON alone, fitting this schema: {json.encode(schema).decode()}"
@@ -136,7 +139,7 @@ def opening_of(task: Task) -> str:
         parts.append(f"Context: {assignment.context}")
     if assignment.inputs is not None:
         parts.append(f"Inputs: {json.encode(assignment.inputs).decode()}")
-    is_read = any(call.tool in READERS for call in _opening_calls(task))
+    is_read = any(call.tool in READERS or call.tool.startswith(READERS[-1]) for call in _opening_calls(task))
     return "\n\n".join([*parts, *(_describe_file(replace(f, excerpt="") if is_read else f) for f in assignment.files)])
 
 
@@ -157,7 +160,11 @@ def _first(task: Task) -> Message:
 
 
 def _attachments(result: CallResult) -> tuple[Attachment, ...]:
-    return tuple(Attachment(each.file.name, each.file.media_type, each.tokens, each.file.blob) for each in result.shown)
+    files = ((each.file, each.tokens, each.pages) for each in result.shown)
+    return tuple(
+        Attachment(file.name, file.media_type, tokens, file.blob, file.from_mission, size=file.size, pages=pages)
+        for file, tokens, pages in files
+    )
 
 
 def _first_message(task: Task) -> str:

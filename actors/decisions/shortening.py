@@ -1,6 +1,6 @@
 """Fitting the earlier tasks of a conversation into the tokens that a prompt has for them.
 
-`show --step` rebuilds past prompts with `within`, so what it gives is as fixed as a stored format.
+`show --step` rebuilds past prompts with this code, so what it gives is as fixed as a stored format.
 """
 
 from bisect import bisect_right
@@ -14,6 +14,8 @@ from ...events.values import Attachment, Message, estimate_tokens
 
 _GAP = "\n[The middle of this text is left out here, for lack of room.]\n"
 _NO_CALLS = "\n\n[The tool calls and results that followed are left out here, for lack of room.]"
+_TOO_MANY = "one request holds no more, so read it again if you need it"
+_MOST_ATTACHMENTS, _MOST_BYTES, _MOST_PAGES = 20, 14_000_000, 100
 _FRAMING = 8
 _LEAST_OF_A_TASK = 160
 _LEAST_OF_A_RESULT = 60
@@ -35,6 +37,19 @@ def without(message: Message, is_left_out: Callable[[Attachment], bool], why: st
         return message
     text = message.text + "".join(not_shown(each.name, why) for each in gone)
     return replace(message, text=text, attachments=tuple(each for each in message.attachments if each not in gone))
+
+
+def within_one_request(messages: Sequence[Message]) -> list[Message]:
+    """Leave out the oldest attachments that are past what providers take in one request."""
+    kept, count, size, pages = list[Message](), 0, 0, 0
+    for message in reversed(messages):
+        gone = list[Attachment]()
+        for each in message.attachments:
+            count, size, pages = count + 1, size + each.size, pages + each.pages
+            if count > _MOST_ATTACHMENTS or size > _MOST_BYTES or pages > _MOST_PAGES:
+                gone.append(each)
+        kept.append(without(message, gone.__contains__, _TOO_MANY) if gone else message)
+    return kept[::-1]
 
 
 def fitted(recalled: HistoryRecalled, room: int) -> HistoryRecalled:

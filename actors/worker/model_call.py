@@ -6,18 +6,20 @@ from collections.abc import Awaitable, Callable
 import structlog
 from msgspec.structs import replace
 
-from ...broker.stores.quotas import ExceededError, QuotaStore
+from ...broker.deployment import Deployment
+from ...broker.stores.quotas import ExceededError
 from ...events import types as e
 from ...events.change import Change
 from ...events.policy.rights import User
 from ...events.task import Task
 from ...events.values import Message
-from ...llm.model import Completion, ModelError
-from ..decisions.agent_loop import lowered_output_limit, take_failure, take_reply
+from ...llm.model import AttachmentRefusedError, Completion, ModelError
+from ..decisions.agent_loop import lowered_output_limit, take_failure, take_refusal, take_reply
 from ..decisions.context import Agent, DecisionContext
 from ..decisions.outcomes import lose_request
 from ..decisions.prompt import PromptMemory, build_prompt
 from ..messaging.live import LivePublisher
+from .reading.attachments import with_data
 
 log = structlog.get_logger()
 
@@ -35,9 +37,11 @@ class ModelCall:
     """
 
     def __init__(
-        self, live: LivePublisher, quotas: QuotaStore, agent: Agent, task: Task, request: e.ModelRequested
+        self, live: LivePublisher, deployment: Deployment, agent: Agent, task: Task, request: e.ModelRequested
     ) -> None:
-        self._live, self._quotas, self._agent, self._task, self._request = live, quotas, agent, task, request
+        self._live, self._agent, self._task, self._request = live, agent, task, request
+        self._deployment, self._quotas = deployment, deployment.quotas
+        self._attached: list[str] = []
         self._lost = 0
         self._outcome: Completion | ModelError | None = None
         self._taken: dict[str, list[int]] = {}
@@ -63,6 +67,10 @@ class ModelCall:
         try:
             prompt = build_prompt(self._task, agent.definition, earlier, memory)
             prompt = replace(prompt, max_output_tokens=lowered_output_limit(self._task, agent))
+            if self._task.files or earlier:
+                self._attached = [each.name for message in prompt.messages for each in message.attachments]
+            if self._attached:
+                prompt = await with_data(self._deployment, self._task.id, prompt)
             self._outcome = await agent.model.complete(prompt, request.step, self._on_text, gate)
         except ModelError as error:
             log.warning("the model gave no reply", code=error.code)
@@ -82,7 +90,9 @@ class ModelCall:
             if outcome is None and lost == self._lost:
                 return
             change.add(self._request)
-        if isinstance(outcome, ModelError):
+        if isinstance(outcome, AttachmentRefusedError) and self._attached:
+            take_refusal(change, self._agent, outcome, dict.fromkeys(self._attached))
+        elif isinstance(outcome, ModelError):
             take_failure(change, self._agent, outcome)
         elif outcome:
             take_reply(change, context, outcome)

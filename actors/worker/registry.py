@@ -22,6 +22,8 @@ from ...tools.registry import ToolRegistry
 from ..decisions.agent import assemble
 from ..decisions.context import Agent, AgentPart
 from .hooks import ExtraParts, PlannerFor
+from .reading.library import Library
+from .reading.reader import FileReader
 
 log = structlog.get_logger()
 
@@ -61,6 +63,7 @@ class AgentRegistry:
         self._models = {name: build_model(name, settings.models) for name in used}
         self._preambles: dict[str, str] = {}
         self._is_stale = asyncio.Event()
+        self._library = Library()
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -78,6 +81,7 @@ class AgentRegistry:
 
     async def close_models_and_planners(self) -> None:
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._library.close)
             for each in filter(None, (self._processes, *self._models.values(), *self._planners.values())):
                 stack.push_async_callback(each.close)
 
@@ -102,6 +106,9 @@ class AgentRegistry:
                 part = AgentPart(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
             own, chooser = replace(settings, agents={name: part.table}), part.planner or self._models[part.table.model]
             made = assemble(name, own, self.registry.tools, self._guards[name], chooser, preamble)
+            if reading := made.definition.reading:
+                reader = FileReader(self._library, made.definition, reading, made.guards)
+                made = dataclasses.replace(made, tools={**made.tools, reader.name: reader})
             return dataclasses.replace(made, missing_tools=self._missing_tools(name, part.table))
 
         whole = made_of(AgentPart(agent, planner))
