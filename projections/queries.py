@@ -217,5 +217,5 @@ def _found(store: ViewStore, summary: Summary, shown: Mapping[str, ShownProposal
                 pointers.append(proposal.decided_at)
             else:
                 pointers += (proposal.at, proposal.decided_at)
-        pointers += task.double_writes
+        pointers += (*task.double_writes, *task.unread)
     return FoundMission(summary, store.commits({pointer[0] for pointer in pointers if pointer}), unchanged, decided)

@@ -28,7 +28,7 @@ from ..events.types import EVENT_TYPES
 
 T = TypeVar("T")
 
-VERSION = 8
+VERSION = 9
 FILE = "views.db"
 SEQUENCE_BITS = 48
 """A commit's number is its stream's, followed by this many bits of its sequence there."""

@@ -25,7 +25,8 @@ def finish_call(
     result = CallResult(result) if isinstance(result, str) else result
     if call.note:
         result = replace(result, text=call.note + result.text)
-    change.add(e.CallFinished(call.id, call.tool, outcome, attempt, result, untrusted, excerpt=bool(result.whole)))
+    marks = {"excerpt": bool(result.whole), "unread": bool(result.unread)}
+    change.add(e.CallFinished(call.id, call.tool, outcome, attempt, result, untrusted, **marks))
 
 
 def doubt_call(change: Change, call: Call, *, timed_out: bool) -> None:

@@ -1,5 +1,6 @@
 """Wherever a worker decided, today's code decides again from the recorded state, and the two are compared."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
@@ -30,6 +31,7 @@ from ..decisions.guardrails import check_of, rulings_of
 from ..decisions.inputs import check_inputs
 from ..decisions.outcomes import end_task
 from ..decisions.prompt import build_prompt
+from ..decisions.reading import is_reader
 from .decisions import first_decided, reason_of, worded
 from .record import MissionHistory
 from .replay_agents import ReplayAgents
@@ -87,6 +89,9 @@ class _Replay:
             agent = self._agents[id] = self._agents.get(id) or self._today.agent_for(after)
         except RemitError as error:
             return Difference(id.task, after.agent, after.steps, "works on the task", "cannot", error.message)
+        if (then := self._definitions.get(after.version)) and then.reading is None:
+            # It ran before agents read files, which is no change in the agent.
+            agent = dataclasses.replace(agent, definition=replace(agent.definition, reading=None))
         first = first_decided(before, entry)
         told = fold(id, before, entry.events[:first], clock)
         if difference := await self._screen_anew(agent, told, entry.events[:first]):
@@ -197,5 +202,6 @@ async def _rulings(
     if is_whole and not any(each.verdict in ("redact", "block") for each in recorded):
         return rulings_of(await screen(guards, check), check, call, agent.definition.approvers)
     # The text that they saw is not on record, so a verdict stands as long as its guardrail is there.
-    present = {guard.name for guard in guards if check.phase in guard.phases}
+    # The whole text of a file also meets the guardrails of `before_model` when it is read.
+    present = {guard.name for guard in guards if check.phase in guard.phases or is_reader(agent, check.tool)}
     return [each for each in recorded if each.guardrail in present]

@@ -272,7 +272,7 @@ class TaskRunner:
 
     async def _ask_model(self, task: Task, request: e.ModelRequested, context: DecisionContext, since: float) -> None:
         earlier = await self._history.messages(task.id, task.recalled) if task.recalled else []
-        model_call = ModelCall(self._runtime.live, self._runtime.deployment.quotas, context.agent, task, request)
+        model_call = ModelCall(self._runtime.live, self._runtime.deployment, context.agent, task, request)
         await model_call.run(context.user, earlier, self._history.prompts, partial(self._still_holds, since))
         self._found(model_call.record)
 

@@ -32,6 +32,7 @@ from ..messaging.commands import ToolReported
 from .call_files import CallFiles
 from .file_screening import screen_files, sends_files
 from .hooks import BeforeCall
+from .reading.results import with_reading
 from .time_limit import TimeLimit
 
 log = structlog.get_logger()
@@ -114,7 +115,7 @@ class ToolRun:
         """
         self._limit = TimeLimit(self._seconds, overdue)
         try:
-            return await self._store(*await self._screen(*await self._call()))
+            return await self._finish(*await self._call())
         except UnknownOutcomeError:
             return None
         finally:
@@ -133,7 +134,11 @@ class ToolRun:
         finally:
             self._limit.cancel()
             running.cancel()
-        return await self._store(*await self._screen(*running.result()))
+        return await self._finish(*running.result())
+
+    async def _finish(self, outcome: Outcome, output: ToolOutput) -> ToolReported:
+        report = await self._store(*await self._screen(outcome, output))
+        return await with_reading(self._agent, Recorded(self._deployment, self._task, self.call), output, report)
 
     async def _ask(self, text: str, form: Json | None = None) -> str:
         with self._limit.paused() if self._limit else nullcontext():

@@ -9,7 +9,7 @@ from support.model_server import call, fail, say, to
 
 from remit.actors.time_travel.replaying import replay_export
 from remit.config.loading import load_settings
-from remit.projections.audit.export_file import read_export
+from remit.projections.audit.export_file import load_export
 from remit.tools.documents.reader import DocumentReader
 
 CARD = "4111 1111 1111 1111"
@@ -182,8 +182,8 @@ async def test_what_a_model_cannot_or_may_not_see(team):
     code, output, errors = await team.remit("show", "blind")
     assert code == 0 and "blind could not read 'scan.pdf': it is a scan" in output, errors
     for mission in ("g", "picky", "small"):
-        (team.folder / "export").write_bytes(await team.document("export", id=mission, content=True))
-        found = await replay_export(read_export(team.folder / "export"), load_settings(team.config), strict=True)
+        export = load_export(await team.document("export", id=mission, content=True))
+        found = await replay_export(export, load_settings(team.config), strict=True)
         assert found["ok"], found
 
 
