@@ -181,6 +181,16 @@ class Decision(Value):
     """Set where the person edited them."""
 
 
+class Shown(Value):
+    """An image or a PDF that goes to the model with a result."""
+
+    file: FileRef
+    tokens: int
+    """An estimate of what it takes of a prompt."""
+    pages: int = 0
+    """Of a PDF."""
+
+
 class CallResult(Value):
     """What a call returned: the text for the model, and its files and sources."""
 
@@ -196,6 +206,11 @@ class CallResult(Value):
     tools: tuple[str, ...] = ()
     """Those that `find_tools` found, which later prompts offer."""
     state: StateChange | None = None
+    shown: tuple[Shown, ...] = ()
+    unread: str = ""
+    """Which file the model could not be given and why, for the user."""
+    reads_on: bool = False
+    """The model may read `whole`."""
 
 
 class Citation(Value):

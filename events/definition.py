@@ -40,6 +40,15 @@ class ToolSearch(Value):
     """Those that are offered without a search."""
 
 
+class FileReading(Value):
+    """How an agent's model reads files and cut results."""
+
+    spec: ToolSpec
+    """The tool for it, which a prompt holds only where there is something to read."""
+    media: tuple[str, ...] = ()
+    """The media types that the first model takes as such."""
+
+
 class Definition(Value, forbid_unknown_fields=False):
     """All that shapes an agent's prompts and decisions. Stored once per version, so prompts can be rebuilt."""
 
@@ -76,6 +85,7 @@ class Definition(Value, forbid_unknown_fields=False):
     first_output_tokens: int = 0
     """The first model's output limit, where `max_output_tokens` is a fallback's higher one."""
     instructions_from: str = ""
+    reading: FileReading | None = None
 
     @property
     def prompt_room(self) -> int | None:

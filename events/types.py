@@ -195,6 +195,8 @@ class HistoryRecalled(Event, tag="history_recalled/1"):
     """Only as stored: what comes before the first of `tasks`, as that one had recalled it. Opening puts it in."""
     way: tuple[str, ...] = ()
     """All the agents that lead from this one to the current one, without those that handed back."""
+    unshown: Literal["", "pdfs", "all"] = ""
+    """Which of their attachments the prompts leave out."""
 
 
 # Budgets
@@ -254,6 +256,11 @@ class HistoryShortened(Event, tag="history_shortened/1"):
     """The estimated tokens that a prompt had to fit."""
     result_chars: int | None = None
     """Applies to the results recorded so far."""
+    text_only: bool = False
+    """The images and PDFs of those results are left out."""
+    reader: str = ""
+    readable: tuple[str, ...] = ()
+    """The tool with which the model can read on in a result that this cuts, and the calls for which it may."""
 
 
 class ModelRequested(Event, tag="model_requested/1"):
@@ -370,6 +377,8 @@ class CallFinished(Event, tag="call_finished/1"):
     untrusted: bool = False
     excerpt: bool = False
     """The model gets only a part of the result."""
+    unread: bool = False
+    """A file could not be given to the model. The content says which, and why."""
 
 
 class OutcomeUnknown(Event, tag="outcome_unknown/1"):

@@ -20,6 +20,7 @@ NODE = "node:"
 """Begins the name under which a workflow's function node is called. No registered tool can have it."""
 INSTRUCTIONS = "remit:instructions"
 """The name under which an agent's `instructions_from` function is called."""
+PDF = "application/pdf"
 FINAL_STATES: frozenset[State] = frozenset({"completed", "failed", "canceled", "rejected"})
 
 
@@ -118,6 +119,9 @@ class Attachment(Value):
     """Whose blob it is, if not the task's own mission's."""
     data: bytes = b""
     """Never stored. A worker loads it just before the model call."""
+    size: int = 0
+    pages: int = 0
+    """Of a PDF."""
 
 
 class Message(Value):

@@ -24,6 +24,8 @@ from ..decisions.agent import assemble
 from ..decisions.context import Agent, AgentPart
 from .hooks import ExtraParts, PlannerFor
 from .schema_classes import SchemaClasses
+from .reading.library import Library
+from .reading.reader import FileReader
 
 log = structlog.get_logger()
 
@@ -65,6 +67,7 @@ class AgentRegistry:
         self._models = {name: build_model(name, settings.models) for name in used}
         self._preambles: dict[str, str] = {}
         self._is_stale = asyncio.Event()
+        self._library = Library()
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -82,6 +85,7 @@ class AgentRegistry:
 
     async def close_models_and_planners(self) -> None:
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._library.close)
             for each in filter(None, (self._isolation, *self._models.values(), *self._planners.values())):
                 stack.push_async_callback(each.close)
 
@@ -109,6 +113,9 @@ class AgentRegistry:
             tools = {**self.registry.tools, **self._instructions[name]} if not part.planner else self.registry.tools
             made = assemble(name, own, tools, self._guards[name], chooser, preamble)
             made = dataclasses.replace(made, classes=classes.validators(part.table))
+            if reading := made.definition.reading:
+                reader = FileReader(self._library, made.definition, reading, made.guards)
+                made = dataclasses.replace(made, tools={**made.tools, reader.name: reader})
             return dataclasses.replace(made, missing_tools=self._missing_tools(name, part.table))
 
         whole = made_of(AgentPart(agent, planner))
