@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .base.errors import RemitError
+    from .client.embedded import start
     from .client.over_http import Client
     from .tools.context import File, ToolContext
     from .tools.function_tool import tool
@@ -29,11 +30,13 @@ __all__ = [
     "__version__",
     "guardrail",
     "module",
+    "start",
     "tool",
 ]
 
 _HOMES = {
     "client.over_http": ("Client",),
+    "client.embedded": ("start",),
     "base.errors": ("RemitError",),
     "tools.context": ("File", "ToolContext"),
     "tools.function_tool": ("tool",),

@@ -6,6 +6,7 @@ from itertools import islice
 
 import structlog
 
+from ..base.customers import service_of
 from ..base.errors import RemitError
 from ..broker.deployment import Deployment
 from ..broker.jetstream.user_queues import open_queue
@@ -62,8 +63,10 @@ async def change_users(deployment: Deployment, roster: Roster, same_people: Coll
 async def refuse_inheritance(deployment: Deployment, roster: Roster, same_people: Collection[str]) -> None:
     """Raise if the roster brings back a name that still has data, unless it is for the same person."""
     old = await deployment.directory.stored_roster() or Roster()
-    returning = [id for id in await _owners(deployment) if old.get(id) is None and roster.get(id) is not None]
-    if held := [id for id in returning if id not in same_people]:
+    # A service that has stayed gets its customers back with the right to act for them.
+    owners = {id: service_of(id) or id for id in await _owners(deployment)}
+    returning = [id for id, name in owners.items() if old.get(name) is None and roster.get(name) is not None]
+    if held := [id for id in returning if id not in same_people and owners[id] not in same_people]:
         name = held[0] if len(held) == 1 else "NAME"
         raise RemitError(
             "conflict",

@@ -1,5 +1,6 @@
 """The keys with which the client makes its commands safe to repeat."""
 
+import copy
 import hashlib
 import json
 import secrets
@@ -20,6 +21,13 @@ class CommandKeys:
 
     def __init__(self) -> None:
         self._unanswered: TTLCache[bytes, str] = TTLCache(10_000, ttl=_REMEMBERED_SECONDS)
+        self._customer = ""
+
+    def for_customer(self, customer: str) -> "CommandKeys":
+        """The same keys, with this customer's commands told apart from those of others."""
+        keys = copy.copy(self)
+        keys._customer = customer
+        return keys
 
     @contextmanager
     def added(self, verb: str, fields: Json) -> Iterator[Json]:
@@ -27,7 +35,9 @@ class CommandKeys:
         if not (verb in VERBS and VERBS[verb].keyed) or fields.get("key") is not None:
             yield fields
             return
-        request = hashlib.sha256(json.dumps([verb, fields], sort_keys=True, default=repr).encode()).digest()
+        request = hashlib.sha256(
+            json.dumps([self._customer, verb, fields], sort_keys=True, default=repr).encode()
+        ).digest()
         key = self._unanswered.pop(request, None) or secrets.token_hex(8)
         try:
             yield fields | {"key": key}

@@ -1,17 +1,21 @@
 """`remit.Client`: the client over HTTP, which can also follow a mission as it happens."""
 
 import asyncio
+import copy
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import aclosing
-from typing import Any, Self
+from contextlib import aclosing, suppress
+from typing import Any, Self, cast
+from uuid import UUID
 
 import aiohttp
 from msgspec import DecodeError, json
 
 from ..api.mission_replies import Mission
+from ..base.customers import header_for
 from ..base.errors import TRANSIENT, RemitError
 from ..base.json import Json
+from .answers import text_of
 from .base import ApiClient
 
 _RETRY_SECONDS = 0.5
@@ -27,15 +31,22 @@ class Client(ApiClient):
     Args:
         url: Of a `remit serve`, such as http://127.0.0.1:7420.
         token: What `remit token USER` printed.
+        socket: The path of a Unix socket to connect to, in place of the URL's host.
     """
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, *, socket: str | None = None) -> None:
+        self._socket = socket
         self._url, self._token = url.strip().rstrip("/"), token.strip()
         super().__init__()
 
     async def __aenter__(self) -> Self:
+        if hasattr(self, "_http") and isinstance(self._http, _CustomerSession):
+            return self
         timeout = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=_SILENCE_SECONDS)
-        self._http = aiohttp.ClientSession(headers={"Authorization": f"Bearer {self._token}"}, timeout=timeout)
+        # No limit on connections, since each wait for an answer holds one.
+        connector = aiohttp.UnixConnector(self._socket, limit=0) if self._socket else aiohttp.TCPConnector(limit=0)
+        headers = {"Authorization": f"Bearer {self._token}"}
+        self._http = aiohttp.ClientSession(connector=connector, headers=headers, timeout=timeout)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -46,6 +57,53 @@ class Client(ApiClient):
     ) -> Mission:
         """Start a mission. It takes the verb's other keys by name. With an `id`, it is safe to repeat."""
         return await super().submit(**{"id": secrets.token_hex(6), "agent": agent, "objective": objective} | fields)
+
+    def acting_for(self, customer: str | int | UUID) -> Self:
+        """A client whose every call is made for this customer. It costs nothing, and lasts as long as this one."""
+        if isinstance(self._http, _CustomerSession):
+            raise RemitError("forbidden", "a customer cannot act for customers")
+        client = copy.copy(self)
+        client._http = cast(aiohttp.ClientSession, _CustomerSession(self._http, header_for(customer)))
+        client._keys = self._keys.for_customer(str(customer))
+        return client
+
+    async def run(self, agent: str | None = None, objective: str | None = None, **fields: Any) -> Mission:
+        """Start a mission as `submit` does, and return it once it has ended or needs a person."""
+        return await self.wait((await self.submit(agent, objective, **fields))["id"])
+
+    async def wait(self, id: str, *, owner: str | None = None) -> Mission:
+        """Return a mission once it has ended or needs a person. It outlasts a minute's outage."""
+        failures = 0
+        while True:
+            try:
+                mission, failures = await self.get(id=id, owner=owner, wait=_SILENCE_SECONDS), 0
+                if mission["state"] not in ("submitted", "working"):
+                    return mission
+            except RemitError as error:
+                if error.code not in TRANSIENT or (failures := failures + 1) > _RETRIES:
+                    raise
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def stream(self, agent: str | None = None, objective: str | None = None, **fields: Any) -> AsyncIterator[str]:
+        """Start a mission as `submit` does, and yield its agent's text until it has ended or needs a person.
+
+        A mission that fails raises RemitError.
+        """
+        id = fields["id"] = fields.get("id") or secrets.token_hex(6)
+
+        async def news() -> AsyncGenerator[tuple[str, Json]]:
+            async with aclosing(self._events({"id": id, "early": "1"})) as events:
+                await anext(events, None)  # From here on no text is missed.
+                await self.submit(agent, objective, **fields)
+                with suppress(RemitError):  # `follow` outlasts an outage, and raises anything else again.
+                    async for each in events:
+                        yield each
+            async for each in self.follow(id):
+                yield each
+
+        async with aclosing(news()) as source:
+            async for text in text_of(source):
+                yield text
 
     async def follow(self, id: str, *, owner: str | None = None) -> AsyncIterator[tuple[str, Json]]:
         """Yield `event`, `text` or `mission` with its data, until the mission ends. It outlasts a minute's outage."""
@@ -93,6 +151,22 @@ class Client(ApiClient):
 
     def _unreachable(self, error: Exception) -> RemitError:
         return RemitError("unreachable", f"{self._url} does not answer ({type(error).__name__})")
+
+
+class _CustomerSession:
+    """A session that names a customer in every request, so that no kind of request can leave that out."""
+
+    def __init__(self, session: aiohttp.ClientSession, header: Mapping[str, str]) -> None:
+        self._session, self._header = session, header
+
+    def __getattr__(self, method: str) -> Any:
+        def send(*arguments: Any, headers: Mapping[str, str] | None = None, **options: Any) -> Any:
+            return getattr(self._session, method)(*arguments, headers={**(headers or {}), **self._header}, **options)
+
+        return send
+
+    async def close(self) -> None:
+        """The session is the service's to close."""
 
 
 def _decoded(body: bytes, status: int) -> Json:

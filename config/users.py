@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ..base.errors import suggestion
 from ..base.text import quoted
@@ -24,6 +25,15 @@ class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     funds: tuple[str, ...] = ()
 
 
+class CustomerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """A user's `customers`: the right to act for customers, and what each of them gets."""
+
+    role: str
+    read_only: bool = False
+    missions_per_minute: Annotated[int, Meta(ge=1)] = 60
+    daily_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
+
+
 class UserSettings(RoleSettings, frozen=True):
     """One `[users.NAME]` table: a user's own rights, roles, quotas and time zone."""
 
@@ -35,6 +45,7 @@ class UserSettings(RoleSettings, frozen=True):
     missions_per_minute: Annotated[int, Meta(ge=1)] = 600
     daily_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
     time_zone: str = ""
+    customers: CustomerSettings | None = None
 
 
 def roster_of(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSettings]) -> Roster:
@@ -50,6 +61,11 @@ def check_users(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSetti
             check_people(entry.funds, users, roles, (table, name, "funds"))
     for name, user in users.items():
         check_people([f"role:{role}" for role in user.roles], users, roles, ("users", name, "roles"))
+        if user.customers:
+            location = ("users", name, "customers", "role")
+            check_people([f"role:{user.customers.role}"], users, roles, location)
+            if (role := roles[user.customers.role.strip()]).audits or role.funds:
+                raise MismatchError(location, "customers cannot audit or fund; give them a role with neither")
         try:
             read_zone(user.time_zone or "UTC")
         except UnclearError as error:
@@ -90,7 +106,7 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         return cleaned(name for grant in grants for name in getattr(grant, key))
 
     scope = Scope(*(narrowing(granted(key)) for key in ("agents", "tools", "scopes")), read_only=user.read_only)
-    return User(
+    found = User(
         name=user.name.strip() or id,
         roles=cleaned(user.roles),
         scope=scope,
@@ -101,4 +117,25 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         missions_per_minute=user.missions_per_minute,
         daily_tokens=user.daily_tokens,
         time_zone=user.time_zone and read_zone(user.time_zone),
+    )
+    return replace(found, customers=_customer(found, user.customers, roles)) if user.customers else found
+
+
+def _customer(service: User, given: CustomerSettings, roles: Mapping[str, RoleSettings]) -> User:
+    """What each customer gets: those rights of the role that the service has too."""
+
+    def shared(key: str) -> tuple[str, ...] | None:
+        wanted, held = narrowing(getattr(roles[given.role.strip()], key)), getattr(service.scope, key)
+        return held if wanted is None else tuple(name for name in wanted if held is None or name in held)
+
+    return User(
+        name="",
+        roles=(given.role.strip(),),
+        scope=Scope(*map(shared, ("agents", "tools", "scopes")), read_only=given.read_only or service.scope.read_only),
+        concurrency=service.concurrency,
+        queue=service.queue,
+        missions_per_minute=given.missions_per_minute,
+        daily_tokens=given.daily_tokens,
+        time_zone=service.time_zone,
+        service_daily_tokens=service.daily_tokens,
     )

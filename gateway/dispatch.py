@@ -16,6 +16,7 @@ from ..api.catalog import VERBS
 from ..api.common import Request
 from ..api.missions import GetRequest
 from ..api.verb import AnyVerb
+from ..base.customers import service_of
 from ..base.errors import RemitError, http_status, suggestion
 from ..base.json import Json
 from ..base.text import quoted
@@ -89,9 +90,10 @@ class Api:
             raise RemitError("bad_request", f"{quoted(caller)} cannot be a user's name")
         if verb not in VERBS:
             raise RemitError("not_found", f"there is no verb {quoted(verb)}; {suggestion(verb, VERBS)}")
-        if self._open[caller] >= MAX_OPEN_FOR_USER or self._open.total() >= MAX_OPEN:
+        sender = service_of(caller) or caller
+        if self._open[sender] >= MAX_OPEN_FOR_USER or self._open.total() >= MAX_OPEN:
             raise RemitError("busy", "too many requests are waiting for their answers; try again shortly")
-        self._open[caller] += 1
+        self._open[sender] += 1
         try:
             async with asyncio.timeout(ANSWER_SECONDS) as limit:
                 runtime = self._runtime
@@ -117,9 +119,9 @@ class Api:
             log.exception("a request failed", verb=verb)
             raise RemitError("internal", f"{verb} failed inside Remit; the log of `remit serve` says where") from None
         finally:
-            self._open[caller] -= 1
-            if not self._open[caller]:
-                del self._open[caller]
+            self._open[sender] -= 1
+            if not self._open[sender]:
+                del self._open[sender]
 
     async def _reply(self, caller: Caller, verb: AnyVerb, request: Request, room: int) -> Json:
         async def run() -> Json | Document:

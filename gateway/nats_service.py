@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from ..api.catalog import VERBS
+from ..base.customers import acting_user
 from ..base.errors import RemitError
 from ..broker.connection.client_patches import Connection
 from ..broker.micro_service import MicroService, ServiceReply
@@ -14,7 +15,7 @@ def api_service(connection: Connection, api: Api) -> MicroService:
 
     async def answer(user: str, verb: str, body: bytes, headers: Mapping[str, str]) -> ServiceReply:
         try:
-            reply = await api.call(user, verb, body, headers, connection.max_payload)
+            reply = await api.call(acting_user(user, headers), verb, body, headers, connection.max_payload)
             rejection = rejection_in(verb, reply)
         except RemitError as error:
             return _failed(error)

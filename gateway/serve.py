@@ -35,16 +35,32 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Served:
-    """A running `serve`, with the URL of its HTTP port."""
+    """A running `serve`, with the URL of its HTTP port if it has one."""
 
     url: str
 
 
+@dataclass(frozen=True)
+class Host:
+    """The application that started this process: its Unix socket, and the token and user that it calls with."""
+
+    socket: str
+    token: str
+    user: str
+
+
 @asynccontextmanager
-async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], settings: Settings) -> AsyncGenerator[Served]:
-    """Run `serve` inside the block. Port 0 takes any free one. Raises "cannot_listen" before it answers any request."""
+async def serving(
+    runtime: "Runtime", home: Home, http: tuple[str, int] | None, settings: Settings, host: Host | None = None
+) -> AsyncGenerator[Served]:
+    """Run `serve` inside the block, on an HTTP port, a host's socket or both. Port 0 takes any free one.
+
+    Raises "cannot_listen" before it answers any request.
+    """
     deployment, tokens = runtime.deployment, runtime.deployment.tokens
     await tokens.revoke_departed()
+    if host:
+        tokens.accept_here(host.token, host.user)
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         views = await enter(Views(deployment, home))
@@ -67,7 +83,7 @@ async def serving(runtime: "Runtime", home: Home, http: tuple[str, int], setting
         application.add_routes(hook_routes(ScheduleRepository(deployment), await enter(timed_jobs(runtime, views))))
         for routes in (mcp_routes, a2a_routes):
             application.add_routes(await enter(routes(gateway)))
-        url = await enter(listening(application, *http))
+        url = await enter(listening(application, http, host and host.socket))
         await enter(service)
         if settings.retention.days:
             await enter(retaining(deployment, views, settings.retention.days))

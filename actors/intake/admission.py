@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 import structlog
 
+from ...base.customers import service_of
 from ...base.errors import RemitError
 from ...broker.deployment import Deployment
 from ...broker.jetstream.user_queues import queue_length
@@ -33,26 +34,30 @@ class Admission:
     @asynccontextmanager
     async def of(self, id: str) -> AsyncIterator[RemitError | None]:
         """Admit one mission of this user, or yield the refusal. Within the block the mission counts as queued."""
+        sender = service_of(id) or id
         try:
-            user = (await self._deployment.directory.roster()).require(id)
-            await self._take_place(id, user)
+            user = (roster := await self._deployment.directory.roster()).require(id)
+            await self._take_place(sender, user)
         except RemitError as error:
             if error.code not in ("busy", "forbidden"):
                 raise
             refusal = error
         else:
             try:
-                yield await self._take_rate(id, user)
+                refusal = await self._take_rate(id, user)
+                yield refusal or (await self._take_rate(sender, roster.require(sender)) if sender != id else None)
             finally:
                 if user.queue is not None:
-                    self._queued[id] += 1
+                    self._queued[sender] += 1
             return
         yield refusal
 
     async def may_record_refusal(self, id: str) -> bool:
         """Whether a published mission that was refused may be stored as rejected, which takes room."""
         is_user = (await self._deployment.directory.roster()).get(id) is not None
-        name, limit = (f"refused.{id}", _REFUSALS_FOR_USER) if is_user else ("refused", _REFUSALS_FOR_STRANGERS)
+        name, limit = (
+            (f"refused.{service_of(id) or id}", _REFUSALS_FOR_USER) if is_user else ("refused", _REFUSALS_FOR_STRANGERS)
+        )
         try:
             await self._deployment.quotas.take(name, 1, limit, 60)
         except ExceededError:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import structlog
 from msgspec.structs import replace
 
+from ...base.customers import acting_user
 from ...base.errors import DamagedError, RemitError, suggestion
 from ...base.text import quoted
 from ...broker import subjects
@@ -61,6 +62,12 @@ class Intake:
     async def handle(self, delivery: Delivery) -> None:
         """Start the mission that was published as this message, or put it off until it is next in its conversation."""
         agent, user = subjects.agent_and_user_in(delivery.subject)
+        try:
+            user = acting_user(user, delivery.headers)
+        except RemitError:
+            log.warning("dropped a mission whose header names no usable customer")
+            await delivery.ack()
+            return
         if not is_user(user):
             log.warning("dropped a mission whose user is not 1 to 128 printable characters")
         elif await self._may_yet_register(agent, delivery) or not await is_next(self._deployment.streams, delivery):

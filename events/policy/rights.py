@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from ...base.customers import all_customers, customer_of, service_of
 from ...base.errors import RemitError
 from ..ids import Actor
 from ..values import Value
@@ -38,6 +41,10 @@ class User(Value):
     daily_tokens: int | None = None
     time_zone: str = ""
     """Empty: that of the machine they type on, or else of the one that reads the date."""
+    customers: "User | None" = None
+    """What each of their customers gets, if they may act for customers."""
+    service_daily_tokens: int | None = None
+    """Of a customer: what their service and all its customers may use together."""
 
 
 class Approvers(Value):
@@ -57,10 +64,19 @@ class Roster(Value):
     users: dict[str, User] | None = None
 
     def get(self, id: str) -> User | None:
-        return User(id, funds=(id,)) if self.users is None else self.users.get(id)
+        """The user, who may be a service's customer. Those have no entry, and last as long as the service's right."""
+        if (service := service_of(id)) is None:
+            return User(id, funds=(id,)) if self.users is None else self.users.get(id)
+        if self.users is None:
+            return User(f"{customer_of(id)} through {service}", funds=(id,))
+        if (entry := self.users.get(service)) and entry.customers:
+            return replace(entry.customers, name=f"{customer_of(id)} through {entry.name}")
+        return None
 
     def require(self, id: str) -> User:
         if (user := self.get(id)) is None:
+            if service := service_of(id):
+                raise RemitError("forbidden", f"{service!r} lacks the right to act for `customers`")
             raise RemitError("forbidden", f"{id!r} is not one of this deployment's users; {_HOW_TO_JOIN}")
         return user
 
@@ -77,21 +93,36 @@ class Roster(Value):
 
     def may_read(self, caller: str, owner: str) -> bool:
         user = self.get(caller)
-        return user is not None and (caller == owner or self._covers(user.audits, owner))
+        return user is not None and (self._is_or_acts_for(caller, owner) or self._covers(user.audits, owner))
 
     def may_fund(self, caller: str, owner: str) -> bool:
         return (user := self.get(caller)) is not None and self._covers(user.funds, owner)
 
     def may_approve(self, caller: str, owner: str, approvers: Approvers) -> bool:
-        return (
-            approvers.owner and self.get(caller) is not None
-            if caller == owner
-            else self.is_among(caller, approvers.who)
-        )
+        if caller == owner:
+            return approvers.owner and self.get(caller) is not None
+        # Otherwise a service could ask as a customer, and approve as itself what no owner may approve.
+        if service_of(caller) or (caller == service_of(owner) and not approvers.owner):
+            return False
+        return self.is_among(caller, approvers.who)
+
+    def customers_among(self, people: Iterable[str]) -> set[str]:
+        """The customers that a list of owners covers, as `all_customers` of each of their services."""
+        listed = set(people)
+        return {
+            all_customers(id)
+            for id, user in (self.users or {}).items()
+            if user.customers and (self.is_among(id, listed) or f"role:{user.customers.roles[0]}" in listed)
+        }
+
+    def _is_or_acts_for(self, caller: str, owner: str) -> bool:
+        return caller == owner or (caller == service_of(owner) and self.get(owner) is not None)
 
     def _covers(self, people: tuple[str, ...], owner: str) -> bool:
         # The missions of someone who has left can still be audited.
-        return EVERYTHING in people or owner in people or self.is_among(owner, people)
+        if EVERYTHING in people or owner in people or self.is_among(owner, people):
+            return True
+        return (service := service_of(owner)) is not None and self._covers(people, service)
 
 
 class Rights:

@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from msgspec import json
 
+from ...base.customers import acting_user
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker.stores.tokens import Tokens
@@ -17,7 +18,7 @@ H = TypeVar("H", bound=Handler)
 T = TypeVar("T")
 
 USER = web.RequestKey("user", str)
-"""`request[USER]` is the token's user, in every handler that is not public."""
+"""`request[USER]` is the token's user, or the customer that they act for, in every handler that is not public."""
 
 _BROKER_SECONDS = 5
 _HEADERS = {
@@ -46,7 +47,7 @@ def guard(tokens: Tokens) -> Middleware:
         try:
             _refuse_other_sites(request)
             if not (route.http_exception or getattr(route.handler, "is_public", False)):
-                request[USER] = await bearer(request, tokens)
+                request[USER] = acting_user(await bearer(request, tokens), request.headers)
             return await handler(request)
         except RemitError as error:
             response = json_response(error_reply(error), status_of(error))

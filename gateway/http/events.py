@@ -14,6 +14,7 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker import subjects
 from ...broker.stores.tokens import Tokens
+from ...events.ids import checked_id
 from ...events.values import FINAL_STATES
 from ..context import ServerContext
 from ..dispatch import error_reply
@@ -24,6 +25,8 @@ _QUIET_SECONDS = 2
 """Live messages can be lost, and rights and tokens revoked, so the mission is read this often in any case."""
 _LOOK_SECONDS = 0.05
 _TEXTS_KEPT = 256
+_EARLY_SECONDS = 50
+"""How long a stream that was opened before its mission, so as to miss no text, waits for it."""
 
 
 def event_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
@@ -53,14 +56,21 @@ class _Stream:
         self._has_news, self._has_commits = asyncio.Event(), False
 
     async def run(self) -> web.StreamResponse:
-        # `log` is asked first, since whoever may only decide something gets a part of `get`.
-        await self._call("log", limit=1, after=self._after)
-        mission, connection = await self._call("get"), self._gateway.runtime.connection
-        live = await connection.listen(subjects.live(mission["user"], mission["id"], "*"), self._on_live)
+        if is_early := "early" in self._request.query:
+            owner, id = (await self._gateway.caller(self._request[USER])).id, checked_id(self._target.get("id", ""))
+            self._target = {"id": id}
+        else:
+            # `log` is asked first, since whoever may only decide something gets a part of `get`.
+            await self._call("log", limit=1, after=self._after)
+            owner, id = (mission := await self._call("get"))["user"], mission["id"]
+        live = await self._gateway.runtime.connection.listen(subjects.live(owner, id, "*"), self._on_live)
         try:
             await self._response.prepare(self._request)
             with suppress(ConnectionError):
                 try:
+                    if is_early:
+                        await self._send("ready", b"{}")
+                        await self._gateway.views.wait(owner, id, lambda found: found is not None, _EARLY_SECONDS)
                     await self._follow()
                 except RemitError as error:
                     await self._send("error", json.encode(error_reply(error)))
@@ -74,6 +84,7 @@ class _Stream:
             self._has_commits = False
             await bearer(self._request, self._tokens)
             mission = await self._call("get")
+            await self._send_texts()
             await self._send_events()
             if mission != shown:
                 await self._send("mission", json.encode(shown := mission))
@@ -99,9 +110,12 @@ class _Stream:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._has_news.wait(), left)
             self._has_news.clear()
-            while self._texts:
-                await self._send("text", self._texts.popleft())
+            await self._send_texts()
         await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _send_texts(self) -> None:
+        while self._texts:
+            await self._send("text", self._texts.popleft())
 
     def _on_live(self, subject: bytes, _reply: bytes, data: bytes, _headers: bytes | None) -> None:
         if subjects.live_kind_in(subject.decode(errors="replace")) == "text":

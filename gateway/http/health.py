@@ -65,7 +65,7 @@ async def worker_port(deployment: Deployment, http: tuple[str, int]) -> AsyncGen
     application = web.Application(middlewares=[guard(tokens)])
     application.on_response_prepare.append(add_safe_headers)
     application.add_routes(operation_routes(deployment, tokens, lambda: deployment.streams.connection.is_connected))
-    async with listening(application, *http) as url:
+    async with listening(application, http) as url:
         yield url
 
 

@@ -10,17 +10,23 @@ from ...base.errors import RemitError
 
 
 @asynccontextmanager
-async def listening(application: web.Application, host: str, port: int) -> AsyncGenerator[str]:
+async def listening(
+    application: web.Application, http: tuple[str, int] | None, socket: str | None = None
+) -> AsyncGenerator[str]:
+    """Listen on a port, a Unix socket or both. Yields the port's URL, or an empty text without one."""
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
+            if http:
+                await web.TCPSite(runner, *http).start()
+            if socket:
+                await web.UnixSite(runner, socket).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or "no such address"
-            where = _authority(host, port)
+            where = _authority(*http) if http and not runner.addresses else socket
             raise RemitError("cannot_listen", f"cannot listen on {where}: {cause.lower()}; --http moves it") from None
-        yield f"http://{_authority(*runner.addresses[0][:2])}"
+        yield f"http://{_authority(*runner.addresses[0][:2])}" if http else ""
     finally:
         await runner.cleanup()
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from ...api.common import MissionRequest
 from ...api.mission_replies import Mission, ProposalReply, QuestionReply, RestrictedMission
+from ...base.customers import all_customers
 from ...base.errors import RemitError
 from ...base.text import quoted
 from ...base.zones import ZONE_HEADER, zone_of
@@ -67,19 +68,21 @@ class Caller:
         return self.roster.may_read(self.id, owner)
 
     def covered_by(self, people: tuple[str, ...]) -> set[str] | None:
-        """The users that a list of people stands for, or None for all."""
+        """The users that a list of people stands for, with `all_customers` of services, or None for all."""
         if EVERYTHING in people:
             return None
         roles = {entry for entry in people if entry.startswith("role:")}
         members = (self.roster.users or {}) if roles else {}
-        return set(people) - roles | {id for id in members if self.roster.is_among(id, roles)}
+        named = set(people) - roles | {id for id in members if self.roster.is_among(id, roles)}
+        return named | self.roster.customers_among(people) if people else named
 
     def audited(self, *named: str | None) -> set[str] | None:
         """The owners whose missions they may read, or None for all. Each name that is given narrows it."""
         if names := set(filter(None, named)):
             return {name for name in names if len(names) == 1 and self.may_read(name)}
         others = self.covered_by(self.user.audits)
-        return None if others is None else others | {self.id}
+        own = {self.id, all_customers(self.id)} if self.user.customers else {self.id}
+        return None if others is None else others | own
 
     def target(self, request: MissionRequest, task: str = ROOT) -> TaskId:
         return TaskId(request.owner or self.id, checked_id(request.id), task)
