@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from msgspec import Struct, json
 
@@ -33,7 +34,7 @@ class Launch(Struct):
     """What the child is told. It goes over a socket, since tools could read arguments and the environment."""
 
     config: str
-    user: str
+    user: str | None
     http: str | None
     socket: str
     token: str
@@ -44,7 +45,7 @@ class Launched(Struct):
     """What the child answers: that it is ready, or why it is not."""
 
     stop_seconds: float = 0
-    code: ErrorCode | None = None
+    code: str | None = None
     message: str = ""
 
 
@@ -67,7 +68,6 @@ async def start(
             "Remit imports this file for its tools, and importing it starts Remit again; "
             'put that under `if __name__ == "__main__":`',
         )
-    user = (os.environ.get("REMIT_USER", "").strip() or "me") if user is None else user.strip()
     path, token = str(Path(tempfile.mkdtemp(prefix="remit-")) / "api"), secrets.token_hex(32)
     child = _Child(Launch(str(Path(config).expanduser().absolute()), user, http, path, token, os.getpid()))  # noqa: ASYNC240
     keeping: asyncio.Task[None] | None = None
@@ -111,7 +111,7 @@ class _Child:
         if not line.endswith(b"\n"):
             raise RemitError("internal", "Remit's process ended as it started; standard error says why")
         if (launched := json.decode(line, type=Launched)).code:
-            raise RemitError(launched.code, launched.message)
+            raise RemitError(cast(ErrorCode, launched.code), launched.message)
         self._stop_seconds = launched.stop_seconds
 
     async def keep_running(self) -> None:

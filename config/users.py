@@ -12,7 +12,7 @@ from ..base.times import UnclearError
 from ..base.validation import Location, MismatchError
 from ..base.zones import read_zone
 from ..events.ids import is_id
-from ..events.policy.rights import EVERYTHING, Roster, Scope, User
+from ..events.policy.rights import EVERYTHING, STORAGE_MIB, Roster, Scope, User
 
 
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,6 +23,7 @@ class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     scopes: tuple[str, ...] = ()
     audits: tuple[str, ...] = ()
     funds: tuple[str, ...] = ()
+    storage_mib: Annotated[int, Meta(ge=0, le=10**9)] | None = None
 
 
 class CustomerSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -106,6 +107,7 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         return cleaned(name for grant in grants for name in getattr(grant, key))
 
     scope = Scope(*(narrowing(granted(key)) for key in ("agents", "tools", "scopes")), read_only=user.read_only)
+    stated = [grant.storage_mib for grant in grants if grant.storage_mib is not None]
     found = User(
         name=user.name.strip() or id,
         roles=cleaned(user.roles),
@@ -117,6 +119,7 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         missions_per_minute=user.missions_per_minute,
         daily_tokens=user.daily_tokens,
         time_zone=user.time_zone and read_zone(user.time_zone),
+        storage_mib=max(stated, default=STORAGE_MIB) if user.storage_mib is None else user.storage_mib,
     )
     return replace(found, customers=_customer(found, user.customers, roles)) if user.customers else found
 
@@ -128,6 +131,7 @@ def _customer(service: User, given: CustomerSettings, roles: Mapping[str, RoleSe
         wanted, held = narrowing(getattr(roles[given.role.strip()], key)), getattr(service.scope, key)
         return held if wanted is None else tuple(name for name in wanted if held is None or name in held)
 
+    storage = roles[given.role.strip()].storage_mib
     return User(
         name="",
         roles=(given.role.strip(),),
@@ -137,5 +141,6 @@ def _customer(service: User, given: CustomerSettings, roles: Mapping[str, RoleSe
         missions_per_minute=given.missions_per_minute,
         daily_tokens=given.daily_tokens,
         time_zone=service.time_zone,
+        storage_mib=min(service.storage_mib, STORAGE_MIB if storage is None else storage),
         service_daily_tokens=service.daily_tokens,
     )

@@ -12,9 +12,11 @@ from cachetools import TTLCache
 from msgspec import json, structs
 
 from ..actors.composition import build_mission_service
+from ..actors.step_reader import StoredFile
 from ..api.catalog import VERBS
 from ..api.common import Request
 from ..api.missions import GetRequest
+from ..api.uploads import seconds_for_uploads
 from ..api.verb import AnyVerb
 from ..base.customers import service_of
 from ..base.errors import RemitError, http_status, suggestion
@@ -24,6 +26,7 @@ from ..broker import subjects
 from ..events.ids import is_user
 from ..projections.views import Views
 from . import verbs
+from .downloads import Downloads
 from .verbs import mission_writes, requests
 from .verbs.binding import HANDLERS
 from .verbs.caller import Caller
@@ -83,6 +86,7 @@ class Api:
             _CACHED_BYTES, ttl=10, getsizeof=lambda document: len(document.content)
         )
         self._is_listening, self._erasures = False, 0
+        self._downloads = Downloads()
 
     async def call(self, caller: str, verb: str, body: bytes, headers: Mapping[str, str], room: int) -> Json:
         """Run the verb, and return a reply of at most `room` bytes of JSON. Raises nothing but RemitError."""
@@ -101,6 +105,8 @@ class Api:
                     caller, self.mission_service, runtime.tasks, self._views, runtime.deployment
                 )
                 if verb == "submit":
+                    if more := seconds_for_uploads(body):
+                        limit.reschedule(asyncio.get_running_loop().time() + more + ANSWER_SECONDS)
                     return fitted({**await mission_writes.submit(admitted, body, headers)}, room)
                 request = requests.read_request(body, VERBS[verb].request)
                 if isinstance(request, GetRequest):
@@ -124,7 +130,7 @@ class Api:
                 del self._open[sender]
 
     async def _reply(self, caller: Caller, verb: AnyVerb, request: Request, room: int) -> Json:
-        async def run() -> Json | Document:
+        async def run() -> Json | Document | StoredFile:
             reply = await HANDLERS[verb.name](caller, request)
             if verb.paged is None:
                 return reply
@@ -146,6 +152,8 @@ class Api:
         document = self._being_read.pop(key, None)
         if document is None or offset == 0:
             reply = await run()
+            if isinstance(reply, StoredFile):
+                return await self._downloads.chunk(reply, offset, room)
             document = reply if isinstance(reply, Document) else Document.of(json.encode(reply))
         chunk = document.chunk(offset, room)
         if chunk["next"] is not None and len(document.content) <= _CACHED_BYTES and erasures == self._erasures:

@@ -20,6 +20,7 @@ from .dispatch import Api
 from .http.access import add_safe_headers, guard, json_response, public
 from .http.api import api_routes
 from .http.events import event_routes
+from .http.files import file_routes
 from .http.health import operation_routes
 from .http.listening import listening
 from .http.openapi import document
@@ -75,6 +76,7 @@ async def serving(
                 _openapi_route(),
             ]
         )
+        application.add_routes(file_routes(gateway))
         application.add_routes(
             [*session_routes(gateway, tokens), *event_routes(gateway, tokens), *api_routes(gateway.api)]
         )

@@ -11,7 +11,10 @@ from pathlib import Path
 import click
 from msgspec import json
 
-from ...base.errors import RemitError
+from ...actors.runtime import Runtime
+from ...base.errors import TRANSIENT, RemitError
+from ...broker import embedded_files
+from ...broker.connection.address import ServerAddress
 from ...broker.home import Home
 from ...client.embedded import STARTED_VARIABLE, Launch, Launched
 from ...config.loading import load_settings
@@ -25,6 +28,7 @@ from ..runtime.stopping import absorb_signal, collect_rarely, stopped_by
 from .service import parse_endpoint, run_service
 
 _LOOK_SECONDS = 0.25
+_TRIES = 20
 
 
 def main() -> None:
@@ -53,12 +57,13 @@ def main() -> None:
 
 
 async def _run(launch: Launch, settings: Settings, http: startup.Endpoint | None, link: socket.socket) -> None:
-    home, user = Home.from_environment(), launch.user
+    home = Home.from_environment()
+    user = (os.environ.get("REMIT_USER", "").strip() or "me") if launch.user is None else launch.user.strip()
     if not is_user(user):
         raise RemitError("config", f"user {user[:140]!r} is not 1 to 128 characters without spaces, '.', '*' or '>'")
     async with AsyncExitStack() as stack:
         enter, broker = stack.enter_async_context, SharedBroker(home, settings)
-        runtime = await startup.start_runtime(stack, await enter(broker), home, settings, "application")
+        runtime = await _start_runtime(stack, await enter(broker), home, settings)
         deployment = runtime.deployment
         if (await deployment.directory.roster()).get(user) is None:
             raise RemitError("config", f"{user!r} is not one of this deployment's users; give `remit.start` a `user`")
@@ -72,6 +77,18 @@ async def _run(launch: Launch, settings: Settings, http: startup.Endpoint | None
                 await asyncio.sleep(_LOOK_SECONDS)
         except asyncio.CancelledError:
             absorb_signal()
+
+
+async def _start_runtime(stack: AsyncExitStack, address: ServerAddress, home: Home, settings: Settings) -> Runtime:
+    """Try a few times on an embedded broker, whose owner may be leaving just now."""
+    for _ in range(_TRIES if embedded_files.has_ever_run(home) else 0):
+        try:
+            return await startup.start_runtime(stack, address, home, settings, "application")
+        except RemitError as error:
+            if error.code not in TRANSIENT:
+                raise
+        await asyncio.sleep(_LOOK_SECONDS)
+    return await startup.start_runtime(stack, address, home, settings, "application")
 
 
 def _endpoint(text: str | None) -> startup.Endpoint | None:

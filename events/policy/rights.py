@@ -12,6 +12,8 @@ from ..values import Value
 EVERYTHING = "*"
 _HOW_TO_JOIN = "the operator adds a name to [users] and runs `remit users apply`"
 
+STORAGE_MIB = 10_240
+
 
 class Scope(Value):
     """One narrowing. None leaves that kind as it is."""
@@ -45,6 +47,7 @@ class User(Value):
     """What each of their customers gets, if they may act for customers."""
     service_daily_tokens: int | None = None
     """Of a customer: what their service and all its customers may use together."""
+    storage_mib: int = STORAGE_MIB
 
 
 class Approvers(Value):

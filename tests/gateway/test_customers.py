@@ -6,7 +6,7 @@ import pytest
 from support.model_server import call, say
 from support.team import eventually
 
-from remit import Client, RemitError
+from remit import Client, File, RemitError
 from remit.actors.roster import change_users
 from remit.base.customers import acting_user, customer_of, header_for
 from remit.config.loading import load_settings
@@ -66,13 +66,15 @@ async def test_customers_are_apart_limited_named_and_erasable(team, monkeypatch)
     shop, rival, frugal, ann = [await client(user) for user in ("shop", "rival", "frugal", "ann")]
     one, two = shop.acting_for("a.b@example.com"), shop.acting_for(2)
     name = "shop~a=2Eb@example=2Ecom"
-    (proposal,) = (await one.run("desk", "Pay.", id="m"))["proposals"]
+    (proposal,) = (await one.run("desk", "Pay.", id="m", files=[File("a.txt", "Mine.")]))["proposals"]
     for stranger in (two, rival, rival.acting_for("a.b@example.com"), shop.acting_for("ann")):
         assert await code_of(stranger.get(id="m", owner=name)) == "not_found"
         assert await code_of(stranger.approve("m", proposal["id"], owner=name)) == "not_found"
+        assert await code_of(stranger.file(id="m", name="a.txt", owner=name)) == "not_found"
         assert (await stranger.inbox())["items"] == (await stranger.audit())["events"] == []
     await one.approve("m", proposal["id"])
     assert (await one.wait("m"))["result"]["text"] == "Paid."
+    assert await one.file(id="m", name="a.txt") == b"Mine."
     assert team.ledger == [[name, "a.b@example.com"]]
 
     for reader in (one, shop, ann):
