@@ -12,6 +12,7 @@ import structlog
 from msgspec import json
 from msgspec.structs import replace
 
+from ..base.customers import service_of
 from ..base.errors import DamagedError, RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
@@ -70,7 +71,7 @@ class UserQueue:
         try:
             if (work_message := await decode_message(delivery, WorkMessage)) is None:
                 return
-            self._watch.heard_from(work_message.to.user)
+            self._watch.heard_from(service_of(work_message.to.user) or work_message.to.user)
             if delivery.count > 1:
                 if (task := await self._in_round(work_message)) is None:
                     await delivery.drop()

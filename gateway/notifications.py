@@ -120,7 +120,7 @@ def _payload(notice: Notice, roster: Roster, since: float) -> Json:
             "kind": notice.kind,
             "tool": notice.tool or None,
             "expires": _time(notice.expires / 1e6) if notice.expires else None,
-            "deciders": [user for user in sorted(roster.users or [owner]) if _may_decide(user, notice, roster)],
+            "deciders": [user for user in sorted({*(roster.users or ()), owner}) if _may_decide(user, notice, roster)],
             "actions": _actions(notice),
         },
     }

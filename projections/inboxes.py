@@ -5,6 +5,7 @@ A mission is filed as its journal names its deciders, roles included. Who has a 
 
 from collections.abc import Collection, Iterable
 
+from ..base.customers import all_customers, service_of
 from ..events.policy.rights import EVERYTHING
 from .store import ViewStore
 from .summary import Summary
@@ -38,4 +39,6 @@ def _due_in(mission: Summary) -> tuple[str, ...]:
         found |= {f"approver {name}" for item in (*pending, *task.questions.values()) for name in item.approvers.who}
         if any(question.kind == "budget" for question in task.questions.values()):
             found |= {f"funder {mission.user}", f"funder {EVERYTHING}"}
+            if service := service_of(mission.user):
+                found.add(f"funder {all_customers(service)}")
     return tuple(sorted(found))

@@ -10,7 +10,7 @@ from ..base.errors import RemitError
 from ..events.types import Event, name_of
 from .projector import decode_summaries, load_summaries
 from .shown_proposals import ShownProposal
-from .store import ViewStore, json_list
+from .store import ViewStore, among_owners, has_customers, json_list
 from .summary import MissionKey, Pointer, Summary, tool_of
 
 PAGE_BYTES = 8 << 20
@@ -33,8 +33,8 @@ class EventFilter(Struct, frozen=True):
 
     user: str | None = None
     mission: str | None = None
-    users: str | None = None
-    """In place of `user`, several as a JSON list."""
+    users: frozenset[str] | None = None
+    """In place of `user`, several, or `all_customers` of a service."""
     actor_kind: str | None = None
     actor: str | None = None
     agent: str | None = None
@@ -50,7 +50,6 @@ class EventFilter(Struct, frozen=True):
 
 _LIST = "(SELECT value FROM json_each(?))"
 _CONDITIONS = {
-    "users": f"user IN {_LIST}",
     "actor_kind": "actor_kind = ?",
     "user": "user = ?",
     "mission": "mission = ?",
@@ -158,13 +157,16 @@ def trail(
     where: dict[str, Sequence[object]] = {
         condition: [value] for name, condition in _CONDITIONS.items() if (value := getattr(wanted, name)) is not None
     }
+    if wanted.users is not None:
+        where[among_owners(wanted.users)] = [json_list(wanted.users)]
     if as_stored:
         where["number >= ?"] = start[1:]
     else:
         # One lower bound, so that the index is entered at the later of the two.
         where.pop(_CONDITIONS["since"], None)
         where["(clock, number) >= (?, ?)"] = max(start, (wanted.since or 0, 0))
-    index = "trail_by_mission" if wanted.mission is not None else "trail_by_user" if wanted.user or wanted.users else ""
+    is_by_user = wanted.user or (wanted.users and not has_customers(wanted.users))
+    index = "trail_by_mission" if wanted.mission is not None else "trail_by_user" if is_by_user else ""
     columns = "number, (SELECT length(data) FROM commits WHERE commits.number = trail.number)"
     rows = store.rows(*_select(columns, "trail", index, where, "number" if as_stored else "clock, number", limit + 1))
     numbers: list[int] = []

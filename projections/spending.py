@@ -16,7 +16,7 @@ from ..events import types as e
 from ..events.crypto import commit as commits
 from ..events.crypto.commit import Envelope
 from ..events.values import MILLIONTHS
-from .store import ViewStore, json_list
+from .store import ViewStore, among_owners, json_list
 
 QUARTER = 900 * 10**6
 """In the microseconds of a commit's clock."""
@@ -95,7 +95,7 @@ def report(
     """Return a row for each group, with its place in the order."""
     groups = ", ".join(name for name in wanted.by if name in GROUPS)
     given = {
-        "user IN (SELECT value FROM json_each(?))": json_list(wanted.users),
+        among_owners(wanted.users): json_list(wanted.users),
         "agent = ?": wanted.agent,
         "model = ?": wanted.model,
         "quarter >= ?": None if wanted.since is None else _day_start(wanted.since, wanted.zone, 0),

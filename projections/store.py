@@ -19,6 +19,7 @@ from eventsourcing.sqlite import SQLiteCursor, SQLiteDatastore, SQLiteTrackingRe
 from filelock import FileLock
 from msgspec import Raw, Struct, json
 
+from ..base.customers import SEPARATOR
 from ..base.errors import RemitError
 from ..broker import subjects
 from ..broker.deployment import Deployment
@@ -322,6 +323,17 @@ class ViewStore(SQLiteTrackingRecorder):
                 raise BusyError from None
             advice = "; `remit rebuild` mends them" if _code(error) == sqlite3.SQLITE_CORRUPT else ""
             raise RemitError("views", f"cannot use the views in {self.path}: {error}{advice}") from None
+
+
+def has_customers(owners: Iterable[str] | None) -> bool:
+    return any(owner.endswith(SEPARATOR) for owner in owners or ())
+
+
+def among_owners(owners: Iterable[str] | None) -> str:
+    """The condition that `user` is among these owners, which may hold `all_customers`. It takes their `json_list`."""
+    if has_customers(owners):
+        return "EXISTS (SELECT 1 FROM json_each(?) WHERE value IN (user, substr(user, 1, instr(user, '~'))))"
+    return "user IN (SELECT value FROM json_each(?))"
 
 
 def json_list(values: Iterable[object] | None) -> str | None:

@@ -27,7 +27,7 @@ from .removal import removable
 from .replies import Opener
 from .shown_proposals import ShownProposals
 from .spending import SpendingFilter, report
-from .store import FILE, ViewStore, identity_of, json_list
+from .store import FILE, ViewStore, has_customers, identity_of
 from .summary import MissionKey
 
 T = TypeVar("T")
@@ -128,7 +128,9 @@ class Views:
 
         Each has a `cursor`.
         """
-        user, several = (next(iter(users)), None) if users and len(users) == 1 else (None, json_list(users))
+        user, several = None, None if users is None else frozenset(users)
+        if users and len(users) == 1 and not has_customers(users):
+            user, several = next(iter(users)), None
         span = replies.clock_of(since), replies.clock_of(until)
         wanted = EventFilter(user, mission, several, *_kind_and_id(actor), agent, tool, type, *span)
         return await self._events("audit", wanted, _checked(limit), after)

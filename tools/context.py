@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+from ..base.customers import customer_of, service_of
 from .file import File, valid_unicode
 
 __all__ = ["File", "ToolContext", "valid_unicode"]
@@ -60,6 +61,16 @@ class ToolContext(Generic[Shared]):
 
         def __class_getitem__(cls, _shared: object) -> type:
             return cls  # The argument is for type checkers, so a signature has this very class.
+
+    @property
+    def customer(self) -> str | None:
+        """The id that a service gave, if the user is its customer. Two services may give the same one."""
+        return customer_of(self.user) if self.service else None
+
+    @property
+    def service(self) -> str | None:
+        """The service that acts for the user, if the user is a customer."""
+        return service_of(self.user)
 
     def may_see(self, scope: str) -> bool:
         """Whether this call may use data of `scope`. Remit cannot filter a tool's data, so the tool must ask."""

@@ -5,6 +5,7 @@ import asyncio
 from cachetools import LRUCache
 from msgspec import MsgspecError, json
 
+from ...base.customers import service_of
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
@@ -92,7 +93,8 @@ class CommandBus:
     async def _send_work(self, work_message: WorkMessage) -> None:
         user = (await self._directory.roster()).get(work_message.to.user)
         queues = user and user.concurrency and not work_message.calls_off
-        subject = subjects.user_queue(work_message.to.user) if queues else subjects.work(work_message.agent)
+        owner = service_of(work_message.to.user) or work_message.to.user  # Customers wait in their service's queue.
+        subject = subjects.user_queue(owner) if queues else subjects.work(work_message.agent)
         if grant := self._keys.grant:
             subject = subjects.granted(work_message.to.user, grant, "work")
         await self._streams.store(subject, json.encode(work_message), work_message.id)

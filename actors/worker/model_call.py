@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 from msgspec.structs import replace
 
+from ...base.customers import service_of
 from ...broker.stores.quotas import ExceededError, QuotaStore
 from ...events import types as e
 from ...events.change import Change
@@ -53,6 +54,8 @@ class ModelCall:
         async def gate() -> None:
             await self._take_daily("agent", agent.name, agent.definition.daily_tokens)
             await self._take_daily("user", self._task.id.user, user.daily_tokens if user else None)
+            if service := service_of(self._task.id.user):
+                await self._take_daily("user", service, user.service_daily_tokens if user else None)
             # The only check of the lease for a model call. The model awaits it directly before each attempt, so it
             # follows all that can take long: the ledgers' writes, opening the client, and the wait before a retry.
             if not await still_holds():

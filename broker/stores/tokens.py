@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from cachetools import TTLCache
 
+from ...base.customers import service_of
 from ...base.errors import RemitError
 from ...events.values import Value
 from .. import subjects
@@ -48,10 +49,17 @@ class Tokens:
     def __init__(self, directory: Directory) -> None:
         self._directory = directory
         self._recent: TTLCache[str, Token] = TTLCache(4096, _FRESH_SECONDS)
+        self._accepted_here: dict[str, str] = {}
+
+    def accept_here(self, text: str, user: str) -> None:
+        """Take this text as the user's token, in this process only. Nothing is stored, so it ends with the process."""
+        self._accepted_here[_hash(text)] = user
 
     async def issue(self, user: str, seconds: float, *, is_code: bool = False) -> tuple[str, Token]:
         """Returns a new token's text, which is stored nowhere, and its record."""
-        (await self._directory.roster()).require(user)
+        (roster := await self._directory.roster()).require(user)
+        if roster.users and (service := service_of(user)):
+            raise RemitError("forbidden", f"a customer has no token; {service} acts for them with its own")
         id, now = secrets.token_hex(8), time.time()
         text = f"remit_{id}_{secrets.token_hex(32)}"
         token = Token(1, id, user, _hash(text), now, now + seconds, is_code)
@@ -76,6 +84,8 @@ class Tokens:
 
     async def user_of(self, text: str) -> str:
         """Returns the token's user, or raises RemitError "unauthorized". A revocation counts within a second."""
+        if self._accepted_here and (user := self._accepted_here.get(_hash(text))):
+            return user
         id = id_in(text)
         token = await self._find(id) if id else None
         if token is None or token.is_code or not hmac.compare_digest(token.sha256, _hash(text)):

@@ -10,6 +10,7 @@ import click
 from msgspec import structs
 
 from ...actors.roster import change_users, names_in_use, refuse_inheritance
+from ...base.customers import all_customers
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker.connection.address import ServerAddress
@@ -95,7 +96,8 @@ def _show_users(invocation: Invocation) -> None:
     elif not users:
         output.say((f"No users are stored, so {_OPEN}.", "dim"), stderr=True)
     else:
-        output.table([*map(str.upper, _COLUMNS), "NAME"], map(_row, users))
+        customers = [each | {"name": "each customer"} for user in users if (each := user["customers"])]
+        output.table([*map(str.upper, _COLUMNS), "NAME"], map(_row, [*users, *customers]))
 
 
 def _note_logins(folder: Path) -> None:
@@ -141,7 +143,7 @@ async def _changes(deployment: Deployment, roster: Roster, same_people: Collecti
     return {
         "added": sorted(new.keys() - old.keys()),
         "changed": sorted(id for id in new.keys() & old.keys() if new[id] != old[id]),
-        "removed": sorted(present - new.keys()),
+        "removed": sorted(id for id in present - new.keys() if not (new and roster.get(id))),
         "left_without_agents": sorted(
             id for id in present & new.keys() if new[id].scope.agents == () and (not old or old[id].scope.agents != ())
         ),
@@ -152,6 +154,8 @@ def _described(id: str, user: User) -> Json:
     """Describe a user with the keys of a [users] table, and with what the roles grant written out."""
     fields = structs.asdict(user)
     grants = {key: [EVERYTHING] if it is None else it for key, it in structs.asdict(fields.pop("scope")).items()}
+    del fields["service_daily_tokens"]
+    fields["customers"] = user.customers and _described(all_customers(id), user.customers)
     return {"id": id} | fields | grants
 
 

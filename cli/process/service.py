@@ -13,7 +13,7 @@ from ..runtime.stopping import collect_rarely, until_signalled
 log = structlog.get_logger()
 
 
-def parse_endpoint(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, int] | None:
+def parse_endpoint(_context: object, _option: object, text: str | None) -> tuple[str, int] | None:
     if text is None:
         return None
     host, _, port = text.strip().lower().removeprefix("http://").rstrip("/").rpartition(":")

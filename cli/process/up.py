@@ -19,6 +19,7 @@ from ...broker.sync.device_config import read_device_config
 from ...config.settings import Settings
 from ...telemetry.logs import configure_logs
 from ..invocation import Invocation, config_option, pass_invocation
+from ..runtime.shared_broker import SharedBroker, is_shared
 from ..runtime.startup import (
     Endpoint,
     check_agents,
@@ -59,8 +60,10 @@ async def _up(settings: Settings, http: Endpoint | None, *, reload: bool = False
     check_agents(settings, ())
     home = Home.from_environment()
     async with AsyncExitStack() as stack:
-        address, server = find_server(home), None
-        if address is None or (embedded_files.is_running(home) and address == embedded_address(home)):
+        address, server, shared = find_server(home), None, None
+        if is_shared(home):  # An application runs the broker.
+            address = await stack.enter_async_context(shared := SharedBroker(home, settings))
+        elif address is None or (embedded_files.is_running(home) and address == embedded_address(home)):
             address, server = await start_broker(stack, home, settings)
         if reload:
             from .reloading import ReloadingServices
@@ -81,6 +84,8 @@ async def _up(settings: Settings, http: Endpoint | None, *, reload: bool = False
         if server:
             server.set_users(users)
             await stack.enter_async_context(stopped_by(_keep_logins(server, deployment)))
+        if shared:
+            await stack.enter_async_context(stopped_by(shared.keep_logins(deployment)))
         agents, hint = list(settings.agents), server.cli_hint() if server else ""
         lines = {"agents": ", ".join(agents), "broker": str(address), "NATS CLI": hint, "HTTP": url}
         # In a log, the link would be anybody's who reads it.

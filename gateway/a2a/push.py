@@ -76,8 +76,8 @@ class _Pusher:
             return mission is None or mission["state"] in FINAL_STATES or status_of(mission) != pushed.status
 
         mission = await self._views.wait(id.user, id.mission, is_due, _WATCH_SECONDS)
-        webhook, users = await metadata.get(id, watch.name, Webhook), (await self._deployment.directory.roster()).users
-        if not (mission and webhook and webhook.serial == watch.serial and (users is None or id.user in users)):
+        webhook, roster = await metadata.get(id, watch.name, Webhook), await self._deployment.directory.roster()
+        if not (mission and webhook and webhook.serial == watch.serial and roster.get(id.user)):
             return None
         if (status := status_of(mission)) != pushed.status:
             if cause := await self._post(webhook, mission):
