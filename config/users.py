@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ..base.errors import suggestion
 from ..base.text import quoted
@@ -17,13 +18,21 @@ from ..events.policy.rights import EVERYTHING, STORAGE_MIB, Roster, Scope, User
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """One `[roles.NAME]` table: the rights that its users get."""
 
-    storage_mib: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     agents: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     scopes: tuple[str, ...] = ()
     audits: tuple[str, ...] = ()
     funds: tuple[str, ...] = ()
     storage_mib: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+
+
+class CustomerSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """A user's `customers`: the right to act for customers, and what each of them gets."""
+
+    role: str
+    read_only: bool = False
+    missions_per_minute: Annotated[int, Meta(ge=1)] = 60
+    daily_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
 
 
 class UserSettings(RoleSettings, frozen=True):
@@ -37,6 +46,7 @@ class UserSettings(RoleSettings, frozen=True):
     missions_per_minute: Annotated[int, Meta(ge=1)] = 600
     daily_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
     time_zone: str = ""
+    customers: CustomerSettings | None = None
 
 
 def roster_of(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSettings]) -> Roster:
@@ -52,6 +62,11 @@ def check_users(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSetti
             check_people(entry.funds, users, roles, (table, name, "funds"))
     for name, user in users.items():
         check_people([f"role:{role}" for role in user.roles], users, roles, ("users", name, "roles"))
+        if user.customers:
+            location = ("users", name, "customers", "role")
+            check_people([f"role:{user.customers.role}"], users, roles, location)
+            if (role := roles[user.customers.role.strip()]).audits or role.funds:
+                raise MismatchError(location, "customers cannot audit or fund; give them a role with neither")
         try:
             read_zone(user.time_zone or "UTC")
         except UnclearError as error:
@@ -87,24 +102,45 @@ _PREFIXES = ("role", "group", "skill")
 
 def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> User:
     grants = [user, *(roles[role] for role in cleaned(user.roles))]
-    stated = [grant.storage_mib for grant in grants if grant.storage_mib is not None]
 
     def granted(key: str) -> tuple[str, ...]:
         return cleaned(name for grant in grants for name in getattr(grant, key))
 
     scope = Scope(*(narrowing(granted(key)) for key in ("agents", "tools", "scopes")), read_only=user.read_only)
     stated = [grant.storage_mib for grant in grants if grant.storage_mib is not None]
-    return User(
+    found = User(
         name=user.name.strip() or id,
         roles=cleaned(user.roles),
         scope=scope,
         audits=granted("audits"),
         funds=granted("funds"),
-        storage_mib=max(stated, default=STORAGE_MIB) if user.storage_mib is None else user.storage_mib,
         concurrency=user.concurrency,
         queue=user.queue,
         missions_per_minute=user.missions_per_minute,
         daily_tokens=user.daily_tokens,
         time_zone=user.time_zone and read_zone(user.time_zone),
         storage_mib=max(stated, default=STORAGE_MIB) if user.storage_mib is None else user.storage_mib,
+    )
+    return replace(found, customers=_customer(found, user.customers, roles)) if user.customers else found
+
+
+def _customer(service: User, given: CustomerSettings, roles: Mapping[str, RoleSettings]) -> User:
+    """What each customer gets: those rights of the role that the service has too."""
+
+    def shared(key: str) -> tuple[str, ...] | None:
+        wanted, held = narrowing(getattr(roles[given.role.strip()], key)), getattr(service.scope, key)
+        return held if wanted is None else tuple(name for name in wanted if held is None or name in held)
+
+    storage = roles[given.role.strip()].storage_mib
+    return User(
+        name="",
+        roles=(given.role.strip(),),
+        scope=Scope(*map(shared, ("agents", "tools", "scopes")), read_only=given.read_only or service.scope.read_only),
+        concurrency=service.concurrency,
+        queue=service.queue,
+        missions_per_minute=given.missions_per_minute,
+        daily_tokens=given.daily_tokens,
+        time_zone=service.time_zone,
+        storage_mib=min(service.storage_mib, STORAGE_MIB if storage is None else storage),
+        service_daily_tokens=service.daily_tokens,
     )
