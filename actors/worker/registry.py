@@ -23,9 +23,9 @@ from ...tools.registry import ToolRegistry
 from ..decisions.agent import assemble
 from ..decisions.context import Agent, AgentPart
 from .hooks import ExtraParts, PlannerFor
-from .schema_classes import SchemaClasses
 from .reading.library import Library
 from .reading.reader import FileReader
+from .schema_classes import SchemaClasses
 
 log = structlog.get_logger()
 

@@ -17,8 +17,7 @@ from ...base.json import Json
 from ...client.over_nats import NatsClient
 from ...events.ids import is_id
 from ...events.values import FINAL_STATES
-from ..inputs import gather_private
-from ..inputs import gather_inputs
+from ..inputs import gather_inputs, gather_private
 from ..invocation import INTERRUPTED, Invocation
 from ..options import client_command, private_option
 from ..runtime.session import with_client
