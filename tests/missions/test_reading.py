@@ -5,6 +5,7 @@ import json
 import re
 
 from support import documents
+from support.chat_requests import attached, text
 from support.model_server import call, fail, say, to
 
 from remit.actors.time_travel.replaying import replay_export
@@ -30,23 +31,6 @@ def given(**files):
         return {"file": {"name": name.replace("_", "."), "base64": data}}
 
     return {"inputs": [one(name, content) for name, content in files.items()]}
-
-
-def parts(request):
-    contents = (message["content"] or "" for message in request["messages"])
-    return [part for each in contents for part in ([{"type": "text", "text": each}] if isinstance(each, str) else each)]
-
-
-def text(request):
-    return "\n".join(part["text"] for part in parts(request) if part["type"] == "text")
-
-
-def attached(request):
-    """The bytes of each image and PDF."""
-    urls = (
-        p["image_url"]["url"] if "image_url" in p else p["file"]["file_data"] for p in parts(request) if "text" not in p
-    )
-    return [base64.b64decode(url.partition(",")[2]) for url in urls]
 
 
 def offered(request):
