@@ -56,7 +56,7 @@ async def test_files_are_read_shown_searched_and_kept_for_later_turns(team, monk
     team.configure({"a": 'delegates = { b = "auto" }', "b": "", "plain": ""}, lease=10)
     await team.here()
     note, picture, bill = "Five thousand. " * 340, documents.image(), documents.pdf("First page", "Sum 99 EUR")
-    book = documents.xlsx([["id", "city"], *([n, f"City {n}"] for n in range(5000))])
+    book = documents.xlsx(Towns=[["id", "city"], *([n, f"City {n}"] for n in range(5000))], Fixes=[["none"]])
     team.scripts["a"] = [
         call(read("book.xlsx", search="city  4321"), read("bill.pdf", pages=2), read("nothing.txt")),
         lambda request: call(read("book.xlsx", start=int(re.search(r"start=(\d+)", text(request))[1]))),
@@ -75,6 +75,7 @@ async def test_files_are_read_shown_searched_and_kept_for_later_turns(team, monk
     assert note.strip() in text(first) and text(first).count("Five thousand") == 340
     assert "Dear Ana" in text(first) and "Sum 99 EUR" in text(first) and "City 4321" not in text(first)
     assert re.search(r"The whole has 500\d lines", text(first))
+    assert re.search(r'It has 2 sheets: "Towns" at 0, "Fixes" at \d{5}', text(first))
     assert re.search(r"locked.pdf\W+ cannot be read: .*password", text(first))
     assert [re.sub(r": .*password.*", "", each) for each in notes(mission)] == ["a could not read 'locked.pdf'"]
     found, page, missing, more = team.results("a")[:4]

@@ -22,7 +22,8 @@ _MERGE = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z0-9:]+)"')
 _HIDDEN = re.compile(rb'<(?:\w+:)?(row|col) [^<>]*hidden="(?:1|true)"')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
-_CURRENCY = re.compile(r'\[\$([^\]-]+)|([€£¥₹$])|"\s*([A-Z]{3})\s*"')
+_CURRENCY = re.compile(r"\[\$([^\]-]+)|([€£¥₹$])")
+_WORDS = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[[^\]]*\]')
 
 
 def read_xlsx(data: bytes) -> Document:
@@ -69,20 +70,23 @@ def _shown(cell: Any) -> str:
     value = cell.value
     if type(value) not in (int, float):
         return _plain(value)
-    is_percent, digits, currency = _meaning(cell.number_format or "")
+    is_percent, digits, unit = _meaning(cell.number_format or "")
     if is_percent:
         return f"{_plain(value * 100)}%"
-    return f"{_plain(value).zfill(digits)} {currency}".rstrip()
+    return f"{_plain(value).zfill(digits)} {unit}".rstrip()
 
 
 @lru_cache(1000)
 def _meaning(number_format: str) -> tuple[bool, int, str]:
-    """What a format adds to a number: whether it is a percentage, its least count of digits, and its currency."""
+    """What a format adds to a number: whether it is a percentage, its least count of digits, and its unit."""
     first = number_format.partition(";")[0]
     bare = _LITERAL.sub("", first)
     digits = bare.count("0") if re.fullmatch(r"[0 -]+", bare) else 0
     currency = _CURRENCY.search(re.sub(r"\[\$-[^\]]*\]|_.", "", first))
-    return "%" in bare, digits, "".join(currency.groups("")) if currency else ""
+    words = "".join(map("".join, _WORDS.findall(first))).strip(" ()+-")
+    # A comma after the digits shows thousands or millions, so the words do not describe the stored number.
+    is_unit = (words == "%" or any(map(str.isalpha, words))) and not re.search(r",(?![0#?])", bare)
+    return "%" in bare, digits, "".join(currency.groups("")) if currency else words * is_unit
 
 
 def read_office_97(data: bytes) -> Document:

@@ -1,6 +1,7 @@
 """The part of a long text that a model asked for: from a position, some pages, or the lines that a search finds."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 
 from ...base.text import quoted
@@ -9,6 +10,7 @@ from ..base import ToolFailedError
 
 _PAGES = re.compile(r"\s*(\d{1,6})\s*(?:[-\u2013]\s*(\d{1,6})\s*)?")
 _HEADING = re.compile(r'^\[(Page \d+|Sheet ".*)\]$', re.MULTILINE)
+_SHEET = re.compile(r'^\[Sheet ("(?:[^"\\\n]|\\.)*").*\]$', re.MULTILINE)
 _AROUND = 300
 """How much of a long line is given on each side of what was found."""
 
@@ -46,9 +48,21 @@ def part_of(text: str, start: int, end: int, chars: int, reader: str, name: str)
     return text[start:end].removesuffix("\n") + about + (how_to_read_on(reader, name, end) if end < len(text) else "")
 
 
+def sheets_of(text: str, chars: int) -> str:
+    """Return a line that tells where each sheet of a workbook starts, if it has several, in about `chars` characters."""
+    sheets = [f"{found[1]} at {found.start()}" for found in _SHEET.finditer(text)]
+    if len(sheets) < 2:
+        return ""
+    named = [each for each in sheets if (chars := chars - len(each) - 2) >= 0]
+    rest = ['search for "[Sheet" to find all'] * (len(named) < len(sheets))
+    return f"\n[It has {len(sheets)} sheets: {', '.join(named + rest)}.]"
+
+
 def lines_with(text: str, words: str, start: int, end: int, chars: int) -> str:
     """Return the lines that hold these words, whatever their case, each with its position and its page or sheet."""
-    pattern = re.compile(r"\s+".join(map(re.escape, words.split())), re.IGNORECASE)
+    # An accent is saved as part of its letter or, as by macOS and in many PDFs, after it.
+    forms = dict.fromkeys([words, unicodedata.normalize("NFC", words), unicodedata.normalize("NFD", words)])
+    pattern = re.compile("|".join(r"\s+".join(map(re.escape, form.split())) for form in forms), re.IGNORECASE)
     headings = [(found.start(), f", {found[1]}") for found in _HEADING.finditer(text)]
     shown, count, at, rest = list[str](), 0, min(start, len(text)), None
     while found := pattern.search(text, at, end):

@@ -16,7 +16,7 @@ from ....tools.base import Recorded, Tool, ToolFailedError, ToolInvocation
 from ....tools.documents.document import Document
 from ....tools.guardrail import Guard, Screening, Verdict
 from ....tools.output import ToolOutput
-from ....tools.reading.parts import lines_with, page_range, part_of, span_of_pages
+from ....tools.reading.parts import lines_with, page_range, part_of, sheets_of, span_of_pages
 from ...turns import TurnReader
 from .library import Library, OpenedFile, screened
 from .showing import Room, Showing, show
@@ -99,11 +99,17 @@ class FileReader(Tool):
             return replace(_unreadable(asked.name, blocked), verdicts=opened.verdicts)
         text = opened.screened
         start, end = span_of_pages(text, *pages) if pages else (0, len(text))
+        # Else the start of a long first sheet would pass for the whole workbook.
+        is_first_part = document.kind == "workbook" and len(text) > chars and not (words or asked.start)
+        sheets = sheets_of(text, chars // 4) if is_first_part else ""
         if words:
             part = await asyncio.to_thread(lines_with, text, words, max(start, asked.start), end, chars)
         else:
             start = max(start, asked.start)
-            part = part_of(text, start, end if end > start else len(text), chars, self.name, asked.name)
+            part = (
+                part_of(text, start, end if end > start else len(text), chars - len(sheets), self.name, asked.name)
+                + sheets
+            )
         if isinstance(source, str) or document.kind not in ("image", "pdf"):
             return ReadOutput(part or "[It holds no text.]", verdicts=opened.verdicts)
         if document.kind == "pdf" and (words or asked.start):

@@ -131,6 +131,17 @@ async def test_a_workbook_keeps_what_its_cells_mean(reader):
 
 
 @in_one_loop
+async def test_a_number_keeps_its_unit_unless_the_format_scales_it(reader):
+    formats = {'#,##0.00\\ "zł"': " zł", "0\\ \\k\\g": " kg", '"CHF"\\ 0': " CHF", '0"%"': " %", "0_);\\(0\\)": ""}
+    formats |= {'0.0,," MIO"': "", '#,##0,"k"': "", '_-* #,##0.00\\ "€"_-': " €", "0\\-0": "", "General": ""}
+    book = openpyxl.Workbook()
+    for row, number_format in enumerate(formats, 1):
+        book.active.cell(row, 1, 12000).number_format = number_format
+    text = (await reader.read(File("a.xlsx", saved(book)))).text
+    assert text.splitlines()[1:] == [f"12000{unit}" for unit in formats.values()]
+
+
+@in_one_loop
 async def test_an_ods_is_read_and_says_that_formats_are_missing(reader):
     cell = '<table:table-cell office:value-type="percentage" office:value="0.19"/>'
     table = f'<table:table table:name="Tax"><table:table-row>{cell}</table:table-row></table:table>'

@@ -5,7 +5,7 @@ import pytest
 from remit.actors.decisions.shortening import within_one_request
 from remit.events.values import Attachment, Message
 from remit.tools.base import ToolFailedError
-from remit.tools.reading.parts import lines_with, page_range, part_of, span_of_pages
+from remit.tools.reading.parts import lines_with, page_range, part_of, sheets_of, span_of_pages
 
 
 @pytest.mark.parametrize("text", ["".join(f"row {n}\n" for n in range(500)), "é" * 3000])
@@ -39,3 +39,15 @@ def test_a_request_keeps_the_latest_attachments():
     messages = [Message("tool", "", attachments=(Attachment(f"{n}.png", "image/png", 1),)) for n in range(22)]
     kept = within_one_request(messages)
     assert kept[2:] == messages[2:] and not kept[1].attachments and '"1.png" is not attached' in kept[1].text
+
+
+def test_a_search_finds_accents_however_they_were_saved():
+    text = "M\u00fcller 1\nMu\u0308ller 2\nMuller 3"
+    for words in ("m\u00fcller", "MU\u0308LLER"):
+        assert "Lines found: 2." in lines_with(text, words, 0, len(text), 200)
+
+
+def test_sheets_that_do_not_fit_are_counted():
+    text = '[Sheet "a \\"b\\"", hidden]\n1\n[Sheet "c"]\n[Sheet "d"]'
+    assert sheets_of(text, 25) == '\n[It has 3 sheets: "a \\"b\\"" at 0, search for "[Sheet" to find all.]'
+    assert not sheets_of('[Sheet "a"]\n1', 100)
