@@ -227,6 +227,9 @@ class _MissionBuilder:
                     messages.append(content.text)
                 case CallFinished(content=content) if content.unread:
                     messages.append(f"{task.agent} could not read {content.unread}")
+                case TaskForked(content=past):
+                    causes = (call.result.unread for step in past.steps for call in step.calls)
+                    messages += [f"{task.agent} could not read {cause}" for cause in causes if cause]
                 case _:
                     pass
         return [{"task": id, "kind": "files", "message": each} for each in dict.fromkeys(messages) if each]

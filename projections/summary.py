@@ -243,8 +243,10 @@ class Summary(SummaryPart):
                 self.input_tokens += event.usage.input_tokens
                 self.output_tokens += event.usage.output_tokens
                 self.cost += event.cost
-            case e.CallsPlanned() | e.TaskForked():
+            case e.CallsPlanned():
                 task.steps = event.step
+            case e.TaskForked():  # Its copied steps may have failed to read a file.
+                task.steps, task.unread = event.step, (at,)
             case e.TaskClaimed():
                 task.claimed = True
             case e.TaskEnded():
