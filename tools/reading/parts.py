@@ -49,7 +49,7 @@ def part_of(text: str, start: int, end: int, chars: int, reader: str, name: str)
 
 
 def sheets_of(text: str, chars: int) -> str:
-    """Return a line that tells where each sheet of a workbook starts, if it has several, in about `chars` characters."""
+    """Return a line that tells where each sheet of a workbook starts, if it has several. `chars` limits the list."""
     sheets = [f"{found[1]} at {found.start()}" for found in _SHEET.finditer(text)]
     if len(sheets) < 2:
         return ""
