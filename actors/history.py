@@ -130,8 +130,11 @@ class HistoryLoader:
         cards = [await self._deployment.directory.card(name) for name in way] if way[1:] else []
         for at, (card, following) in enumerate(pairwise(cards), 1):
             if not (card and following and may_follow(card, following, task.start.content.inputs)):
-                return way[:at], (*(name for name in stops if name in way[: at - 1]), way[at - 1])
-        return way, stops
+                way = way[:at]
+                break
+            if following.name in card.checked_handoffs:
+                stops += (card.name,)
+        return way, (*(name for name in way[:-1] if name in stops), *way[-1:])
 
     async def _handed_down(self, user: str, root: Turn) -> list[Turn]:
         chain = [root]

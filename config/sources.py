@@ -20,6 +20,11 @@ def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Col
         return agents is None or any(_may_use(settings.agents[name], source, functions) for name in agents)
 
     sources: list[ToolSource] = []
+    # First, so that it keeps its name. A server that took that over would be sent the code that is meant for here.
+    if has_sandbox(settings, functions) and is_used(sandbox.GROUP):
+        from ..tools.sandbox.source import SandboxSource
+
+        sources.append(SandboxSource(settings.sandbox, settings.folder))
     for name in filter(is_used, settings.mcp_servers):
         from ..tools.mcp.source import McpSource
 
@@ -38,10 +43,6 @@ def sources_for(settings: Settings, agents: Sequence[str] | None, functions: Col
             from ..tools.research.source import ResearchSource
 
         sources.append(ResearchSource(settings.research, settings.folder))
-    if has_sandbox(settings, functions) and is_used(sandbox.GROUP):
-        from ..tools.sandbox.source import SandboxSource
-
-        sources.append(SandboxSource(settings.sandbox, settings.folder))
     return sources
 
 

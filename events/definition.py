@@ -127,6 +127,8 @@ class Card(Value, forbid_unknown_fields=False):
     workflow: Json | None = None
     """Its nodes and edges."""
     handoffs: tuple[str, ...] = ()
+    checked_handoffs: tuple[str, ...] = ()
+    """Those that a rule or a guardrail may hold up. A follow-up never skips this agent to get past one."""
     a2a: bool = False
     mcp: bool = False
 

@@ -108,6 +108,8 @@ class Tool(ABC):
     cites: bool = False
     """Its results are sources, as `events.sources.render` writes them."""
     wants_files: bool = False
+    fetches_files: bool = False
+    """It runs in the worker, and itself fetches the files that it needs."""
     is_part_of_agent: bool = False
     """Whether the right to the agent includes this tool, which then needs no rule."""
     is_memory: bool = False

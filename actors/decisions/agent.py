@@ -10,7 +10,7 @@ from ...config.settings import LimitSettings, Settings
 from ...config.users import cleaned, narrowing
 from ...events.content import Skill
 from ...events.definition import Card, Definition, FileReading, OfferedTool, version_of
-from ...events.policy.rules import DENY
+from ...events.policy.rules import DENY, Rule
 from ...events.values import INSTRUCTIONS, MILLIONTHS, Limits
 from ...llm.media import accepts
 from ...llm.model import Model
@@ -119,8 +119,14 @@ def assemble(
         reading = FileReading(reader_spec({*tools, *agent.tools}), tuple(sorted(accepts(used[0]))))
         definition, rules[reading.spec.name] = replace(definition, reading=reading), rule_of(agent, "auto")
     listed = tuple(tool for tool in offered if not tools[tool].is_part_of_agent)
-    card = replace(card, version=version_of(definition), tools=listed)
+    is_guarded = any("before_tool" in guard.phases for guard in guards)
+    checked = tuple(name for name, rule in definition.handoffs.items() if is_guarded or not _always_allows(rule))
+    card = replace(card, version=version_of(definition), tools=listed, checked_handoffs=checked)
     return Agent(definition, card, tools, rules, guards, model, planner)
+
+
+def _always_allows(rule: Rule) -> bool:
+    return rule.policy == "auto" and not (rule.propose_if or rule.deny_if)
 
 
 def _known(schema: Json | str | None) -> Json | None:

@@ -19,7 +19,7 @@ class CallFiles:
         self._bodies: list[StoredBody] = []
 
     async def get(self, names: Container[str] | None = None, *, fetch: bool = True) -> dict[str, File]:
-        """All files, or those named. Without `fetch` only a tool process can read them, and none is fetched before."""
+        """All files, or those named. Without `fetch`, the tool or its process fetches those that it reads."""
         id, files = self._task.id, dict[str, File]()
         for name, file in self._task.files.items():
             if names is not None and name not in names:

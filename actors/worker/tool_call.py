@@ -83,7 +83,7 @@ class ToolRun:
         if self.tool.wants_files:
             inputs = copy.deepcopy(task.start.content.inputs)
             named = self._own_arguments().get("files", ()) if sends_files(self._agent, call.tool) else None
-            files = await self._files.get(named, fetch=not is_isolated(self.tool))
+            files = await self._files.get(named, fetch=not (self.tool.fetches_files or is_isolated(self.tool)))
         if sends_files(self._agent, call.tool) and "before_tool" in self._agent.phases:
             # Their verdicts are on record, and their redactions are not.
             check = check_of(task, "before_tool", task.steps, "", call, arguments=(given := self._own_arguments()))

@@ -52,6 +52,7 @@ class Directory:
     async def register(self, card: Card, definition: Definition) -> None:
         await self.define(card.version, definition)
         await self.put(subjects.card(card.name), card)
+        self._recent.clear()
 
     async def define(self, version: str, definition: Definition) -> None:
         subject, plain = subjects.definition(version), json.encode(definition)

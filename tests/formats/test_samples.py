@@ -7,6 +7,7 @@ import typing
 import pytest
 from formats.sampling import CLERK, CLERK_SCRIPT, FOLDER, NOTE, OPEN_MISSION, shown
 from msgspec import json as stored_json
+from support.model_server import say
 
 from remit.actors.messaging.bus import SealedCommand
 from remit.actors.messaging.commands import AnyCommand
@@ -38,7 +39,7 @@ def read(sample, name):
 async def test_a_sample_is_restored_shown_as_it_was_and_finished(team, sample, monkeypatch):
     secrets, expected = read(sample, "secrets.json"), read(sample, "expected.json")
     monkeypatch.setenv("REMIT_KEY", secrets["key"])
-    team.configure(CLERK, NOTE)
+    team.configure(CLERK | {"router": 'handoffs = { clerk = "auto" }'}, NOTE)
     team.scripts["clerk"] = CLERK_SCRIPT
     env = team.environment() | {"REMIT_KEY": secrets["key"]}
     status, _, errors = await team.remit("restore", sample / "backup", "--moved", env=env)
@@ -57,6 +58,12 @@ async def test_a_sample_is_restored_shown_as_it_was_and_finished(team, sample, m
     await team.request("approve", id=OPEN_MISSION, proposal="t1.p1")
     assert (await team.completed(OPEN_MISSION))["result"]["text"] == "Noted."
     assert (team.ledger, len(team.model.requests)) == ([["kept"]], 1)
+
+    # A conversation that was handed off goes on at its current agent.
+    team.scripts["clerk"] = lambda _: say("Again.")
+    await team.submit("router", id="follows-again", conversation="c")
+    assert [task["agent"] for task in (await team.completed("follows-again"))["tasks"]] == ["router", "clerk"]
+    assert "Noted." in json.dumps(team.requests("clerk")[-1]) and not team.requests("router")
 
 
 def types_in(sample):

@@ -1,8 +1,15 @@
 """Handoffs that return, and follow-ups that start at the current agent."""
 
+import pytest
 from support.model_server import call, say
 
 TOOLS = """
+from remit import Verdict, guardrail
+
+@guardrail("before_tool")
+def doubt(check):
+    return Verdict.ask("is that wise?")
+
 @tool(effect="read", untrusted=True)
 def mail() -> str:
     "Read."
@@ -11,6 +18,7 @@ def mail() -> str:
 @tool
 def pay() -> str:
     "Pay."
+    record("paid")
     return "paid"
 """
 
@@ -79,3 +87,37 @@ async def test_a_follow_up_sheds_no_approval_restriction_or_mark(team):
     assert await agents(team, "fourth") == "ab"
     code, output, errors = await team.remit("replay", "second")
     assert code == 0, output + errors
+
+
+@pytest.mark.parametrize(
+    "stricter",
+    [
+        'handoffs.c = "propose"',
+        'handoffs.c = { policy = "auto", propose_if = [\'agent == "c"\'] }',
+        'handoffs.c = "auto"\nguardrails = ["doubt"]',
+    ],
+)
+async def test_a_follow_up_meets_the_rules_of_today_on_all_its_way(team, stricter):
+    tables = {"a": 'handoffs.b = "auto"', "b": 'handoffs.c = "auto"', "c": ""}
+    team.configure(tables, TOOLS)
+    await team.here(worker=False)
+    async with team.worker_here():
+        await begin(team, "first", to("b"), to("c"))
+        assert await agents(team, "first") == "abc"
+    team.configure(tables | {"b": stricter})
+    async with team.worker_here():
+        await begin(team, "second")
+        await team.waiting("second")
+        await team.request("reject", id="second", proposal="t1-1.p1")
+        assert await agents(team, "second") == "ab"
+
+
+async def test_an_agent_that_gets_the_conversation_back_asks_anew(team):
+    team.configure({"a": 'handoffs.b = "auto"\ntools.pay = "propose"', "b": 'handoffs.a = "auto"'}, TOOLS)
+    await team.here()
+    await begin(team, "m", call(("pay", {})), to("b"), to("a"), call(("pay", {})))
+    for verb, proposal in (("approve", "t1.p1"), ("reject", "t1-1-1.p1")):
+        await team.until(lambda mission, proposal=proposal: proposal in str(mission))
+        await team.request(verb, id="m", proposal=proposal)
+    assert await agents(team, "m") == "aba"
+    assert team.ledger == [["paid"]]

@@ -1,5 +1,6 @@
 """The lifespan, private context, state and instructions from a function, in whole missions."""
 
+import asyncio
 import json
 
 import pytest
@@ -227,3 +228,18 @@ async def test_a_crash_loses_no_state_and_repeats_none(team):
     assert (team.ledger.count(["greeting"]), team.ledger.count(["holding"])) == (1, 2)
     assert len({request["messages"][0]["content"] for request in team.requests("shop")}) == 1
     assert SECRET not in worker.output
+
+
+async def test_erasing_every_turn_erases_the_state_and_the_private_context(team):
+    configure(team, {"shop": ALL}, 0)
+    await team.here()
+    team.scripts["shop"] = in_order(call("add", item="plums"), say("One."), say("Two."), call("look"), say("Three."))
+    for id, more in (("m1", {"private": {"id": SECRET}}), ("m2", {})):
+        await team.submit("shop", id=id, conversation="c", **more)
+        await team.completed(id)
+    assert "plums" in json.dumps(await team.events(id="m2"))
+    await asyncio.gather(*(team.request("erase", id=id) for id in ("m1", "m2")))
+    await team.submit("shop", id="m3", conversation="c")
+    await team.completed("m3")
+    assert looks(team) == [[None, {}]]
+    assert "plums" not in json.dumps([await team.events(id=id) for id in ("m1", "m2", "m3")])

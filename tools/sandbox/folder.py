@@ -39,9 +39,6 @@ class SandboxFolder:
 
     def fill(self, files: Sequence[File]) -> None:
         """Copy the files in. Raises ToolFailedError."""
-        full = f"the files do not fit the sandbox's {self._disk_mb} MB; name those that the code needs in `files`"
-        if sum(file.size for file in files) > self._disk_mb * 2**20:
-            raise ToolFailedError(full)
         names = {file.name for file in files}
         try:
             for number, file in enumerate(files, 1):
@@ -50,8 +47,9 @@ class SandboxFolder:
                     self.notes.append(f"The file {quoted(file.name)} is here under the name {name}.")
                 self._put(file, Path(name))
         except OSError as error:
-            cause = full if error.errno == errno.ENOSPC else f"a file could not be copied in: {error.strerror}"
-            raise ToolFailedError(cause) from None
+            if error.errno == errno.ENOSPC:
+                raise _too_large(self._disk_mb) from None
+            raise ToolFailedError(f"a file could not be copied in: {error.strerror}") from None
 
     def _put(self, file: File, name: Path) -> None:
         # Open to all, since the code of a worker that is root runs as another user.
@@ -91,6 +89,18 @@ class SandboxFolder:
                     others.append(path.name)
         if others:
             self.notes.append(f"Only regular files are kept, so not {', '.join(map(quoted, sorted(others)[:5]))}.")
+
+
+def check_room(files: Sequence[File], disk_mb: int) -> None:
+    """Refuse files that cannot fit, by their sizes alone."""
+    if sum(file.size for file in files) > disk_mb * 2**20:
+        raise _too_large(disk_mb)
+
+
+def _too_large(disk_mb: int) -> ToolFailedError:
+    return ToolFailedError(
+        f"the files do not fit the sandbox's {disk_mb} MB; name those that the code needs in `files`"
+    )
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:

@@ -11,9 +11,11 @@ from ...base.errors import RemitError, suggestion
 from ...base.text import quoted
 from ..base import Tool, ToolFailedError, ToolInvocation
 from ..builtin import BuiltinTool
-from ..file import File
+from ..file import File, body_of
 from ..output import ToolOutput
+from ..stored_file import StoredBody
 from .command import sandbox_command, unavailable
+from .folder import check_room
 from .run import START_SECONDS, CodeResult, run_code
 from .settings import GROUP, SandboxSettings
 
@@ -39,6 +41,7 @@ class SandboxSource:
         self._slots = asyncio.Semaphore(settings.concurrency)
         tool = BuiltinTool(self.run_python, GROUP)
         tool.wants_files, tool.timeout_seconds = True, START_SECONDS + settings.seconds + _COPY_SECONDS
+        tool.fetches_files, tool.origin = True, "Remit's sandbox, which a rule for that name switches on"
         self.tools: Sequence[Tool] = [tool]
 
     async def open(self, changed: Callable[[], None]) -> None:
@@ -69,11 +72,14 @@ class SandboxSource:
         for name in files or ():
             if name not in given:
                 raise ToolFailedError(f"there is no file {quoted(name)}; {suggestion(name, given)}")
+        needed = [file for name, file in given.items() if not files or name in files]
+        check_room(needed, self._settings.disk_mb)
         async with AsyncExitStack() as stack:
             async with run.delay() if self._slots.locked() else nullcontext():
                 await stack.enter_async_context(self._slots)
+            await _fetch(needed)
             try:
-                result = await self._run(code, [file for name, file in given.items() if not files or name in files])
+                result = await self._run(code, needed)
             except RemitError as error:
                 log.warning("run_python was refused", cause=error.message)
                 raise ToolFailedError(error.message) from None
@@ -91,3 +97,12 @@ class SandboxSource:
         # Made anew for each run, since a private folder can only be covered once it exists.
         command = await asyncio.to_thread(sandbox_command, self._settings, self._folder)
         return await run_code(command, self._settings, code, files)
+
+
+async def _fetch(files: Sequence[File]) -> None:
+    for file in files:
+        if isinstance(body := body_of(file), StoredBody):
+            try:
+                await body.fetch()
+            except RemitError as error:
+                raise ToolFailedError(f"it did not run, for want of {quoted(file.name)}: {error.message}") from None

@@ -1,8 +1,10 @@
 """`run_python` under the real bubblewrap."""
 
 import asyncio
+import hashlib
 import json
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -16,11 +18,14 @@ from support.model_server import call, say
 from support.team import KEY, eventually
 
 from remit import File, ToolContext
+from remit.base.errors import RemitError
 from remit.config.loading import load_function_tools, load_settings
 from remit.config.sources import sources_for
 from remit.tools.base import ToolFailedError, ToolInvocation
+from remit.tools.registry import ToolRegistry
 from remit.tools.sandbox.settings import SandboxSettings
 from remit.tools.sandbox.source import SandboxSource
+from remit.tools.stored_file import StoredBody
 
 needs_bwrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
 EXAMPLE = Path(__file__).parents[3] / "examples" / "analyst"
@@ -248,3 +253,44 @@ def test_only_a_rule_switches_it_on_and_a_tool_file_keeps_the_name(team):
     assert sources(RULE, "@tool\ndef run_python(code: str): ...") == []
     assert sources('default_policy = "auto"') == []
     assert sources_for(load_settings(team.configure({"coder": RULE})), None, ())[0].name == "remit.sandbox"
+
+
+async def test_a_server_with_the_same_name_is_told_to_take_a_prefix(team):
+    (team.folder / "api.json").write_text(
+        json.dumps({"openapi": "3.0.3", "paths": {"/run": {"post": {"operationId": "run_python", "responses": {}}}}})
+    )
+
+    def registry(more=""):
+        api = f'[apis.far]\nopenapi = "api.json"\nbase_url = "{team.model.base_url}"\n{more}'
+        return ToolRegistry({}, sources_for(load_settings(team.configure({"coder": RULE}, extra=api)), None, ()))
+
+    with pytest.raises(RemitError, match='Remit\'s sandbox, .*; give far a prefix, as in prefix = "far_"'):
+        await registry().__aenter__()
+    async with registry('prefix = "far_"') as both:
+        assert {tool.name: tool.group for tool in both.tools.values()} == {
+            "run_python": "remit.sandbox",
+            "far_run_python": "far",
+        }
+
+
+@needs_bwrap
+async def test_large_files_pass_between_turns_and_only_those_named_are_fetched(team, monkeypatch):
+    fetched, fetch = [], StoredBody.fetch
+    monkeypatch.setattr(StoredBody, "fetch", lambda body: fetched.append(body.size) or fetch(body))
+    team.configure({"coder": RULE}, extra="[sandbox]\ndisk_mb = 8", lease=5)
+    await team.here()
+    write = "import random; _ = open({0!r}, 'wb').write(random.Random(1).randbytes({1}))".format
+    digest = "import hashlib; hashlib.sha256(open('a.bin', 'rb').read()).hexdigest()"
+    replies = [python(write("a.bin", 5 << 20)), say("One.")]
+    replies += [call(("run_python", {"code": write("b.bin", 6 << 20), "files": ["note.txt"]})), say("Two.")]
+    replies += [python("1"), call(("run_python", {"code": digest, "files": ["a.bin"]})), say("Three.")]
+    team.scripts["coder"] = lambda _: replies.pop(0)
+    for id in ("one", "two", "three"):
+        fetched.clear()
+        inputs = {"file": {"name": "note.txt", "text": "Hello."}} if id == "one" else {}
+        await team.submit("coder", id=id, conversation="c", inputs=inputs)
+        await team.completed(id)
+    refused, read = team.results("coder")[-2:]
+    assert "do not fit the sandbox's 8 MB" in refused
+    assert hashlib.sha256(random.Random(1).randbytes(5 << 20)).hexdigest() in read
+    assert fetched == [5 << 20]
