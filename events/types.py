@@ -184,7 +184,7 @@ class HistoryRecalled(Event, tag="history_recalled/1"):
 
     tasks: tuple[Recalled, ...] = ()
     handed_to: tuple[str, ...] = ()
-    """The agents that a follow-up is passed along: each whose own handoff needed approval, and the current one."""
+    """The agents that a follow-up is passed along: each whose own handoff is checked, and the current one."""
     untrusted: bool = False
     content: Replacements = Replacements()
     left_out: str = ""

@@ -1,5 +1,6 @@
 """Reads a function's type hints and docstring into what a model is told about it."""
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Callable
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .shapes.with_pydantic import PydanticShape
 
 _TYPED_CONTEXT = re.compile(r"""['"]?(\w+\.)*ToolContext\[""")
+_FIELDS_OF_CLASSES = (dataclasses.Field, type(msgspec.field()))
 
 
 class SignatureError(Exception):
@@ -110,6 +112,8 @@ def _argument(parameter: inspect.Parameter, annotation: Any) -> tuple[str, ToolA
     name = parameter.name
     if File in (annotation, *get_args(annotation)):
         raise SignatureError(f"argument '{name}' cannot be a File; take its name as str and look in context.files")
+    if isinstance(parameter.default, _FIELDS_OF_CLASSES):
+        raise SignatureError(f"argument '{name}' has a `field`, which only a class reads; give the default itself")
     try:
         shape = shape_of(annotation, parameter.default if is_field(parameter.default) else parameter.empty)
     except UnsupportedTypeError as error:

@@ -8,7 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from collections import namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -224,3 +224,12 @@ def test_a_default_within_annotated_counts():
     def page(size: Annotated[int, Field(default=3)]): ...
 
     assert FunctionTool(tool(page)).with_defaults({}) == {"size": 3}
+
+
+@pytest.mark.parametrize("default", [msgspec.field(default=3), field(default=3)], ids=["msgspec", "dataclasses"])
+def test_a_field_that_only_a_class_reads_is_refused_as_a_default(default):
+    @tool
+    def count(limit: int = default): ...
+
+    with pytest.raises(RemitError, match=r"'limit' has a `field`.*give the default itself"):
+        FunctionTool(count)
