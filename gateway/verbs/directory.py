@@ -52,7 +52,9 @@ def _entry(card: Card, present: list[Presence], rights: Rights) -> AgentReply:
     ]
     disagree = len({worker["version"] for worker in workers}) > 1
     delegates = [name for name in card.delegates if name.startswith("skill:") or rights.has_agent(name)]
-    return plain(card) | {"delegates": delegates, "workers": workers, "workers_disagree": disagree, "cursor": card.name}
+    shown = plain(card)
+    del shown["checked_handoffs"]  # Only follow-ups need it.
+    return shown | {"delegates": delegates, "workers": workers, "workers_disagree": disagree, "cursor": card.name}
 
 
 async def _offer(caller: Caller, card: Card, rights: Rights) -> McpAgentReply:

@@ -121,3 +121,4 @@ async def test_an_agent_that_gets_the_conversation_back_asks_anew(team):
         await team.request(verb, id="m", proposal=proposal)
     assert await agents(team, "m") == "aba"
     assert team.ledger == [["paid"]]
+    assert [each["handoffs"] for each in (await team.request("agents"))["agents"]] == [["b"], ["a"]]
