@@ -28,10 +28,13 @@ async def adopt_users(deployment: Deployment, settings: Settings) -> None:
     shut_out = [id for id in in_use if (user := given.get(id)) is None or user.scope.agents == ()]
     # Another process may have stored the first users meanwhile, and those may have begun to work.
     if shut_out and await directory.stored_roster() is None:
+        services = sorted({service for id in shut_out if (service := service_of(id))})
+        kept = f"give {_listed(services)} the key `customers`, " if services else ""
         raise RemitError(
             "config",
-            f"the [users] of {settings.path} would lock out {_listed(shut_out)}, in use here: give each a table with "
-            '`agents`, such as agents = ["*"], or confirm it with `remit users apply`',
+            f"the [users] of {settings.path} would lock out {_listed(shut_out)}, in use here: give each "
+            f'{"but customers " * bool(services)}a table with `agents`, such as agents = ["*"], {kept}'
+            "or confirm it with `remit users apply`",
         )
     await _open_queues(deployment, await directory.stored_roster() or given)
     if await directory.set_first_roster(given):

@@ -68,8 +68,14 @@ async def start(
             "Remit imports this file for its tools, and importing it starts Remit again; "
             'put that under `if __name__ == "__main__":`',
         )
+    for name, given in (("user", user), ("http", http)):
+        if not isinstance(given, str | None):
+            example = '"127.0.0.1:7420"' if name == "http" else '"shop"'
+            raise RemitError("config", f"{name} is text, such as {example}, not {type(given).__name__}")
+    if not (file := Path(config).expanduser().absolute()).exists():  # noqa: ASYNC240
+        raise RemitError("config", f"{file} does not exist; `remit init` writes one, or give `remit.start` its path")
     path, token = str(Path(tempfile.mkdtemp(prefix="remit-")) / "api"), secrets.token_hex(32)
-    child = _Child(Launch(str(Path(config).expanduser().absolute()), user, http, path, token, os.getpid()))  # noqa: ASYNC240
+    child = _Child(Launch(str(file), user, http, path, token, os.getpid()))
     keeping: asyncio.Task[None] | None = None
     try:
         await child.start()

@@ -2,9 +2,11 @@
 
 import asyncio
 import copy
+import os
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, suppress
+from pathlib import Path
 from typing import Any, Self, cast
 from uuid import UUID
 
@@ -19,6 +21,7 @@ from ..base.json import Json
 from .answers import text_of
 from .base import PIECE_BYTES, ApiClient
 from .files import OutgoingFile, Sendable
+from .takeout import new_private_file, write_takeout
 
 _RETRY_SECONDS = 0.5
 _RETRIES = 120
@@ -148,6 +151,16 @@ class Client(ApiClient):
                     yield part
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._unreachable(error) from error
+
+    async def save_takeout(self, to: str | os.PathLike[str]) -> Json:
+        """Write all of the user's data to a new JSON file, as `remit takeout` does. Returns how much that is."""
+        try:
+            async with self._http.get(f"{self._url}/api/session") as response:
+                user = _decoded(await response.read(), response.status)["user"]
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._unreachable(error) from error
+        with new_private_file(Path(to)) as out:
+            return await write_takeout(self, user, out)
 
     async def _upload(self, file: OutgoingFile) -> UploadReply:
         query, headers = {"name": file.name, "media_type": file.media_type}, {"Content-Length": str(file.size)}

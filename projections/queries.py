@@ -157,15 +157,16 @@ def trail(
     where: dict[str, Sequence[object]] = {
         condition: [value] for name, condition in _CONDITIONS.items() if (value := getattr(wanted, name)) is not None
     }
-    if wanted.users is not None:
-        where[among_owners(wanted.users)] = [json_list(wanted.users)]
+    users = wanted.users and {each for each in wanted.users if not _has_no_customer(store, each)}
+    if users is not None:
+        where[among_owners(users)] = [json_list(users)]
     if as_stored:
         where["number >= ?"] = start[1:]
     else:
         # One lower bound, so that the index is entered at the later of the two.
         where.pop(_CONDITIONS["since"], None)
         where["(clock, number) >= (?, ?)"] = max(start, (wanted.since or 0, 0))
-    is_by_user = wanted.user or (wanted.users and not has_customers(wanted.users))
+    is_by_user = wanted.user or (users and not has_customers(users))
     index = "trail_by_mission" if wanted.mission is not None else "trail_by_user" if is_by_user else ""
     columns = "number, (SELECT length(data) FROM commits WHERE commits.number = trail.number)"
     rows = store.rows(*_select(columns, "trail", index, where, "number" if as_stored else "clock, number", limit + 1))
@@ -177,6 +178,12 @@ def trail(
             size += length
     data = store.commits(numbers)
     return [(number, data[number]) for number in numbers], len(rows) > len(numbers)
+
+
+def _has_no_customer(store: ViewStore, owner: str) -> bool:
+    """Whether this is `all_customers` of a service that has none. Without it, a query can use the index by user."""
+    query = "SELECT 1 FROM trail INDEXED BY trail_by_user WHERE user > ? AND user < ? LIMIT 1"
+    return has_customers([owner]) and not store.rows(query, (owner, owner + chr(0x10FFFF)))
 
 
 def _select(

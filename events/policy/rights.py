@@ -109,6 +109,12 @@ class Roster(Value):
             return False
         return self.is_among(caller, approvers.who)
 
+    def has_customers(self, id: str) -> bool:
+        """Whether this user may act for customers."""
+        if self.users is None:
+            return service_of(id) is None
+        return (user := self.users.get(id)) is not None and user.customers is not None
+
     def customers_among(self, people: Iterable[str]) -> set[str]:
         """The customers that a list of owners covers, as `all_customers` of each of their services."""
         listed = set(people)

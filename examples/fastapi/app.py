@@ -64,9 +64,18 @@ async def confirm(customer: Customer, mission: str, proposal: str):
 
 @app.post("/stream")
 async def stream(customer: Customer, text: Text):
-    return StreamingResponse(customer.stream("desk", text, read_only=True), media_type="text/plain")
+    pieces = customer.stream("desk", text, read_only=True)
+    first = await anext(pieces, "")  # A refusal is raised here, while the status can still say so.
+
+    async def answer():
+        yield first
+        async for piece in pieces:
+            yield piece
+
+    return StreamingResponse(answer(), media_type="text/plain")
 
 
 @app.exception_handler(remit.RemitError)
 async def refused(request: Request, error: remit.RemitError):
-    return JSONResponse({"error": error.code}, {"not_found": 404, "conflict": 409, "busy": 429}.get(error.code, 502))
+    statuses = {"bad_request": 400, "not_found": 404, "conflict": 409, "busy": 429}
+    return JSONResponse({"error": error.code}, statuses.get(error.code, 502))

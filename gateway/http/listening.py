@@ -24,8 +24,13 @@ async def listening(
                 await web.UnixSite(runner, socket).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or "no such address"
-            where = _authority(*http) if http and not runner.addresses else socket
-            raise RemitError("cannot_listen", f"cannot listen on {where}: {cause.lower()}; --http moves it") from None
+            if http and not runner.addresses:
+                where, setting = _authority(*http), "the argument `http`" if socket else "--http"
+            else:
+                where, setting = socket, "TMPDIR"
+            raise RemitError(
+                "cannot_listen", f"cannot listen on {where}: {cause.lower()}; {setting} moves it"
+            ) from None
         yield f"http://{_authority(*runner.addresses[0][:2])}" if http else ""
     finally:
         await runner.cleanup()

@@ -81,7 +81,7 @@ class Caller:
         if names := set(filter(None, named)):
             return {name for name in names if len(names) == 1 and self.may_read(name)}
         others = self.covered_by(self.user.audits)
-        own = {self.id, all_customers(self.id)} if self.user.customers else {self.id}
+        own = {self.id, all_customers(self.id)} if self.roster.has_customers(self.id) else {self.id}
         return None if others is None else others | own
 
     def target(self, request: MissionRequest, task: str = ROOT) -> TaskId:

@@ -41,6 +41,9 @@ async def main():
     async with remit.start() as client:
         pieces = [text async for text in client.acting_for(7).stream("helper", "Go.", id="m")]
         assert "".join(pieces) == "One moment.\\n\\nIt is 42.", pieces
+        assert {each["user"] for each in (await client.audit())["events"]} == {"me~7"}
+        assert [row["user"] for row in (await client.usage(by=["user"]))["usage"]] == ["me~7"]
+        assert (await client.acting_for(8).audit())["events"] == []
         (child,) = psutil.Process().children()
         assert not [each for each in child.net_connections("tcp") if each.status == "LISTEN"]
         assert host() == before
@@ -71,6 +74,14 @@ async def test_mistakes_are_raised(folder):
     assert raised.value.code == "config"
 
 
+async def test_wrong_arguments_are_named(folder):
+    folder.write("remit.toml", CONFIG)
+    for arguments, words in (({"config": folder.path / "no.toml"}, "its path"), ({"http": 7420}, "http is text")):
+        with pytest.raises(remit.RemitError, match=words):
+            async with remit.start(**arguments):
+                pass
+
+
 def serve_example(folder, *options):
     shutil.copytree(EXAMPLE, folder.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".remit"))
     server = folder.start("app:app", "--port", "0", *options, program=[sys.executable, "-m", "uvicorn"])
@@ -79,9 +90,9 @@ def serve_example(folder, *options):
         server.expect("Press CTRL+C")
     url = re.search(r"http://127.0.0.1:\d+", server.text)[0]
 
-    def post(path, customer=17):
+    def post(path, customer=17, text="Cancel my kettle."):
         headers = {"Authorization": f"Bearer demo-{customer}"}
-        return httpx.post(url + path, json={"text": "Cancel my kettle."}, headers=headers, timeout=60)
+        return httpx.post(url + path, json={"text": text}, headers=headers, timeout=60)
 
     return server, post
 
@@ -103,6 +114,7 @@ def test_the_example(folder):
     assert (post(path, 18).status_code, post(path, 19).status_code) == (404, 401)
     assert post(path).json() == {"state": "completed", "answer": "That is all I can do about order A-1.", "confirm": {}}
     assert post("/stream", 18).text == "I will look at your orders.\n\nThat is all I can do about order A-1."
+    assert [post(each, text=" ").status_code for each in ("/ask", "/stream")] == [400, 400]
     log = folder.run("log", path.split("/")[2], "--user", "shop~cust-17", "--json").stdout
     assert "Canceled a kettle" in log and "cust-17 through shop" in log and "a lamp" not in log
     stop(server)

@@ -1,5 +1,6 @@
 """A service that acts for its customers, over HTTP and NATS."""
 
+import base64
 import json
 
 import pytest
@@ -53,7 +54,7 @@ def roster_in(config):
     return roster_of(settings.users, settings.roles)
 
 
-async def test_customers_are_apart_limited_named_and_erasable(team, monkeypatch):
+async def test_customers_are_apart_limited_named_and_erasable(team, monkeypatch, tmp_path):
     monkeypatch.setattr("remit.actors.admin.erasure.CACHE_SECONDS", 0)
     team.configure(AGENTS, TOOLS, USERS)
     team.scripts["desk"] = [call(("pay", {})), say("Paid.")]
@@ -71,6 +72,8 @@ async def test_customers_are_apart_limited_named_and_erasable(team, monkeypatch)
         assert await code_of(stranger.get(id="m", owner=name)) == "not_found"
         assert await code_of(stranger.approve("m", proposal["id"], owner=name)) == "not_found"
         assert await code_of(stranger.file(id="m", name="a.txt", owner=name)) == "not_found"
+        assert await code_of(stranger.download("m", "a.txt", tmp_path, owner=name)) == "not_found"
+        assert await code_of(anext(stranger.follow("m", owner=name))) == "not_found"
         assert (await stranger.inbox())["items"] == (await stranger.audit())["events"] == []
     await one.approve("m", proposal["id"])
     assert (await one.wait("m"))["result"]["text"] == "Paid."
@@ -100,7 +103,17 @@ async def test_customers_are_apart_limited_named_and_erasable(team, monkeypatch)
         reply = await team.nats.request("remit.api.shop.get", json.dumps({"id": "n"}).encode(), 10, headers=given)
         assert expected in reply.data.decode()
 
+    waiting = {"f": {"file": await one.upload_file(File("b.txt", "Not sent yet."))}}
+    assert await code_of(two.submit("chat", "Go.", inputs=waiting)) == "bad_inputs"
+    assert await code_of(ann.acting_for(2).upload_file(File("b.txt", "No right."))) == "forbidden"
+
+    await one.save_takeout(tmp_path / "one.json")
+    taken = json.loads((tmp_path / "one.json").read_text())
+    assert (taken["user"], [each["id"] for each in taken["missions"]]) == (name, ["m"])
+    assert [base64.b64decode(each["base64"]) for each in taken["missions"][0]["files"]] == [b"Mine."]
     assert (await one.erase(everything=True))["missions"] == 1
+    assert await code_of(one.download("m", "a.txt", tmp_path)) in ("not_found", "erased")
+    assert await code_of(one.submit("chat", "Go.", inputs=waiting)) == "bad_inputs"
     assert (await two.get(id="n"))["objective"] == "Go."
 
     with_right = roster_in(team.config)
