@@ -85,7 +85,8 @@ async def a2a_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef
 
 def _own_address(request: web.Request) -> str:
     """The port's URL, taken from the socket: anyone can send a Host header, and the card is signed."""
-    host, port = request.get_extra_info("sockname", ("127.0.0.1", 80))[:2]
+    name = request.get_extra_info("sockname")
+    host, port = name[:2] if isinstance(name, tuple) else ("127.0.0.1", 80)  # A Unix socket has only a path.
     if ip_address(host).is_loopback and request.host.lower() == f"localhost:{port}":
         host = "localhost"
     return str(URL.build(scheme="http", host=host, port=port))
