@@ -72,7 +72,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     },
     "Build": {
         "tools": ("develop.tools", "List the tools that each agent can use, or call one."),
-        "check": ("develop.check", "Test the configuration, broker, models and servers."),
+        "check": ("develop.check", "Test the configuration, broker, models, servers and sandbox."),
         "graph": ("develop.graph", "Draw an agent's workflow."),
     },
     "Connect": {

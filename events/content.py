@@ -171,6 +171,8 @@ class Ruling(Value):
     reason: str = ""
     text: str | None = None
     """What takes the place of a text that is already recorded."""
+    arguments: str | None = None
+    """What a prompt shows as the arguments of a call that was made before the first step."""
 
 
 class Decision(Value):
@@ -181,7 +183,7 @@ class Decision(Value):
     """Set where the person edited them."""
 
 
-class Shown(Value):
+class ShownFile(Value):
     """An image or a PDF that goes to the model with a result."""
 
     file: FileRef
@@ -206,7 +208,7 @@ class CallResult(Value):
     tools: tuple[str, ...] = ()
     """Those that `find_tools` found, which later prompts offer."""
     state: StateChange | None = None
-    shown: tuple[Shown, ...] = ()
+    shown: tuple[ShownFile, ...] = ()
     unread: str = ""
     """Which file the model could not be given and why, for the user."""
     reads_on: bool = False

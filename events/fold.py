@@ -210,6 +210,8 @@ def _ruled(task: Task, event: e.GuardrailRuled, _: int) -> Task:
         task = _hold(task, Question(event.question, "", "guardrail", event.content.reason, event.approvers))
     if event.phase == "before_model":
         task = replace(task, screened=event.step)
+    if (shown := event.content.arguments) is not None and (call := task.call(event.call)):
+        return replace(task, current_step=_with_call(task, call.id, request=replace(call.request, arguments=shown)))
     if (text := event.content.text) is None:
         return task
     if (call := task.call(event.call) if event.call else None) is None:

@@ -42,7 +42,7 @@ class Served:
 
 
 @dataclass(frozen=True)
-class Host:
+class HostApplication:
     """The application that started this process: its Unix socket, and the token and user that it calls with."""
 
     socket: str
@@ -52,7 +52,11 @@ class Host:
 
 @asynccontextmanager
 async def serving(
-    runtime: "Runtime", home: Home, http: tuple[str, int] | None, settings: Settings, host: Host | None = None
+    runtime: "Runtime",
+    home: Home,
+    http: tuple[str, int] | None,
+    settings: Settings,
+    host: HostApplication | None = None,
 ) -> AsyncGenerator[Served]:
     """Run `serve` inside the block, on an HTTP port, a host's socket or both. Port 0 takes any free one.
 

@@ -61,6 +61,19 @@ def screen_prompt(change: Change, context: DecisionContext) -> None:
         if screening.blocked:
             block_task(change, screening.blocked)
             return
+    if not task.steps and change.task.opening is not None:
+        _redact_opening_calls(change, context)
+
+
+def _redact_opening_calls(change: Change, context: DecisionContext) -> None:
+    """The first prompt shows their arguments, which come from the text that was just redacted."""
+    task = change.task
+    checks = [check_of(task, "before_model", 1, call.request.arguments, call) for call in task.calls]
+    for call, check, screening in zip(task.calls, checks, context.screened(checks), strict=True):
+        if screening.blocked or screening.text != check.text:
+            shown = Ruling(arguments="{}" if screening.blocked else screening.text)
+            name = screening.verdicts[-1][0]
+            change.add(e.GuardrailRuled(name, check.phase, "redact", 1, call.id, content=shown))
 
 
 def screen_call(change: Change, context: DecisionContext, call: Call, arguments: Json) -> tuple[Json, str]:

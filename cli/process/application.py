@@ -20,7 +20,7 @@ from ...client.embedded import STARTED_VARIABLE, Launch, Launched
 from ...config.loading import load_settings
 from ...config.settings import Settings
 from ...events.ids import is_user
-from ...gateway.serve import Host, serving
+from ...gateway.serve import HostApplication, serving
 from ...telemetry.logs import configure_logs
 from ..runtime import startup
 from ..runtime.shared_broker import SharedBroker
@@ -68,7 +68,7 @@ async def _run(launch: Launch, settings: Settings, http: startup.Endpoint | None
         if (await deployment.directory.roster()).get(user) is None:
             raise RemitError("config", f"{user!r} is not one of this deployment's users; give `remit.start` a `user`")
         await enter(stopped_by(broker.keep_logins(deployment)))
-        await enter(serving(runtime, home, http, settings, Host(launch.socket, launch.token, user)))
+        await enter(serving(runtime, home, http, settings, HostApplication(launch.socket, launch.token, user)))
         await startup.start_worker(stack, runtime, settings, ())
         collect_rarely()
         _tell(link, Launched(stop_seconds=settings.worker.stop_seconds))

@@ -120,7 +120,7 @@ async def test_no_request_holds_more_than_128_and_none_a_tool_without_the_right(
     team.scripts["a"] = [call(*(find(f"t{n}") for n in range(130))), say("Done.")]
     await team.submit("a")
     await team.completed()
-    assert [len(names(request)) for request in team.requests("a")] == [2, 125]
+    assert [len(names(request)) for request in team.requests("a")] == [2, 124]
 
     team.scripts["a"] = [call(("pay", {})), say("Done.")]
     await team.submit("a", user="bob")

@@ -72,7 +72,10 @@ async def test_results_too_large_for_a_message_are_stored_and_the_model_gets_an_
     await team.submit("clerk")
     await team.completed()
     for number, (size, seen) in enumerate(zip(sizes, team.results("clerk"), strict=True), 1):
-        assert seen == "r" * 16_000 + f"\n[Excerpt: the first 16000 of {size} characters. The whole result is stored.]"
+        excerpt, size_note, advice = seen.split("\n")
+        assert excerpt == "r" * 16_000
+        assert size_note == f"[Excerpt: the first 16000 of {size} characters. The whole result is stored.]"
+        assert f'read_file with name="m/t1.1.{number}.txt" and start=16000' in advice
         assert (await build_mission_service(runtime).artifact("me", "m", f"t1.1.{number}.txt"))[1] == b"r" * size
 
     await team.submit("reader", id="whole")

@@ -70,7 +70,7 @@ async def test_bad_requests_get_4xx(team, company, post):
     company(team)
     tokens = (await team.here(serve=False)).deployment.tokens
     serve = await team.serve()
-    (token, _), (expired, _) = await tokens.issue("ann", 60), await tokens.issue("ann", 0)
+    (token, _), (expired, _) = await tokens.issue("ann", 3600), await tokens.issue("ann", 0)
     wrong = token[:-1] + ("0" if token[-1] != "0" else "1")
     for header in ("", "Bearer", "Bearer é", f"Basic {token}", f"Bearer {wrong}", f"Bearer {expired}", token):
         status, reply = await post(serve, "list", headers={"Authorization": header})

@@ -15,6 +15,8 @@ def text(request):
 def attached(request):
     """The bytes of each image and PDF."""
     urls = (
-        p["image_url"]["url"] if "image_url" in p else p["file"]["file_data"] for p in _parts(request) if "text" not in p
+        p["image_url"]["url"] if "image_url" in p else p["file"]["file_data"]
+        for p in _parts(request)
+        if "text" not in p
     )
     return [base64.b64decode(url.partition(",")[2]) for url in urls]

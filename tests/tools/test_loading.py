@@ -29,8 +29,8 @@ def load(tmp_path, monkeypatch):
 
 
 def test_files_of_the_same_name_and_modules_load_side_by_side(load):
-    files = {"tools.py": source("first"), "crm/tools.py": source("second"), "shop/stock.py": source("third")}
-    tools = load(files, ["tools.py", "crm/tools.py", "shop.stock"])
+    files = {"tools.py": source("first"), "crm/tools.py": source("second"), "depot/stock.py": source("third")}
+    tools = load(files, ["tools.py", "crm/tools.py", "depot.stock"])
     assert {name: tool.group for name, tool in tools.items()} == {"first": "tools", "second": "tools", "third": "stock"}
 
 

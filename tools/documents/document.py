@@ -20,14 +20,14 @@ LONGEST_SIDE = 2000
 MOST_IMAGE_BYTES = 3_000_000
 
 
-class UnreadableError(RemitError):
+class UnreadableFileError(RemitError):
     """A file cannot be read. The message is the cause alone, such as "it is protected by a password"."""
 
     def __init__(self, cause: str) -> None:
         super().__init__("bad_file", cause)
 
 
-class Document(Struct, frozen=True):
+class FileContent(Struct, frozen=True):
     """What a file holds."""
 
     kind: Kind
@@ -56,7 +56,7 @@ class Media(Struct, frozen=True):
     height: int = 0
 
 
-class Request(Struct, frozen=True):
+class ReadingJob(Struct, frozen=True):
     """One job for the process. The file's bytes follow it."""
 
     job: Literal["read", "image", "pdf_pages"]
@@ -66,14 +66,14 @@ class Request(Struct, frozen=True):
     last: int = 1
 
 
-class Answer(Struct, frozen=True):
+class ReadingResult(Struct, frozen=True):
     """The result of one job, or in `problem` why there is none."""
 
-    document: Document | None = None
+    document: FileContent | None = None
     media: Media | None = None
     problem: str = ""
 
 
 def check_text_size(size: int) -> None:
     if size > MOST_TEXT_BYTES:
-        raise UnreadableError(f"its text is longer than the limit of {MOST_TEXT_BYTES // 2**20} MiB")
+        raise UnreadableFileError(f"its text is longer than the limit of {MOST_TEXT_BYTES // 2**20} MiB")

@@ -4,7 +4,7 @@ import io
 
 from PIL import ExifTags, Image, ImageOps
 
-from .document import LONGEST_SIDE, MOST_IMAGE_BYTES, MOST_PIXELS, Document, Media, UnreadableError
+from .document import LONGEST_SIDE, MOST_IMAGE_BYTES, MOST_PIXELS, FileContent, Media, UnreadableFileError
 
 # Only these are opened: for some others Pillow starts a program.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF")
@@ -12,18 +12,18 @@ _TAKEN = ("PNG", "JPEG", "WEBP")
 Image.MAX_IMAGE_PIXELS = None  # `_load` has the limit.
 
 
-def read_image(data: bytes) -> Document:
+def read_image(data: bytes) -> FileContent:
     with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
         pages, media_type = _pages(image), _media_type(image)
         as_is = _load(image, data)
         width, height = (image if as_is else _upright_and_small(image)).size
-        return Document("image", media_type, "", pages, width, height, as_is=as_is)
+        return FileContent("image", media_type, "", pages, width, height, as_is=as_is)
 
 
 def prepared(data: bytes, page: int) -> Media:
     with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
         if not 1 <= page <= (pages := _pages(image)):
-            raise UnreadableError(f"it has no page {page}: its pages are 1 to {pages}")
+            raise UnreadableFileError(f"it has no page {page}: its pages are 1 to {pages}")
         image.seek(page - 1)
         if _load(image, data):
             return Media(_media_type(image), data, 1, *image.size)
@@ -32,7 +32,7 @@ def prepared(data: bytes, page: int) -> Media:
         small.save(made := io.BytesIO(), kind, quality=quality)
         if made.tell() <= MOST_IMAGE_BYTES:
             return Media(f"image/{kind.lower()}", made.getvalue(), 1, *small.size)
-    raise UnreadableError(f"it cannot be made smaller than the limit of {MOST_IMAGE_BYTES // 10**6} MB")
+    raise UnreadableFileError(f"it cannot be made smaller than the limit of {MOST_IMAGE_BYTES // 10**6} MB")
 
 
 def _pages(image: Image.Image) -> int:
@@ -47,7 +47,7 @@ def _load(image: Image.Image, data: bytes) -> bool:
     """Decode the image, which finds a broken one, and return whether providers take its file."""
     if image.width * image.height > MOST_PIXELS:
         size = f"{image.width} by {image.height} pixels"
-        raise UnreadableError(f"it has {size}, more than the limit of {MOST_PIXELS // 10**6} million")
+        raise UnreadableFileError(f"it has {size}, more than the limit of {MOST_PIXELS // 10**6} million")
     image.load()
     return (
         image.format in _TAKEN

@@ -10,15 +10,15 @@ from bs4.dammit import EncodingDetector
 from markdownify import MarkdownConverter
 
 from ...base.encodings import decode_text
-from .document import Document, check_text_size
+from .document import FileContent, check_text_size
 
 DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 _MOST_SPAN = 1000
 
 
-def read_html(data: bytes, charset: str | None) -> Document:
+def read_html(data: bytes, charset: str | None) -> FileContent:
     text = decode_text(data, charset or _declared(data))
-    return Document("html", "text/html", _markdown(text))
+    return FileContent("html", "text/html", _markdown(text))
 
 
 def _declared(data: bytes) -> str | None:
@@ -29,7 +29,7 @@ def _declared(data: bytes) -> str | None:
     return "cp1252" if name in ("iso-8859-1", "latin1", "us-ascii") else name
 
 
-def read_docx(data: bytes) -> Document:
+def read_docx(data: bytes) -> FileContent:
     import mammoth
 
     with io.BytesIO(data) as file:
@@ -39,7 +39,7 @@ def read_docx(data: bytes) -> Document:
             include_embedded_style_map=False,
             convert_image=mammoth.images.img_element(lambda _: {}),
         )
-    return Document("docx", DOCX, "\n\n".join(filter(None, [_markdown(converted.value), *_unconverted(data)])))
+    return FileContent("docx", DOCX, "\n\n".join(filter(None, [_markdown(converted.value), *_unconverted(data)])))
 
 
 def _unconverted(data: bytes) -> list[str]:

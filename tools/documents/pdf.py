@@ -7,7 +7,7 @@ from typing import BinaryIO
 from pypdf import PageObject, PdfReader, PdfWriter
 from pypdf.errors import LimitReachedError
 
-from .document import MOST_CUT_BYTES, MOST_PAGES, Document, Media, UnreadableError, check_text_size
+from .document import MOST_CUT_BYTES, MOST_PAGES, FileContent, Media, UnreadableFileError, check_text_size
 
 _PDF = "application/pdf"
 # A scanner or a mail room may stamp a line of text on a page that is otherwise a picture.
@@ -15,7 +15,7 @@ _STAMP_CHARACTERS = 100
 _PAINTING = {b"Do", b"INLINE IMAGE", b"Tj", b"TJ", b"f", b"f*", b"B", b"B*", b"S", b"s"}
 
 
-def read_pdf(data: bytes) -> Document:
+def read_pdf(data: bytes) -> FileContent:
     texts, scanned, size = list[str](), list[int](), 0
     with io.BytesIO(data) as file:
         reader = _opened(file)
@@ -23,7 +23,9 @@ def read_pdf(data: bytes) -> Document:
             try:
                 text = _text(page)
             except LimitReachedError:
-                raise UnreadableError(f"page {number} unpacks to more than the limit for one part of a PDF") from None
+                raise UnreadableFileError(
+                    f"page {number} unpacks to more than the limit for one part of a PDF"
+                ) from None
             if _is_scan(page, text):
                 scanned.append(number)
                 text = f"{text}\n(This page is a picture. What it shows is not in this text.)".lstrip()
@@ -32,18 +34,18 @@ def read_pdf(data: bytes) -> Document:
             texts.append("\n".join([f"[Page {number}]", text, *_entries(page)]).rstrip())
             check_text_size(size := size + len(texts[-1]))
         text = "\n\n".join(texts)
-        return Document("pdf", _PDF, text, len(texts), scanned_pages=tuple(scanned), as_is=not reader.is_encrypted)
+        return FileContent("pdf", _PDF, text, len(texts), scanned_pages=tuple(scanned), as_is=not reader.is_encrypted)
 
 
 def cut(data: bytes, first: int, last: int) -> Media:
     with io.BytesIO(data) as file:
         reader, writer, made = _opened(file), PdfWriter(), io.BytesIO()
         if not 1 <= first <= min(last, len(reader.pages)):
-            raise UnreadableError(f"it has no pages {first} to {last}: its pages are 1 to {len(reader.pages)}")
+            raise UnreadableFileError(f"it has no pages {first} to {last}: its pages are 1 to {len(reader.pages)}")
         writer.append(reader, pages=(first - 1, min(last, len(reader.pages))), import_outline=False)
         writer.write(made)
     if made.tell() > MOST_CUT_BYTES:
-        raise UnreadableError(f"pages {first} to {last} are larger than the limit of {MOST_CUT_BYTES // 10**6} MB")
+        raise UnreadableFileError(f"pages {first} to {last} are larger than the limit of {MOST_CUT_BYTES // 10**6} MB")
     return Media(_PDF, made.getvalue(), len(writer.pages))
 
 
@@ -51,11 +53,11 @@ def _opened(file: BinaryIO) -> PdfReader:
     reader = PdfReader(file)
     # A PDF that only restricts printing or editing opens with the empty password.
     if reader.is_encrypted and not reader.decrypt(""):
-        raise UnreadableError("it is protected by a password")
+        raise UnreadableFileError("it is protected by a password")
     if len(reader.pages) > MOST_PAGES:
-        raise UnreadableError(f"it has {len(reader.pages)} pages, more than the limit of {MOST_PAGES}")
+        raise UnreadableFileError(f"it has {len(reader.pages)} pages, more than the limit of {MOST_PAGES}")
     if not reader.pages:
-        raise UnreadableError("it has no pages")
+        raise UnreadableFileError("it has no pages")
     return reader
 
 

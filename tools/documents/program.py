@@ -15,10 +15,10 @@ from .document import (
     MOST_EXPANSION,
     MOST_SECONDS,
     MOST_UNPACKED_BYTES,
-    Answer,
-    Document,
-    Request,
-    UnreadableError,
+    FileContent,
+    ReadingJob,
+    ReadingResult,
+    UnreadableFileError,
     check_text_size,
 )
 from .pool import MOST_MEMORY, serve
@@ -32,33 +32,33 @@ _ANY_EXPANSION_BYTES = 10 * 2**20
 _TABLES = {".csv": "text/csv", ".tsv": "text/tab-separated-values"}
 
 
-def _answer(request: Request, data: bytes) -> Answer:
+def _answer(request: ReadingJob, data: bytes) -> ReadingResult:
     try:
         if request.job == "image":
             from .images import prepared
 
-            return Answer(media=prepared(data, request.first))
+            return ReadingResult(media=prepared(data, request.first))
         if request.job == "pdf_pages":
             from .pdf import cut
 
-            return Answer(media=cut(data, request.first, request.last))
+            return ReadingResult(media=cut(data, request.first, request.last))
         document = _read(data, request)
         text = valid_unicode(document.text)
         check_text_size(len(text.encode()))
-        return Answer(replace(document, text=text))
+        return ReadingResult(replace(document, text=text))
     except RemitError as error:
-        return Answer(problem=valid_unicode(error.message))
+        return ReadingResult(problem=valid_unicode(error.message))
     except MemoryError:
-        return Answer(problem=f"reading it takes more than the limit of {MOST_MEMORY // 10**6} MB of memory")
+        return ReadingResult(problem=f"reading it takes more than the limit of {MOST_MEMORY // 10**6} MB of memory")
     except Exception as error:  # A parser's own words may quote the content.
-        return Answer(problem=f"it is broken or incomplete ({type(error).__name__})")
+        return ReadingResult(problem=f"it is broken or incomplete ({type(error).__name__})")
 
 
-def _read(data: bytes, request: Request) -> Document:
+def _read(data: bytes, request: ReadingJob) -> FileContent:
     start = data[:1024]
     is_named_pdf = request.name.lower().endswith(".pdf") or request.media_type == "application/pdf"
     if not start:
-        raise UnreadableError("it is empty")
+        raise UnreadableFileError("it is empty")
     if start.lstrip().startswith(b"%PDF-") or (is_named_pdf and b"%PDF-" in start):
         from .pdf import read_pdf
 
@@ -78,13 +78,13 @@ def _read(data: bytes, request: Request) -> Document:
     return _of_text(data, request)
 
 
-def _unknown_format() -> UnreadableError:
-    return UnreadableError(
+def _unknown_format() -> UnreadableFileError:
+    return UnreadableFileError(
         "it is not text, a PDF, a DOCX, a workbook, or a PNG, JPEG, GIF, WebP, AVIF, TIFF or BMP image"
     )
 
 
-def _of_archive(data: bytes) -> Document:
+def _of_archive(data: bytes) -> FileContent:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         names = set(archive.namelist())
         is_ods = "mimetype" in names and b"opendocument.spreadsheet" in archive.open("mimetype").read(100)
@@ -93,9 +93,9 @@ def _of_archive(data: bytes) -> Document:
     if not (is_word or is_ods or names & {"xl/workbook.xml", "xl/workbook.bin"}):
         raise _unknown_format()
     if unpacked > MOST_UNPACKED_BYTES:
-        raise UnreadableError(f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES // 2**20} MiB")
+        raise UnreadableFileError(f"it unpacks to more than the limit of {MOST_UNPACKED_BYTES // 2**20} MiB")
     if unpacked > max(_ANY_EXPANSION_BYTES, MOST_EXPANSION * len(data)):
-        raise UnreadableError(f"it unpacks to more than the limit of {MOST_EXPANSION} times its size")
+        raise UnreadableFileError(f"it unpacks to more than the limit of {MOST_EXPANSION} times its size")
     if is_word:
         from .markup import read_docx
 
@@ -105,7 +105,7 @@ def _of_archive(data: bytes) -> Document:
     return read_xlsx(data) if "xl/workbook.xml" in names else read_by_values(data, ODS if is_ods else XLSB)
 
 
-def _of_text(data: bytes, request: Request) -> Document:
+def _of_text(data: bytes, request: ReadingJob) -> FileContent:
     check_text_size(len(data))
     header = Message()
     header["Content-Type"] = request.media_type
@@ -118,10 +118,10 @@ def _of_text(data: bytes, request: Request) -> Document:
     text = decode_text(data, charset).replace("\r\n", "\n").replace("\r", "\n")
     # A table stays as it was written. Nothing is parsed, so no separator, title or number can be taken wrongly.
     if suffix in _TABLES or stated in _TABLES.values():
-        return Document("csv", _TABLES.get(suffix, stated), text)
+        return FileContent("csv", _TABLES.get(suffix, stated), text)
     is_textual = stated.startswith("text/") or stated.endswith(("/json", "+json", "/xml", "+xml", "yaml"))
-    return Document("text", stated if is_textual else "text/plain", text)
+    return FileContent("text", stated if is_textual else "text/plain", text)
 
 
 if __name__ == "__main__":
-    serve(_answer, Request, MOST_SECONDS)
+    serve(_answer, ReadingJob, MOST_SECONDS)

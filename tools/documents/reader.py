@@ -4,17 +4,17 @@ import asyncio
 from typing import Literal
 
 from ..context import File
-from .document import MOST_SECONDS, Answer, Document, Media, Request, UnreadableError
+from .document import MOST_SECONDS, FileContent, Media, ReadingJob, ReadingResult, UnreadableFileError
 from .pool import MOST_MEMORY, ProcessEndedError, ProcessPool
 
 
 class DocumentReader:
-    """Turns files into what a model can read. Each method raises UnreadableError. No process starts before a call."""
+    """Turns files into what a model can read, or raises UnreadableFileError. No process starts before a call."""
 
     def __init__(self) -> None:
-        self._pool = ProcessPool(f"{__package__}.program", Answer)
+        self._pool = ProcessPool(f"{__package__}.program", ReadingResult)
 
-    async def read(self, file: File) -> Document:
+    async def read(self, file: File) -> FileContent:
         document = (await self._ask("read", file)).document
         assert document
         return document
@@ -36,17 +36,17 @@ class DocumentReader:
 
     async def _ask(
         self, job: Literal["read", "image", "pdf_pages"], file: File, first: int = 1, last: int = 1
-    ) -> Answer:
-        request = Request(job, file.name, file.media_type, first, last)
+    ) -> ReadingResult:
+        request = ReadingJob(job, file.name, file.media_type, first, last)
         try:
             # Not by its path, which a worker that hides its memory from other processes does not let them open.
             with await asyncio.to_thread(file.open) as body:
                 answer = await self._pool.ask(request, MOST_SECONDS, body)
         except TimeoutError:
-            raise UnreadableError(f"reading it takes longer than the limit of {MOST_SECONDS} seconds") from None
+            raise UnreadableFileError(f"reading it takes longer than the limit of {MOST_SECONDS} seconds") from None
         except ProcessEndedError:
             cause = f"it is broken, or reading it takes more than the limit of {MOST_MEMORY // 10**6} MB of memory"
-            raise UnreadableError(cause) from None
+            raise UnreadableFileError(cause) from None
         if answer.problem:
-            raise UnreadableError(answer.problem)
+            raise UnreadableFileError(answer.problem)
         return answer

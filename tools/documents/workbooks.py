@@ -10,7 +10,7 @@ from datetime import datetime, time
 from functools import lru_cache
 from typing import Any
 
-from .document import Document, UnreadableError, check_text_size
+from .document import FileContent, UnreadableFileError, check_text_size
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 XLSB = "application/vnd.ms-excel.sheet.binary.macroenabled.12"
@@ -26,7 +26,7 @@ _CURRENCY = re.compile(r"\[\$([^\]-]+)|([€£¥₹$])")
 _WORDS = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[[^\]]*\]')
 
 
-def read_xlsx(data: bytes) -> Document:
+def read_xlsx(data: bytes) -> FileContent:
     """Read with openpyxl, which tells a cell's number format: 0.19 may be shown as 19%, and 1067 as 01067."""
     from openpyxl import load_workbook
 
@@ -46,7 +46,7 @@ def read_xlsx(data: bytes) -> Document:
                 formulas = formulas or load_workbook(file, read_only=True, keep_links=False)
                 written = formulas[sheet.title]
             _write_sheet(text, sheet.title, notes, _xlsx_rows(sheet, written))
-    return Document("workbook", XLSX, text.getvalue().rstrip("\n"))
+    return FileContent("workbook", XLSX, text.getvalue().rstrip("\n"))
 
 
 def _xlsx_rows(sheet: Any, written: Any) -> Iterator[list[str]]:
@@ -89,19 +89,19 @@ def _meaning(number_format: str) -> tuple[bool, int, str]:
     return "%" in bare, digits, "".join(currency.groups("")) if currency else words * is_unit
 
 
-def read_office_97(data: bytes) -> Document:
+def read_office_97(data: bytes) -> FileContent:
     def has(stream: str) -> bool:
         return f"{stream}\0".encode("utf-16-le") in data
 
     # An encrypted DOCX or XLSX is wrapped in this older container.
     if has("EncryptedPackage"):
-        raise UnreadableError("it is protected by a password")
+        raise UnreadableFileError("it is protected by a password")
     if has("WordDocument") or not (has("Workbook") or has("Book")):
-        raise UnreadableError("it is in an older Office format; save it as DOCX or PDF")
+        raise UnreadableFileError("it is in an older Office format; save it as DOCX or PDF")
     return read_by_values(data, XLS)
 
 
-def read_by_values(data: bytes, media_type: str) -> Document:
+def read_by_values(data: bytes, media_type: str) -> FileContent:
     """Read the formats that openpyxl does not, with calamine, which tells no number formats."""
     from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
@@ -110,13 +110,13 @@ def read_by_values(data: bytes, media_type: str) -> Document:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
     except PasswordError:
-        raise UnreadableError("it is protected by a password") from None
+        raise UnreadableFileError("it is protected by a password") from None
     for about in book.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet:
             rows = book.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
             notes = [] if about.visible == SheetVisibleEnum.Visible else ["hidden"]
             _write_sheet(text, about.name, notes, ([_plain(value) for value in row] for row in rows))
-    return Document("workbook", media_type, text.getvalue().rstrip("\n"))
+    return FileContent("workbook", media_type, text.getvalue().rstrip("\n"))
 
 
 def _merges(ranges: Sequence[str]) -> list[str]:

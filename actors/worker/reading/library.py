@@ -14,7 +14,7 @@ from ....base.errors import RemitError
 from ....events.crypto.sealing import Key
 from ....events.values import FileRef
 from ....tools.base import CrashedError, Recorded
-from ....tools.documents.document import Document, Media
+from ....tools.documents.document import FileContent, Media
 from ....tools.documents.reader import DocumentReader
 from ....tools.file import File, file_with
 from ....tools.guardrail import Guard, Verdict, screen
@@ -29,7 +29,7 @@ _KEPT_SECONDS = 300
 class OpenedFile(Struct, frozen=True):
     """What a file holds, and what guardrails made of its whole text."""
 
-    document: Document
+    document: FileContent
     screened: str
     verdicts: tuple[tuple[str, Verdict], ...] = ()
     """Their redactions, and a block."""
@@ -55,7 +55,7 @@ class Library:
             if (opened := self._kept.get(name)) is None:
                 async with self._fetched(recorded, file) as fetched:
                     document = (
-                        Document("text", "text/plain", fetched.text) if is_text else await self._reader.read(fetched)
+                        FileContent("text", "text/plain", fetched.text) if is_text else await self._reader.read(fetched)
                     )
                 opened = await screened(recorded, guards, file.name, document)
             if _size(opened) <= _KEPT_CHARS:
@@ -63,7 +63,7 @@ class Library:
                 asyncio.get_running_loop().call_later(_KEPT_SECONDS + 1, self._kept.expire)
         return opened
 
-    async def media(self, recorded: Recorded, file: FileRef, document: Document, first: int, last: int) -> Media:
+    async def media(self, recorded: Recorded, file: FileRef, document: FileContent, first: int, last: int) -> Media:
         """An image, or some pages of a PDF, in a form that providers take."""
         async with self._fetched(recorded, file) as fetched:
             if document.kind == "image":
@@ -90,7 +90,7 @@ async def key_for(recorded: Recorded, mission: str = "") -> Key:
     return key
 
 
-async def screened(recorded: Recorded, guards: tuple[Guard, ...], name: str, document: Document) -> OpenedFile:
+async def screened(recorded: Recorded, guards: tuple[Guard, ...], name: str, document: FileContent) -> OpenedFile:
     """Show guardrails the whole text, since a cut could hide what they look for. They see each part again."""
     task, opened = recorded.task, OpenedFile(document, document.text)
     for phase in ("after_tool", "before_model") if document.text else ():

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from ....base.errors import RemitError, suggestion
 from ....base.json import Json
 from ....base.text import quoted
-from ....events.content import Shown
+from ....events.content import ShownFile
 from ....events.definition import Definition, FileReading
 from ....events.ids import TaskId, task_of
 from ....events.values import FileRef
 from ....tools.base import Recorded, Tool, ToolFailedError, ToolInvocation
-from ....tools.documents.document import Document
+from ....tools.documents.document import FileContent
 from ....tools.guardrail import Guard, Screening, Verdict
 from ....tools.output import ToolOutput
 from ....tools.reading.parts import lines_with, page_range, part_of, sheets_of, span_of_pages
@@ -29,7 +29,7 @@ _LEAST_CHARS = 300
 class ReadOutput(ToolOutput, frozen=True):
     """A result of the reading tool."""
 
-    shown: tuple[Shown, ...] = ()
+    shown: tuple[ShownFile, ...] = ()
     unread: str = ""
     verdicts: tuple[tuple[str, Verdict], ...] = ()
     """Those on the whole text, which the part that is given no longer shows."""
@@ -66,7 +66,7 @@ class FileReader(Tool):
         source = task.files.get(name) or await _cut_result(recorded, name)
         try:
             if isinstance(source, str):
-                opened = await screened(recorded, self._guards, name, Document("text", "text/plain", source))
+                opened = await screened(recorded, self._guards, name, FileContent("text", "text/plain", source))
             else:
                 opened = await self._library.open(recorded, self._guards, source, is_text=name not in task.files)
             output = await self._read(recorded, replace(asked, name=name), source, opened)
@@ -127,7 +127,7 @@ class FileReader(Tool):
         return Room(tokens // sharing, sharing > 1)
 
 
-def _with_showing(name: str, document: Document, part: str, showing: Showing) -> ReadOutput:
+def _with_showing(name: str, document: FileContent, part: str, showing: Showing) -> ReadOutput:
     if not showing.obstacle:
         return ReadOutput(f"{part}\n{showing.note}".lstrip("\n"), shown=showing.shown)
     if document.kind == "image":

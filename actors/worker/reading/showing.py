@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from msgspec import Struct
 
-from ....events.content import Shown
+from ....events.content import ShownFile
 from ....events.values import PDF, FileRef
 from ....llm.media import MOST_BYTES, MOST_PDF_PAGES, estimate_tokens
 from ....tools.base import Recorded
@@ -15,7 +15,7 @@ class Showing(Struct, frozen=True):
     """The attachment for a file, if any, and what the model is told about it."""
 
     note: str = ""
-    shown: tuple[Shown, ...] = ()
+    shown: tuple[ShownFile, ...] = ()
     obstacle: str = ""
     """Why it cannot be shown, however it is asked for."""
 
@@ -65,4 +65,4 @@ async def show(
         sent = FileRef(file.name, media.media_type, stored.size, stored.blob)
     count = last - first + 1
     part = f"[Only pages {first} to {last} of {document.pages} are attached. To see others, read with 'pages'.]"
-    return Showing("[It is attached.]" if is_whole else part, (Shown(sent, each * count, count if is_pdf else 0),))
+    return Showing("[It is attached.]" if is_whole else part, (ShownFile(sent, each * count, count if is_pdf else 0),))

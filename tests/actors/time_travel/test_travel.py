@@ -106,7 +106,7 @@ async def test_a_fork_goes_on_alone_and_makes_no_write_unasked(team):
 
     state = await shown(team, "state", id="m", at=1)
     assert (state["state"], state["budget"]["tokens"], state["answer"]) == ("working", 15, None)
-    assert [each["result"] for step in state["steps"] for each in step["calls"]] == ["seen a"]
+    assert [each["result"] for step in state["steps"] for each in step["calls"]] == ["kept", "seen a"]
     for wrong, message in (
         ({"at": 9}, "no step 9"),
         ({"at": 3}, "is the answer"),

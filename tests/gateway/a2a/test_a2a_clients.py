@@ -158,7 +158,7 @@ async def test_cards_are_public_and_all_else_is_refused_with_its_code(team, offi
             for headers in ({}, {"Authorization": "Bearer remit_wrong"}):
                 assert (await anyone.post(url + path, headers=headers)).status_code == 401
     assert (await office.http.post(f"{team.url}/a2a/hidden", json={})).status_code == 404
-    assert (await office.http.post(url, content=b" " * (2**20 + 1))).status_code == 413
+    assert (await office.http.post(url, content=b" " * (8 * 2**20 + 1))).status_code == 413
     assert (await office.http.post(url, content=b"{")).json()["error"]["code"] == -32700
     assert (await office.http.get(f"{url}/tasks?A2A-Version=1.0")).json()["tasks"] == []
 

@@ -17,7 +17,7 @@ from support import documents
 from remit import File, RemitError
 from remit.base.encodings import decode_text
 from remit.tools.documents import reader as reader_module
-from remit.tools.documents.document import UnreadableError
+from remit.tools.documents.document import UnreadableFileError
 from remit.tools.documents.reader import DocumentReader
 
 in_one_loop = pytest.mark.asyncio(loop_scope="module")
@@ -81,7 +81,7 @@ async def test_a_pdf_has_page_marks_and_scans_and_can_be_cut(reader):
     assert document.text.startswith(f"[Page 1]\n{ROW}\n\n[Page 2]\n(This page is a picture.")
     part = await reader.pdf_pages(file, 3, 9)
     assert (part.pages, (await reader.read(File("b", part.data))).text) == (2, "[Page 1]\nThird\n\n[Page 2]")
-    with pytest.raises(UnreadableError, match="its pages are 1 to 4"):
+    with pytest.raises(UnreadableFileError, match="its pages are 1 to 4"):
         await reader.pdf_pages(file, 5, 6)
 
     restricted = File("a.pdf", documents.pdf("Open", password=""))
@@ -224,10 +224,10 @@ async def test_a_bad_file_fails_alone_with_its_cause(reader, monkeypatch):
         ("a.csv", ROW.encode("cp1252"), "Windows-1252"),
         ("a.txt", b"a" * (10 * 2**20 + 1), "limit of 10 MiB"),
     ]:
-        with pytest.raises(UnreadableError, match=cause):
+        with pytest.raises(UnreadableFileError, match=cause):
             await reader.read(File(name, data))
     with monkeypatch.context() as patch:
         patch.setattr(reader_module, "MOST_SECONDS", 0)
-        with pytest.raises(UnreadableError, match="longer than the limit of 0 seconds"):
+        with pytest.raises(UnreadableFileError, match="longer than the limit of 0 seconds"):
             await reader.read(File("a.txt", "slow"))
     assert (await reader.read(File("a.txt", "fine"))).text == "fine"

@@ -143,6 +143,8 @@ async def test_before_the_model_covers_inputs_results_and_a_delegates_answer(tea
     await team.pair()
     await team.submit("a", inputs={"word": "PLUM", "file": {"name": "PLUM.txt", "text": "PLUM"}})
     await team.completed()
+    await team.request("fork", id="m", at=1, new_id="f")
+    await team.completed("f")
     assert team.results("a") == ["result fruit", "answer fruit", "x"]
     assert "PLUM" not in json.dumps(team.requests("a"))
 

@@ -53,7 +53,7 @@ async def test_calls_beside_one_that_blocks_get_their_results(call):
     await call("quick")
     calls = call("quick"), call("block"), call("quick", is_write=True)
     begun, blocked, unbegun_write = await asyncio.gather(*calls, return_exceptions=True)
-    assert begun == unbegun_write == m.CodeReturned("done") and isinstance(blocked, OverdueError)
+    assert begun.text == unbegun_write.text == "done" and isinstance(blocked, OverdueError)
 
 
 async def test_a_leak_ends_at_half_of_the_machines_memory(call):
