@@ -4,7 +4,6 @@ import io
 import mimetypes
 import os
 import re
-import shutil
 import tempfile
 import threading
 import weakref
@@ -16,8 +15,10 @@ from ..base.charset import charset_of
 from ..base.encodings import decode_text
 from ..base.errors import RemitError
 from ..base.file_size import MAX_FILE_BYTES, file_too_large
+from .file_copies import CopyFolder
 
 _PART_BYTES = 256 << 10
+_DESCRIPTORS = Path("/proc/self/fd")
 _SUFFIX = re.compile(r"(\.tar|\.csv|\.tsv|\.json|\.jsonl)?\.[A-Za-z0-9]{1,10}\Z")
 
 
@@ -97,8 +98,9 @@ class File:
 
     @property
     def path(self) -> Path:
-        """A path with the file's extension, for a library or program to read. It is valid until the call ends."""
-        return self._body.path(found[0] if (found := _SUFFIX.search(self.name)) else "")
+        """A copy on disk with the file's extension, for a library or a program. It is deleted when the call ends."""
+        # Not under its own name, which may be a path or an option, or say what the file holds.
+        return self._body.copy("file" + (found[0] if (found := _SUFFIX.search(self.name)) else ""))
 
     def open(self) -> BinaryIO:
         """A new reader of its bytes, from the start."""
@@ -129,7 +131,7 @@ class FileBody:
         """`fill` writes the bytes when they are first needed."""
         self.size, self.data, self._fill = size, data, fill
         self._file: BinaryIO | None = None
-        self._folder: Path | None = None
+        self._folder: CopyFolder | None = None
         self._lock, self._is_closed = threading.RLock(), False
         self._releases: list[Callable[[], object]] = []
 
@@ -165,20 +167,18 @@ class FileBody:
         if self.data is not None:
             return io.BytesIO(self.data)
         with self._lock:
-            reader = open(_path_of(self.fileno()), "rb")  # noqa: SIM115
-        reader.seek(0)
-        return reader
+            # Opened anew, since a duplicate of the descriptor would share its position with other readers.
+            path = _DESCRIPTORS / str(self.fileno())
+            return open(path if path.exists() else self.copy("content"), "rb")
 
-    def path(self, suffix: str) -> Path:
+    def copy(self, name: str) -> Path:
+        """A real file, since programs and libraries such as `sqlite3` refuse or misread a link to a descriptor."""
         with self._lock:
-            target = _path_of(self.fileno())
+            descriptor = self.fileno()
             if self._folder is None:
-                self._folder = Path(tempfile.mkdtemp(prefix="remit-"))
-                self._releases.append(weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True))
-            # Not under its own name, which a crash would leave on the disk.
-            if not (link := self._folder / f"file{suffix}").is_symlink():
-                link.symlink_to(target)
-            return link
+                self._folder = CopyFolder()
+                self._releases.append(self._folder.close)
+            return self._folder.copy(descriptor, name)
 
     def close(self) -> None:
         """Give up what it has on disk. This never waits for a thread that is fetching the bytes."""
@@ -210,10 +210,6 @@ def parts_of(file: File) -> Iterator[bytes]:
     with file.open() as reader:
         while part := reader.read(_PART_BYTES):
             yield part
-
-
-def _path_of(descriptor: int) -> str:
-    return path if os.path.exists(path := f"/proc/{os.getpid()}/fd/{descriptor}") else f"/dev/fd/{descriptor}"
 
 
 def _label(file: File) -> tuple[str, str, int]:

@@ -24,6 +24,7 @@ from ...events.crypto.sealing import Key
 from ...events.definition import Card, Definition
 from ...events.ids import SYSTEM, TaskId
 from ...events.task import Task
+from ...tools.file_copies import remove_abandoned
 from ...tools.records.tools import RecordTool
 from ..command_handler import decode_message
 from ..decisions.context import Agent
@@ -118,6 +119,7 @@ class Worker:
         with contextlib.suppress(ValueError):  # Each model call in flight holds a socket.
             _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        await asyncio.to_thread(remove_abandoned)
         self._hints = await runtime.connection.receive(subjects.runner(deployment.writer.id), self._take_hint)
         runtime.on_reconnect.append(self._look_at_all)
         self._registry.before_change = self._register

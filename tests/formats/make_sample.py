@@ -18,11 +18,13 @@ from support.model_server import call, fail, say, to
 from support.nats_server import NatsServer
 from support.team import KEY, Team, eventually
 
+from remit import File
 from remit.actors.admin.retention import Retention
 from remit.actors.grants.issue import GrantIssuer
 from remit.actors.grants.receiving import take_order
 from remit.actors.messaging.bus import SealedCommand
 from remit.broker import subjects
+from remit.client.over_nats import NatsClient
 from remit.events.crypto.grants import Ending, EndingItem
 from remit.events.ids import TaskId
 
@@ -161,6 +163,16 @@ async def scenario(team, runtime):
     await team.request("cancel", id="canceled")
     await team.submit("unlucky", "Large. " * 3000, id="blob")
     await team.completed("blob")
+
+    # A file of three chunks comes as an upload, and the next turn inherits it.
+    client = NatsClient(runtime.connection, "me", "remote")
+    scan = File("scan.bin", bytes(range(256)) * 300)
+    await client.submit(agent="unlucky", objective="Go.", id="chunked", conversation="files", files=[scan])
+    await team.completed("chunked")
+    team.scripts["unlucky"] = [DONE, DONE]
+    await team.submit("unlucky", id="inherits", conversation="files")
+    await team.completed("inherits")
+    assert await client.file(id="chunked", name=scan.name) == scan.content
 
     await team.submit("unlucky", id="removed")
     await team.completed("removed")

@@ -41,6 +41,13 @@ def read(name: str, context: ToolContext) -> str:
     "Reads a file."
     return context.files[name].text
 
+@tool
+def die(victim: str, context: ToolContext) -> str:
+    "Kills its own process or its worker while it has a copy."
+    record(str(context.files["a.txt"].path), context.files["a.txt"].path.read_text())
+    os.kill(os.getppid() if victim == "worker" else os.getpid(), 9)
+    time.sleep(60)
+
 @guardrail("after_tool")
 def anything(check: Check) -> None:
     "Passes all."
@@ -53,7 +60,9 @@ def given(name, text):
 
 
 async def results(team, id):
-    return [event["content"]["text"] for event in await team.events("call_finished", id)]
+    """Without those of reading the attached files, which the runtime does first."""
+    ours = {event["call"] for event in await team.events("call_started", id) if event["tool"] != "read_file"}
+    return [event["content"]["text"] for event in await team.events("call_finished", id) if event["call"] in ours]
 
 
 def nameless_files(processes):
@@ -93,6 +102,23 @@ async def test_a_file_passes_through_tools_whole_and_no_clear_copy_stays(team, p
         (mission,) = json.loads((team.folder / "all.json").read_bytes())["missions"]
         assert [hashlib.sha256(base64.b64decode(each["base64"])).hexdigest() for each in mission["files"]] == [made] * 2
     await eventually(lambda: not nameless_files([psutil.Process(), *psutil.Process().children()]), 5)
+
+
+@pytest.mark.parametrize("victim", ["process", "worker"])
+async def test_a_copy_that_a_crash_leaves_is_deleted(team, victim):
+    team.configure({"a": 'tools.die = "auto"'}, TOOLS)
+    team.scripts["a"] = [call(("die", {"victim": victim}))]
+    (temporary := team.folder / "temporary").mkdir()
+    await team.here(worker=False)
+    worker = await team.worker(env=(env := {"TMPDIR": str(temporary)}))
+    await team.submit("a", inputs=given("a.txt", "secret"))
+    ((path, text),) = await eventually(lambda: team.ledger)
+    assert (path.startswith(str(temporary)), text) == (True, "secret")
+    if victim == "worker":
+        await worker.process.wait()
+        assert os.path.lexists(path)
+        await team.worker(env=env)
+    await eventually(lambda: not os.listdir(temporary), 10)
 
 
 async def test_a_conversation_keeps_its_files_until_their_turn_is_erased(team):

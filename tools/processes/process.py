@@ -17,6 +17,7 @@ import psutil
 import structlog
 
 from ...base.stacks import RaisedElsewhereError
+from ..file_copies import remove_abandoned
 from ..lifespan import CLOSE_SECONDS
 from ..threads import run_in_thread
 from . import messages as m
@@ -247,6 +248,7 @@ class ToolProcess:
                 self._child.wait(self._exit_seconds)
             self._signal_group()  # Also after an orderly exit, for the programs that its tools started.
             self._child.wait()
+            remove_abandoned()
 
         try:
             await run_in_thread(wait)
