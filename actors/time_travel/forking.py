@@ -1,5 +1,7 @@
 """Forks a task. The fork's first commit is a copy of the task's state that needs nothing of its origin."""
 
+from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, json
@@ -9,8 +11,10 @@ from ...base.errors import RemitError, suggestion
 from ...base.json import parse_json
 from ...base.text import quoted
 from ...broker.deployment import Deployment
+from ...broker.stores.storage import Storage
 from ...events import types as e
 from ...events.content import CallResult, Fork, Past, PastCall, PastStep
+from ...events.crypto.sealing import Key
 from ...events.ids import ROOT, Actor, TaskId
 from ...events.policy.rights import Rights
 from ...events.task import Call, Step, Task
@@ -85,11 +89,26 @@ async def prepare_fork(deployment: Deployment, origin: TaskId, options: ForkOpti
     old_key = await deployment.keys.for_mission(origin.user, origin.mission)
     if old_key is None:
         raise RemitError("not_found", f"there is no mission {quoted(origin.mission)}")
+    files = {file.blob: file for file in files_in(command)}.values()
+    size = sum(file.size for file in files)
+    async with Storage(deployment.streams).room(id.user, size, user.storage_mib) if size else nullcontext():
+        return _with_blobs(command, await _copy_files(deployment, origin, old_key, id, files))
+
+
+async def _copy_files(
+    deployment: Deployment, origin: TaskId, old_key: Key, id: TaskId, files: Iterable[FileRef]
+) -> dict[str, str]:
+    """Returns each copy's blob by that of its original. If one cannot be read, none is kept."""
     key, copies = await deployment.keys.create_for_mission(id.user, id.mission), dict[str, str]()
-    for file in {file.blob: file for file in files_in(command)}.values():
-        content = deployment.blobs.read_file(origin, old_key, file)
-        copies[file.blob] = (await deployment.blobs.put_stream(id, key, file.name, file.media_type, content)).blob
-    return _with_blobs(command, copies)
+    try:
+        for file in files:
+            content = deployment.blobs.read_file(origin, old_key, file)
+            copies[file.blob] = (await deployment.blobs.put_stream(id, key, file.name, file.media_type, content)).blob
+    except RemitError:
+        for blob in copies.values():
+            await deployment.blobs.delete(id, blob)
+        raise
+    return copies
 
 
 def check_options(fork: MissionHistory, options: ForkOptions) -> None:

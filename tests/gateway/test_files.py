@@ -251,3 +251,19 @@ async def test_the_quota_holds_across_processes_counts_artifacts_and_is_freed_by
     assert await deployment.keys.settle_user("ann", None)
     await refused("forbidden", "zero-knowledge", ann.upload_file(file))
     assert await office.is_clean()
+
+
+async def test_a_fork_needs_room_for_its_copies_and_keeps_none_if_it_fails(team, office):
+    ann, files = office.nats("ann"), [File("a.bin", bytes(MIB)), File("b.bin", b"\0b")]
+    await ann.submit(agent="b", objective="Go.", id="m", files=files)
+    await team.completed("m", "ann")
+    await ann.fork(id="m", at=0, new_id="first")
+    await refused("too_large", "storage_mib is 3", ann.fork(id="m", at=0, new_id="second"))
+    assert await office.sizes("ann") == [2, 2, MIB, MIB]
+
+    await team.completed("first", "ann")
+    await ann.erase(id="first")
+    (start,) = await team.events("task_started", "m", "ann")
+    await office.runtime.deployment.blobs.delete(TaskId("ann", "m"), start["content"]["files"][1]["blob"])
+    assert "error" in await team.request("fork", "ann", id="m", at=0, new_id="third")
+    assert await office.sizes("ann") == [MIB]
