@@ -137,7 +137,7 @@ async def test_a_conversation_keeps_its_files_until_their_turn_is_erased(team):
         "three", call(("names", {})), call(("read", {"name": "copy-secret.csv"})), call(("read", {"name": "note.txt"})),
         inputs=given("note.txt", "new"),
     )  # fmt: skip
-    assert await results(team, "three") == ["new", "copy-secret.csv note.txt secret.csv", "a;b", "new"]
+    assert await results(team, "three") == ["copy-secret.csv note.txt secret.csv", "a;b", "new"]
     assert not third["result"].get("artifacts")
 
     await team.request("erase", id="one")
