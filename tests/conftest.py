@@ -5,6 +5,7 @@ from pathlib import Path
 import certifi
 import pytest
 from support import declared
+from support.forked import ForkServer
 from support.nats_server import NatsServer
 from support.team import Team
 
@@ -65,7 +66,13 @@ def nats_server(tmp_path_factory, _chosen_server):
         yield server
 
 
+@pytest.fixture(scope="session")
+def _forks():
+    with ForkServer() as forks:
+        yield forks
+
+
 @pytest.fixture
-async def team(nats_server, tmp_path):
-    async with Team(nats_server, tmp_path) as team:
+async def team(nats_server, tmp_path, _forks):
+    async with Team(nats_server, tmp_path, forks=_forks) as team:
         yield team

@@ -10,6 +10,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -88,7 +89,9 @@ class Process:
 class Team:
     """Use the `team` fixture. An agent's instructions are its name, which is how the model tells agents apart."""
 
-    def __init__(self, server, folder, show_logs=True):
+    def __init__(self, server, folder, show_logs=True, forks=None):
+        self.forks = forks
+        """Starts `serve` and short commands quickly. Set it to None in a test of what a new interpreter has or loads."""
         self.server, self.folder, self.show_logs = server, Path(folder), show_logs
         self.config = self.folder / "remit.toml"
         self.scripts = {}
@@ -166,6 +169,12 @@ class Team:
 
     async def remit(self, *arguments, env=None):
         """Runs a command to its end: (exit code, output, errors)."""
+        if self.forks and self.forks.fits(env := env or self.environment()):
+            with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+                code = await (await self._fork(arguments, env, output, errors)).wait()
+                output.seek(0)
+                errors.seek(0)
+                return code, output.read().decode(), errors.read().decode()
         pipes = {"stdin": asyncio.subprocess.DEVNULL, "stdout": -1, "stderr": -1}
         process = await self._spawn(arguments, env or self.environment(), **pipes)
         output, errors = await process.communicate()
@@ -175,11 +184,19 @@ class Team:
         name = f"{arguments[0]}-{next(self._numbers)}"
         log = self.folder / f"{name}.log"
         with log.open("w") as output:
-            started = await self._spawn(arguments, self.environment(name) | (env or {}), stdout=output, stderr=output)
+            env = self.environment(name) | (env or {})
+            # Workers are new interpreters: they must agree although each has its own hash seed.
+            if arguments[0] == "serve" and self.forks and self.forks.fits(env):
+                started = await self._fork(arguments, env, output, output)
+            else:
+                started = await self._spawn(arguments, env, stdout=output, stderr=output)
         self.processes.append(process := Process(started, log))
         await eventually(lambda: f"{arguments[0]} ready" in process.output or started.returncode is not None, 60)
         assert started.returncode is None, process.output
         return process
+
+    async def _fork(self, arguments, env, stdout, stderr):
+        return await self.forks.start(list(map(str, arguments)), self.folder, env, stdout, stderr)
 
     async def _spawn(self, arguments, env, **streams):
         command = [sys.executable, "-m", "remit.cli", *map(str, arguments)]
