@@ -20,24 +20,24 @@ class ScriptModel:
         self.max_output_tokens = settings.max_output_tokens
         self.context_window = settings.context_window
         self._name = name
-        self._model = settings.model
-        self._steps = [(_reply(line, step), line.delay_seconds) for step, line in enumerate(settings.replies, 1)]
+        self._settings = settings
 
     async def complete(self, prompt: Prompt, step: int, on_text: TextSink, gate: Gate | None = None) -> Completion:
         if gate:
             await gate()
-        if step > len(self._steps):
+        lines = self._settings.replies  # The pytest fixture replaces them between missions.
+        if step > len(lines):
             raise ModelError(
                 "script_exhausted",
-                f"model '{self._name}' has no reply for step {step}: its 'replies' list ends at {len(self._steps)}",
+                f"model '{self._name}' has no reply for step {step}: its 'replies' list ends at {len(lines)}",
             )
-        reply, delay = self._steps[step - 1]
+        reply, delay = _reply(lines[step - 1], step), lines[step - 1].delay_seconds
         if delay:
             await asyncio.sleep(delay)
         if reply.text:
             on_text(reply.text)
         finish = "tool_calls" if reply.calls else "stop"
-        return Completion(reply, estimate_usage(prompt, reply), finish, self._model, "script")
+        return Completion(reply, estimate_usage(prompt, reply), finish, self._settings.model, "script")
 
     async def close(self) -> None:
         pass

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from .scripted_mission import Rehearsal, Reply
+    from .rehearsal import Files, Rehearsal
+    from .scripted_team import Replies, Reply
 
 
 @pytest.fixture
@@ -17,32 +18,27 @@ def remit_agent(
     request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Callable[..., "Rehearsal"]]:
     """Runs an agent of remit.toml against scripted replies, until its mission ends or needs a person."""
-    from .scripted_mission import start_scripted_mission
+    from .rehearsal import Rehearsal
+    from .scripted_team import scripts_of, start_team
 
     with ExitStack() as stack:
 
         def run(
             agent: str,
             objective: str,
-            replies: "Sequence[Reply]",
+            replies: "Replies",
             *,
             delegates: "Mapping[str, Sequence[Reply]] | None" = None,
             inputs: Any = None,
+            files: "Files" = None,
             private: dict[str, Any] | None = None,
             user: str = "me",
             config: str | os.PathLike[str] | None = None,
         ) -> "Rehearsal":
-            scripts = {**(delegates or {}), agent: replies}
-            mission = {"agent": agent, "objective": objective, "inputs": inputs, "private": private}
             path = request.path.parent / config if config else _nearest_config(request.path)
-            # These are read at the start. A test is to take no real broker's port, and to export no trace.
-            with pytest.MonkeyPatch.context() as patch:
-                for name in [name for name in os.environ if name.startswith("OTEL_") or name == "REMIT_REPLICAS"]:
-                    patch.delenv(name)
-                patch.setenv("REMIT_NATS_PORT", "0")
-                return stack.enter_context(
-                    start_scripted_mission(path, tmp_path_factory.mktemp("remit"), scripts, user, mission)
-                )
+            scripts = scripts_of(agent, replies, delegates)
+            team = stack.enter_context(start_team(path, tmp_path_factory.mktemp("remit"), agent, scripts, user))
+            return Rehearsal(team, request.path.parent, 1, objective, inputs, files, private)
 
         yield run
 

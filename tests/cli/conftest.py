@@ -19,19 +19,17 @@ PATIENCE = 60
 
 
 class Folder:
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, forks):
+        self.path, self._forks = path, forks
         self.started = []
 
     def run(self, *arguments, status=0, env=None):
-        done = subprocess.run(
-            [*REMIT, *arguments],
-            **self._where(env),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=PATIENCE,
-            check=False,
-        )
+        where = self._where(env) | {"timeout": PATIENCE}
+        if self._forks.fits(where["env"]):
+            done = self._forks.run(arguments, **where)
+        else:
+            command = [*REMIT, *arguments]
+            done = subprocess.run(command, **where, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert done.returncode == status, done.stdout + done.stderr
         return done
@@ -113,11 +111,11 @@ class Running:
 
 
 @pytest.fixture
-def folders(tmp_path_factory):
+def folders(tmp_path_factory, _forks):
     made = []
 
     def make():
-        made.append(Folder(tmp_path_factory.mktemp("folder")))
+        made.append(Folder(tmp_path_factory.mktemp("folder"), _forks))
         return made[-1]
 
     yield make

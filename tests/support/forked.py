@@ -15,6 +15,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "SSL_", "COVERAGE_", "LD_")
@@ -52,20 +53,41 @@ class ForkServer:
         return _read_at_start(env) == self._started_with
 
     async def start(self, arguments, folder, env, stdout, stderr):
-        if not self._process:
-            self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            with theirs:
-                self._process = subprocess.Popen(  # noqa: ASYNC220
-                    [sys.executable, "-P", __file__], stdin=theirs, env=self._started_with
-                )
-        ours, theirs = socket.socketpair()
-        with theirs:
-            request = json.dumps([arguments, str(folder), {name: str(value) for name, value in env.items()}])
-            socket.send_fds(self._requests, [request.encode()], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
-        reader, writer = await asyncio.open_connection(sock=ours)
+        reader, writer = await asyncio.open_connection(sock=self._ask(arguments, folder, env, stdout, stderr))
         process = Forked(int(await reader.readline()))
         process.ending = asyncio.create_task(process.follow(reader, writer))
         return process
+
+    def run(self, arguments, cwd, env, timeout):
+        """Like `subprocess.run` with `capture_output`."""
+        with (
+            tempfile.TemporaryFile("a+b") as stdout,
+            tempfile.TemporaryFile("a+b") as stderr,
+            self._ask(arguments, cwd, env, stdout, stderr) as link,
+            link.makefile() as lines,
+        ):
+            link.settimeout(timeout)
+            pid = int(lines.readline())
+            try:
+                code = int(lines.readline())
+            except BaseException:
+                os.kill(pid, signal.SIGKILL)
+                raise
+            stdout.seek(0)
+            stderr.seek(0)
+            return subprocess.CompletedProcess(arguments, code, stdout.read(), stderr.read())
+
+    def _ask(self, arguments, folder, env, stdout, stderr):
+        """Returns a socket that gives a line with the process's id, and later one with its exit code."""
+        if not self._process:
+            self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            with theirs:
+                self._process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs, env=self._started_with)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            request = json.dumps([arguments, folder, dict(env)], default=os.fsdecode)
+            socket.send_fds(self._requests, [request.encode()], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
+        return ours
 
 
 class Forked:

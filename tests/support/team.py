@@ -91,7 +91,7 @@ class Team:
 
     def __init__(self, server, folder, show_logs=True, forks=None):
         self.forks = forks
-        """Starts `serve` and short commands quickly. Set it to None in a test of what a new interpreter has or loads."""
+        """Starts `serve` and short commands quickly. Set it to None to test what a new interpreter loads."""
         self.server, self.folder, self.show_logs = server, Path(folder), show_logs
         self.config = self.folder / "remit.toml"
         self.scripts = {}
@@ -170,7 +170,7 @@ class Team:
     async def remit(self, *arguments, env=None):
         """Runs a command to its end: (exit code, output, errors)."""
         if self.forks and self.forks.fits(env := env or self.environment()):
-            with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            with tempfile.TemporaryFile("a+b") as output, tempfile.TemporaryFile("a+b") as errors:
                 code = await (await self._fork(arguments, env, output, errors)).wait()
                 output.seek(0)
                 errors.seek(0)
