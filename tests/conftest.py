@@ -67,8 +67,8 @@ def nats_server(tmp_path_factory, _chosen_server):
 
 
 @pytest.fixture(scope="session")
-def _forks():
-    with ForkServer() as forks:
+def _forks(_one_authority):
+    with ForkServer(os.environ | {"SSL_CERT_FILE": str(_one_authority)}) as forks:
         yield forks
 
 

@@ -19,13 +19,13 @@ PATIENCE = 60
 
 
 class Folder:
-    def __init__(self, path, forks):
+    def __init__(self, path, forks=None):
         self.path, self._forks = path, forks
         self.started = []
 
     def run(self, *arguments, status=0, env=None):
         where = self._where(env) | {"timeout": PATIENCE}
-        if self._forks.fits(where["env"]):
+        if self._forks and self._forks.fits(where["env"]):
             done = self._forks.run(arguments, **where)
         else:
             command = [*REMIT, *arguments]

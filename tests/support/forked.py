@@ -33,8 +33,9 @@ _PRELOADED = (
 class ForkServer:
     """For `with`. Its process starts at the first command."""
 
-    def __init__(self):
-        self._process = self._requests = self._started_with = None
+    def __init__(self, env):
+        self._process = self._requests = None
+        self._started_with = _read_at_start(env)
 
     def __enter__(self):
         return self
@@ -49,7 +50,6 @@ class ForkServer:
         """False if `env` differs in what only a new interpreter would notice."""
         if os.environ.get("REMIT_TEST_FORKS") == "0" or sys.platform != "linux":
             return False
-        self._started_with = self._started_with or _read_at_start(os.environ)
         return _read_at_start(env) == self._started_with
 
     async def start(self, arguments, folder, env, stdout, stderr):
