@@ -76,3 +76,9 @@ def _forks(_one_authority):
 async def team(nats_server, tmp_path, _forks):
     async with Team(nats_server, tmp_path, forks=_forks) as team:
         yield team
+
+
+@pytest.fixture
+def quick_erasure(monkeypatch):
+    """An erasure waits for the caches of other processes. A test with one runtime has none to wait for."""
+    monkeypatch.setattr("remit.actors.admin.erasure.CACHE_SECONDS", 0)

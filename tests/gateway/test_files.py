@@ -253,6 +253,7 @@ async def test_the_quota_holds_across_processes_counts_artifacts_and_is_freed_by
     assert await office.is_clean()
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_a_fork_needs_room_for_its_copies_and_keeps_none_if_it_fails(team, office):
     ann, files = office.nats("ann"), [File("a.bin", bytes(MIB)), File("b.bin", b"\0b")]
     await ann.submit(agent="b", objective="Go.", id="m", files=files)

@@ -121,6 +121,7 @@ async def test_a_copy_that_a_crash_leaves_is_deleted(team, victim):
     await eventually(lambda: not os.listdir(temporary), 10)
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_a_conversation_keeps_its_files_until_their_turn_is_erased(team):
     team.configure({"a": ALL + 'handoffs = { b = "auto" }', "b": ALL, "g": ALL + "guardrails.anything = {}"}, TOOLS)
     deployment = (await team.here()).deployment

@@ -75,6 +75,7 @@ async def test_a_late_turn_reads_opens_and_stores_no_more_than_an_early_one(team
     assert "Question 8." in prompt
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_an_erased_record_leaves_the_turns_that_are_kept_open(team):
     team.configure({"clerk": 'modules = ["todo"]\ntools = { todo_list = "auto" }'})
     replies = iter([call(("todo_list", {}))])
@@ -98,6 +99,7 @@ async def test_each_message_of_a_task_is_rendered_once_and_the_prompt_only_grows
     assert all(messages == last[: len(messages)] for messages in earlier)
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_an_approval_opens_only_what_it_changed_and_an_erasure_takes_the_rest(team, counts):
     team.configure({"clerk": 'tools = { pay = "propose" }'}, TOOLS)
     team.scripts["clerk"] = [call(*(("pay", {"number": n}) for n in range(20))), say("Done.")]

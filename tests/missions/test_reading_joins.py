@@ -2,6 +2,7 @@
 
 import base64
 
+import pytest
 from support import documents
 from support.chat_requests import attached, text
 from support.model_server import call, say
@@ -41,6 +42,7 @@ async def test_a_fork_keeps_screened_files_and_instructions(team):
     assert "could not read 'bad.pdf'" in unread(fork)[0]
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_an_erased_turns_files_are_no_longer_shown_or_read(team):
     team.configure({"a": GREETS}, TOOLS, lease=10)
     await team.here()

@@ -141,6 +141,7 @@ async def test_a_lifespan_and_the_state_of_one_task(team, processes):
     ]
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_private_context_and_state_last_through_a_conversation(team):
     front = f'{ALL}guardrails = ["only_customers"]\ndelegates = {{ clerk = "auto" }}\nhandoffs = {{ back = "auto" }}'
     configure(team, {"front": front, "clerk": ALL, "back": ALL + GREETS}, 0)
@@ -230,6 +231,7 @@ async def test_a_crash_loses_no_state_and_repeats_none(team):
     assert SECRET not in worker.output
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_erasing_every_turn_erases_the_state_and_the_private_context(team):
     configure(team, {"shop": ALL}, 0)
     await team.here()

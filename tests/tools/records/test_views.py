@@ -1,6 +1,7 @@
 import json
 import random
 
+import pytest
 from support.model_server import call, say
 from support.team import eventually
 
@@ -79,6 +80,7 @@ async def test_the_command_waits_for_an_opening_and_a_cut_input_says_so(team, mo
     assert "only 200 records are here" in json.dumps(team.requests("a")[0]["messages"])
 
 
+@pytest.mark.usefixtures("quick_erasure")
 async def test_why_tells_of_an_undo_and_of_an_erased_mission(team):
     team.configure({"a": 'modules = ["todo"]\ntools = { todo_update = "auto" }'})
     await team.here()
