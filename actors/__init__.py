@@ -6,6 +6,6 @@ Where to look in the core:
 - `task_repository.py` writes a task's commits. Read it first.
 - `worker/task_runner.py` calls models and tools.
 
-The features are `sync`, `grants`, `remote`, `schedules`, `time_travel`, `undo`, `workflow` and `direct.py`. The core
-imports none of them: `composition.py` plugs them in.
+The features are `sync`, `grants`, `remote`, `schedules`, `time_travel`, `undo`, `workflow`, `code` and `direct.py`.
+The core imports none of them: `composition.py` plugs them in.
 """

@@ -88,6 +88,10 @@ def planner_for(name: str, settings: Settings, isolation: "Isolation | None" = N
         from .remote.planner import RemotePlanner
 
         return RemotePlanner(name, agent.remote, settings.folder)
+    if agent.code:
+        from .code.loading import load_code
+
+        return load_code(name, settings, isolation)
     if agent.workflow:
         from .workflow.loading import load_workflow
 

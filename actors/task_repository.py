@@ -22,7 +22,7 @@ from .messaging.bus import CommandBus
 from .messaging.live import LivePublisher
 
 _SENDS_NOTHING = frozenset(
-    {e.TaskClaimed, e.ModelRequested, e.ModelReplied, e.CallsPlanned, e.CallStarted, e.CallFinished}
+    {e.TaskClaimed, e.PromptWritten, e.ModelRequested, e.ModelReplied, e.CallsPlanned, e.CallStarted, e.CallFinished}
 )
 """The commonest events. In a held task none of them gives rise to a message."""
 _LONG = 32

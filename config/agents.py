@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from ..base.json import Json
-from ..events.values import Policy
+from ..events.values import Effect, Policy
 from ..tools.mcp.settings import PromptSettings
 from .remote import RemoteSettings
 
@@ -78,6 +78,14 @@ class AgentSettings(Section, frozen=True):
     prompt: PromptSettings | None = None
     """An MCP server's prompt, which comes before the instructions."""
     workflow: str | None = None
+    code: str | None = None
+    """The function, or the agent of another framework, that asks the model and calls the tools."""
+    deps: str = ""
+    """The function or class that makes the code's typed context."""
+    effects: dict[str, Effect] = {}
+    """Those of the code's own tools. Any other of them is a write."""
+    subagents: tuple[str, ...] = ()
+    """The code's own tools that ask a model or call other tools."""
     remote: RemoteSettings | None = None
     a2a: bool = False
     mcp: bool = False

@@ -12,7 +12,7 @@ from ..base.validation import Location, MismatchError
 from ..events.values import Policy
 from ..llm.prices import may_be_listed
 from ..llm.settings import ModelSettings
-from ..tools.base import RESERVED_NAMES, Tool
+from ..tools.base import RESERVED_NAMES, Tool, is_tool_name
 from ..tools.openapi.settings import check_apis
 from ..tools.research.settings import check_providers
 from .a2a import check_a2a
@@ -88,6 +88,7 @@ def _check_agents(document: ConfigFile) -> None:
             _check_model_and_prompt(document, agent, location)
         if agent.remote and agent.workflow:
             raise MismatchError(location, "an agent has a `workflow` or is `remote`, not both")
+        _check_code(agent, location)
         if agent.remote and agent.memory:
             raise MismatchError((*location, "memory"), "a remote agent keeps its own")
         if agent.remote:
@@ -103,6 +104,22 @@ def _check_agents(document: ConfigFile) -> None:
             _check_agent_name(skill_name, (*location, "skills", skill_name))
             _check_schemas(skill, (*location, "skills", skill_name))
         _check_rules(document, agent, location)
+
+
+def _check_code(agent: AgentSettings, location: Location) -> None:
+    if agent.code is not None and not agent.code.strip():
+        raise MismatchError((*location, "code"), 'expected a file and a name in it, as in "support.py:agent"')
+    if agent.code and (agent.workflow or agent.remote):
+        raise MismatchError(location, "an agent has only one of `code`, `workflow` and `remote`")
+    for key in ("deps", "effects", "subagents"):
+        if getattr(agent, key) and not agent.code:
+            raise MismatchError((*location, key), "it is only for an agent with `code`")
+    for key, names in (("tools", agent.tools), ("effects", agent.effects), ("subagents", cleaned(agent.subagents))):
+        for name in names if agent.code else ():
+            if name in RESERVED_NAMES:
+                _check_tool(name, (), (), (*location, key, name))
+            if not is_tool_name(name):
+                raise MismatchError((*location, key, name), "a tool's name is 1 to 64 of A-Z, a-z, 0-9, _ and -")
 
 
 def _check_model_and_prompt(document: ConfigFile, agent: AgentSettings, location: Location) -> None:
@@ -166,6 +183,8 @@ def check_tools_named(
     for table, names in (("tools", tools), ("groups", groups)):
         for name, given in getattr(agent, table).items():
             place = (*location, table, name)
+            if table == "tools" and agent.code and name not in tools:
+                continue  # It may be the code's own, which is checked when that is loaded.
             if table == "tools":
                 _check_tool(name, tools, unmarked, place)
             elif name not in groups:
@@ -177,7 +196,12 @@ def check_tools_named(
                 raise MismatchError(place, "it needs memory = true")
             arguments = {argument for tool in ruled for argument in tool.spec.parameters.get("properties", ())}
             check_arguments_named(rule_of(agent, given), arguments, place)
-    known = {"*", *tools, *(f"group:{group}" for group in groups)}
+    known = {
+        "*",
+        *tools,
+        *(f"group:{group}" for group in groups),
+        *([*agent.tools, *agent.effects] if agent.code else ()),
+    }
     for name in cleaned(agent.untrusted):
         if name not in known:
             raise MismatchError((*location, "untrusted"), f"there is no tool {quoted(name)}; {suggestion(name, known)}")

@@ -13,6 +13,7 @@ from ..base.files import read_text
 
 _NOT_THE_WORKERS = ("users", "roles")
 _SCHEMAS = ("input_schema", "output_schema")
+_CODE = ("workflow", "code", "deps")
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def origin_of(path: Path) -> ConfigOrigin:
     with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError):
         data = tomllib.loads(read_text(path))
         agents = dict(data.get("agents", {}))
-        flows = (agent.get("workflow", "").rpartition(":")[0] for agent in agents.values())
+        flows = (agent.get(key, "").rpartition(":")[0] for agent in agents.values() for key in _CODE)
         code = [name for name in (*data.get("tools", ()), *flows) if name.strip().lower().endswith(".py")]
         tables = [table for agent in agents.values() for table in (agent, *agent.get("skills", {}).values())]
         schemas = [name for table in tables for key in _SCHEMAS if isinstance(name := table.get(key), str)]

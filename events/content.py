@@ -163,6 +163,10 @@ class Plan(Value):
     update: Update | None = None
     timings: dict[int, Timing] = {}
     """By the number of the call, from 1."""
+    for_approval: tuple[int, ...] = ()
+    """The calls for which an agent's code asks for a person's approval."""
+    inline: tuple[int, ...] = ()
+    """The calls that are part of an agent's code, such as a sub-agent. Only whether they may run is recorded."""
 
 
 class Ruling(Value):
@@ -213,6 +217,8 @@ class CallResult(Value):
     """Which file the model could not be given and why, for the user."""
     reads_on: bool = False
     """The model may read `whole`."""
+    memo: Json | None = None
+    """Of a tool of an agent's own code: what a later run needs in order to skip it."""
 
 
 class Citation(Value):

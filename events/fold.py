@@ -174,6 +174,7 @@ def _retried(task: Task, event: e.TaskRetried, clock: int) -> Task:
         calls = tuple(replace(call, status="new") if call.tool == INSTRUCTIONS else call for call in step.calls)
         step = replace(step, calls=calls)
     task = replace(task, end=None, retries=event.retry, began_at=clock, current_step=step, corrections=0, window=None)
+    task = replace(task, prompted=min(task.prompted, task.steps))  # The code may have been mended since.
     return replace(task, lease=None, round=task.round + 1, successor="", queued=None, retry_at=0, outage_since=0)
 
 
@@ -252,7 +253,32 @@ def _new_calls(event: e.ModelReplied | e.CallsPlanned) -> tuple[Call, ...]:
     )
 
 
+def _prompt_written(task: Task, event: e.PromptWritten, _: int) -> Task:
+    prompt = event.content
+    if last := task.prompt:
+        system = last.system if prompt.system is None else prompt.system
+        prompt = replace(prompt, system=system, tools=last.tools if prompt.tools is None else prompt.tools)
+    return replace(task, by_code=True, prompt=prompt, prompted=event.step)
+
+
+def _planned_by_code(task: Task, event: e.CallsPlanned) -> Task:
+    plan, last = event.content, task.current_step
+    calls = tuple(
+        replace(call, needs_approval=n in plan.for_approval, is_inline=n in plan.inline)
+        for n, call in enumerate(_new_calls(event), 1)
+    )
+    if last and last.number == event.step:
+        step = replace(last, calls=calls)
+    else:
+        step = Step(event.step, Reply(), "planned", calls, 0, untrusted=task.untrusted)
+        if last:
+            task = replace(task, history=(*task.history, last)) if last.number else replace(task, opened=last)
+    return replace(task, by_code=True, current_step=step, notes=plan.notes)
+
+
 def _planned(task: Task, event: e.CallsPlanned, _: int) -> Task:
+    if event.by_code:
+        return _planned_by_code(task, event)
     plan, calls = event.content, _new_calls(event)
     if task.current_step and (given := given_in(task, task.current_step, is_untrusted_after=task.untrusted)):
         task = replace(task, given=task.given | given)
@@ -272,12 +298,15 @@ def _replied(task: Task, event: e.ModelReplied, _: int) -> Task:
         tokens = max(tokens, event.usage.output_tokens + _FRAMING)
     if task.current_step and task.current_step.number == 0:
         task = replace(task, opened=task.current_step, current_step=None)
+    step = Step(event.step, reply, event.finish, calls, tokens, untrusted=task.untrusted)
+    if task.by_code:
+        step = replace(step, calls=(), prompt=task.prompt, usage=event.usage)
     return replace(
         task,
         request=None,
         outage_since=0,
         takeovers=0,
-        current_step=Step(event.step, reply, event.finish, calls, tokens, untrusted=task.untrusted),
+        current_step=step,
         history=(*task.history, task.current_step) if task.current_step else (),
         own_tokens=task.own_tokens + event.usage.tokens,
         cost=task.cost + event.cost,
@@ -423,6 +452,7 @@ _EVOLVE: dict[type[e.Event], Callable[[Task, Any, int], Task]] = {
     e.GuardrailRuled: _ruled,
     e.PeersListed: _peers_listed,
     e.HistoryShortened: _history_shortened,
+    e.PromptWritten: _prompt_written,
     e.ModelRequested: _requested,
     e.ModelReplied: _replied,
     e.ModelFailed: _model_failed,

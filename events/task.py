@@ -10,7 +10,8 @@ from .ids import Actor, TaskId, agent_actor
 from .policy.rights import OWNER, Approvers, Scope
 from .sources import Source
 from .types import HistoryRecalled, ModelRequested, Outcome, TaskDelegated, TaskEnded, TaskQueued, TaskStarted
-from .values import Effect, FileRef, Limits, Reply, State, ToolCall, TopUp
+from .values import Effect, FileRef, Limits, Reply, State, ToolCall, TopUp, Usage
+from .written import WrittenPrompt
 
 CallStatus = Literal["new", "proposed", "approved", "asked", "running", "unknown", "delegated", "finished"]
 QuestionKind = Literal["question", "outcome_unknown", "guardrail", "budget", "parked"]
@@ -45,6 +46,8 @@ class Call(Struct, frozen=True):
     result: CallResult = CallResult()
     timing: Timing = Timing()
     took_effect_in_origin: bool = False
+    needs_approval: bool = False
+    is_inline: bool = False
 
 
 class Step(Struct, frozen=True):
@@ -60,6 +63,9 @@ class Step(Struct, frozen=True):
     """Why its answer was refused."""
     untrusted: bool = False
     """Whether the model had seen untrusted content when it wrote this reply."""
+    prompt: WrittenPrompt | None = None
+    """Where an agent's code wrote it. Only then is `usage` kept."""
+    usage: Usage | None = None
 
 
 class Proposal(Struct, frozen=True):
@@ -140,6 +146,12 @@ class Task(Struct, frozen=True):
     notes: Json | None = None
     """A planner's, from its last step."""
     engages: bool = False
+    by_code: bool = False
+    """Its agent's own code asks the model and makes the calls. It then keeps all its steps."""
+    prompt: WrittenPrompt | None = None
+    """The last one that the code wrote, with its system text and tools filled in."""
+    prompted: int = 0
+    """The step that this prompt is for."""
     values: Json = {}
     """A workflow's state."""
     tool_state: Json = {}

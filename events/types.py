@@ -28,6 +28,7 @@ from .content import (
 )
 from .policy.rights import OWNER, Approvers
 from .values import Action, Effect, Limits, Phase, Recalled, Reply, State, TopUp, Usage, Value
+from .written import WrittenPrompt
 
 Verdict = Literal["done", "not_done", "run_again"]
 
@@ -263,6 +264,13 @@ class HistoryShortened(Event, tag="history_shortened/1"):
     """The tool with which the model can read on in a result that this cuts, and the calls for which it may."""
 
 
+class PromptWritten(Event, tag="prompt_written/1"):
+    """An agent's own code wrote the prompt of the next step. The calls in its reply run only if the code makes them."""
+
+    step: int
+    content: WrittenPrompt = WrittenPrompt()
+
+
 class ModelRequested(Event, tag="model_requested/1"):
     """A model is about to be asked. Its tokens and cost are reserved until it replies or fails."""
 
@@ -319,6 +327,8 @@ class CallsPlanned(Event, tag="calls_planned/1"):
     content: Plan = Plan()
     engages: bool = False
     """Work goes on elsewhere, which must be called off if the task ends early."""
+    by_code: bool = False
+    """An agent's own code made these calls. With the number of the step before, they follow that step's reply."""
 
 
 class CallProposed(Event, tag="call_proposed/1"):

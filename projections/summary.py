@@ -43,6 +43,7 @@ IGNORED_EVENTS = (
     e.TaskQueued,
     e.FollowerNoted,
     e.PeersListed,
+    e.PromptWritten,
     e.OutputRefused,
     e.TaskDelegated,
     e.DelegationEnded,

@@ -29,6 +29,7 @@ IGNORED_EVENTS = (
     e.TaskDequeued,
     e.FollowerNoted,
     e.HistoryRecalled,
+    e.PromptWritten,
     e.UsageReported,
     e.PeersListed,
     e.HistoryShortened,

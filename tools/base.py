@@ -84,6 +84,8 @@ class ToolInvocation(Struct):
     """Goes around a wait before the call starts, or starts again. Raises ToolFailedError if it may no longer start."""
     left: LeftState | None = None
     """The state as the call left it, if that was in another process."""
+    memo: Json | None = None
+    """Set by a tool of an agent's own code, to be stored with its result."""
 
     @property
     def context(self) -> ToolContext:

@@ -56,14 +56,14 @@ def assemble(
     settings: Settings,
     tools: Mapping[str, Tool],
     guards: tuple[Guard, ...],
-    chooser: Model | Planner,
+    model: Model | None,
+    planner: Planner | None = None,
     preamble: str = "",
 ) -> Agent:
-    """Build the agent that a worker runs. `chooser` chooses its steps."""
+    """Build the agent that a worker runs. Its planner chooses its steps, or else its model does."""
     agent, card = settings.agents[name], describe(name, settings)
-    model, planner = (None, chooser) if isinstance(chooser, Planner) else (chooser, None)
     if planner:
-        card, tools = planner.describe(card), {**tools, **{tool.name: tool for tool in planner.tools}}
+        card, tools = planner.describe(card), {**tools, **{tool.name: tool for tool in planner.tools_beside(tools)}}
     used = [settings.models[each] for each in (agent.model, *settings.models[agent.model].fallbacks)] if model else []
     models = [(f"{each.provider}/{each.model}", price_of(each)) for each in used]
     rules = {name: DENY if name == INSTRUCTIONS else rule_for_tool(agent, tool) for name, tool in tools.items()}
@@ -89,7 +89,7 @@ def assemble(
         system=f"{preamble}\n\n{agent.instructions}".replace("\r\n", "\n").strip(),
         models=tuple(model for model, _ in models),
         max_output_tokens=model.max_output_tokens if model else 0,
-        result_chars=_WHOLE_RESULT if agent.workflow else agent.result_chars,
+        result_chars=_WHOLE_RESULT if agent.workflow or agent.code else agent.result_chars,
         tools=tuple(offer(tools[tool]) for tool in offered),
         ask=ASK,
         delegate=DELEGATE if card.delegates else None,
@@ -115,7 +115,8 @@ def assemble(
         definition = replace(definition, context_window=model.context_window or _window(first))
         if definition.context_window and first.max_output_tokens < model.max_output_tokens:
             definition = replace(definition, first_output_tokens=first.max_output_tokens)
-        definition = replace(definition, tool_search=search_for(definition.tools, agent.tools, definition.prompt_room))
+        search = None if planner else search_for(definition.tools, agent.tools, definition.prompt_room)
+        definition = replace(definition, tool_search=search)
         reading = FileReading(reader_spec({*tools, *agent.tools}), tuple(sorted(accepts(used[0]))))
         definition, rules[reading.spec.name] = replace(definition, reading=reading), rule_of(agent, "auto")
     listed = tuple(tool for tool in offered if not tools[tool].is_part_of_agent)

@@ -52,21 +52,29 @@ def advance(change: Change, context: DecisionContext) -> None:
         return
     if context.agent.classes:
         reject_invalid_inputs(change, context)
+    planner = context.agent.planner
     while _goes_on(change):
-        dispatch(change, context)
+        if planner:
+            planner.before_calls(change, context)
+        if not change.task.end:
+            dispatch(change, context)
         if not _goes_on(change) or any(call.status != "finished" for call in change.task.calls):
             return
         if (part := change.task.start.part) and part not in context.agent.parts:
             end_task(change, "failed", "graph_changed", f"the workflow changed under this run: node '{part}' is gone")
-        elif planner := context.agent.planner:
+        elif change.task.by_code and not (planner and planner.asks_model):
+            end_task(change, "failed", "departed", "it was begun by the agent's code. Restore `code`, and retry")
+        elif planner and not planner.asks_model:
             planner.go_on(change, context)
         elif problem := why_no_instructions(change.task):
             end_task(change, "failed", "instructions_failed", problem)
         elif lacks_instructions(change.task, context.agent.definition):
             plan_calls(change, [(INSTRUCTIONS, {})], step=0)
         elif change.task.current_step or not _open(change, context.agent):
-            _request(change, context)
-            return
+            before = len(change.events)
+            planner.go_on(change, context) if planner else _request(change, context)
+            if not planner or change.task.request or len(change.events) == before:
+                return
 
 
 def _open(change: Change, agent: Agent) -> bool:
@@ -80,7 +88,7 @@ def _open(change: Change, agent: Agent) -> bool:
 def conclude(change: Change, context: DecisionContext) -> None:
     """Takes a reply without calls as the answer, once no guardrail holds it."""
     step = change.task.current_step
-    if step and not step.calls and step.correction is None and _goes_on(change):
+    if step and not step.calls and step.correction is None and _goes_on(change) and not change.task.by_code:
         _take_answer(change, context, step)
 
 
@@ -159,7 +167,8 @@ def take_failure(change: Change, agent: Agent, error: ModelError) -> None:
     if retry_at:
         return
     # The provider's count is the truth, and the estimate was too low by an unknown amount.
-    if error.code != "context_overflow" or not _shorten(change, agent, prompt_tokens(change.task, agent) * 3 // 5):
+    may_shorten = error.code == "context_overflow" and not task.by_code
+    if not may_shorten or not _shorten(change, agent, prompt_tokens(change.task, agent) * 3 // 5):
         end_task(change, "failed", error.code, message)
 
 
@@ -185,6 +194,11 @@ def _request(change: Change, context: DecisionContext) -> None:
         end_task(change, "failed", "context_overflow", message)
     else:
         request_within_budget(change, _with_affordable_output(change.task, agent))
+
+
+def request_written(change: Change, agent: Agent) -> None:
+    """Ask the model with the prompt that the agent's code has written."""
+    request_within_budget(change, _with_affordable_output(change.task, agent))
 
 
 def _with_affordable_output(task: Task, agent: Agent) -> Agent:

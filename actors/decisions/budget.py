@@ -16,6 +16,8 @@ def money(cost: int) -> str:
 
 
 def prompt_tokens(task: Task, agent: Agent) -> int:
+    if task.prompt:
+        return task.prompt.tokens
     return agent.fixed_tokens + toolbox_of(task, agent.definition).tokens(task) + task_tokens(task, agent.definition)
 
 

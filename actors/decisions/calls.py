@@ -1,5 +1,6 @@
 """What becomes of each call a model asks for. Rights and policy are applied here."""
 
+import copy
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -131,6 +132,8 @@ def _take_up_tool(change: Change, context: DecisionContext, call: Call) -> None:
         return
     if (rule := agent.rules[tool.name]).policy == "deny":
         raise RemitError("denied", f"{agent.name} may not use {tool.name}: its policy denies it")
+    if call.is_inline:  # What it does is checked call by call.
+        (tool := copy.copy(tool)).effect = "read"
     _check_rights(change, context, tool)
     tool = tool.for_user(context.user, change.now)
     arguments = tool.validate(arguments_of(call))
@@ -141,7 +144,11 @@ def _take_up_tool(change: Change, context: DecisionContext, call: Call) -> None:
     if tool.effect != "read" and change.task.start.content.fork:
         reason = "; ".join(filter(None, ("it is a write in a fork, whose origin may have made it already", reason)))
     judged = tool.with_defaults(arguments) if rule.propose_if or rule.deny_if else arguments
-    if _may_run(change, context, call, rule, arguments, judged, reason):
+    if not _may_run(change, context, call, rule, arguments, judged, reason):
+        return
+    if call.is_inline:
+        finish_call(change, call, "ok", "[It runs as part of the agent's code. Any steps that it makes follow.]")
+    else:
         change.add(e.CallStarted(call.id, tool.name, tool.effect, call.attempt + 1))
 
 
@@ -199,6 +206,7 @@ def _may_run(
     """
     task, agent = change.task, context.agent
     policy, condition = rule.apply(judged)
+    reason = reason or ("the agent's code asks for approval" if call.needs_approval else "")
     if policy == "deny":
         given = quoted(judged.get(condition.path[0])) if condition else ""
         raise RemitError("denied", f"{agent.name} may not use {call.tool} where {condition}; it was given {given}")

@@ -56,6 +56,8 @@ class AgentPart(NamedTuple):
 class Planner(ABC):
     """Code that chooses an agent's steps in place of a model."""
 
+    asks_model = False
+    """Whether its steps include requests to the agent's model. Its tasks then open as those of a model do."""
     identity: Json
     """All that its decisions depend on, without secrets. It is part of the agent's version."""
     tools: Sequence[Tool] = ()
@@ -73,6 +75,18 @@ class Planner(ABC):
 
         It is a pure decision, taken at the start and whenever all calls have their results.
         """
+
+    def before_calls(self, change: Change, context: "DecisionContext") -> None:
+        """Decide anything that must precede the start of the current step's calls. It may end the task."""
+        return
+
+    def tools_beside(self, known: Mapping[str, Tool]) -> Sequence[Tool]:
+        """Return its own tools, given those of the registry."""
+        return self.tools
+
+    def check_table(self, known: Mapping[str, Tool]) -> None:
+        """Raise RemitError if its agent's table names a tool that neither it nor the registry has."""
+        return
 
     def choices_for(self, task: Task, call: Call) -> tuple[str, ...]:
         """Return the only answers that a planned `ask` takes. Without any, it takes all."""
@@ -97,7 +111,7 @@ class Agent:
     guards: tuple[Guard, ...]
     model: Model | None
     planner: Planner | None = None
-    """Chooses its steps, where it has no model."""
+    """Chooses its steps, where no model does."""
     parts: dict[str, "Agent"] = field(default_factory=dict[str, "Agent"])
     """Shared by the agent and all its parts."""
     classes: Mapping[tuple[str, str], Callable[[str, bytes], Awaitable[str]]] = field(default_factory=dict)

@@ -17,9 +17,11 @@ from ...events.reading import READERS
 from ...events.task import Call, Step, Task
 from ...events.transcript import Transcript
 from ...events.values import INSTRUCTIONS, Attachment, FileRef, Message, Prompt, ToolSpec, estimate_tokens
+from ...events.written import WrittenPrompt
 from .instructions import instructions_of
 from .shortening import within_one_request
 from .tool_offer import reader_for, toolbox_of
+from .written_prompt import WrittenMessages
 
 _TOKENS = attrgetter("tokens")
 _FINE = ("ok", "settled")
@@ -35,6 +37,10 @@ class PromptMemory:
         self._steps: tuple[Step, ...] = ()
         self._messages: list[Message] = []
         self._made: dict[Hashable, Any] = {}
+        self.written = WrittenMessages(first_message, _result)
+
+    def written_transcript(self, task: Task, earlier: Sequence[Message]) -> Transcript:
+        return Transcript.of(self.written.of(task, earlier), self._made)
 
     def transcript(self, opening: list[Message], steps: tuple[Step, ...]) -> Transcript:
         if steps[: len(self._steps)] != self._steps:
@@ -48,6 +54,29 @@ class PromptMemory:
 def build_prompt(
     task: Task, definition: Definition, earlier: Sequence[Message] = (), memory: PromptMemory | None = None
 ) -> Prompt:
+    if task.prompt:
+        return _written(task, task.prompt, earlier, memory)
+    tools = offered_tools(task, definition)
+    messages = [*earlier, first_message(task)]
+    messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
+    transcript = (memory or PromptMemory()).transcript(messages, steps_of(task))
+    if task.files:
+        transcript = Transcript.of(within_one_request(transcript), transcript.made)
+    system, schema = definition.system + instructions_of(task), definition.schema_for(task.start.content.skill)
+    if schema is not None:
+        system += f"\n\nGive your final answer as JSON alone, fitting this schema: {json.encode(schema).decode()}"
+    return Prompt(system.strip(), transcript if memory else tuple(transcript), tuple(tools), schema)
+
+
+def _written(task: Task, prompt: WrittenPrompt, earlier: Sequence[Message], memory: PromptMemory | None) -> Prompt:
+    transcript = (memory or PromptMemory()).written_transcript(task, earlier)
+    if task.files:
+        transcript = Transcript.of(within_one_request(transcript), transcript.made)
+    messages = transcript if memory else tuple(transcript)
+    return Prompt(prompt.system or "", messages, prompt.tools or (), prompt.output_schema)
+
+
+def offered_tools(task: Task, definition: Definition) -> list[ToolSpec]:
     toolbox = toolbox_of(task, definition)
     tools = [*toolbox.specs(toolbox.always), definition.ask]
     if definition.delegate:
@@ -59,15 +88,7 @@ def build_prompt(
         description = spec.description + _describe_successors(task)
         tools.append(replace(spec, description=description, parameters=spec.parameters | {"properties": properties}))
     tools += [*toolbox.find_tools, *toolbox.specs(toolbox.found_by(task)), *reader_for(task, definition)]
-    messages = [*earlier, _first(task)]
-    messages[0] = replace(messages[0], text=_left_out(task) + messages[0].text)
-    transcript = (memory or PromptMemory()).transcript(messages, steps_of(task))
-    if task.files:
-        transcript = Transcript.of(within_one_request(transcript), transcript.made)
-    system, schema = definition.system + instructions_of(task), definition.schema_for(task.start.content.skill)
-    if schema is not None:
-        system += f"\n\nGive your final answer as JSON alone, fitting this schema: {json.encode(schema).decode()}"
-    return Prompt(system.strip(), transcript if memory else tuple(transcript), tuple(tools), schema)
+    return tools
 
 
 def steps_of(task: Task) -> tuple[Step, ...]:
@@ -78,7 +99,7 @@ def task_tokens(task: Task, definition: Definition) -> int:
     """An estimate of the task's own part of its next prompt."""
     others = instructions_of(task) + _describe_peers(definition, task.peers) + _describe_successors(task)
     others += "".join(json.encode(spec).decode() for spec in reader_for(task, definition))
-    fixed = estimate_tokens(_left_out(task) + _first_message(task) + others)
+    fixed = estimate_tokens(_left_out(task) + _first_text(task) + others)
     fixed += sum(each.tokens for call in _opening_calls(task) for each in call.result.shown)
     recalled = sum(map(_TOKENS, task.recalled.tasks)) if task.recalled else 0
     if task.recalled and task.recalled.inherited:  # It was opened apart from its conversation, as from an export.
@@ -88,12 +109,13 @@ def task_tokens(task: Task, definition: Definition) -> int:
 
 def retold(task: Task, *, brief: bool = False, same_ids: bool = False) -> tuple[Message, ...]:
     """Return an earlier task's messages for a conversation. Empty if a guardrail stopped or still holds any of it."""
-    held = task.is_held_by_guardrail
+    # The steps of an agent's code may be those of several sub-agents, and make no one conversation.
+    held, brief = task.is_held_by_guardrail, brief or task.by_code
     steps = [step for step in steps_of(task) if step.calls and step.finish != "planned" and not brief]
     steps = steps[:-1] if task.successor and task.steps else steps
-    if held or (task.end and task.end.error == "blocked") or (task.successor and not steps):
+    if held or (task.end and task.end.error == "blocked") or (task.successor and not (steps or task.by_code)):
         return ()
-    messages = [Message("user", opening_of(task)) if brief else _first(task)]
+    messages = [Message("user", opening_of(task)) if brief and not task.by_code else first_message(task)]
     for step in steps:
         calls = tuple(
             replace(call.request, id=call.request.id if same_ids else _retold_id(task, call.id), extra=None)
@@ -155,9 +177,9 @@ def _opening_calls(task: Task) -> tuple[Call, ...]:
     return tuple(call for call in opened.calls if call.tool != INSTRUCTIONS) if opened else ()
 
 
-def _first(task: Task) -> Message:
+def first_message(task: Task) -> Message:
     attachments = tuple(each for call in _opening_calls(task) for each in _attachments(call.result))
-    return Message("user", _first_message(task), attachments=attachments)
+    return Message("user", _first_text(task), attachments=attachments)
 
 
 def _attachments(result: CallResult) -> tuple[Attachment, ...]:
@@ -168,7 +190,7 @@ def _attachments(result: CallResult) -> tuple[Attachment, ...]:
     )
 
 
-def _first_message(task: Task) -> str:
+def _first_text(task: Task) -> str:
     parts = [opening_of(task)]
     parts += [f"{c.request.name}({c.request.arguments}) gave:\n{c.result.text}" for c in _opening_calls(task)]
     if task.current_step and (first := task.history[0].number if task.history else task.current_step.number) > 1:

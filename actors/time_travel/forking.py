@@ -124,6 +124,8 @@ def _check_forkable(record: MissionHistory, task: Task) -> None:
     name, earlier = task.id.task, f"fork at step {task.steps - 1}" if task.steps else "start a new mission"
     if not all(record.latest(each).end for each in record.tasks):
         why = "it has not ended, and may yet make the writes that the fork asks for; wait for it, or cancel it"
+    elif record.latest(name).by_code:
+        why = f"{task.agent} runs its own code, whose state a fork cannot copy; start a new mission"
     elif task.start.part or task.start.takes_over:
         why = f"task {name} cannot stand alone; fork its parent, {task.id.parent}"
     elif task.end and task.end.state == "rejected":

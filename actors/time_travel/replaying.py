@@ -54,6 +54,9 @@ async def replay_export(export: Export, settings: Settings, *, strict: bool) -> 
     if export.key is None:
         raise RemitError("bad_file", "this export's content is sealed; make it with `remit export --content`")
     record = MissionHistory(TaskId(export.manifest.user, export.manifest.mission), export.tasks)
+    for task in map(record.latest, record.tasks):
+        if task.by_code or ((table := settings.agents.get(task.agent)) and table.code):
+            raise RemitError("conflict", f"this mission cannot be replayed: {task.agent} runs its own code")
     agents = ReplayAgents(settings, record, export.definitions)
     replay = _Replay(settings, agents, export.definitions, strict)
     entries = [entry for task in record.tasks for entry in record.chains[task]]

@@ -18,7 +18,7 @@ from ...llm.model import AttachmentRefusedError, Completion, ModelError
 from ..decisions.agent_loop import lowered_output_limit, take_failure, take_refusal, take_reply
 from ..decisions.context import Agent, DecisionContext
 from ..decisions.outcomes import lose_request
-from ..decisions.prompt import PromptMemory, build_prompt
+from ..decisions.prompt import PromptMemory, build_prompt, steps_of
 from ..messaging.live import LivePublisher
 from .reading.attachments import with_data
 
@@ -74,7 +74,7 @@ class ModelCall:
                 self._attached = [each.name for message in prompt.messages for each in message.attachments]
             if self._attached:
                 prompt = await with_data(self._deployment, self._task.id, prompt)
-            self._outcome = await agent.model.complete(prompt, request.step, self._on_text, gate)
+            self._outcome = await agent.model.complete(prompt, self._number(), self._on_text, gate)
         except ModelError as error:
             log.warning("the model gave no reply", code=error.code)
             self._outcome = error
@@ -85,6 +85,11 @@ class ModelCall:
         if self._taken:
             # A runner that has lost its lease cancels this call, and the ledgers must be corrected all the same.
             await asyncio.shield(self._correct_daily(used))
+
+    def _number(self) -> int:
+        """Which of the task's replies this is to be. An agent's code also makes steps without one."""
+        task = self._task
+        return 1 + sum(step.prompt is not None for step in steps_of(task)) if task.by_code else self._request.step
 
     def record(self, change: Change, context: DecisionContext) -> None:
         outcome = self._outcome

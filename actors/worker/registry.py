@@ -21,7 +21,7 @@ from ...tools.base import Tool
 from ...tools.processes.stand_ins import Isolation
 from ...tools.registry import ToolRegistry
 from ..decisions.agent import assemble
-from ..decisions.context import Agent, AgentPart
+from ..decisions.context import Agent, AgentPart, Planner
 from .hooks import ExtraParts, PlannerFor
 from .reading.library import Library
 from .reading.reader import FileReader
@@ -52,16 +52,19 @@ class AgentRegistry:
         self.before_change: Callable[[Agent], Awaitable[None]] | None = None
         self.names = tuple(names)
         self._settings, self._extra_parts = settings, extra_parts
+        # First, so that a framework is set up before a tool file imports it.
+        self._planners = {name: planner_for(name, settings) for name in names if settings.agents[name].code}
         functions = load_function_tools(settings)
         isolation.include(settings.tools, settings.folder)
         self._instructions = {name: _instructions(name, settings, isolation) for name in names}
-        self._planners = {name: planner_for(name, settings) for name in names}  # Their files may have the lifespan.
+        # Their files may have the lifespan.
+        self._planners |= {name: planner_for(name, settings) for name in names if name not in self._planners}
         functions, self._isolation = isolation.tools(functions), isolation
         sources = sources_for(settings, None if all_sources else names, functions) if stand_ins is None else []
         self.registry = ToolRegistry({**(stand_ins or {}), **functions}, sources)
         self._guards = {name: tuple(map(isolation.guard, load_guards(settings, name))) for name in names}
         self._classes = {name: SchemaClasses(settings, name, isolation) for name in names}
-        used = {settings.agents[name].model for name in names if self._planners[name] is None}
+        used = {settings.agents[name].model for name in names if _asks_model(self._planners[name])}
         parts = [part for planner in filter(None, self._planners.values()) for part in planner.parts.values()]
         used |= {part.table.model for part in parts if part.planner is None}
         self._models = {name: build_model(name, settings.models) for name in used}
@@ -75,6 +78,9 @@ class AgentRegistry:
             await stack.enter_async_context(self.registry)
             self.registry.on_change = self._is_stale.set
             check_agent_tools(self._settings, self.names, self.registry)
+            if not any(source.problem for source in self.registry.sources.values()):
+                for planner in filter(None, self._planners.values()):
+                    planner.check_table(self.registry.tools)
             self.agents = {name: await self._assemble(name) for name in self.names}
             stack.push_async_callback(stop, asyncio.create_task(self._follow_changes()))
             self._stack = stack.pop_all()
@@ -104,17 +110,20 @@ class AgentRegistry:
             self._models[fork.model] = build_model(fork.model, settings.models)
 
         def made_of(part: AgentPart) -> Agent:
-            if fork and part.planner is None:
+            asks_model = _asks_model(part.planner)
+            if fork and asks_model:
                 of_node = part.table.instructions.removeprefix(agent.instructions)
                 instructions = (agent.instructions if fork.instructions is None else fork.instructions) + of_node
-                part = AgentPart(replace(part.table, model=fork.model or part.table.model, instructions=instructions))
-            classes, chooser = self._classes[name], part.planner or self._models[part.table.model]
+                table = replace(part.table, model=fork.model or part.table.model, instructions=instructions)
+                part = AgentPart(table, part.planner)
+            classes, model = self._classes[name], self._models[part.table.model] if asks_model else None
             own = replace(settings, agents={name: classes.with_schemas(part.table)})
-            tools = {**self.registry.tools, **self._instructions[name]} if not part.planner else self.registry.tools
-            made = assemble(name, own, tools, self._guards[name], chooser, preamble)
+            tools = {**self.registry.tools, **self._instructions[name]} if asks_model else self.registry.tools
+            made = assemble(name, own, tools, self._guards[name], model, part.planner, preamble)
             made = dataclasses.replace(made, classes=classes.validators(part.table))
             if reading := made.definition.reading:
-                reader = FileReader(self._library, made.definition, reading, made.guards)
+                for_model = replace(made.definition, result_chars=part.table.result_chars)  # Code gets whole results.
+                reader = FileReader(self._library, for_model, reading, made.guards)
                 made = dataclasses.replace(made, tools={**made.tools, reader.name: reader})
             return dataclasses.replace(made, missing_tools=self._missing_tools(name, part.table))
 
@@ -167,6 +176,10 @@ def _instructions(name: str, settings: Settings, isolation: Isolation) -> dict[s
     except RemitError as error:
         raise RemitError("config", f"{settings.path}: agents.{name}.instructions_from: {error.message}") from None
     return {tool.name: tool}
+
+
+def _asks_model(planner: Planner | None) -> bool:
+    return planner is None or planner.asks_model
 
 
 def _allows(rule: str | RuleSettings) -> bool:

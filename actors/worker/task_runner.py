@@ -6,7 +6,7 @@ A model call or a tool starts only for an intent in a commit that this runner it
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from ...events.change import Change
 from ...events.crypto.sealing import Key
 from ...events.definition import Card
 from ...events.task import Call, Lease, Task
+from ...events.values import Message
 from ...tools.base import CrashedError
 from ...tools.guardrail import Screening
 from ..decisions.agent_loop import advance, conclude
@@ -40,6 +41,7 @@ from ..messaging.outbox import OutgoingCommand, WorkMessage
 from ..runtime import Runtime
 from .earlier_addresses import given_earlier
 from .file_screening import screen_with_files
+from .holding import HeldTask, KeepsRuns
 from .hooks import BeforeCall
 from .model_call import ModelCall
 from .tool_call import LeaseLostError, ToolRun
@@ -104,7 +106,7 @@ class TaskRunner:
 
         If not, the message is another runner's lease.
         """
-        with self._runtime.tasks.kept(self._work_message.to):
+        with self._runtime.tasks.kept(self._work_message.to), self._holding():
             try:
                 change = await self._transact(
                     partial(self._claim, cards, await self._recall()), again=self.lease.delivery > 1
@@ -122,6 +124,15 @@ class TaskRunner:
             return False
         log.info("task ended" if change.task.end else "task released", state=change.task.state)
         return True
+
+    def _holding(self) -> AbstractContextManager[None]:
+        if not isinstance(planner := self._agent.planner, KeepsRuns):
+            return nullcontext()
+        id, deployment = self._work_message.to, self._runtime.deployment
+        return planner.holding(HeldTask(id, self.lease, deployment, self._key, self._earlier))
+
+    async def _earlier(self, task: Task) -> list[Message]:
+        return await self._history.messages(task.id, task.recalled) if task.recalled else []
 
     async def _decline(self, task: Task | None) -> bool:
         """Deal with a task that could not be claimed. Returns whether to acknowledge its message."""
@@ -271,7 +282,7 @@ class TaskRunner:
         return 0 <= time.time() - max(since, self._confirmed_at) < _TRUSTED_SECONDS
 
     async def _ask_model(self, task: Task, request: e.ModelRequested, context: DecisionContext, since: float) -> None:
-        earlier = await self._history.messages(task.id, task.recalled) if task.recalled else []
+        earlier = await self._earlier(task)
         model_call = ModelCall(self._runtime.live, self._runtime.deployment, context.agent, task, request)
         await model_call.run(context.user, earlier, self._history.prompts, partial(self._still_holds, since))
         self._found(model_call.record)

@@ -9,7 +9,9 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from ...actors.code.own_tool import OwnTool
 from ...actors.composition import build_registry, planner_for
+from ...actors.decisions.context import Agent
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker.connection.address import find_server
@@ -90,7 +92,8 @@ async def _run_all(invocation: Invocation) -> list[Json]:
     checks = [_result("configuration", True, str(settings.path)), files, *opened]
     trials: dict[str, list[tuple[str, Prompt]]] = {}
     if all(each["ok"] for each in checks):
-        checks.append(await _outcome("agents", _agents(settings, trials)))
+        described: list[Json] = []
+        checks += [await _outcome("agents", _agents(settings, trials, described)), *described]
     answered = {each["name"] for each in rest if each["ok"]}
     real = {name for name, model in settings.models.items() if model.provider != "script"}
     # One after another, since a local server may answer only one request at a time.
@@ -137,17 +140,30 @@ async def _source(source: ToolSource) -> str:
         await source.close()
 
 
-async def _agents(settings: Settings, trials: dict[str, list[tuple[str, Prompt]]]) -> str:
+async def _agents(settings: Settings, trials: dict[str, list[tuple[str, Prompt]]], described: list[Json]) -> str:
     """Build every local agent, which finds clashes between sources, and rules for tools that no source has.
 
-    `trials` gets what each would send to its models.
+    `trials` gets what each would send to its models, and `described` a result for each one with `code`.
     """
     if not settings.agents:
         raise RemitError("config", f"{settings.path} defines no agent; add a table such as [agents.assistant]")
     local = [name for name, agent in settings.agents.items() if agent.remote is None]
     async with build_registry(settings, local, all_sources=True) as registry:
         trials.update((name, list(trial_prompts(agent, settings))) for name, agent in registry.agents.items())
+        coded = (agent for name, agent in registry.agents.items() if settings.agents[name].code)
+        described += [_result(f"code of {agent.name}", True, _own_tools(agent)) for agent in coded]
         return ", ".join(settings.agents)
+
+
+def _own_tools(agent: Agent) -> str:
+    """Say how each of the code's own tools is governed, so that a missing rule or effect shows."""
+    assert agent.planner is not None
+    seen, said = {tool.name for tool in agent.planner.tools}, list[str]()
+    for name, tool in agent.tools.items():
+        if isinstance(tool, OwnTool):
+            how = "denied" if (policy := agent.rules[name].policy) == "deny" else f"{policy}, {tool.effect}"
+            said.append(f"{name} ({how}{'' if name in seen else ', seen only in a run'})")
+    return f"its own tools: {', '.join(said)}" if said else "it has no tools of its own"
 
 
 async def _broker() -> str:

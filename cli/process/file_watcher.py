@@ -35,7 +35,8 @@ class FileWatcher:
         Call it also for settings that then fail, since the repair may be in a file that only they name.
         """
         known = self._state()
-        flows = (agent.workflow.rpartition(":")[0] for agent in settings.agents.values() if agent.workflow)
+        objects = (each for agent in settings.agents.values() for each in (agent.workflow, agent.code, agent.deps))
+        flows = (each.rpartition(":")[0] for each in objects if each)
         told = (agent.instructions_from.rpartition(":")[0] for agent in settings.agents.values())
         sources = (*settings.tools, *filter(None, told), *flows)
         code = [each for each in sources if each.strip().lower().endswith(".py")]

@@ -14,10 +14,10 @@ import socket
 import sys
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import uvloop
@@ -42,6 +42,7 @@ from .linux import die_first_without_memory, die_with_parent
 from .snapshot import SnapshotFinder
 
 if TYPE_CHECKING:
+    from ..code.session import Sessions
     from ..workflow.function import NodeTool
     from ..workflow.layout import Layout
 
@@ -131,6 +132,9 @@ class _Host:
                 self._lifespan = Lifespan(_found(request.lifespan))
                 await self._lifespan.open()
             return loaded
+        if isinstance(request, m.CloseRun):
+            self._sessions.close(request.run)
+            return m.CodeReturned()
         if self._lifespan and not self._lifespan.is_open:  # It broke down. Another process opens it anew.
             self._is_over.set()
             return m.NotBegun()
@@ -139,7 +143,7 @@ class _Host:
         asyncio.get_running_loop().call_soon(self._starting.release)
         context = m.unpack_context(request.context if isinstance(request, m.RunTool | m.RunNode) else None)
         context = replace(context, shared=self._lifespan.shared) if self._lifespan else context
-        function, start = _prepared(request, context)
+        function, start = self._in_run(request) if isinstance(request, m.ToRun) else _prepared(request, context)
         if not inspect.iscoroutinefunction(function):
             self._on_threads.add(id)
         # In this order: a worker that finds the counter lower after `start_by` knows that this will never run.
@@ -151,9 +155,36 @@ class _Host:
             return m.CodeReturned(result.text, m.pack_files(result.files), left=left_in(context.state))
         return m.CodeRuled(result.action, result.reason, result.text)
 
+    @cached_property
+    def _sessions(self) -> "Sessions":
+        from ..code.session import Sessions
+
+        return Sessions()
+
+    def _in_run(self, request: m.ToRun) -> tuple[object, Callable[[], Any]]:
+        """Like `_prepared`, for a request to a run of an agent's code."""
+        from ..code.exchange import OwnCall
+
+        if isinstance(request, m.AdvanceRun):
+            advance = self._sessions.advance
+            return advance, partial(advance, request.run, request.body, partial(self._for_run, request.context))
+        assert isinstance(request, m.RunOwnTool)
+        session, call = self._sessions[request.run], json.decode(request.body, type=OwnCall)
+        return session.function_of(call), partial(session.call, call)
+
+    @asynccontextmanager
+    async def _for_run(self, packed: m.PackedContext | None) -> AsyncIterator[ToolContext]:
+        """Give a context whose files outlast the request that brought it."""
+        with passing_files(self._files):
+            yield replace(m.unpack_context(packed), shared=self._lifespan.shared if self._lifespan else None)
+
 
 def _load(request: m.LoadCode) -> m.CodeReturned:
     sys.meta_path.insert(0, SnapshotFinder(request.texts))
+    for framework in request.frameworks:
+        from ..code.adapters import prepared
+
+        prepared(framework)
     for name in request.modules:
         importlib.import_module(name)
     if "structlog" in sys.modules:

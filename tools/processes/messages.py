@@ -28,6 +28,8 @@ class LoadCode(_Message):
     modules: list[str]
     texts: dict[str, tuple[str, bytes]]
     lifespan: Address | None = None
+    frameworks: list[str] = []
+    """Those whose adapters are set up first."""
 
 
 class CodeRequest(_Message):
@@ -80,6 +82,27 @@ class RunValidators(CodeRequest):
     given: bytes
 
 
+class AdvanceRun(CodeRequest):
+    """Hand a run of an agent's code an `Advance`. The first one starts it, and has a context."""
+
+    run: str
+    body: bytes
+    context: PackedContext | None
+
+
+class RunOwnTool(CodeRequest):
+    """Run an `OwnCall` within a run of an agent's code."""
+
+    run: str
+    body: bytes
+
+
+class CloseRun(CodeRequest):
+    """Cancel a run of an agent's code."""
+
+    run: str
+
+
 class CodeReturned(_Message):
     """The code's result."""
 
@@ -109,7 +132,8 @@ class NotBegun(_Message):
     """The request came up after its `start_by`, so nothing ran."""
 
 
-ToProcess = LoadCode | RunTool | RunInverse | RunGuardrail | RunNode | RunStep | RunValidators
+ToRun = AdvanceRun | RunOwnTool | CloseRun
+ToProcess = LoadCode | RunTool | RunInverse | RunGuardrail | RunNode | RunStep | RunValidators | ToRun
 ToWorker = CodeReturned | CodeRuled | CodeRaised | NotBegun
 
 

@@ -10,7 +10,7 @@ import psutil
 
 from ..base import CrashedError, OverdueError, ToolFailedError, UnknownOutcomeError
 from . import messages as m
-from .process import Interrupted, ToolProcess
+from .process import Ending, Interrupted, ToolProcess
 
 Delay = Callable[[], AbstractAsyncContextManager[object]]
 
@@ -82,6 +82,31 @@ class ToolProcesses:
                 if crashes >= _GUILTY_AT or lost >= _MOST_RUNS:
                     raise CrashedError("it ends its process, or takes it past the memory limit")
 
+    async def choose(self, user: str, *, is_suspect: bool) -> ToolProcess:
+        """Return a process that is ready, for requests that must all go to the same one. Raises ToolFailedError."""
+        process = None if is_suspect else self._place(user, is_suspect=False)
+        return (
+            process if process and process.is_ready else await self._wait_for(user, nullcontext, is_suspect=is_suspect)
+        )
+
+    async def call_in(
+        self, process: ToolProcess, request: m.CodeRequest, seconds: float, *, is_write: bool, delay: Delay
+    ) -> Ending:
+        """Run a request in this process. NotBegun means that the process has ended, and the request never began."""
+        allowed = _START_SECONDS
+        while not process.has_ended:
+            request.start_by = time.monotonic() + allowed
+            id, ending = process.send(request, seconds, is_write=is_write)
+            try:
+                if not isinstance(reply := await ending, m.NotBegun):
+                    return reply
+            except asyncio.CancelledError:
+                process.cancel(id)
+                raise
+            async with delay():
+                allowed += _START_SECONDS / 4
+        return m.NotBegun()
+
     async def _wait_for(self, user: str, delay: Delay, *, is_suspect: bool) -> ToolProcess:
         failures = 0
         while True:
@@ -132,7 +157,7 @@ class ToolProcesses:
         idle_since = time.monotonic() - IDLE_SECONDS
         for number, process in enumerate([each for each in self._processes if not each.has_ended]):
             # The oldest stays, with the globals of its modules.
-            is_spare = number > 0 and process.is_idle and process.used_at < idle_since
+            is_spare = number > 0 and process.is_idle and not process.runs and process.used_at < idle_since
             if is_spare or (self._is_closed and not process.is_needed):
                 process.end()
             else:

@@ -69,6 +69,8 @@ class ToolProcess:
         self.users: set[str] = set()
         self.waiting = 0
         """How many calls have chosen it, and have yet to be sent."""
+        self.runs = 0
+        """How many runs of agents' code are suspended in it."""
         self.is_reserved = False
         """Whether it runs one call alone, to see if that is what crashes."""
         self.is_ready = self.has_ended = self._is_draining = False

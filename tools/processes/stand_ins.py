@@ -1,6 +1,7 @@
 """What a worker calls in place of users' functions. Each has the same definition, and runs in a tool process."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ class Isolation:
 
     def __init__(self, most: int, memory_megabytes: float | None) -> None:
         """With `most` at 0 nothing is replaced, so the code runs in this process."""
-        self._is_on, self._code, self._addresses = most > 0, m.LoadCode([], {}), dict[int, m.Address]()
+        self.is_on, self._code, self._addresses = most > 0, m.LoadCode([], {}), dict[int, m.Address]()
         self.processes = ToolProcesses(self._code, most, memory_megabytes)
         self._lifespan: Callable[..., Any] | None = None
         self._local: LocalLifespan | None = None
@@ -47,13 +48,18 @@ class Isolation:
         if self._local:
             await self._local.close()
 
-    def include(self, sources: Sequence[str], folder: Path) -> None:
-        """Have tool processes import these files or modules, which are loaded here already."""
+    def shared(self) -> AbstractAsyncContextManager[Any]:
+        """Give what the lifespan yielded, for code that runs in this process."""
+        return self._local.used() if self._local else nullcontext()
+
+    def include(self, sources: Sequence[str], folder: Path, frameworks: Sequence[str] = ()) -> None:
+        """Have tool processes import these files or modules, which are loaded here already, after these frameworks."""
+        self._code.frameworks += frameworks
         for source in sources:
             self._lifespan = lifespan_in(load_source(source.strip(), folder.resolve())[0], self._lifespan)
-        if self._lifespan and not (self._is_on or self._local):
+        if self._lifespan and not (self.is_on or self._local):
             self._local = LocalLifespan(self._lifespan)
-        if not (self._is_on and sources):
+        if not (self.is_on and sources):
             return
         folders = {folder := folder.resolve()}
         for source in map(str.strip, sources):
@@ -101,14 +107,14 @@ class Isolation:
         try:
             if (address := self.address_of(shape.annotation)) is None:
                 return await run_guarded(lambda: verdict_of(shape, given), False, str)
-            return _output("", await self.processes.call(user, m.RunValidators(address, 0, given), STEP_SECONDS)).text
+            return output_of("", await self.processes.call(user, m.RunValidators(address, 0, given), STEP_SECONDS)).text
         except (ToolFailedError, CrashedError, OverdueError, RuntimeError):
             problem = f"the validators of its class crashed, or took more than {STEP_SECONDS} seconds"
             return json.encode({"problem": problem}).decode()
 
     async def step(self, workflow: m.Address, user: str, question: bytes) -> str:
         """The answer of `workflow.steps.answer`. Raises ToolFailedError or CrashedError."""
-        return _output("", await self.processes.call(user, m.RunStep(workflow, 0, question), STEP_SECONDS)).text
+        return output_of("", await self.processes.call(user, m.RunStep(workflow, 0, question), STEP_SECONDS)).text
 
 
 def is_isolated(tool: Tool) -> bool:
@@ -170,10 +176,10 @@ async def _call(
     user, seconds = run.recorded.task.id.user if run.recorded else "", run.seconds or tool.timeout_seconds
     reply = await processes.call(user, request, seconds, is_write=is_write, delay=run.delay)
     run.left = reply.left if isinstance(reply, m.CodeReturned) else None
-    return _output(tool.name, reply)
+    return output_of(tool.name, reply)
 
 
-def _output(tool: str, reply: m.CodeReturned | m.CodeRuled | m.CodeRaised) -> ToolOutput:
+def output_of(tool: str, reply: m.CodeReturned | m.CodeRuled | m.CodeRaised) -> ToolOutput:
     if isinstance(reply, m.CodeRaised):
         log.warning("a tool raised", tool=tool, exc_info=RaisedElsewhereError(reply.facts))
         error = ToolFailedError(reply.description)

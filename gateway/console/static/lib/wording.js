@@ -33,7 +33,7 @@ const DEEDS = {
 export const UNWORDED_TYPES = [
   "agent_changed", "task_handed_over", "grant_lacking", "task_taken_over", "task_queued", "task_dequeued", "follower_noted",
   "history_recalled", "usage_reported", "peers_listed", "history_shortened", "output_refused", "outcome_unknown",
-  "outcome_settled", "damage_found", "mission_removed",
+  "outcome_settled", "damage_found", "mission_removed", "prompt_written",
 ];
 export const COMMON_TYPES = Object.keys(DEEDS);
 export const actorName = (actor) => actor.name || actor.id.split("@")[0] || actor.kind;
