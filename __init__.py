@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .actors.evaluation.trial import Trial
     from .base.errors import RemitError
     from .client.embedded import start
     from .client.over_http import Client
@@ -26,6 +27,7 @@ __all__ = [
     "RemitError",
     "Replace",
     "ToolContext",
+    "Trial",
     "Verdict",
     "Workflow",
     "__version__",
@@ -37,6 +39,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "actors.evaluation.trial": ("Trial",),
     "client.over_http": ("Client",),
     "client.embedded": ("start",),
     "base.errors": ("RemitError",),

@@ -48,6 +48,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "fork": ("history.fork", "Go on from a step of a mission, as a new mission."),
         "compare": ("history.compare", "Show a fork beside its origin."),
         "replay": ("history.replay", "Check that today's code decides as a recorded mission did."),
+        "eval": ("history.evaluate", "Score a change on past missions or a file of cases."),
     },
     "Your data": {
         "records": ("data.records", "Read and edit your to-dos, notes and other records."),

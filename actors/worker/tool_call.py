@@ -36,7 +36,7 @@ from ..decisions.tool_state import without_state
 from ..messaging.commands import ToolReported
 from .call_files import CallFiles
 from .file_screening import screen_files, sends_files
-from .hooks import BeforeCall
+from .hooks import BeforeCall, GivenResult
 from .reading.results import with_reading
 from .time_limit import TimeLimit
 
@@ -74,12 +74,15 @@ class ToolRun:
         self._rulings: list[GuardrailRuled] = []
         self._untrusted = False
         self._blocked = ""
+        self._given: GivenResult | None = None
 
     async def prepare(self, context: DecisionContext, before_call: BeforeCall) -> None:
         """Do all that takes time before the call, so that the lease can be checked afterwards."""
         task, call, inputs, files = self._task, self.call, None, {}
         self.tool = self.tool.for_user(context.user)
-        await before_call(self._deployment, task, call, self.tool)
+        self._given = await before_call(self._deployment, task, call, self.tool)
+        if self._given:
+            return
         if self.tool.wants_files:
             inputs = copy.deepcopy(task.start.content.inputs)
             named = self._own_arguments().get("files", ()) if sends_files(self._agent, call.tool) else None
@@ -120,6 +123,8 @@ class ToolRun:
 
         A write is never cut off: its time limit only calls `overdue`, which brings a person in.
         """
+        if self._given:
+            return await self._pass_on(self._given)
         self._limit = TimeLimit(self._seconds, overdue)
         try:
             return await self._finish(*await self._call())
@@ -130,6 +135,8 @@ class ToolRun:
 
     async def read(self) -> ToolReported:
         """Run a call that is safe to repeat, and cut it off at its time limit."""
+        if self._given:
+            return await self._pass_on(self._given)
         tool, overdue = self.tool, asyncio.get_running_loop().create_future()
         self._limit = TimeLimit(self._seconds, lambda: overdue.done() or overdue.set_result(None))
         # Not awaited once canceled, since a tool may swallow that.
@@ -142,6 +149,21 @@ class ToolRun:
             self._limit.cancel()
             running.cancel()
         return await self._finish(*running.result())
+
+    async def _pass_on(self, given: GivenResult) -> ToolReported:
+        """Report a result that is already stored and cut, once the agent's guardrails have seen its text."""
+        agent, call, task, (outcome, result, untrusted) = self._agent, self.call, self._task, given
+        if "after_tool" in agent.phases:
+            check = check_of(task, "after_tool", task.steps, result.text, call, arguments=self._own_arguments())
+            screening = await screen(agent.guards, check)
+            self._rulings = rulings_of(screening, check, call.id, agent.definition.approvers)
+            if screening.blocked:
+                outcome, result = "blocked", CallResult(f"The result of {call.tool} is withheld: {screening.blocked}")
+            elif screening.text != result.text:
+                result = replace(result, text=screening.text, whole=None, reads_on=False)
+        untrusted = untrusted or call.tool in agent.untrusted_tools
+        rulings = tuple(self._rulings)
+        return ToolReported(agent.actor, call.id, call.tool, call.attempt, outcome, result, untrusted, rulings)
 
     async def _finish(self, outcome: Outcome, output: ToolOutput) -> ToolReported:
         report = await self._store(*await self._screen(outcome, output))
