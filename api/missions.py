@@ -170,4 +170,6 @@ class MissionVerbs(VerbGroup):
         in_chunks=True,
     )
     file = Verb(FileRequest, bytes, "Download a file of a mission.", errors=("not_found", "conflict"), in_chunks=True)
-    export = Verb(ExportRequest, bytes, "Export a mission as signed evidence.", errors=("not_found",), in_chunks=True)
+    export = Verb(
+        ExportRequest, bytes, "Export a mission as signed evidence.", errors=("not_found", "conflict"), in_chunks=True
+    )

@@ -87,7 +87,7 @@ def _yaml(text: str) -> _Rows:
 
 
 def _is_json_too(node: yaml.Node) -> bool:
-    """Whether YAML's type for a plain value loses nothing. It would for `no`, `007`, `12:30`, `1.50` and dates."""
+    """Whether YAML's type for a plain value loses nothing. It would for `no`, `007`, `12:30` and dates."""
     kind = node.tag.rpartition(":")[2]
     if kind in ("int", "float"):
         try:
@@ -99,7 +99,7 @@ def _is_json_too(node: yaml.Node) -> bool:
 
 def _listed(value: Any) -> _Rows:
     if isinstance(value, dict):
-        value = value["cases"] if "cases" in value else [value]
+        value = value.get("cases", [value])
     if not isinstance(value, list):
         raise _mistake("expected a list of cases")
     return ((f"case {number}", each) for number, each in enumerate(value, 1))

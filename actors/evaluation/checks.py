@@ -98,9 +98,12 @@ def expected(trial: Trial) -> Score:
 
 
 def same_writes(trial: Trial) -> Score:
-    """Whether the run writes with the same tools, as often, as the one before it."""
-    had, has = (Counter(call.tool for call in each.calls if call.is_write) for each in (trial.before or trial, trial))
-    changes = [*(f"no longer calls {tool}" for tool in had - has), *(f"also calls {tool}" for tool in has - had)]
+    """Whether the run makes the writes of the one before it. One with other arguments has no record, and so fails."""
+    had, has = ([call for call in each.calls if call.is_write] for each in (trial.before or trial, trial))
+    old, new = (Counter(call.tool for call in calls) for calls in (had, has))
+    changes = [*(f"no longer calls {tool}" for tool in old - new), *(f"also calls {tool}" for tool in new - old)]
+    old, new = (Counter(call.tool for call in calls if call.outcome == "error") for calls in (had, has))
+    changes = changes or [f"calls {tool} with other arguments" for tool in new - old]
     return Score(0 if changes else 1, ", ".join(changes))
 
 

@@ -12,12 +12,8 @@ from .recordings import Recordings
 
 async def with_recordings(client: ApiClient, owner: str | None, cases: Sequence[Case]) -> list[Case]:
     """Fetch the missions that cases name. Raises RemitError for one that cannot be used, since it was asked for."""
-    recordings, found = Recordings(client, owner), list[Case]()
-    for case in cases:
-        if case.mission:
-            case = await _recorded(recordings, case)
-        found.append(case)
-    return found
+    recordings = Recordings(client, owner)
+    return [await _recorded(recordings, case) if case.mission else case for case in cases]
 
 
 async def latest_missions(

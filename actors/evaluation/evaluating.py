@@ -11,8 +11,8 @@ from ...base.errors import RemitError, suggestion
 from ...base.json import Json
 from ...base.text import quoted
 from ...config.settings import Settings
-from ...events.ids import ROOT
 from ...events.values import MILLIONTHS
+from ..time_travel.record import MissionHistory
 from . import checks
 from .budget import Budget
 from .cases import Case
@@ -21,9 +21,6 @@ from .judge import JUDGE, judge_settings, judged
 from .report import Scored, compared, not_compared, report_of
 from .running import CaseRunner
 from .trial import Trial
-
-_NO_VERDICT = ("no_price", "tools_unavailable", "model_not_configured")
-"""A run that ends so says nothing of the change."""
 
 
 class EvaluationOptions(NamedTuple):
@@ -62,7 +59,7 @@ class _Evaluation:
         self._options, self._settings = options, _for_evaluation(settings, options)
         cost = None if options.cost is None else max(round(options.cost * MILLIONTHS), 1)
         self._budget = Budget(options.tokens, cost, options.parallel)
-        self._before: dict[str, Trial | None] = {}
+        self._before: dict[str, MissionHistory | None] = {}
         """Of the cases that are first run without the change. None where the budget did not suffice."""
 
     async def report(self, cases: Sequence[Case], on_case: Callable[[], None]) -> Json:
@@ -110,24 +107,24 @@ class _Evaluation:
 
     async def _run_unchanged(self, runner: CaseRunner, case: Case) -> None:
         run = await runner.run(case)
-        self._before[case.id] = run and trial_of(case, run.history)
+        self._before[case.id] = run and run.history
 
     async def _compare(self, runner: CaseRunner, case: Case) -> Json:
-        before = trial_of(case, case.recording.history) if case.recording else self._before.get(case.id)
-        if (before is None and case.id in self._before) or (run := await runner.run(case)) is None:
+        unchanged = self._before.get(case.id)
+        if (unchanged is None and case.id in self._before) or (run := await runner.run(case)) is None:
             raise _OutOfBudgetError
-        after, end = trial_of(case, run.history, before), run.history.latest(ROOT).end
-        if end and (end.error in _NO_VERDICT or _is_providers(end.error)):
-            return not_compared(case, "error", after.error)
-        if before and not case.recording and _is_providers(before.error.partition(":")[0]):
-            return not_compared(case, "error", f"without the change: {before.error}")
-        was, now = before and await self._scored(runner, before), await self._scored(runner, after)
+        if problem := _why_no_verdict(run.history) or (unchanged and _why_no_verdict(unchanged)):
+            return not_compared(case, "error", problem)
+        earlier = case.recording.history if case.recording else unchanged
+        before = earlier and trial_of(case, earlier)
+        was = before and await self._scored(runner, before, is_paired=True)
+        now = await self._scored(runner, trial_of(case, run.history, before), is_paired=bool(before))
         return compared(case, was, now, run.unrecorded, self._options.tolerance, strict=self._options.strict)
 
-    async def _scored(self, runner: CaseRunner, trial: Trial) -> Scored:
+    async def _scored(self, runner: CaseRunner, trial: Trial, *, is_paired: bool) -> Scored:
         options, scores = self._options, {"completed": checks.completed(trial)}
         if not (options.checks or options.criteria):
-            scores["same_writes"] = checks.same_writes(trial)
+            scores |= {"same_writes": checks.same_writes(trial)} if is_paired else {}
             scores |= {} if trial.expected is None else {"expected": checks.expected(trial)}
         for name, check in options.checks.items():
             scores[name] = await checks.score_with(check, trial)
@@ -138,9 +135,13 @@ class _Evaluation:
         return Scored(trial, scores)
 
 
-def _is_providers(error: str) -> bool:
-    """Whether a task failed for want of a model's reply, and not for what a model replied."""
-    return error.startswith("model_") and error not in ("model_refused", "model_empty_reply")
+def _why_no_verdict(history: MissionHistory) -> str:
+    """Name a failure of any task that says nothing of the change, such as a provider that gave no reply."""
+    for end in filter(None, (history.latest(task).end for task in history.tasks)):
+        is_providers = end.error.startswith("model_") and end.error not in ("model_refused", "model_empty_reply")
+        if is_providers or end.error in ("no_price", "tools_unavailable"):
+            return f"{end.error}: {end.content.error}"
+    return ""
 
 
 def _for_evaluation(settings: Settings, options: EvaluationOptions) -> Settings:

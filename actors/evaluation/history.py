@@ -41,10 +41,11 @@ def given_to(task: Task, call: Call) -> Json:
 def known_calls(history: MissionHistory) -> Iterator[KnownCall]:
     """The calls that ran, with their results as the tool gave them."""
     for event, task in events_of(history):
-        if isinstance(event, e.CallFinished) and (call := task.call(event.call)) and call.attempt:
-            if event.attempt or event.outcome == "settled":
-                result = replace(event.content, text=event.content.text.removeprefix(call.note))
-                yield KnownCall(call.tool, given_to(task, call), result, event.outcome, event.untrusted, task.agent)
+        if not (isinstance(event, e.CallFinished) and (event.attempt or event.outcome == "settled")):
+            continue
+        if call := task.call(event.call):
+            result = replace(event.content, text=event.content.text.removeprefix(call.note))
+            yield KnownCall(call.tool, given_to(task, call), result, event.outcome, event.untrusted, task.agent)
 
 
 def spent_in(history: MissionHistory) -> Spent:

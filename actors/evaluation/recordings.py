@@ -104,14 +104,15 @@ class Recordings:
 
 def _as_logged(events: tuple[e.Event, ...], logged: list[EventReply]) -> tuple[e.Event, ...]:
     """An export has the commits as they were signed. Only the log leaves out what has been erased since."""
-    opened: list[e.Event] = []
-    for event, shown in zip(events, logged, strict=True):
-        if isinstance(event, e.TaskStarted | e.CallFinished | e.HistoryRecalled):
-            if (content := shown["content"]) is None:
-                raise RemitError("conflict", f"mission {shown['mission']} was erased")
-            now = {name: content[name] for name in _ERASABLE[type(event)] if name in content}
-            event = replace(event, content=convert(to_builtins(event.content) | now, type(event.content)))
-        if isinstance(event, e.HistoryRecalled):
-            event = replace(event, tasks=convert(shown.get("tasks", ()), tuple[Recalled, ...]), inherited=None)
-        opened.append(event)
-    return tuple(opened)
+    return tuple(_opened(event, shown) for event, shown in zip(events, logged, strict=True))
+
+
+def _opened(event: e.Event, shown: EventReply) -> e.Event:
+    if isinstance(event, e.TaskStarted | e.CallFinished | e.HistoryRecalled):
+        if (content := shown["content"]) is None:
+            raise RemitError("conflict", f"mission {shown['mission']} was erased")
+        now = {name: content[name] for name in _ERASABLE[type(event)] if name in content}
+        event = replace(event, content=convert(to_builtins(event.content) | now, type(event.content)))
+    if isinstance(event, e.HistoryRecalled):
+        event = replace(event, tasks=convert(shown.get("tasks", ()), tuple[Recalled, ...]), inherited=None)
+    return event

@@ -137,7 +137,8 @@ class CaseRunner:
         for child, delegation in task.delegations.items():
             if delegation.agent in self._agents:
                 await self._attend(id.relative(child), answers)
-            else:
+            elif not ((below := await self._runtime.tasks.load(id.relative(child))) and below.end):
+                answers.note(task.agent, "delegate", {"agent": delegation.agent})
                 why = f"{delegation.agent} is not in this configuration"
                 stop = Stop(SYSTEM, why, "failed", "unknown_agent", child_start(task, delegation))
                 await self._apply(id.relative(child), stop)

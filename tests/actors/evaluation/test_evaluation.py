@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from support.model_server import call, fail, say
@@ -36,6 +37,10 @@ async def evaluate(team, *arguments):
 
 def last(request):
     return request["messages"][-1]["content"]
+
+
+def without_ids(messages):
+    return re.sub(r"call_\d+", "", str(messages))
 
 
 def shop(request):
@@ -117,7 +122,7 @@ async def test_delegation_conversation_files_approvals_and_questions_go_as_recor
 
     assert (code, report["cases"][0]["verdict"]) == (0, "same"), report
     assert len(team.requests("boss")) == asked + 2
-    assert team.requests("boss")[-1]["messages"] == prompt
+    assert without_ids(team.requests("boss")[-1]["messages"]) == without_ids(prompt)
     assert team.ledger == ledger
 
     assert "error" not in await team.request("erase", id="t1")
@@ -137,6 +142,7 @@ async def test_a_call_without_a_record_is_reported_and_does_not_run(team):
     assert exact["cases"][0]["unrecorded"] == [
         {"agent": "shop", "tool": "refund", "arguments": other[1], "answered": False}
     ]
+    assert exact["cases"][0]["reasons"] == ["same_writes: calls refund with other arguments"]
     assert "did not run" in exact["cases"][0]["after"]["text"]
     assert (code, loose["cases"][0]["after"]["text"]) == (3, "refunded 10")
     assert team.ledger == ledger
@@ -217,8 +223,8 @@ async def test_a_function_node_answers_only_for_the_state_that_it_had(team):
         return {"sent": state.draft}
 
     flow = Workflow(State, result="sent")
-    flow.model("write", "Write.", into="draft")
-    flow.function("send", send, effect="write")
+    flow.model("write", lambda state: state.objective, into="draft")
+    flow.node(effect="write")(send)
     flow.edge(START, "write")
     flow.edge("write", "send")
     flow.edge("send", END)
@@ -232,3 +238,25 @@ async def test_a_function_node_answers_only_for_the_state_that_it_had(team):
     code, report = await evaluate(team, "m")
     assert (code, report["cases"][0]["unrecorded"][0]["tool"]) == (3, "node:send")
     assert team.ledger == [["send"]]
+
+
+@pytest.mark.long
+async def test_an_erased_record_reaches_no_model_and_no_record_is_written(team):
+    team.configure({"keeper": 'modules = ["notes"]'})
+    reads = call(("notes_list", {}))
+    team.scripts["keeper"] = [reads, say("Read.")]
+    await team.here()
+    code, output, errors = await team.remit("records", "create", "notes", "title=hush-hush", "--json")
+    assert code == 0, errors
+    await team.submit("keeper")
+    await team.completed()
+    assert "hush-hush" in str(team.model.requests[-1])
+    assert (await team.remit("erase", f"notes/{json.loads(output)['id']}", "--yes"))[0] == 0
+    team.scripts["keeper"] = [reads, call(("notes_create", {"title": "planted"})), say("Read.")]
+    asked = len(team.model.requests)
+
+    code, report = await evaluate(team, "m")
+
+    assert (code, report["cases"][0]["reasons"]) == (3, ["same_writes: also calls notes_create"])
+    assert "hush-hush" not in str(team.model.requests[asked:]) + str(report)
+    assert "planted" not in (await team.remit("records", "list", "notes"))[1]
