@@ -117,6 +117,7 @@ def _says(text: str, wanted: Any) -> bool:
     if isinstance(wanted, list):
         return all(_says(text, each) for each in wanted)
     words = _plain(wanted if isinstance(wanted, str) else json.encode(wanted).decode())
+    words = words.rstrip(".") or words
     start = r"(?<![a-z0-9])(?<!\d[.,])" if words[:1].isascii() and words[:1].isalnum() else ""
     end = r"(?![a-z0-9]|[.,]\d)" if words[-1:].isascii() and words[-1:].isalnum() else ""
     return re.search(start + re.escape(words) + end, _plain(text)) is not None

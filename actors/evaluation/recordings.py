@@ -21,7 +21,7 @@ _GONE = ("not_found", "conflict")
 _ERASABLE = {
     e.TaskStarted: ("objective", "context", "inputs"),
     e.CallFinished: ("text",),
-    e.HistoryRecalled: ("texts",),
+    e.HistoryRecalled: ("texts", "files"),
 }
 """The fields of content that may hold what belongs to another mission, a record or a memory."""
 

@@ -1,6 +1,7 @@
 """`remit eval`: score a changed prompt, model or agent on past missions or a file of cases."""
 
 import dataclasses
+import math
 import sys
 from itertools import count
 from pathlib import Path
@@ -43,7 +44,9 @@ def _number(name: str, most: int, default: int | None, text: str) -> Any:
 @click.option("--check", multiple=True, metavar="FILE[:NAME]", help="Score with this function, or each check_*.")
 @click.option("--judge", multiple=True, metavar="CRITERION", help="Have a model score this.")
 @click.option("--judge-model", default="default", metavar="NAME", help="The judge's model.  [default: default]")
-@click.option("--tolerance", type=Amount(1), metavar="X", help="How far a score may fall.  [default: 0]")
+@click.option(
+    "--tolerance", type=click.FloatRange(0, 1), default=0, metavar="X", help="How far a score may fall.  [default: 0]"
+)
 @click.option("--loose", is_flag=True, help="Answer a call with other arguments from the same tool's record.")
 @click.option("--strict", is_flag=True, help="Count a call that is not in the record as worse.")
 @_number("--tokens", 10**12, 2_000_000, "The budget of the whole evaluation, judge included.")
@@ -61,7 +64,7 @@ def eval(
     use_agent: str | None,
     check: tuple[str, ...],
     judge: tuple[str, ...],
-    tolerance: float | None,
+    tolerance: float,
     **given: Any,
 ) -> int:
     """Score a change on past missions or a file of cases.
@@ -70,12 +73,14 @@ def eval(
     """
     if sum(map(bool, (ids, last, file))) != 1:
         raise click.UsageError("give the ids of missions, or --last N, or --cases FILE")
+    if math.isnan(tolerance):  # It passes every range, and no score would ever fall by more.
+        raise click.UsageError("--tolerance takes a number from 0 to 1")
     if not all(map(str.strip, judge)):
         raise click.UsageError("--judge needs a criterion, as in --judge 'The answer is polite.'")
     configure_logs(default_level="error")
     settings, user = invocation.settings(required=True), invocation.acting_user
     criteria, checks = tuple(dict.fromkeys(map(str.strip, judge))), load_checks(check)
-    options = EvaluationOptions(user, use_agent, checks=checks, criteria=criteria, tolerance=tolerance or 0, **given)
+    options = EvaluationOptions(user, use_agent, checks=checks, criteria=criteria, tolerance=tolerance, **given)
     if last:
         cases = with_client(invocation, lambda client: latest_missions(client, owner, settings, agent, last))
         if not cases:

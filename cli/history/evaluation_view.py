@@ -23,8 +23,8 @@ def show_report(report: Json) -> None:
         [case["id"], output.line(case["verdict"], _STYLES.get(case["verdict"], "dim")), *_cells(case), _about(case)]
         for case in cases
     ]
-    total = ["all", "", *_cells(report), ""]
-    output.table(["CASE", "VERDICT", *map(str.upper, _MEASURES), "OBJECTIVE"], [*rows, total])
+    totals = [["all", "", *_cells(report), ""]] if report["after"] else []
+    output.table(["CASE", "VERDICT", *map(str.upper, _MEASURES), "OBJECTIVE"], [*rows, *totals])
     noted = [case for case in cases if case["verdict"] != "skipped" and (case["reasons"] or case["unrecorded"])]
     for case in noted[:_DETAILED]:
         _show_case(case)

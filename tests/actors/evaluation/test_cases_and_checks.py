@@ -56,6 +56,7 @@ def trial(text, expected=None):
     ("text", "expected", "score"),
     [
         ("It is  PARIS.", "is Paris", 1),
+        ("Paris, of course", "Paris.", 1),
         ("I know", "no", 0),
         ("It costs 142.", 42, 0),
         ("It costs 42.5", "42", 0),

@@ -210,13 +210,13 @@ async def test_a_provider_that_fails_is_no_regression(team):
 async def test_a_function_node_answers_only_for_the_state_that_it_had(team):
     flow = """
     from dataclasses import dataclass
-    from remit import END, START, Workflow
+    from remit import END, START, Replace, Workflow
 
     @dataclass
     class State:
-        objective: str
-        draft: str = ""
-        sent: str = ""
+        objective: Replace[str]
+        draft: Replace[str] = ""
+        sent: Replace[str] = ""
 
     def send(state):
         record("send")
@@ -251,7 +251,7 @@ async def test_an_erased_record_reaches_no_model_and_no_record_is_written(team):
     await team.submit("keeper")
     await team.completed()
     assert "hush-hush" in str(team.model.requests[-1])
-    assert (await team.remit("erase", f"notes/{json.loads(output)['id']}", "--yes"))[0] == 0
+    assert (await team.remit("erase", json.loads(output)["record"], "--yes"))[0] == 0
     team.scripts["keeper"] = [reads, call(("notes_create", {"title": "planted"})), say("Read.")]
     asked = len(team.model.requests)
 
