@@ -6,6 +6,7 @@ import re
 
 import pytest
 from support.model_server import call, fail, say
+from support.sdk_agent import SdkAgent
 
 TOOLS = """
 @tool(effect="read")
@@ -260,3 +261,24 @@ async def test_an_erased_record_reaches_no_model_and_no_record_is_written(team):
     assert (code, report["cases"][0]["reasons"]) == (3, ["same_writes: also calls notes_create"])
     assert "hush-hush" not in str(team.model.requests[asked:]) + str(report)
     assert "planted" not in (await team.remit("records", "list", "notes"))[1]
+
+
+@pytest.mark.long
+async def test_a_remote_agent_gets_neither_a_message_nor_a_cancel(team):
+    async with SdkAgent() as partner:
+        agents = {"partner": f'remote = {{ card = "{partner.url}/plain" }}'}
+        team.configure(agents)
+        await team.here()
+        for id in "abc":
+            await team.submit("partner", f"ask {id}", id)
+            asked = (await team.waiting(id))["questions"][0]
+            await team.request("answer", id=id, question=asked["id"], text="2026")
+            await team.completed(id)
+        requests = len(partner.requests)
+
+        assert (await evaluate(team, "a", "--strict"))[0] == 0
+        team.configure(agents, extra="[limits]\nsteps = 1")  # It now ends while the recorded remote task is open.
+        code, report = await evaluate(team, "--last", 3, "--parallel", 1)
+
+        assert (code, report["counts"]["worse"]) == (3, 3)
+        assert len(partner.requests) == requests
