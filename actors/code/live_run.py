@@ -17,7 +17,6 @@ from ...events.trace import traceparent
 from ...events.values import Message, ToolSpec
 from ...tools.base import CrashedError, ToolFailedError, ToolInvocation
 from ...tools.code import exchange as x
-from ...tools.code.places import RunLostError, RunPlace, new_place
 from ...tools.context import ToolContext
 from ...tools.output import ToolOutput
 from ...tools.processes.stand_ins import Isolation
@@ -26,6 +25,7 @@ from ..decisions.instructions import instructions_of
 from ..decisions.prompt import first_message, offered_tools
 from ..worker.call_files import CallFiles
 from ..worker.holding import HeldTask
+from .places import RunLostError, RunPlace, new_place
 from .record import BEGINNING, departure, fact_at, facts_after, position_of
 
 _MOST_LOSSES = 3

@@ -26,6 +26,7 @@ class WrittenMessages:
         self._opening, self._result = opening, result
         self._earlier: Sequence[Message] = ()
         self._history: dict[str, Message] = {}
+        self._last: WrittenPrompt | None = None
         self._made = LRUCache[int, list[Message]](_KEPT_PROMPTS)
 
     def of(self, task: Task, earlier: Sequence[Message]) -> list[Message]:
@@ -40,8 +41,6 @@ class WrittenMessages:
         new = (self.message(task, part) for prompt in reversed(chain) for part in prompt.parts)
         self._made[task.steps + 1] = messages = [*(self._made[follows] if follows else ()), *filter(None, new)]
         return messages
-
-    _last: WrittenPrompt | None = None
 
     def message(self, task: Task, part: PromptPart) -> Message | None:
         """Return what a part stands for. None if that was in an earlier turn, which is erased."""

@@ -56,6 +56,13 @@ def keep(context: ToolContext) -> str:
     context.state["visits"] = context.state.get("visits", 0) + 1
     return "kept"
 
+async def coded(run):
+    notes = run.track({})
+    reply = await run.model([run.opening, "Be brief."])
+    await run.call("jot", {"text": reply.text}, function=lambda text: notes.update(text=text))
+    await run.call("jot", function=lambda: None, inline=True)
+    return notes
+
 def greeting(context: ToolContext) -> str:
     return f"Serve customer {context.private['customer']}."
 
@@ -86,6 +93,7 @@ AGENTS = CLERK | {
     "router": 'handoffs = { clerk = "auto" }',
     "keeper": ALL + 'instructions_from = "tools.py:greeting"',
     "served": "a2a = true",
+    "coded": 'code = "tools.py:coded"\ntools = { jot = "auto" }',
     **dict.fromkeys(("rambler", "sender", "crasher", "unlucky"), ALL),
 }
 USERS = (
@@ -131,14 +139,14 @@ async def scenario(team, runtime):
     await team.completed("team")
 
     await team.request("fork", id="team", at=3, new_id="fork", instructions="lead anew")
-    for agent in ("flow", "far"):
+    for agent in ("flow", "far", "coded"):
         await team.submit(agent, id=agent)
     await team.submit("router", id="handed", conversation="c")
     await team.waiting("handed")
     await team.submit("router", id="follows", conversation="c")
     await eventually(lambda: team.events("follower_noted", "handed"))
     await team.request("approve", id="handed", proposal="t1-1.p1")
-    for id in ("fork", "flow", "far", "follows"):
+    for id in ("fork", "flow", "far", "coded", "follows"):
         await team.completed(id)
     assert "error" not in await team.request("schedule_add", id="later", agent="flow", objective="Go.", every="3650d")
 

@@ -94,7 +94,7 @@ class RefundAgent:
         assert (await team.completed())["result"]["data"] == {"refunded": 25}
         assert sorted(team.ledger) == sorted([*READS, REFUND])
         assert len(team.model.requests) == 6 and not team.model.refused
-        shown = await team.request("step", id="m", step=6)
+        shown = json.loads(await team.document("step", id="m", step=6))
         sent = [each["content"] or "" for each in team.model.requests[-1]["messages"][1:]]
         assert [each["text"] for each in shown["prompt"]["messages"]] == sent
 

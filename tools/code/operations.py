@@ -87,7 +87,7 @@ class Operations:
         """Return an operation for each key, the oldest first among equals. None if one is missing."""
         alike: dict[object, list[Operation]] = {}
         # One that the code has given up counts last. It may have been recorded before that.
-        for each in sorted(reversed(self.pending.values()), key=lambda each: not each.result.done()):
+        for each in sorted(self.pending.values(), key=lambda each: (not each.result.done(), -each.number)):
             alike.setdefault(each.key, []).append(each)
         found = [alike[key].pop() for key in keys if alike.get(key)]
         return found if len(found) == len(keys) else None

@@ -39,7 +39,7 @@ class ModelReply:
 
     text: str
     calls: tuple[ToolCall, ...]
-    """Each has an `id`, a `name`, and `arguments` as text. None of them runs unless the code passes it to `Run.call`."""
+    """Each has an `id`, a `name`, and `arguments` as text. None runs unless the code passes it to `Run.call`."""
     usage: Usage
     finish: str
     """One of "stop", "tool_calls", "length" and "refusal"."""

@@ -49,9 +49,9 @@ class Session:
 
     async def _run(self, start: x.RunStart, open_context: OpenContext) -> None:
         try:
-            async with open_context() as context:
-                self._shared.add(id(context.shared))
-                context = dataclasses.replace(context, state=cast(Any, MappingProxyType(context.state)))
+            async with open_context() as given:
+                self._shared.add(id(given.shared))
+                context = dataclasses.replace(given, state=cast(Any, MappingProxyType(given.state)))
                 active_run.set(run := Run(start, context, self._operations, self._prompts, self._tracker))
                 if start.deps:
                     run.deps = run.track(await make_deps(_found(start.deps), context))
@@ -144,7 +144,7 @@ class Session:
                 self._order, operation.has_run = max(self._order, memo.order), True
 
     def _take_results(self, fact: x.Called, found: list[Operation]) -> None:
-        for call, operation in zip(fact.calls, found, strict=True):
+        for call in fact.calls:
             if call.memo and call.memo.refused:
                 self._operations.refused = self._operations.refused or call.memo.refused
             if not call.is_inline:

@@ -55,12 +55,13 @@ def describe(agent: Any) -> AgentDescription:
     escapes += [
         external(tool.name) for each in toolsets if isinstance(each, ExternalToolset) for tool in each.tool_defs
     ]
-    output, deps = agent.output_type, agent.deps_type
+    output: Any = agent.output_type
+    deps = agent.deps_type
     is_class = isinstance(output, type) and (issubclass(output, BaseModel) or is_dataclass(output))
     return AgentDescription(
         tuple(map(spec_of, tools)),
         has_more_tools=not all(isinstance(each, FunctionToolset) for each in agent.toolsets),
-        output_schema=TypeAdapter(output).json_schema(mode="serialization") if is_class else None,
+        output_schema=TypeAdapter[Any](output).json_schema(mode="serialization") if is_class else None,
         needs_deps=deps.__name__ if isinstance(deps, type) and deps not in (object, type(None), Any) else "",
         escapes=tuple(escapes),
     )

@@ -8,15 +8,15 @@ from typing import Protocol
 
 from msgspec import json
 
-from ..base import OverdueError, ToolFailedError, UnknownOutcomeError
-from ..context import ToolContext
-from ..output import ToolOutput
-from ..processes import messages as m
-from ..processes.pool import Delay
-from ..processes.process import Interrupted, ToolProcess
-from ..processes.stand_ins import Isolation, output_of
-from . import exchange as x
-from .session import Sessions, describe
+from ...tools.base import OverdueError, ToolFailedError, UnknownOutcomeError
+from ...tools.code import exchange as x
+from ...tools.code.session import Sessions, describe
+from ...tools.context import ToolContext
+from ...tools.output import ToolOutput
+from ...tools.processes import messages as m
+from ...tools.processes.pool import Delay
+from ...tools.processes.process import Interrupted, ToolProcess
+from ...tools.processes.stand_ins import Isolation, output_of
 
 _GRACE_SECONDS = 10
 
