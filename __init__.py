@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from .base.errors import RemitError
     from .client.embedded import start
     from .client.over_http import Client
+    from .events.values import Message, ToolSpec
+    from .tools.code.run import Run, current_run
     from .tools.context import File, ToolContext
     from .tools.function_tool import tool
     from .tools.guardrail import Check, Verdict, guardrail
@@ -24,13 +26,17 @@ __all__ = [
     "Client",
     "Extend",
     "File",
+    "Message",
     "RemitError",
     "Replace",
+    "Run",
     "ToolContext",
+    "ToolSpec",
     "Trial",
     "Verdict",
     "Workflow",
     "__version__",
+    "current_run",
     "guardrail",
     "lifespan",
     "module",
@@ -43,6 +49,8 @@ _HOMES = {
     "client.over_http": ("Client",),
     "client.embedded": ("start",),
     "base.errors": ("RemitError",),
+    "events.values": ("Message", "ToolSpec"),
+    "tools.code.run": ("Run", "current_run"),
     "tools.context": ("File", "ToolContext"),
     "tools.function_tool": ("tool",),
     "tools.guardrail": ("Check", "Verdict", "guardrail"),

@@ -231,10 +231,16 @@ class ToolRun:
         result = replace(result, cites=True) if self.tool.cites and outcome == "ok" else result
         if outcome == "ok" and self.tool.wants_files:
             outcome, result = self._with_state(result)
+        if self._memo:
+            result = replace(result, memo=self._memo)
         call, rulings = self.call, tuple(self._rulings)
         return ToolReported(
             self._agent.actor, call.id, call.tool, call.attempt, outcome, result, self._untrusted, rulings
         )
+
+    @property
+    def _memo(self) -> Json | None:
+        return self._run.memo if hasattr(self, "_run") else None  # It has none if it failed to prepare.
 
     def _with_state(self, result: CallResult) -> tuple[Outcome, CallResult]:
         left = self._run.left or left_in(self._run.context.state)
