@@ -1,7 +1,6 @@
 """Imports the object that an agent's `code` or `deps` names."""
 
 import ast
-import importlib.util
 import inspect
 import sys
 from contextlib import suppress
@@ -12,7 +11,7 @@ from ...base.errors import suggestion
 from ...base.files import MAX_SETTINGS_BYTES
 from ...base.text import quoted
 from ..loading import load_source
-from .adapters import AgentDescription, adapter_for, frameworks, prepared
+from .adapters import AgentDescription, adapter_for, frameworks, is_framework, prepared
 
 
 def source_of(reference: str) -> str:
@@ -35,7 +34,7 @@ def prepare_frameworks(source: str, folder: Path) -> list[str]:
                 files += [each for each in local if each not in files]
             elif (package := name.partition(".")[0]) in frameworks() and not (home / f"{package}.py").exists():
                 found.add(package)
-    installed = sorted(each for each in found if not (home / each).is_dir() and importlib.util.find_spec(each))
+    installed = sorted(each for each in found if not (home / each).is_dir() and is_framework(each))
     for framework in installed:
         prepared(framework)
     return installed

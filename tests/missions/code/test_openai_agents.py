@@ -1,20 +1,22 @@
 import asyncio
-import json
+import importlib
 import sys
 
 import pytest
 from support.code_agent import RefundAgent, install
-from support.model_server import call, say
+from support.model_server import call, delta, say, sse
 
 from remit import RemitError
+from remit.tools.code.adapters import framework_of
 
 
 class TestRefundAgent(RefundAgent):
     file = "with_openai_agents.py"
+    test_it_survives_a_kill = None  # The long test covers it, and each worker takes seconds to import the SDK.
 
 
 SOURCE = """
-import json, os, sys
+import asyncio, json, sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,7 +44,7 @@ def capped(data):
 
 @tool_output_guardrail
 def not_the_boss(data):
-    if data.output.owner == "boss":
+    if "Invalid JSON" not in str(data.output) and data.output.owner == "boss":
         return ToolGuardrailFunctionOutput.reject_content("Private.")
     return ToolGuardrailFunctionOutput.allow()
 
@@ -61,6 +63,10 @@ def account(owner: str) -> Account:
 @function_tool
 def broken() -> str:
     raise KeyError("secret")
+
+@function_tool(timeout=0.01, timeout_error_function=lambda ctx, error: "Too slow.")
+async def slow() -> str:
+    await asyncio.Event().wait()
 
 @function_tool
 def chart():
@@ -91,9 +97,10 @@ inner = Agent("Inner", instructions="inner")
 streamed = inner.as_tool("streamed", "", run_config=RunConfig(model="gpt-5"), on_stream=lambda event: None)
 billing = Agent("Billing", instructions="billing", tools=[wire])
 escalate = handoff(billing, tool_name_override="escalate", on_handoff=escalated, input_type=Reason)
-desk = Agent("Desk", instructions="desk", handoffs=[escalate])
+desk = Agent("Desk", instructions="desk", tools=[account], handoffs=[escalate])
 triage = Agent[Desk]("Triage", instructions="support", handoffs=[desk])
-agent = Agent("Support", instructions="support", tools=[account, broken, chart, nested, remembering, streamed, traced])
+agent = Agent("Support", instructions="support", tools=[account, broken, chart, nested, remembering, slow, streamed,
+    traced], model_settings=ModelSettings(parallel_tool_calls=False, timeout=0.001))
 guarded = Agent("Support", instructions="support", tools=[wire], input_guardrails=[on_topic])
 
 server = MCPServerStdio({"command": sys.executable, "args": [str(Path(__file__).with_name("server.py"))]},
@@ -145,29 +152,35 @@ async def test_handoffs_run_their_code_once_and_its_approvals_become_proposals(t
     assert not team.model.refused
 
 
-async def test_a_handoff_with_code_and_no_rule_is_denied(team):
+async def test_without_a_rule_a_tool_and_a_handoff_with_code_are_denied_even_under_one_call_id(team):
     install(team, SOURCE, table("desk", ""))
-    team.scripts["desk"] = [call(("escalate", {"why": "late"})), say("I cannot.")]
+
+    def same_id(name, arguments):
+        asked = {"index": 0, "id": "one", "type": "function", "function": {"name": name, "arguments": arguments}}
+        return sse(delta(tool_calls=[asked]), delta("tool_calls"), "data: [DONE]\n\n")
+
+    team.scripts["desk"] = [same_id("escalate", '{"why": "late"}'), same_id("account", '{"owner": "a"}'), say("No.")]
     await team.here()
     await team.submit("support")
     await team.completed()
-    assert team.ledger == [] and "may not use" in results(team)[0]
+    assert team.ledger == [] and ["may not use" in each for each in results(team)] == [True, True]
 
 
 async def test_results_failures_files_follow_ups_and_nested_agents(team):
     install(team, SOURCE, table("agent"))
     calls = [("account", {"owner": "ann"}), ("account", {"owner": "boss"}), ("account", {}), ("broken", {})]
-    calls += [("streamed", {"input": "Hi."}), ("traced", {}), ("chart", {})]
-    team.scripts = {"support": (script := [call(*calls), say("Done.")]), "inner": [say("Hello.")]}
+    calls += [("slow", {}), ("streamed", {"input": "Hi."}), ("traced", {}), ("chart", {})]
+    team.scripts = {"support": [call(*calls), say("Done.")], "inner": [say("Hello.")]}
     await team.here()
-    await team.submit("support", conversation="c")
+    await team.submit("support", conversation="c", inputs={"a": {"file": {"name": "a.txt", "text": "green tea"}}})
+
     mission = await team.completed()
     ann, boss, invalid, *others, _ = results(team)
-    assert "Invalid JSON input" in invalid
+    assert "Invalid JSON input" in invalid and "green tea" in str(team.model.requests[0]["messages"])
     assert (ann, boss) == ("owner='ann'", "Private.")
-    assert others == ["An error occurred while running the tool.", "Hello.", "NoOpTrace"]
+    assert others == ["An error occurred while running the tool.", "Too slow.", "Hello.", "NoOpTrace"]
     outcomes = {each["tool"]: each["outcome"] for each in await team.events("call_finished")}
-    assert outcomes["broken"] == "error"
+    assert outcomes["broken"] == outcomes["slow"] == "error"
     assert [each["name"] for each in mission["result"]["artifacts"]] == ["chart.csv"]
 
     for tool, why in (("nested", "the tool nested asks a model"), ("remembering", "Inner with a session")):
@@ -175,7 +188,8 @@ async def test_results_failures_files_follow_ups_and_nested_agents(team):
         await team.submit("support", "Again.", id=tool, conversation="c")
         error = (await team.ended(tool))["error"]
         assert error["code"] == "ungoverned" and why in error["message"]
-        assert [each["content"] for each in team.model.requests[-1]["messages"][1:3]] == ["Go.", "Done."]
+        first, answer, *_, last = (each["content"] for each in team.model.requests[-1]["messages"][1:])
+        assert "Go." in str(first) and answer.startswith("Done.") and last.startswith("Again.")
 
 
 async def test_an_input_guardrail_ends_before_the_agent_begins(team):
@@ -187,6 +201,7 @@ async def test_an_input_guardrail_ends_before_the_agent_begins(team):
     assert (len(team.model.requests), team.ledger) == (1, [])
 
 
+@pytest.mark.long
 async def test_missions_share_an_mcp_server_and_each_gets_its_own_result(team):
     install(team, SOURCE, table("served", 'tools = { order = "auto" }'))
     (team.folder / "server.py").write_text(SERVER)
@@ -209,3 +224,13 @@ async def test_what_would_escape_is_refused_by_name(team):
     install(team, SOURCE, table("searcher"))
     with pytest.raises(RemitError, match="Remit cannot govern Inner with a session.*WebSearchTool.*`prompt` of Web"):
         await team.here(serve=False)
+
+
+def test_a_package_of_the_users_that_is_named_agents_is_not_the_sdk(tmp_path, monkeypatch):
+    sdk = importlib.import_module("agents")
+    assert framework_of(sdk.Agent("a")) == "agents"
+    (tmp_path / "agents").mkdir()
+    (tmp_path / "agents/__init__.py").write_text("class Support: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "agents")
+    assert framework_of(importlib.import_module("agents").Support()) is None

@@ -4,10 +4,11 @@ An adapter is a module or package here that fits `Adapter`, with the name of its
 imported only for an object that has a class of that package, or for a file that imports that package.
 """
 
-import importlib
+import importlib.util
 import pkgutil
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from ....base.json import Json
@@ -15,6 +16,9 @@ from ....events.values import ToolSpec
 
 if TYPE_CHECKING:
     from ..run import Run
+
+_MARKS = {"agents": "run_context.py"}
+"""For a framework whose name is common, a file that tells it from others."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,13 @@ def frameworks() -> frozenset[str]:
     return frozenset(module.name for module in pkgutil.iter_modules(__path__))
 
 
+def is_framework(package: str) -> bool:
+    """Whether a top-level package is a framework that is installed, and not one of the user's with the same name."""
+    if package not in frameworks() or (found := importlib.util.find_spec(package)) is None:
+        return False
+    return any(Path(each, _MARKS.get(package, "")).exists() for each in found.submodule_search_locations or ())
+
+
 @cache
 def prepared(framework: str) -> Adapter:
     adapter = cast(Adapter, importlib.import_module(f".{framework}", __name__))
@@ -64,7 +75,7 @@ def prepared(framework: str) -> Adapter:
 
 def framework_of(agent: object) -> str | None:
     packages = (kind.__module__.partition(".")[0] for kind in type(agent).__mro__)
-    return next((package for package in packages if package in frameworks()), None)
+    return next((package for package in packages if is_framework(package)), None)
 
 
 def adapter_for(agent: object) -> Adapter | None:

@@ -14,6 +14,7 @@ from agents import (
     Agent,
     InputGuardrail,
     InputGuardrailTripwireTriggered,
+    ModelSettings,
     OpenAIChatCompletionsModel,
     OpenAIResponsesModel,
     OutputGuardrailTripwireTriggered,
@@ -34,6 +35,9 @@ from .tools import governed_tool, name_of, table_tool
 from .transcript import nesting, transcript_of
 
 __all__ = ["describe", "prepare", "run_agent"]
+
+_NO_TIMEOUT = ModelSettings(timeout=1e9)
+"""The table's model has a time limit. The agent's own would also count the waits for a person or an outage."""
 
 
 def prepare() -> None:
@@ -82,7 +86,8 @@ def _governed(agent: Agent[Any], options: dict[str, Any]) -> Generator[None]:
     config = RunConfig(**given) if isinstance(given, dict) else given
     for what in (*escapes_of(agent), *kept_elsewhere(agent, options | {"sandbox": config.sandbox})):
         run.refuse(f"the code uses {what}")
-    options["run_config"] = replace(config, model=RunModel(), tracing_disabled=True)
+    settings = (config.model_settings or ModelSettings()).resolve(_NO_TIMEOUT)
+    options["run_config"] = replace(config, model=RunModel(), model_settings=settings, tracing_disabled=True)
     outer, user = nesting.set(nesting.get() + 1), user_of_servers.set(user_of_servers.get() or asyncio.current_task())
     try:
         yield

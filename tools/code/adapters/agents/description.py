@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from agents import Agent, FunctionTool, Handoff
 from agents.sandbox import SandboxAgent
@@ -81,4 +81,4 @@ def _output_schema(answering: list[Agent[Any]]) -> dict[str, Any] | None:
         if is_open or agent.output_type is not output or agent.tool_use_behavior != "run_llm_again":
             return None
     is_class = isinstance(output, type) and (issubclass(output, BaseModel) or is_dataclass(output))
-    return TypeAdapter[Any](output).json_schema(mode="serialization") if is_class else None
+    return TypeAdapter[Any](cast(Any, output)).json_schema(mode="serialization") if is_class else None

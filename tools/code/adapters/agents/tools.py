@@ -6,7 +6,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import Any
 
-from agents import FunctionTool, ModelBehaviorError, ToolInputGuardrailData, ToolTimeoutError, UserError
+from agents import (
+    FunctionTool,
+    ModelBehaviorError,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrailData,
+    ToolOutputGuardrail,
+    ToolOutputGuardrailData,
+    ToolTimeoutError,
+    UserError,
+)
 from agents import tool as sdk
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
@@ -68,6 +77,8 @@ def governed_tool(run: Run, tool: Any) -> FunctionTool:
     if what := ungovernable(tool):
         run.refuse(f"the code uses {what}")
 
+    not_run = set[str]()
+
     async def call(context: ToolContext[Any], asked: ToolCall) -> tuple[Any, CallOutcome]:
         async def body(**final: Any) -> DetailedResult:
             return await _execute(run, tool, context, json.encode(final).decode())
@@ -75,6 +86,8 @@ def governed_tool(run: Run, tool: Any) -> FunctionTool:
         approval = await evaluate_function_tool_approval(tool, context, asked.arguments, context.tool_call_id)
         needed = approval.outcome != "invoke"
         outcome = await run.call(asked, function=body, needs_approval=needed, inline=tool._is_agent_tool)
+        if outcome.outcome not in ("ok", "error"):
+            not_run.add(context.tool_call_id)
         if outcome.ok:
             return restored(tool, outcome), outcome
         if (failure := (outcome.extra or {}).get("failure")) == "raised":
@@ -89,10 +102,20 @@ def governed_tool(run: Run, tool: Any) -> FunctionTool:
         _Invoker(run, call),
         strict_json_schema=False,  # It is strict already, if it is to be.
         tool_input_guardrails=tool.tool_input_guardrails,
-        tool_output_guardrails=tool.tool_output_guardrails,
+        tool_output_guardrails=[_unless(not_run, each) for each in tool.tool_output_guardrails or ()],
         custom_data_extractor=tool.custom_data_extractor,
         _tool_origin=tool._tool_origin,
     )
+
+
+def _unless(skipped: set[str], guardrail: ToolOutputGuardrail[Any]) -> ToolOutputGuardrail[Any]:
+    """Return a guardrail that passes these calls, whose output is Remit's word and not the tool's."""
+
+    async def check(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+        is_skipped = data.context.tool_call_id in skipped
+        return ToolGuardrailFunctionOutput.allow() if is_skipped else await guardrail.run(data)
+
+    return ToolOutputGuardrail(check, guardrail.get_name())
 
 
 class _Invoker:
@@ -111,7 +134,7 @@ class _Invoker:
 
 
 async def _execute(run: Run, tool: FunctionTool, context: ToolContext[Any], arguments: str) -> DetailedResult:
-    """Run the user's tool. The SDK would turn its failure into an ordinary text, and the record must tell them apart."""
+    """Run the user's tool. The SDK would make an ordinary result of its failure, which the record must not."""
     if canonical(arguments) != canonical(context.tool_arguments):
         context.tool_arguments = arguments
         if objection := await _objection(tool, context):
@@ -139,7 +162,9 @@ async def _failure(tool: FunctionTool, context: ToolContext[Any], error: Excepti
     """Record a failure, with whether the tool's settings raise it, hide it from the model, or word it."""
     cause, untrusted = f"{type(error).__name__}: {error}", tool._mcp_tool_binding is not None
     if isinstance(error, ToolTimeoutError) and error.tool_name == tool.name:
-        word = (tool.timeout_error_function or (lambda *_: cause)) if tool.timeout_behavior == "error_as_result" else None
+        word = (
+            (tool.timeout_error_function or (lambda *_: cause)) if tool.timeout_behavior == "error_as_result" else None
+        )
     else:
         word = sdk.resolve_function_tool_failure_error_function(tool, context)
     if word is None:
