@@ -178,7 +178,7 @@ async def test_results_failures_files_follow_ups_and_nested_agents(team):
     ann, boss, invalid, *others, _ = results(team)
     assert "Invalid JSON input" in invalid and "green tea" in str(team.model.requests[0]["messages"])
     assert (ann, boss) == ("owner='ann'", "Private.")
-    assert others == ["An error occurred while running the tool.", "Too slow.", "Hello.", "NoOpTrace"]
+    assert others == ["An error occurred while running the tool.", "slow failed: Too slow.", "Hello.", "NoOpTrace"]
     outcomes = {each["tool"]: each["outcome"] for each in await team.events("call_finished")}
     assert outcomes["broken"] == outcomes["slow"] == "error"
     assert [each["name"] for each in mission["result"]["artifacts"]] == ["chart.csv"]
