@@ -149,6 +149,8 @@ class Prompt(Value):
     output_schema: Json | None = None
     max_output_tokens: int = 0
     """Set where the task's budget allows less than the model's own limit."""
+    must_call: bool = False
+    """Whether the provider is asked to allow no reply but a call."""
 
     def output_tokens_within(self, limit: int) -> int:
         return min(self.max_output_tokens or limit, limit)

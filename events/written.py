@@ -35,6 +35,7 @@ class WrittenPrompt(Value):
     """An estimate of the whole prompt."""
     digest: str = ""
     """Of its messages, by which a later run of the code is matched. It leaves out all that can be erased."""
+    must_call: bool = False
 
 
 def key_of_message(message: Message) -> str:

@@ -73,7 +73,7 @@ def _written(task: Task, prompt: WrittenPrompt, earlier: Sequence[Message], memo
     if task.files:
         transcript = Transcript.of(within_one_request(transcript), transcript.made)
     messages = transcript if memory else tuple(transcript)
-    return Prompt(prompt.system or "", messages, prompt.tools or (), prompt.output_schema)
+    return Prompt(prompt.system or "", messages, prompt.tools or (), prompt.output_schema, must_call=prompt.must_call)
 
 
 def offered_tools(task: Task, definition: Definition) -> list[ToolSpec]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from msgspec import json
+from msgspec import json, to_builtins
 
 from ...base.encodings import decode_text
 from ...base.errors import RemitError
@@ -18,6 +18,7 @@ from ...base.json import Json, parse_json
 from ...base.text import quoted
 from ...events.content import CallResult
 from ...events.ids import checked_id
+from ...tools.code.exchange import CallMemo
 from ...tools.file import File
 from ..decisions.inputs import extract_files
 from .cases import Case, KnownCall
@@ -193,7 +194,8 @@ def _calls(given: Any) -> tuple[KnownCall, ...]:
             ):
                 value = rest.get("result", rest.get("error"))
                 text = value if isinstance(value, str) else json.encode(value).decode()
-                result = CallResult(f"{tool} failed: {text}" if "error" in rest else text)
+                memo = to_builtins(CallMemo(v=1, is_text=isinstance(value, str)))  # To an agent's code, "7" is not 7.
+                result = CallResult(f"{tool} failed: {text}" if "error" in rest else text, memo=memo)
                 calls.append(KnownCall(tool.strip(), arguments, result, "error" if "error" in rest else "ok"))
             case _:
                 raise _mistake("each of 'tools' has a 'tool', a 'result' or an 'error', and may have 'arguments'")

@@ -158,7 +158,8 @@ class ToolRun:
             screening = await screen(agent.guards, check)
             self._rulings = rulings_of(screening, check, call.id, agent.definition.approvers)
             if screening.blocked:
-                outcome, result = "blocked", CallResult(f"The result of {call.tool} is withheld: {screening.blocked}")
+                withheld = f"The result of {call.tool} is withheld: {screening.blocked}"
+                outcome, result = "blocked", CallResult(withheld, memo=result.memo)
             elif screening.text != result.text:
                 result = replace(result, text=screening.text, whole=None, reads_on=False)
         untrusted = untrusted or call.tool in agent.untrusted_tools

@@ -24,7 +24,7 @@ _TIMEOUT_SECONDS = 120
 
 @dataclass
 class RehearsedCall:
-    """A tool call that a scripted model made, and what came of it."""
+    """A tool call that a scripted model or an agent's code made, and what came of it."""
 
     agent: str
     tool: str
@@ -193,9 +193,11 @@ def _speaker(mission: Mission, events: list[EventReply]) -> str:
 
 def _calls_in(events: list[EventReply]) -> list[RehearsedCall]:
     calls: dict[tuple[str, str], RehearsedCall] = {}
+    # An agent's own code makes its calls itself, and need not make those of a reply.
+    by_code = {each["task"] for each in events if each["type"] == "prompt_written" or each.get("by_code")}
     for event in events:
         content = event["content"] or {}
-        if event["type"] == "model_replied":
+        if event["type"] == ("calls_planned" if event["task"] in by_code else "model_replied") and event["step"]:
             for number, asked in enumerate(content.get("calls", ()), 1):
                 arguments = parse_json(asked["arguments"], "a scripted call")
                 calls[event["task"], f"{event['step']}.{number}"] = RehearsedCall(

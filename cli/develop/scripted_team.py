@@ -71,7 +71,7 @@ def start_team(config: Path, home: Path, agent: str, scripts: Scripts, user: str
     """Start a broker, the API and a worker with scripted models."""
     settings = load_settings(config.absolute())
     startup.check_agents(settings, [agent])
-    if not (scripts.get(agent) or settings.agents[agent].workflow):
+    if not (scripts.get(agent) or settings.agents[agent].workflow or settings.agents[agent].code):
         raise TypeError(f"the replies of {agent} must be a list with one for each step")
     settings = _scripted(settings, scripts := {agent: (), **scripts})
     with ExitStack() as stack:

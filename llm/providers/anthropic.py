@@ -18,6 +18,7 @@ from ..settings import ModelSettings
 from .anthropic_prefix import THINKING, Prefix, binding_of, mark_for_cache
 from .attachments import base64_of, labeled, text_parts
 from .base import Workaround
+from .optional_tools import NO_TOOL_CHOICE
 
 API_VERSION = "2026-10-21"
 _THINKS_BY_BUDGET = re.compile(r"claude-(3|(opus|sonnet|haiku)-4(-[015]\b|[-@]20|$))")
@@ -44,6 +45,7 @@ class AnthropicDialect:
         self.headers = {"anthropic-version": API_VERSION}
         # Signed thinking can be void for causes that no request shows, such as another account's key.
         self.workaround_patterns: Mapping[Workaround, str] = {
+            "no_tool_choice": NO_TOOL_CHOICE,
             "no_thinking": "thinking",
             "no_schema": "output_config|schema",
         }
@@ -63,6 +65,12 @@ class AnthropicDialect:
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in prompt.tools
             ]
+            # A model that thinks cannot be made to call.
+            thinks = body.get("thinking", {}).get("type", "disabled") != "disabled" or _ALWAYS_THINKS.search(
+                settings.model
+            )
+            if prompt.must_call and not thinks and "no_tool_choice" not in workarounds:
+                body["tool_choice"] = {"type": "any"}
         if prompt.output_schema and "no_schema" not in workarounds:
             body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": prompt.output_schema}
         messages = rendered(prompt, self.kind, lambda each: (each, labeled(each, "text", _file_block)), "messages")

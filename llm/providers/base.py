@@ -17,6 +17,7 @@ Workaround = Literal[
     "no_encrypted_reasoning",
     "empty_reasoning",
     "think_without_level",
+    "no_tool_choice",
     "no_ask",
     "schema_or_tools",
     "no_schema",

@@ -14,7 +14,7 @@ from .attachments import AFTER_RESULTS, data_url, labeled, pdf_name, text_parts,
 from .base import Workaround
 from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content, with_cache_control
 from .openai_reply import ChatReplyBuilder
-from .optional_tools import NO_TOOL_SUPPORT, schema_or_tools
+from .optional_tools import NO_TOOL_CHOICE, NO_TOOL_SUPPORT, schema_or_tools
 
 # Gemini refuses unsigned calls in a history, and takes this in place of a signature for another model's.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
@@ -24,6 +24,7 @@ _WORKAROUND_PATTERNS: Mapping[Workaround, str] = {
     "no_stream_options": "stream_options",
     "no_temperature": "unsupported.{0,20}temperature",
     "no_cache_hints": "prompt_cache|cache_control",
+    "no_tool_choice": NO_TOOL_CHOICE,
     "empty_reasoning": "missing .?reasoning_content|reasoning_content.{0,60}(must be passed|is missing)",
     "no_ask": NO_TOOL_SUPPORT,
     "schema_or_tools": "function calling with a response mime type",
@@ -71,6 +72,8 @@ class ChatDialect:
             body["prompt_cache_key"] = cache_key(prompt)
         if prompt.tools:
             body["tools"] = function_tools(prompt)
+            if prompt.must_call and "no_tool_choice" not in workarounds:
+                body["tool_choice"] = "required"
         if prompt.output_schema and "no_schema" not in workarounds and (takes_both or not prompt.tools):
             schema: Json = {"name": "result", "schema": prompt.output_schema}
             if is_openai_model(settings):

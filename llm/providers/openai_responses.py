@@ -18,7 +18,7 @@ from ..settings import PRESETS, ModelSettings
 from .attachments import data_url, labeled, pdf_name, text_parts
 from .base import Workaround
 from .openai_common import NO_COMPRESSION, api_url, cache_key, is_openai_model, system_content
-from .optional_tools import NO_TOOL_SUPPORT
+from .optional_tools import NO_TOOL_CHOICE, NO_TOOL_SUPPORT
 
 LEAST_OUTPUT_TOKENS = 16
 
@@ -38,6 +38,7 @@ class ResponsesDialect:
             "no_encrypted_reasoning": "encrypted content is not supported|[`'\"]include",
             "no_temperature": "unsupported.{0,20}temperature",
             "no_cache_hints": "prompt_cache",
+            "no_tool_choice": NO_TOOL_CHOICE,
             "no_ask": NO_TOOL_SUPPORT,
             "no_thinking": "reasoning|encrypted",
             "no_schema": "format|schema",
@@ -72,6 +73,8 @@ class ResponsesDialect:
         # Strict mode takes only schemas in which every property is required.
         if prompt.tools:
             body["tools"] = [{"type": "function", "strict": False, **t["function"]} for t in function_tools(prompt)]
+            if prompt.must_call and "no_tool_choice" not in workarounds:
+                body["tool_choice"] = "required"
         if prompt.output_schema and "no_schema" not in workarounds:
             schema = {"name": "result", "schema": prompt.output_schema, "strict": is_strict(prompt.output_schema)}
             body["text"] = {"format": {"type": "json_schema", **schema}}

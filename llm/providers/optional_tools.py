@@ -6,6 +6,8 @@ from ...events.values import Prompt
 
 NO_TOOL_SUPPORT = r"not support (tool|function)|support tool use|tool choice requires|(tool|function).{0,20}not enabled"
 """How Ollama, OpenRouter, vLLM and Gemini say that a model takes no tools."""
+NO_TOOL_CHOICE = r"tool.?choice|forced tool|forces tool"
+"""How a server says that it cannot be made to call a tool."""
 
 
 def without_ask(prompt: Prompt) -> Prompt:

@@ -246,3 +246,23 @@ async def test_an_ollama_that_offers_only_v1_is_judged_by_its_count(talk, words,
         assert (await client.ask("wave " * words)).reply.text == "ok"
     else:
         assert isinstance(await client.error("wave " * words), ContextOverflowError)
+
+
+@pytest.mark.parametrize(
+    ("settings", "choice"),
+    [
+        ({}, "required"),
+        ({"protocol": "responses"}, "required"),
+        ({"provider": "anthropic"}, {"type": "any"}),
+    ],
+)
+async def test_a_call_is_forced_until_the_server_refuses_that(talk, settings, choice):
+    server, client = await talk(fail(400, "tool_choice is not supported for this model"), **settings)
+    await client.error(Prompt("", (Message("user", "Hi"),), TOOLS, must_call=True))
+    assert [each.get("tool_choice") for each in server.requests] == [choice, None]
+
+
+async def test_a_claude_that_thinks_is_not_forced_to_call(talk):
+    server, client = await talk(fail(400, "No."), provider="anthropic", reasoning_effort="low")
+    await client.error(Prompt("", (Message("user", "Hi"),), TOOLS, must_call=True))
+    assert [each.get("tool_choice") for each in server.requests] == [None]

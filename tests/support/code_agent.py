@@ -103,6 +103,7 @@ class RefundAgent:
         assert (await team.ended("poor"))["error"]["code"] == "budget_exhausted"
         assert 0 < (len(team.model.requests) - 6) * 450 <= 3000
 
+    @pytest.mark.long
     async def test_it_survives_a_kill(self, team):
         await self.killed(team, ["model 4"])
 

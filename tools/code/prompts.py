@@ -52,7 +52,9 @@ class PromptWriter:
     def finished(self, call: str, text: str, attached_tokens: int) -> None:
         self._results[text] = f"result {call}", attached_tokens
 
-    def draft(self, messages: list[Message], system: str, tools: tuple[ToolSpec, ...], schema: Json | None) -> Draft:
+    def draft(
+        self, messages: list[Message], system: str, tools: tuple[ToolSpec, ...], schema: Json | None, must_call: bool
+    ) -> Draft:
         """Raises ValueError for an attachment that is not on record."""
         begun = (each for each in self._threads.items() if messages[: len(each[1].messages)] == each[1].messages)
         follows, before = max(begun, key=lambda each: len(each[1].messages), default=(0, None))
@@ -64,7 +66,7 @@ class PromptWriter:
             digest = hashlib.sha256(f"{digest} {identity}".encode()).hexdigest()[:32] if identity else digest
             tokens += size
         fixed = estimate_tokens(system) + len(json.encode((tools, schema))) // 3
-        prompt = WrittenPrompt(follows, tuple(parts), system, tools, schema, tokens + fixed, digest)
+        prompt = WrittenPrompt(follows, tuple(parts), system, tools, schema, tokens + fixed, digest, must_call)
         return Draft(messages, prompt, tokens)
 
     def _part(self, message: Message) -> tuple[PromptPart, str, int]:

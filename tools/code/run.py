@@ -141,7 +141,7 @@ class Run:
             system: By default the table's instructions.
             tools: Those to offer.
             output_schema: A JSON Schema for the reply's text. The code checks whether it fits.
-            must_call: Whether to tell the model that only a call will do.
+            must_call: Whether only a call will do. The model is told so, and its provider asked to enforce it.
         """
         given = [messages] if isinstance(messages, str) else messages
         listed = [Message("user", valid_unicode(each)) if isinstance(each, str) else each for each in given]
@@ -150,9 +150,10 @@ class Run:
         if not all(isinstance(each, ToolSpec) for each in tools):
             raise TypeError("each of `tools` is a remit.ToolSpec")
         system = self.instructions if system is None else valid_unicode(system)
+        must_call = must_call and bool(tools)
         system = f"{system}\n\n{_MUST_CALL}".strip() if must_call else system
         try:
-            draft = self._prompts.draft(listed, system, tuple(tools), output_schema)
+            draft = self._prompts.draft(listed, system, tuple(tools), output_schema, must_call)
         except ValueError as error:
             self.refuse(str(error))
         found: Replied = await self._operations.perform(draft)

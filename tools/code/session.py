@@ -43,6 +43,8 @@ class Session:
         self._operations, self._prompts = Operations(), PromptWriter(start.opening, start.history)
         self._shared = {id(value) for value in list(vars(sys.modules[start.code[0]]).values())}
         self._tracker, self._order = Tracker(self._shared), 0
+        self._restored: dict[tuple[str | int, ...], int] = {}
+        """For each path in the tracked objects, the order of the last change that was put back."""
         self._ending: x.Progress | None = None
         self._running, self._is_closed = 0, False
         self._main = asyncio.create_task(self._run(start, open_context))
@@ -140,8 +142,14 @@ class Session:
         memos = [(call.memo, each) for call, each in zip(fact.calls, found, strict=True) if call.memo]
         if not all(operation.has_run for _, operation in memos):
             for memo, operation in sorted(memos, key=lambda each: each[0].order):
-                self._tracker.apply(memo.changes)
+                # A change holds the whole new value. An evaluation may hand over an earlier one late, or twice.
+                changes = tuple(each for each in memo.changes if not self._is_outdated(each[0], memo.order))
+                self._tracker.apply(changes)
+                self._restored |= {path: memo.order for path, _ in changes}
                 self._order, operation.has_run = max(self._order, memo.order), True
+
+    def _is_outdated(self, path: tuple[str | int, ...], order: int) -> bool:
+        return any(self._restored.get(path[:length], 0) > order for length in range(1, len(path) + 1))
 
     def _take_results(self, fact: x.Called, found: list[Operation]) -> None:
         for call in fact.calls:

@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from support.answers import answer_open
 from support.code_agent import RefundAgent, install
 from support.model_server import call, say, to
@@ -8,6 +9,10 @@ from support.team import eventually
 
 class TestRefundAgent(RefundAgent):
     file = "plain.py"
+
+    async def test_it_survives_a_kill(self, team):
+        """Not `long`, unlike that of each framework."""
+        await super().test_it_survives_a_kill(team)
 
 
 SOURCE = """
@@ -74,6 +79,7 @@ async def test_a_departure_is_shown_and_a_retry_goes_on_with_guardrails_and_in_t
     assert "runs its own code" in (await team.request("fork", id="m", at=1, new_id="f"))["error"]["message"]
 
 
+@pytest.mark.long
 async def test_a_lost_tool_process_files_erasure_and_cancel(team):
     source = """
 import os
@@ -118,6 +124,7 @@ async def agent(run):
     await eventually(lambda: ["left", "Third."] in team.ledger)
 
 
+@pytest.mark.long
 async def test_check_lists_its_own_tools(team):
     install(team, SOURCE, TABLE, {"helper": ""})
     _, output, _ = await team.remit("check", "--json")

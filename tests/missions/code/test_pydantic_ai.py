@@ -35,6 +35,7 @@ async def nested() -> str:
 TABLE = 'code = "agent_code.py:agent"\ndefault_policy = "auto"'
 
 
+@pytest.mark.long
 async def test_its_own_approvals_questions_follow_ups_and_nested_agents(team):
     install(team, SOURCE, TABLE)
     script = [call(("wire", {"amount": 7})), call(("clarify", {"question": "More?"})), say("Sent.")]

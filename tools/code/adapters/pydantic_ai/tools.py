@@ -16,6 +16,7 @@ from pydantic_core import SchemaValidator, core_schema
 from .....base.json import Json
 from .....events.values import ToolSpec
 from ....file import File
+from ....output import to_output
 from ...run import CallOutcome, DetailedResult, Run, current_run
 
 _ANY = TypeAdapter[Any](Any)
@@ -120,17 +121,20 @@ def _as_in_schema(arguments: Json, definition: ToolDefinition) -> Json:
 
 
 def _recordable(returned: Any, tool: ToolsetTool[Any]) -> DetailedResult:
-    more = None
+    more = content = None
     if isinstance(returned, ToolReturn):
         if returned.tools or not isinstance(returned.content, str | None):
             _run().refuse(f"the tool {tool.tool_def.name} returns tools, or content that is no text")
-        returned, more = returned.return_value, {"content": returned.content, "metadata": plain(returned.metadata)}
+        returned, content, more = returned.return_value, returned.content, {"metadata": plain(returned.metadata)}
     items = returned if isinstance(returned, list) else [returned]
     if any(map(is_multi_modal_content, items)):
         _run().refuse(f"the tool {tool.tool_def.name} returns an image or another medium; return a remit.File")
     while source := getattr(tool, "source_tool", None):
         tool = source
-    value = returned if any(isinstance(each, File) for each in items) else plain(returned)
+    has_files = any(isinstance(each, File) for each in items)
+    value = returned if has_files else plain(returned)
+    if content:  # As part of the result, where guardrails see it.
+        value = [*items, content] if has_files else f"{to_output(value).text}\n\n{content}"
     # Any other toolset may be a server's, as with MCP.
     return DetailedResult(value, more and {"more": more}, untrusted=not isinstance(tool.toolset, FunctionToolset))
 
