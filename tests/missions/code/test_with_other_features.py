@@ -78,6 +78,7 @@ async def test_rights_guardrails_distrust_streaming_and_a_forced_call(team):
     assert [each.get("tool_choice") for each in team.model.requests] == [None, "required"]
 
 
+@pytest.mark.long
 async def test_a_schedule_a2a_and_mcp_start_it_and_its_text_streams(team):
     from mcp import Client
     from mcp.client.streamable_http import streamable_http_client
