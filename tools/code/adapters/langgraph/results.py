@@ -12,7 +12,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, Send
 
-from ....files import File
+from ....file import File
 from ...run import CallOutcome, DetailedResult, Run
 from .messages import text_of
 
