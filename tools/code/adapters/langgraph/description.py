@@ -18,10 +18,10 @@ from typing_extensions import is_typeddict
 
 from .....events.values import ToolSpec
 from .. import AgentDescription
-from .agent import middleware_of
+from .agent import create_agent, middleware_of
 from .guard import FOR_MODELS, FOR_TOOLS
 from .messages import hosted_name, spec_of
-from .model import GovernedModel
+from .model import GovernedModel, chat_model
 from .tools import ToolNode
 
 
@@ -106,7 +106,10 @@ def _parts(value: Any) -> Iterator[Any]:
     elif inspect.isfunction(value) and not value.__module__.startswith(f"{__name__.partition('.')[0]}."):
         with suppress(ValueError):  # A name that is not yet bound.
             found = inspect.getclosurevars(value)
-            for each in (*found.nonlocals.values(), *found.globals.values()):
+            named = [*found.nonlocals.values(), *found.globals.values()]
+            if any(each is chat_model or each is create_agent for each in named):  # Only a run shows which it calls.
+                named = [each for each in named if not isinstance(each, BaseLanguageModel)]
+            for each in named:
                 if isinstance(each, Runnable) or (inspect.isfunction(each) and each.__module__ == value.__module__):
                     yield each
 
