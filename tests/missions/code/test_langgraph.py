@@ -108,7 +108,7 @@ agent = create_agent(
     assert team.ledger == [[1]]
     await team.request("approve", id="m", proposal=proposal["id"], arguments={"amount": 6})
     mission = await team.until(lambda mission: [each for each in mission["proposals"] if each["id"] != proposal["id"]])
-    await team.request("reject", id="m", proposal=mission["proposals"][0]["id"], feedback="Too much.")
+    await team.request("reject", id="m", proposal=mission["proposals"][-1]["id"], feedback="Too much.")
     assert (await team.completed())["result"]["data"] == {"total": 7}
     results = team.results("support")
     assert team.ledger == [[1], [6]] and "Too much." in results[2] and "no tool other" in results[4]
@@ -248,7 +248,7 @@ agent = graph_of(escape, state=State, store=InMemoryStore())
 @pytest.mark.parametrize(
     ("agent", "named"),
     [
-        ("agents.create_agent(fake, [wire])", "GenericFakeChatModel in the node model .*; nor the tools in the node"),
+        ("agents.create_agent(fake, [wire])", "the tools in the node .*; nor the model GenericFakeChatModel"),
         ("graph_of(lambda state: fake.invoke('Hi.'))", "the model GenericFakeChatModel in the node n0"),
         ("graph_of(prebuilt.ToolNode([wire]))", "the tools in the node n0"),
         ("create_agent(fake, [{'type': 'web_search'}])", "the tool web_search, which a provider hosts"),
@@ -281,10 +281,21 @@ def test_outside_a_mission_the_agent_uses_its_own_model_and_interrupts():
         """Double a number."""
         return number * 2
 
-    fake = Fake(messages=iter([AIMessage("", tool_calls=[{"name": "double", "args": {"number": 2}, "id": "1"}]), "A", "B"]))
+    fake = Fake(
+        messages=iter([AIMessage("", tool_calls=[{"name": "double", "args": {"number": 2}, "id": "1"}]), "A", "B"])
+    )
     review, config = HumanInTheLoopMiddleware({"double": True}), {"configurable": {"thread_id": "1"}}
     agent = create_agent(fake, [double], middleware=[review], checkpointer=InMemorySaver())
     assert agent.invoke({"messages": ["Go."]}, config)["__interrupt__"]
     messages = agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)["messages"]
     assert [each.text for each in messages[2:]] == ["4", "A"]
     assert chat_model(fake).bind_tools([double]).invoke("Go.").text == "B"
+
+
+@pytest.mark.long
+async def test_check_needs_no_key_for_a_providers_model(team, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    source = "from langchain_openai import ChatOpenAI\nagent = create_agent(ChatOpenAI(model='gpt-5'), [wire])"
+    install(team, HEADER + source, TABLE)
+    _, output, _ = await team.remit("check", "--json")
+    assert "its own tools: wire (auto, write)" in output

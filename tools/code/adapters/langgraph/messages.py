@@ -38,7 +38,9 @@ def text_of(message: BaseMessage, run: Run) -> str:
         if isinstance(block, str) or block.get("type") == "text":
             texts.append(block if isinstance(block, str) else block["text"])
         elif block.get("type") not in _REPEATED:
-            run.refuse(f"a {message.type} message holds a block of type {block.get('type')}; send it as a mission's file")
+            run.refuse(
+                f"a {message.type} message holds a block of type {block.get('type')}; send it as a mission's file"
+            )
     return to_output("\n".join(texts)).text
 
 

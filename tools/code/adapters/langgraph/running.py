@@ -42,7 +42,9 @@ async def run_agent(agent: Any, run: Run) -> Any:
                 break
             # They come in the order in which their nodes got there, which varies.
             asked = sorted({each.id: each for each in output.interrupts}.values(), key=lambda it: question_of(it.value))
-            given = Command(resume={it.id: await answer_to(run, question_of(it.value), it.response_schema) for it in asked})
+            given = Command(
+                resume={it.id: await answer_to(run, question_of(it.value), it.response_schema) for it in asked}
+            )
             state.resumes += 1
     finally:
         open_runs.discard(state)
@@ -74,7 +76,9 @@ def _input(graph: Any, run: Run) -> dict[str, Any]:
     inputs = run.inputs if isinstance(run.inputs, dict) and (is_declared or "messages" not in keys) else {}
     offered = {**inputs, "objective": run.objective, "messages": [*map(from_remit, (*run.history, run.opening))]}
     if not (given := {key: value for key, value in offered.items() if key in keys}):
-        raise ValueError(f"the graph has no key `messages` or `objective`, and the inputs have none of {', '.join(keys)}")
+        raise ValueError(
+            f"the graph has no key `messages` or `objective`, and the inputs have none of {', '.join(keys)}"
+        )
     return given
 
 

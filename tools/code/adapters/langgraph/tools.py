@@ -42,7 +42,9 @@ class ToolNode(prebuilt.ToolNode):
                 return await (awrap_tool_call(request, governed) if awrap_tool_call else governed(request))
             loop = asyncio.get_running_loop()
             return await run_in_thread(
-                lambda: wrap_tool_call(request, lambda it: asyncio.run_coroutine_threadsafe(governed(it), loop).result())
+                lambda: wrap_tool_call(
+                    request, lambda it: asyncio.run_coroutine_threadsafe(governed(it), loop).result()
+                )
             )
 
         super().__init__(tools, wrap_tool_call=wrap, awrap_tool_call=awrap, **options)
