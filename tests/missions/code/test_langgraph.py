@@ -214,7 +214,7 @@ ways = {
     "blocking": blocking,
     "tool": lambda _: wire.ainvoke({"amount": 1}),
     "hosted": lambda _: chat_model(fake).bind_tools([{"type": "web_search_20250305", "name": "web"}]).ainvoke("Hi."),
-    "image": lambda _: chat_model(fake).ainvoke([("user", [{"type": "image", "base64": "AA", "mime_type": "image/png"}])]),
+    "image": lambda _: chat_model(fake).ainvoke([("user", [{"type": "image", "file_id": "a"}])]),
     "nested": lambda _: ToolNode([nested]).ainvoke(tool_call("nested")),
     "store": lambda runtime: runtime.store.aput(("a",), "b", {}),
 }

@@ -31,12 +31,13 @@ def describe(agent: Any) -> AgentDescription:
         raise ValueError(f"expected {expected}, and this is a {type(agent).__name__}")
     survey, own = _Survey(), middleware_of.get(agent.builder)
     survey.visit(agent, "the graph")
-    answer = getattr(form, "schema", form) if not inspect.isclass(form := own and own.response_format) else form
-    is_model = inspect.isclass(answer) and issubclass(answer, BaseModel)
+    form: Any = own and own.response_format
+    answer: Any = form if inspect.isclass(form) else getattr(form, "schema", None)
+    model = answer if isinstance(answer, type) and issubclass(answer, BaseModel) else None
     return AgentDescription(
         tools=tuple(survey.tools.values()),
         has_more_tools=own is None or bool(own.others),
-        output_schema=answer.model_json_schema(mode="serialization") if is_model else None,
+        output_schema=model.model_json_schema(mode="serialization") if model else None,
         needs_deps=_needed(agent.context_schema),
         escapes=tuple(dict.fromkeys(survey.escapes)),
     )

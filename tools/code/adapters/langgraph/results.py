@@ -5,6 +5,7 @@ by its position, since its id is new in each run.
 """
 
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
@@ -45,13 +46,12 @@ def recorded(returned: Any, request: ToolCallRequest, run: Run) -> DetailedResul
         return value if value is None or type(value) in (str, bool) else ["value", stored(value)]
 
     def stored(value: Any) -> list[str]:
-        try:
+        with suppress(TypeError, ValueError):
             kind, data = _serializer.dumps_typed(value)
             if type(_serializer.loads_typed((kind, data))) is type(value):
                 return [kind, b64encode(data).decode()]
-        except (TypeError, ValueError):
-            pass
-        run.refuse(f"the tool {call['name']} returned a {type(value).__name__}, and no record can bring that back")
+        what = f"the tool {call['name']} returned a {type(value).__name__}"
+        return run.refuse(f"{what}, and no record can bring that back")
 
     shape = packed(returned)
     text = text_of(own[0], run) if own else ""

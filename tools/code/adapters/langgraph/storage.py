@@ -30,7 +30,7 @@ def new_checkpointer() -> InMemorySaver:
 
 
 class ToolsOnlyStore(BaseStore):
-    """The graph's own store, for tools alone. In a node, its reads would not be recorded and its writes would repeat."""
+    """The graph's store, for tools alone. In a node, its reads would not be recorded and its writes would repeat."""
 
     def __init__(self, store: BaseStore, run: Run) -> None:
         self._store, self._run = store, run
