@@ -9,16 +9,18 @@ from support.model_server import call, say
 from remit import RemitError
 
 
-class TestLangChainAgent(RefundAgent):
-    file = "with_langchain.py"
-
-
-class TestHandBuiltGraph(RefundAgent):
-    file = "with_langgraph.py"
-
+class SlowToImport(RefundAgent):
     @pytest.mark.long
     async def test_it_survives_a_kill(self, team):
         await self.killed(team, ["model 4"])
+
+
+class TestLangChainAgent(SlowToImport):
+    file = "with_langchain.py"
+
+
+class TestHandBuiltGraph(SlowToImport):
+    file = "with_langgraph.py"
 
     async def test_more_missions_than_threads_share_one_graph(self, team):
         self.prepare(team)
