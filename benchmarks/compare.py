@@ -16,11 +16,16 @@ PEERS = Path(os.environ.get("BENCHMARK_PEERS", HERE / ".peers"))
 RESTATE = "@restatedev/restate-server@1.8.1"
 
 
-def install_peers():
-    if not (PEERS / "node_modules").exists():
+def install_peers(name):
+    wanted, installed = (HERE / "peers.txt").read_text(), PEERS / "installed.txt"
+    if not installed.exists() or installed.read_text() != wanted:
         print(f"Installing the peers into {PEERS}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", PEERS / "venv"], check=True)
         subprocess.run([PEERS / "venv/bin/pip", "install", "--quiet", "-r", HERE / "peers.txt"], check=True)
+        installed.write_text(wanted)
+    if name != "restate":
+        return
+    if not (PEERS / "node_modules").exists():
         subprocess.run(["npm", "install", "--silent", "--prefix", PEERS, RESTATE], check=True)
     os.environ["RESTATE_SERVER"] = str(next(PEERS.glob("node_modules/@restatedev/restate-server-*/bin/restate-server")))
 
@@ -28,7 +33,7 @@ def install_peers():
 def run(name):
     is_ours = name.startswith(("remit", "floor"))
     if not is_ours:
-        install_peers()
+        install_peers(name)
     command = [sys.executable if is_ours else PEERS / "venv/bin/python", HERE / "runtimes" / f"on_{name}.py"]
     result = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
     print(f"  {name}: {result}", file=sys.stderr)

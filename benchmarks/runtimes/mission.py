@@ -23,6 +23,14 @@ async def measure(run, settle=None, cpu_seconds=dict):
 
     `cpu_seconds()` gives the CPU time so far of each kind of process.
     """
+    print(json.dumps(await figures(run, settle, cpu_seconds)), flush=True)
+
+
+async def figures(run, settle, cpu_seconds, at_once=AT_ONCE, together=None):
+    """Where several processes share the load, `together()` waits for the others, and is true in one of them."""
+
+    async def meet():
+        return await together() if together else True
 
     async def client(until, times):
         while (began := time.perf_counter()) < until:
@@ -36,9 +44,11 @@ async def measure(run, settle=None, cpu_seconds=dict):
             await settle()
         return statistics.median(times) * 1000, len(times) / (time.perf_counter() - began), len(times)
 
-    await load(AT_ONCE, 1)
-    alone, _, _ = await load(1, SECONDS / 3)
+    await meet()
+    await load(at_once, 1)
+    alone = (await load(1, SECONDS / 3))[0] if await meet() else 0
+    await meet()
     before = cpu_seconds()
-    _, rate, missions = await load(AT_ONCE, SECONDS)
+    _, rate, missions = await load(at_once, SECONDS)
     cpu_ms = {kind: round((used - before[kind]) * 1000 / missions, 2) for kind, used in cpu_seconds().items()}
-    print(json.dumps({"alone_ms": round(alone, 2), "per_second": round(rate, 1), "cpu_ms": cpu_ms}), flush=True)
+    return {"alone_ms": round(alone, 2), "per_second": round(rate, 1), "cpu_ms": cpu_ms}
