@@ -16,6 +16,7 @@ TOOL_STEPS = 5
 STEPS = 2 * TOOL_STEPS + 1
 AT_ONCE = 64
 SECONDS = float(os.environ.get("BENCHMARK_SECONDS", "5"))
+WARM_SECONDS = float(os.environ.get("BENCHMARK_WARM_SECONDS", "1"))
 
 
 async def measure(run, settle=None, cpu_seconds=dict):
@@ -45,7 +46,7 @@ async def figures(run, settle, cpu_seconds, at_once=AT_ONCE, together=None):
         return statistics.median(times) * 1000, len(times) / (time.perf_counter() - began), len(times)
 
     await meet()
-    await load(at_once, 1)
+    await load(at_once, WARM_SECONDS)
     alone = (await load(1, SECONDS / 3))[0] if await meet() else 0
     await meet()
     before = cpu_seconds()

@@ -15,6 +15,7 @@ import uvloop
 from chaos.faults import FAULTS
 from chaos.run import run
 from chaos.sabotage import SAFEGUARDS
+from chaos.workload import ALL_KINDS
 
 from remit.telemetry.logs import configure_logs
 
@@ -28,10 +29,14 @@ def main():
     add("--missions", type=int, default=500)
     add("--faults", type=int, default=len(FAULTS), dest="count", metavar="FAULTS")
     add("--only", action="append", default=[], choices=FAULTS, metavar="FAULT", help=f"of: {', '.join(FAULTS)}")
+    agents = list(dict.fromkeys(kind.agent for kind in ALL_KINDS.values()))
+    add("--agent", action="append", choices=agents, metavar="AGENT", help=f"only its missions; of: {', '.join(agents)}")
     add("--without", choices=SAFEGUARDS, help="take this out of the workers; the run must then fail")
     add("--seconds", type=float, default=3600, help="give up after this long (default: 3600)")
     add("--server", dest="binary", default=os.environ.get("REMIT_NATS_SERVER_NEWEST"), help="the nats-server to run")
     options = parser.parse_args()
+    chosen = vars(options).pop("agent") or agents
+    options.kinds = {name: kind for name, kind in ALL_KINDS.items() if kind.agent in chosen}
 
     configure_logs(default_level="error")
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has a background job ignore it.

@@ -8,7 +8,8 @@ from chaos.chains import read_chains
 
 _HOLDERS_ONLY = ("model_requested", "model_replied", "call_started", "task_delegated", "task_released")
 _AFTER_THE_END = ("delegation_ended", "result_arrived_late")
-_NEED_APPROVAL = ("pay",)
+_NEED_APPROVAL = ("pay", "own_pay")
+_NEVER_FAIL = ("post", "pay", "own_post", "own_pay", "peek", "consult")
 
 
 class Mission:
@@ -79,7 +80,7 @@ def ended_once(mission):
         if count > 1:
             yield f"call {call} has {count} results"
     for event in mission.of("call_finished"):
-        if event["outcome"] in ("error", "invalid", "denied") and event["tool"] in ("post", "pay"):
+        if event["outcome"] in ("error", "invalid", "denied") and event["tool"] in _NEVER_FAIL:
             yield f"call {_call(event)} ended as {event['outcome']}, which its tool never does"
     yield from _ended_as_expected(mission)
 

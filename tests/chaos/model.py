@@ -1,13 +1,15 @@
 """The scripted model and its request log.
 
 An objective is "<kind> <mission> <path>". The path lists the calls that led to the task: `/1.2` for the child that
-the root's second call of step 1 made.
+the root's second call of step 1 made. A sub-agent of a code agent shares its task's steps, so its request and its answer
+say how many steps the reader has not seen, as "+2 steps".
 """
 
 import asyncio
 import json
+import re
 
-from chaos.workload import KINDS
+from chaos.workload import ALL_KINDS
 from support.model_server import ModelServer, Raw, call, delta, fail, say
 
 
@@ -25,7 +27,9 @@ class Model(ModelServer):
         self.heads.clear()
         self._number += 1
         kind, mission, path = request["messages"][1]["content"].split()[:3]
-        step = 1 + sum(message["role"] == "assistant" for message in request["messages"])
+        own = 1 + sum(message["role"] == "assistant" for message in request["messages"])
+        said = " ".join(message.get("content") or "" for message in request["messages"])
+        step = own + sum(map(int, re.findall(r"\+(\d+) steps", said)))
         # The usage tells a step's replies apart in the journal's clear part.
         trouble, usage = self.trouble, (200 + self._number % 97, 5)
         with self.log.open("a") as log:
@@ -39,13 +43,17 @@ class Model(ModelServer):
         await asyncio.sleep(0.02)
         while trouble and self.trouble == "stall":
             await asyncio.sleep(0.1)
-        if step > len(steps := KINDS[kind].steps):
+        if step > len(steps := ALL_KINDS[kind].steps):
             return say("Done.", usage)
-        calls = [_filled(*each, mission, path, f"{step}.{n}") for n, each in enumerate(steps[step - 1], 1)]
+        if not steps[step - 1]:
+            return say(f"Advised, +{own} steps.", usage)
+        calls = [_filled(*each, kind, mission, path, f"{step}.{n}") for n, each in enumerate(steps[step - 1], 1)]
         return call(*calls, usage=usage)
 
 
-def _filled(tool, arguments, mission, path, id):
+def _filled(tool, arguments, kind, mission, path, id):
+    if tool == "consult":
+        arguments = {"request": f"{kind} {mission} {path} +{id.partition('.')[0]} steps"}
     if tool == "delegate":
         objective = f"{arguments['kind']} {mission} {path.rstrip('/')}/{id}"
         return tool, {"agent": arguments["agent"], "objective": objective, "context": "Needed."}

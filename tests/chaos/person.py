@@ -7,7 +7,7 @@ import re
 import time
 
 import nats
-from chaos.workload import KINDS
+from chaos.workload import ALL_KINDS
 from support.team import FINAL
 
 _PASSING = ("unavailable", "busy", "not_found")
@@ -22,7 +22,7 @@ class Person:
         """How often something that exists was not found, as it may be for some seconds after a partition."""
 
     async def see_through(self, id, name, random):
-        kind = KINDS[name]
+        kind = ALL_KINDS[name]
         await self._submit(id, name, kind)
         await self.see_to_end(id, name, kind, random)
 

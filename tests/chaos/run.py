@@ -35,6 +35,7 @@ async def run(
     seed,
     missions,
     count,
+    kinds=KINDS,
     binary=None,
     only=(),
     without=None,
@@ -47,10 +48,10 @@ async def run(
 
     With `bait`, the faults must be a worker's, and the first is sure to strike between a write and its record.
     """
-    async with started(folder, binary, without) as world:
+    async with started(folder, binary, without, kinds) as world:
         if bait:
             world.bait.lay()
-        storm = _Storm(world, seed, missions, count, list(only or faults.FAULTS), say)
+        storm = _Storm(world, seed, list(kinds), missions, count, list(only or faults.FAULTS), say)
         report = storm.report
         report.batches_hit = world.batches_hit
         await storm.blow(seconds, patience)
@@ -79,9 +80,10 @@ async def run(
 class _Storm:
     """Each fault lets its share of the missions start, so that neither runs out before the other."""
 
-    def __init__(self, world, seed, missions, count, names, say):
+    def __init__(self, world, seed, kinds, missions, count, names, say):
         self.report, self.person = Report(), Person(world.cluster.client, world.ledger, world.workers)
         self._world, self._seed, self._missions, self._say = world, seed, missions, say
+        self._kinds = kinds
         self._plan = faults.plan(world, random.Random(seed), count, names)
         self._began = self._moved_at = time.monotonic()
 
@@ -121,7 +123,7 @@ class _Storm:
                     group.create_task(self._fault(*fault)).add_done_callback(lambda _: calm.release())
 
     async def _mission(self, number):
-        kind = list(KINDS)[number % len(KINDS)]
+        kind = self._kinds[number % len(self._kinds)]
         await self.person.see_through(f"{kind}-{number}", kind, random.Random(f"{self._seed} {number}"))
         self.report.ended += 1
         self._moved_at = time.monotonic()

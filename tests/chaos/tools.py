@@ -8,7 +8,7 @@ from chaos.ledger import note
 from remit import File, ToolContext, tool
 
 
-async def _write(name, context, call):
+async def write(name, context, call):
     entry = {"tool": name, "mission": context.mission, "task": context.task, "call": call}
     note("ledger", "began", **entry)
     await asyncio.sleep(0.05)
@@ -21,13 +21,13 @@ async def _write(name, context, call):
 @tool
 async def post(context: ToolContext, call: str) -> str:
     """A write that needs no approval."""
-    return await _write("post", context, call)
+    return await write("post", context, call)
 
 
 @tool
 async def pay(context: ToolContext, call: str) -> str:
     """A write that needs approval."""
-    return await _write("pay", context, call)
+    return await write("pay", context, call)
 
 
 @tool(effect="read")

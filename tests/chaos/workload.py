@@ -1,6 +1,6 @@
 """The kinds of mission, and the agents that run them. A new kind is one more row."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 POST, PAY, LOOK = ("post", {}), ("pay", {}), ("look", {})
 ASK = ("ask", {"question": "Shall I?"})
@@ -13,7 +13,7 @@ def to(agent, kind):
 @dataclass(frozen=True)
 class Kind:
     steps: list
-    """The calls of each model reply. After the last, the model answers."""
+    """The calls of each model reply. With none, and after the last, the model answers."""
     ends: tuple = ("completed",)
     """The states or error codes in which its root may end."""
     person: str = "approve"
@@ -49,6 +49,28 @@ KINDS = {
     "workflow": Kind([], agent="flow", redoes=True),
 }
 
+CODE = {
+    "plain": "plain:agent",
+    "pydantic": "with_pydantic_ai:agent",
+    "openai": "with_openai_agents:agent",
+    "langchain": "with_langchain:agent",
+    "langgraph": "with_langchain:graph",
+}
+"""The code agents, each with its place in `chaos.code_agents`."""
+
+PEEK, OWN_POST, OWN_PAY, CONSULT = (("peek", {}), ("own_post", {}), ("own_pay", {}), ("consult", {}))
+_OF_CODE = {
+    "write": Kind([[PEEK], [OWN_POST], [OWN_POST, OWN_POST]]),
+    "approved": Kind([[PEEK], [OWN_PAY, OWN_POST], [POST]]),
+    "rejected": Kind([[PEEK], [OWN_PAY]], person="reject"),
+    "nested": Kind([[PEEK], [CONSULT], [OWN_PAY], [], [OWN_POST]]),
+    "fan": Kind([[PEEK], [to("clerk", "approved"), OWN_POST], [OWN_POST]]),
+    "canceled": Kind([[PEEK], [OWN_POST], [OWN_POST]], ("canceled", "completed"), cancels_within=1),
+    "tokens": Kind([[LOOK]] * 20, ("budget_exhausted",), limits={"tokens": 2000}),
+}
+CODE_KINDS = {f"{agent}_{name}": replace(kind, agent=agent) for name, kind in _OF_CODE.items() for agent in CODE}
+ALL_KINDS = KINDS | CODE_KINDS
+
 SCHEDULES = {"eager": (2, {"overlap": "allow", "missed": "all"}), "strict": (1, {"overlap": "skip", "missed": "skip"})}
 """Each one's interval in seconds, and its rules. They run the workflow."""
 
@@ -62,10 +84,25 @@ _AGENTS = {
 }
 
 
-def configuration(model_url):
+def _code_table(name):
+    return f"""[agents.{name}]
+code = "chaos.code_agents.{CODE[name]}"
+deps = "chaos.code_agents.work:Notes"
+instructions = "Work."
+tools = {{ look = "auto", post = "auto", peek = "auto", own_post = "auto", own_pay = "propose", consult = "auto" }}
+effects.peek = "read"
+subagents = ["consult"]
+delegates.clerk = "auto"
+"""
+
+
+def configuration(model_url, kinds):
+    """It has only the code agents that these kinds need, since a framework takes seconds to load."""
+    code = "".join(_code_table(name) for name in CODE if any(kind.agent == name for kind in kinds.values()))
     tools = 'tools = { look = "auto", post = "auto", pay = "propose" }'
     return (
         f'tools = ["chaos.tools"]\n[worker]\nlease_seconds = {LEASE_SECONDS}\nstop_seconds = 1\n'
         f'[models.default]\nprovider = "openai"\nbase_url = "{model_url}"\nmodel = "scripted"\n'
         "max_output_tokens = 100\ntimeout_seconds = 5\nretries = 4\noutage_seconds = 0\n"
+        f"{code}"
     ) + "".join(f'[agents.{name}]\ninstructions = "Work."\n{tools}\n{rest}\n' for name, rest in _AGENTS.items())

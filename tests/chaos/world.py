@@ -22,11 +22,11 @@ class World:
 
 
 @contextlib.asynccontextmanager
-async def started(folder, binary, without):
+async def started(folder, binary, without, kinds):
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         cluster, model = await enter(Cluster(folder, binary)), await enter(Model(folder / "model.log"))
-        (folder / "remit.toml").write_text(configuration(model.base_url))
+        (folder / "remit.toml").write_text(configuration(model.base_url, kinds))
         workers = [await enter(Service(f"worker-{n}", folder, *await cluster.entrance(), without)) for n in range(3)]
         serves = [await enter(Service(f"serve-{n}", folder, *await cluster.entrance())) for n in range(2)]
         async with asyncio.timeout(90):
