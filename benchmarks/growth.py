@@ -1,6 +1,7 @@
 """What ten times the job costs, in CPU seconds of the broker, the worker and `serve` together, and in stored bytes.
 
-Takes the names of the jobs to run, by default all. The model's server and the client are not counted.
+Takes the names of the jobs to run, by default all, each perhaps with its smaller size, as `steps=20`.
+The model's server and the client are not counted.
 """
 
 import asyncio
@@ -27,6 +28,21 @@ def pay(number: int) -> str:
     return f"Invoice {number} is paid."
 '''
 CLERK = 'tools = { look = "auto", pay = "propose" }'
+CODE = '''
+from pydantic_ai import Agent
+
+async def look(number: int) -> str:
+    """Look an invoice up."""
+    return f"Invoice {number} is due."
+
+pydantic_agent = Agent(tools=[look])
+
+async def plain_agent(run):
+    messages = [run.opening]
+    while (reply := await run.model(messages, tools=run.tools)).calls:
+        messages += [reply.message, (await run.call(reply.calls[0])).message]
+    return reply.text
+'''
 LIMITS = "[limits]\nsteps = 1000\ntokens = 100000000"
 
 
@@ -69,6 +85,14 @@ async def steps(team, id, count):
     await stopped(team, id, "completed")
 
 
+async def plain_steps(team, id, count):
+    await steps(team, id, count)
+
+
+async def pydantic_steps(team, id, count):
+    await steps(team, id, count)
+
+
 async def approvals(team, id, count):
     """All are proposed in one step."""
     await run(team, id, [call(*(("pay", {"number": n}) for n in range(count)))])
@@ -92,11 +116,15 @@ async def takeout(team, id, count):
 
 
 JOBS = {turns: 10, steps: 50, approvals: 25, approved_steps: 25, takeout: 1000}
+JOBS |= {plain_steps: 50, pydantic_steps: 10}
+CODE_AGENTS = {plain_steps: "plain_agent", pydantic_steps: "pydantic_agent"}
 
 
 async def measure(job, small):
     async with stack() as team:
-        team.configure({"clerk": CLERK}, TOOLS, LIMITS, lease=30)
+        (team.folder / "clerk.py").write_text(CODE)
+        clerk = f'code = "clerk.py:{CODE_AGENTS[job]}"\ntools.look = "auto"' if job in CODE_AGENTS else CLERK
+        team.configure({"clerk": clerk}, TOOLS, LIMITS, lease=30)
         worker, serve = await asyncio.gather(team.worker(), team.serve())
         pids = {"broker": team.server.process.pid, "worker": worker.process.pid, "serve": serve.process.pid}
 
@@ -125,12 +153,13 @@ async def measure(job, small):
         print(f"{job.__name__}: {more_cpu / cpu:.1f} times the CPU{storage}", flush=True)
 
 
-async def main(names):
+async def main(arguments):
+    names = dict(each.partition("=")[::2] for each in arguments)
     if unknown := set(names) - {job.__name__ for job in JOBS}:
         sys.exit(f"there is no job {min(unknown)}; there are {', '.join(job.__name__ for job in JOBS)}")
     for job, small in JOBS.items():
         if job.__name__ in names or not names:
-            await measure(job, small)
+            await measure(job, int(names.get(job.__name__) or small))
 
 
 if __name__ == "__main__":
