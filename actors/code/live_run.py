@@ -56,13 +56,20 @@ class LiveRun:
         self._files: CallFiles | None = None
         self._position, self._last_fact = BEGINNING, None
         self._progress, self._has_ended = x.Progress(), False
-        self._restarting, self._calls, self._is_closed = asyncio.Lock(), 0, False
+        self._awaited: list[tuple[str, str]] = []
+        """The name and arguments of each of the operations in `_progress`."""
+        self._advancing, self._calls, self._is_closed = asyncio.Lock(), 0, False
         self.latest: tuple[Task, DecisionContext] | None = None
         """As of the last decision that may have started calls."""
 
-    @property
-    def is_running(self) -> bool:
-        return self._place is not None
+    def awaits_calls_of(self, task: Task) -> bool:
+        """Whether the code waits for this task's current calls. It may have been run for a state that proved stale."""
+        return (
+            self._place is not None
+            and self._awaited == [(call.request.name, call.request.arguments) for call in task.calls]
+            and fact_at(task, self._position) == self._last_fact
+            and len(facts_after(task, self._position)) == 1
+        )
 
     def close(self) -> None:
         """Stop the code. A write that is in flight ends first."""
@@ -77,8 +84,12 @@ class LiveRun:
             self._files.close()
         self._place = self._files = None
 
-    async def advance(self, task: Task, context: DecisionContext, *, is_suspect: bool = False) -> str:
+    async def advance(self, task: Task, context: DecisionContext) -> str:
         """Hand the code all of the task's steps that it lacks, and return its `Progress`. Raises CrashedError."""
+        async with self._advancing:
+            return await self._advance_despite_losses(task, context, is_suspect=False)
+
+    async def _advance_despite_losses(self, task: Task, context: DecisionContext, *, is_suspect: bool) -> str:
         for losses in range(_MOST_LOSSES):
             try:
                 return await self._advance(task, context, is_suspect=is_suspect or losses > 0)
@@ -92,7 +103,7 @@ class LiveRun:
     async def _advance(self, task: Task, context: DecisionContext, *, is_suspect: bool) -> str:
         if self._has_ended or fact_at(task, self._position) != self._last_fact:
             self._leave()
-        start = tool_context = None
+        start, tool_context, self._awaited = None, None, []
         if self._place is None:
             self._position, self._last_fact, self._has_ended = BEGINNING, None, False
             start, tool_context = await self._start_of(task, context.agent), await self._context_of(task, context)
@@ -105,6 +116,7 @@ class LiveRun:
             self._position, self._last_fact = (facts[-1].step, isinstance(facts[-1], x.Called)), facts[-1]
         assert unfinished or self._position == position_of(task)
         self._progress = progress = _decode_progress(text)
+        self._awaited = [(call.name, call.arguments) for call in (unfinished or progress).calls]
         self._has_ended = bool(progress.answer or progress.failure or progress.departs_at)
         if progress.departs_at:
             self._progress = x.Progress(failure=("departed", departure(task, progress)))
@@ -183,10 +195,10 @@ class LiveRun:
 
     async def _place_for(self, run: ToolInvocation, *, is_suspect: bool) -> RunPlace:
         """Return where the code waits for the step's calls. If it was lost, it first runs up to them again."""
-        if self._place is None or self._restarting.locked():
-            async with run.delay(), self._restarting:
+        if self._place is None or self._advancing.locked():
+            async with run.delay(), self._advancing:
                 if self._place is None and self.latest:
-                    await self.advance(*self.latest, is_suspect=is_suspect)
+                    await self._advance_despite_losses(*self.latest, is_suspect=is_suspect)
         if self._place is None or self._has_ended:
             cause = self._progress.failure[1] if self._progress.failure else "the agent's code could not be started"
             raise ToolFailedError(f"it did not run, since {cause}")

@@ -93,7 +93,7 @@ class CodePlanner(Planner, KeepsRuns):
             return
         (run := self._run_of(task)).latest = task, context
         question = b"code up to step %d" % task.steps
-        if (question in context.answers or not run.is_running) and (
+        if (question in context.answers or not run.awaits_calls_of(task)) and (
             failure := self._progress(task, context, question).failure
         ):
             end_task(change, "failed", *failure)
