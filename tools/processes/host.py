@@ -46,6 +46,8 @@ if TYPE_CHECKING:
     from ..workflow.function import NodeTool
     from ..workflow.layout import Layout
 
+_TICK_SECONDS = 0.02
+
 
 def main() -> None:
     """Serve the worker until it hangs up. The arguments are descriptors of its socket, counter and file link."""
@@ -89,6 +91,8 @@ class _Host:
         self._running: dict[int, asyncio.Task[None]] = {}
         self._on_threads: set[int] = set()
         self._starting = asyncio.Lock()
+        self._tick: asyncio.Task[None] | None = None
+        self._in_line = 0
         self._lifespan: Lifespan | None = None
 
     async def serve(self, link: socket.socket) -> None:
@@ -118,12 +122,21 @@ class _Host:
     async def _answer(self, id: int, request: m.ToProcess) -> None:
         try:
             with passing_files(self._files):
-                self._channel.reply(id, await self._run(id, request))
+                reply = await self._run(id, request)
+                if isinstance(request, m.AdvanceRun) and self._in_line:
+                    # Replies that leave together are committed together, which costs far less.
+                    await asyncio.shield(self._next_tick())
+                self._channel.reply(id, reply)
         except BaseException as error:
             self._channel.reply(id, _raised(request, error))
         finally:
             del self._running[id]
             self._on_threads.discard(id)
+
+    def _next_tick(self) -> asyncio.Task[None]:
+        if self._tick is None or self._tick.done():
+            self._tick = asyncio.create_task(asyncio.sleep(_TICK_SECONDS))
+        return self._tick
 
     async def _run(self, id: int, request: m.ToProcess) -> m.ToWorker:
         if isinstance(request, m.LoadCode):
@@ -139,7 +152,11 @@ class _Host:
             self._is_over.set()
             return m.NotBegun()
         # The next request comes up only after this one has begun, which may block the loop past its `start_by`.
-        await self._starting.acquire()
+        self._in_line += 1
+        try:
+            await self._starting.acquire()
+        finally:
+            self._in_line -= 1
         asyncio.get_running_loop().call_soon(self._starting.release)
         context = m.unpack_context(request.context if isinstance(request, m.RunTool | m.RunNode) else None)
         context = replace(context, shared=self._lifespan.shared) if self._lifespan else context
@@ -189,6 +206,9 @@ def _load(request: m.LoadCode) -> m.CodeReturned:
         importlib.import_module(name)
     if "structlog" in sys.modules:
         _configure_logs()
+    if request.frameworks:  # They load many objects that stay, and make many that soon go.
+        gc.freeze()
+        gc.set_threshold(10_000, 10, 10)
     return m.CodeReturned()
 
 

@@ -1,9 +1,10 @@
 """A worker's tool processes: which one runs a call, and what becomes of a call whose process is lost."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from contextvars import Context
 
 import psutil
@@ -23,6 +24,9 @@ _PER_USER = 4
 _GUILTY_AT = 2
 """A call that was alone in a process that crashed is guilty the second time: once may have been someone's `kill`."""
 _MOST_RUNS = 5
+_BUSY_AT = 8
+"""With so many requests under way in each of a user's processes, the user's code agents get another."""
+_MOST_FOR_RUNS = min(os.cpu_count() or 1, _PER_USER - 1)
 
 
 class ToolProcesses:
@@ -84,10 +88,20 @@ class ToolProcesses:
 
     async def choose(self, user: str, *, is_suspect: bool) -> ToolProcess:
         """Return a process that is ready, for requests that must all go to the same one. Raises ToolFailedError."""
-        process = None if is_suspect else self._place(user, is_suspect=False)
+        process = None if is_suspect else self._least_busy(user) or self._place(user, is_suspect=False)
         return (
             process if process and process.is_ready else await self._wait_for(user, nullcontext, is_suspect=is_suspect)
         )
+
+    def _least_busy(self, user: str) -> ToolProcess | None:
+        """Return the user's ready process with the fewest runs. If all are busy, start one for later runs."""
+        shared = [each for each in self._processes if not each.has_ended and each.takes_calls]
+        own = [each for each in shared if user in each.users and not each.is_reserved]
+        has_room = len(shared) < self._most and len(self._processes) < self._most * _PER_USER
+        if has_room and 0 < len(own) < _MOST_FOR_RUNS and all(each.load >= _BUSY_AT for each in own):
+            with suppress(ToolFailedError):
+                Context().run(self._start).users = {user}
+        return min((each for each in own if each.is_ready), key=lambda each: each.runs, default=None)
 
     async def call_in(
         self, process: ToolProcess, request: m.CodeRequest, seconds: float, *, is_write: bool, delay: Delay
