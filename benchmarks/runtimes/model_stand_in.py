@@ -28,7 +28,10 @@ async def complete(request):
         message["tool_calls"] = [{"index": 0, "id": f"call_{n}", "type": "function", "function": function}]
         finish = "tool_calls"
     usage = {"prompt_tokens": 100, "completion_tokens": 100, "total_tokens": 200}
-    reply, choice = {"id": "r", "created": 1, "model": "stand-in", "usage": usage}, {"index": 0, "finish_reason": finish}
+    reply, choice = (
+        {"id": "r", "created": 1, "model": "stand-in", "usage": usage},
+        {"index": 0, "finish_reason": finish},
+    )
     if not body.get("stream"):
         return web.json_response(reply | {"object": "chat.completion", "choices": [choice | {"message": message}]})
     chunk = json.dumps(reply | {"object": "chat.completion.chunk", "choices": [choice | {"delta": message}]})

@@ -44,4 +44,9 @@ async def think(state: MessagesState) -> dict:
 
 builder = StateGraph(MessagesState, context_schema=work.Notes)
 builder.add_node(think).add_node("tools", ToolNode(TOOLS))
-graph = builder.add_edge(START, "think").add_conditional_edges("think", tools_condition).add_edge("tools", "think").compile()
+graph = (
+    builder.add_edge(START, "think")
+    .add_conditional_edges("think", tools_condition)
+    .add_edge("tools", "think")
+    .compile()
+)
