@@ -1,8 +1,8 @@
 """The scripted model and its request log.
 
 An objective is "<kind> <mission> <path>". The path lists the calls that led to the task: `/1.2` for the child that
-the root's second call of step 1 made. A sub-agent of a code agent shares its task's steps, so its request and its answer
-say how many steps the reader has not seen, as "+2 steps".
+the root's second call of step 1 made. A sub-agent of a code agent shares its task's steps, so its request and
+its answer say how many steps the reader has not seen, as "+2 steps".
 """
 
 import asyncio
