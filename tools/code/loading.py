@@ -24,20 +24,33 @@ def source_of(reference: str) -> str:
 
 def prepare_frameworks(source: str, folder: Path) -> list[str]:
     """Set up the frameworks that a file, or one that it imports from beside it, names. Returns them."""
-    is_file = source.lower().endswith(".py")
-    first = folder / Path(source).expanduser() if is_file else folder.joinpath(*source.split(".")).with_suffix(".py")
-    home, files, found = first.parent if is_file else folder, [first], set[str]()
+    home, first = _located(source, folder)
+    # Beside an installed module lie all other packages, so only its own is searched.
+    is_installed = home.name in ("site-packages", "dist-packages")
+    own = home / first.relative_to(home).parts[0] if is_installed else Path(home.anchor)
+    files, found = [first], set[str]()
     for file in files:
         for place, name in _imports(file, home):
             base = place.joinpath(*name.split("."))
-            if local := [each for each in (base.with_suffix(".py"), base / "__init__.py") if each.is_file()]:
+            candidates = (base.with_suffix(".py"), base / "__init__.py")
+            if local := [each for each in candidates if each.is_relative_to(own) and each.is_file()]:
                 files += [each for each in local if each not in files]
             elif (package := name.partition(".")[0]) in frameworks() and not (home / f"{package}.py").exists():
                 found.add(package)
-    installed = sorted(each for each in found if not (home / each).is_dir() and is_framework(each))
+    installed = sorted(each for each in found if (is_installed or not (home / each).is_dir()) and is_framework(each))
     for framework in installed:
         prepared(framework)
     return installed
+
+
+def _located(source: str, folder: Path) -> tuple[Path, Path]:
+    """Return the folder in which a source's imports are looked for, and its file, without importing anything."""
+    if source.lower().endswith(".py"):
+        return (file := folder / Path(source).expanduser()).parent, file
+    path = Path(*source.split("."))
+    homes = (folder, *(Path(each).absolute() for each in sys.path))
+    files = ((home, end) for home in homes for end in (f"{path}.py", path / "__init__.py"))
+    return next(((home, home / end) for home, end in files if (home / end).is_file()), (folder, folder / path))
 
 
 def _imports(file: Path, home: Path) -> list[tuple[Path, str]]:
