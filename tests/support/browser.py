@@ -8,6 +8,8 @@ from playwright.async_api import async_playwright
 
 from remit.cli.admin.token import sign_in_link
 
+from .node import node_modules
+
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
 
 
@@ -44,3 +46,12 @@ async def console(runtime, url):
         finally:
             await browser.close()
             assert faults == []
+
+
+async def accessible(page):
+    """Fails if axe-core finds a serious or critical fault on the page, or the page scrolls sideways."""
+    await page.evaluate((node_modules() / "axe-core/axe.min.js").read_text())
+    found = await page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })")
+    serious = [each for each in found["violations"] if each["impact"] in ("serious", "critical")]
+    assert [(each["id"], [node["html"][:200] for node in each["nodes"]]) for each in serious] == []
+    assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -21,7 +21,8 @@ const PAGES = {
 const NEED_THE_KEY = ["schedules", "records", "memory", "search"];
 const INBOX_COUNTED = 99;
 
-const brand = () => h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "", width: 26, height: 26 }), "Remit");
+const brand = () =>
+  h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "", width: 26, height: 26 }), "Remit");
 const readSession = async () => (await send("GET", "session")).json();
 
 async function signIn() {
@@ -58,9 +59,19 @@ function askForToken(failure, signedIn) {
       throw error;
     }
   }
-  const help = h("p.soft", "Paste a token from ", h("code", "remit token USER"), ", or open the link that ", h("code", "remit up"), " prints on a terminal.");
+  const help = h(
+    "p.soft",
+    "Paste a token from ",
+    h("code", "remit token USER"),
+    ", or open the link that ",
+    h("code", "remit up"),
+    " prints on a terminal.",
+  );
   const entry = form(submit, field("Token", input), h("button.primary", "Sign in"));
-  fill(document.body, h("main.sign-in.stack", brand(), h(".card.stack", h("h1", "Sign in"), help, failure && problem(failure), entry)));
+  fill(
+    document.body,
+    h("main.sign-in.stack", brand(), h(".card.stack", h("h1", "Sign in"), help, failure && problem(failure), entry)),
+  );
   input.focus();
 }
 
@@ -71,7 +82,9 @@ function leave() {
 
 function switchTheme() {
   const root = document.documentElement;
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   localStorage.setItem("remit-theme", (root.dataset.theme = isDark ? "light" : "dark"));
 }
 
@@ -80,15 +93,27 @@ function start(session) {
   const main = h("main", { tabindex: -1 });
   const waiting = h("span");
   const lost = h(".banner", { role: "status", hidden: true }, "The connection to the server is lost. Trying again…");
-  const links = Object.entries(PAGES).map(([name, title]) => h("a", { href: path(name) }, title, name === "inbox" && waiting));
+  const links = Object.entries(PAGES).map(([name, title]) =>
+    h("a", { href: path(name) }, title, name === "inbox" && waiting),
+  );
   const signOut = action("Sign out", () => send("DELETE", "session").finally(leave), "quiet");
   const account = h(".account", h("b", session.name), action("Theme", switchTheme, "quiet"), signOut);
-  const sealed = isSealed(session) &&
-    h(".banner.lasting", "This server cannot read your data. Run ", h("code", "remit up"), " on one of your devices, and open the console there.");
+  const sealed =
+    isSealed(session) &&
+    h(
+      ".banner.lasting",
+      "This server cannot read your data. Run ",
+      h("code", "remit up"),
+      " on one of your devices, and open the console there.",
+    );
   fill(
     document.body,
     action("Skip to content", () => main.focus(), "skip"),
-    h(".frame", h("aside.side", brand(), h("nav", { "aria-label": "Pages" }, links), account), h("div", lost, sealed, main)),
+    h(
+      ".frame",
+      h("aside.side", brand(), h("nav", { "aria-label": "Pages" }, links), account),
+      h("div", lost, sealed, main),
+    ),
   );
 
   let visit = new AbortController();
@@ -107,7 +132,8 @@ function start(session) {
     if (event) main.focus();
     if (!Object.hasOwn(PAGES, name)) return fill(root, empty("There is no such page."));
     document.title = `${PAGES[name]} · Remit`;
-    if (isSealed(session) && NEED_THE_KEY.includes(name)) return fill(root, heading(PAGES[name]), empty("Open this page in the console of one of your devices."));
+    if (isSealed(session) && NEED_THE_KEY.includes(name))
+      return fill(root, heading(PAGES[name]), empty("Open this page in the console of one of your devices."));
     try {
       const parts = place.split("/").slice(1).map(decodeURIComponent);
       await pages[name].show(root, { parts, query: new URLSearchParams(query), session, signal });

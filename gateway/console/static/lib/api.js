@@ -16,7 +16,9 @@ export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Keeps integers past 2^53 exact, so that a proposal's account number is shown and sent back as it is. */
 export const exactly = (text) =>
-  JSON.parse(text, (_, value, { source = "" } = {}) => (/^-?\d{16,}$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value));
+  JSON.parse(text, (_, value, { source = "" } = {}) =>
+    /^-?\d{16,}$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value,
+  );
 BigInt.prototype.toJSON = function () {
   return JSON.rawJSON(String(this));
 };
@@ -34,7 +36,12 @@ export async function send(method, route, { body, signal, headers } = {}) {
   const token = hasToken() ? { Authorization: `Bearer ${localStorage.getItem(KEY)}` } : {};
   let failure = { code: "unreachable", message: "The server does not answer." };
   try {
-    const response = await fetch(`api/${route}`, { method, signal, body: body && JSON.stringify(body), headers: { ...token, "Remit-Time-Zone": clock.zone, ...headers } });
+    const response = await fetch(`api/${route}`, {
+      method,
+      signal,
+      body: body && JSON.stringify(body),
+      headers: { ...token, "Remit-Time-Zone": clock.zone, ...headers },
+    });
     if (response.ok) {
       connection.dispatchEvent(new Event("found"));
       return response;

@@ -32,6 +32,10 @@ export function ranking(pairs) {
   const most = highest(sorted);
   const bar = (kind, share) => svg(`rect.${kind}`, { width: percent(share), height: 8, rx: 4 });
   return sorted.map(([label, value]) =>
-    h("div", h(".row.spread", h("span", label), h("span.soft.amount", number(value))), svg("svg.chart", { height: 8, "aria-hidden": "true" }, bar("track", 1), bar("bar", value / most))),
+    h(
+      "div",
+      h(".row.spread", h("span", label), h("span.soft.amount", number(value))),
+      svg("svg.chart", { height: 8, "aria-hidden": "true" }, bar("track", 1), bar("bar", value / most)),
+    ),
   );
 }

@@ -32,7 +32,8 @@ export function fill(element, ...children) {
 
 /** Control characters and overrides of direction could make a text look like another. */
 const visible = (text) => text.replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, escaped);
-export const escaped = (text) => text.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+export const escaped = (text) =>
+  text.replace(/./gs, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 export const path = (...parts) => `#/${parts.map(encodeURIComponent).join("/")}`;
 export const number = (value) => value.toLocaleString(undefined, { maximumFractionDigits: 4 });
@@ -44,20 +45,48 @@ export const heading = (title, ...actions) => h("header.row.spread", h("h1", tit
 /** The zone that times are typed and shown in. Signing in replaces the browser's with the user's own. */
 export const clock = { zone: Intl.DateTimeFormat().resolvedOptions().timeZone };
 export const when = (time) =>
-  time && h("time", { datetime: time, title: time }, new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short", timeZone: clock.zone }));
+  time &&
+  h(
+    "time",
+    { datetime: time, title: time },
+    new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short", timeZone: clock.zone }),
+  );
 
 export function badge(state, text = state.replaceAll("_", " ")) {
   return h(`span.badge.${Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? ""}`, text);
 }
 
 export function table(titles, rows) {
-  const head = h("thead", h("tr", titles.map((title) => h("th", { scope: "col" }, title))));
-  return h(".card.table", h("table", head, h("tbody", rows.map((cells) => h("tr", cells.map((cell) => h("td", [cell])))))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      titles.map((title) => h("th", { scope: "col" }, title)),
+    ),
+  );
+  return h(
+    ".card.table",
+    h(
+      "table",
+      head,
+      h(
+        "tbody",
+        rows.map((cells) =>
+          h(
+            "tr",
+            cells.map((cell) => h("td", [cell])),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 export function toast(text) {
   document.querySelector(".toast")?.remove();
-  const note = (document.querySelector("dialog[open]") ?? document.body).appendChild(h(".toast", { role: "status" }, text));
+  const note = (document.querySelector("dialog[open]") ?? document.body).appendChild(
+    h(".toast", { role: "status" }, text),
+  );
   setTimeout(() => note.remove(), 5000);
 }
 

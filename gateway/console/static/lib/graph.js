@@ -7,9 +7,13 @@ const MARKS = { running: "●", done: "✓", failed: "✕" };
 
 /** `states` holds "running", "done" or "failed" by node name. */
 export function drawWorkflow(drawing, states = {}) {
-  const nodes = new Map([{ name: "start" }, ...drawing.nodes, { name: "end" }].map((node) => [node.name, { ...node, out: [], above: [] }]));
+  const nodes = new Map(
+    [{ name: "start" }, ...drawing.nodes, { name: "end" }].map((node) => [node.name, { ...node, out: [], above: [] }]),
+  );
   const links = drawing.edges.flatMap(({ from, to, conditional }) =>
-    from.flatMap((source) => to.map((target) => ({ from: nodes.get(source), to: nodes.get(target), conditional, join: from.length > 1 }))),
+    from.flatMap((source) =>
+      to.map((target) => ({ from: nodes.get(source), to: nodes.get(target), conditional, join: from.length > 1 })),
+    ),
   );
   links.forEach((link) => link.from.out.push(link));
   const layers = layered(nodes, links);
@@ -17,15 +21,27 @@ export function drawWorkflow(drawing, states = {}) {
   layers.forEach((layer, depth) => {
     const pull = (node) => node.above.reduce((sum, each) => sum + each.x, 0) / (node.above.length || 1);
     layer.sort((a, b) => pull(a) - pull(b));
-    layer.forEach((node, n) => Object.assign(node, { x: inner / 2 + (n - (layer.length - 1) / 2) * COLUMN, y: depth * ROW }));
+    layer.forEach((node, n) =>
+      Object.assign(node, { x: inner / 2 + (n - (layer.length - 1) / 2) * COLUMN, y: depth * ROW }),
+    );
   });
   const loops = links.filter((link) => link.back).sort((a, b) => a.from.y - a.to.y - (b.from.y - b.to.y));
-  const [width, height] = [inner + 2 * MARGIN + (loops.length && (loops.length + 1) * LANE), (layers.length - 1) * ROW + HEIGHT];
+  const [width, height] = [
+    inner + 2 * MARGIN + (loops.length && (loops.length + 1) * LANE),
+    (layers.length - 1) * ROW + HEIGHT,
+  ];
   const summary = links.map((link) => `${link.from.name} to ${link.to.name}`).join(", ");
   return svg(
     "svg.workflow",
-    { viewBox: `${-MARGIN} ${-HEIGHT / 2} ${width} ${height}`, width, role: "img", "aria-label": `Workflow: ${summary}` },
-    links.map((link) => drawLink(link, link.back ? loop(link, inner + (loops.indexOf(link) + 1.5) * LANE) : descent(link))),
+    {
+      viewBox: `${-MARGIN} ${-HEIGHT / 2} ${width} ${height}`,
+      width,
+      role: "img",
+      "aria-label": `Workflow: ${summary}`,
+    },
+    links.map((link) =>
+      drawLink(link, link.back ? loop(link, inner + (loops.indexOf(link) + 1.5) * LANE) : descent(link)),
+    ),
     [...nodes.values()].map((node) => drawNode(node, Object.hasOwn(states, node.name) ? states[node.name] : "")),
   );
 }
@@ -42,13 +58,15 @@ function layered(nodes, links) {
     order.unshift(Object.assign(node, { depth: 0 }));
   }
   nodes.forEach(visit);
-  for (const node of order) for (const { to, back } of node.out) if (!back) to.depth = Math.max(to.depth, node.depth + 1);
+  for (const node of order)
+    for (const { to, back } of node.out) if (!back) to.depth = Math.max(to.depth, node.depth + 1);
   const layers = [];
   const put = (node) => ((layers[node.depth] ??= []).push(node), node);
   order.forEach(put);
   for (const link of links.filter((each) => !each.back)) {
     link.way = [link.from];
-    for (let depth = link.from.depth + 1; depth < link.to.depth; depth++) link.way.push(put({ depth, above: [link.way.at(-1)] }));
+    for (let depth = link.from.depth + 1; depth < link.to.depth; depth++)
+      link.way.push(put({ depth, above: [link.way.at(-1)] }));
     link.to.above.push(link.way.at(-1));
     link.way.push(link.to);
   }
@@ -68,19 +86,35 @@ function descent({ way, to }) {
 
 /** It runs in the gaps between layers, where no node is. */
 function loop({ from, to }, lane) {
-  const [out, back, low, high] = [from.x + WIDTH / 3, to.x + WIDTH / 3, from.y + HEIGHT / 2 + 12, to.y - HEIGHT / 2 - 16];
+  const [out, back, low, high] = [
+    from.x + WIDTH / 3,
+    to.x + WIDTH / 3,
+    from.y + HEIGHT / 2 + 12,
+    to.y - HEIGHT / 2 - 16,
+  ];
   const line = `M${out} ${low - 12}v6q0 6 6 6H${lane - 8}q8 0 8 -8V${high + 8}q0 -8 -8 -8H${back + 6}q-6 0 -6 6v4`;
   return { line, tip: [back, to.y - HEIGHT / 2] };
 }
 
 function drawLink({ conditional, join, back }, { line, tip }) {
   const kinds = [conditional && "conditional", join && "join", back && "loop"].filter(Boolean);
-  return svg(["g.link", ...kinds].join("."), svg("title", kinds.join(", ")), svg("path", { d: line }), svg("path.tip", { d: `M${tip}l-4.5 -7h9z` }));
+  return svg(
+    ["g.link", ...kinds].join("."),
+    svg("title", kinds.join(", ")),
+    svg("path", { d: line }),
+    svg("path.tip", { d: `M${tip}l-4.5 -7h9z` }),
+  );
 }
 
 function drawNode(node, state) {
   const width = node.kind ? WIDTH : 64;
-  const about = [[node.kind, node.uses].filter(Boolean).join(" "), node.each && "for each", node.visits && `≤ ${node.visits} visits`].filter(Boolean).join(" · ");
+  const about = [
+    [node.kind, node.uses].filter(Boolean).join(" "),
+    node.each && "for each",
+    node.visits && `≤ ${node.visits} visits`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
   const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
   return svg(
     `g.node.${node.kind ? state : "terminal"}`,

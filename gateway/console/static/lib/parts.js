@@ -8,9 +8,16 @@ export const filled = (values) => Object.fromEntries(Object.entries(values).filt
 export const link = (text, ...parts) => h("a", { href: path(...parts) }, text);
 export const code = (text) => h("code", text);
 export const section = (title, ...content) => h("section.card.stack", h("h2", title), content);
-export const tags = (names) => names.length > 0 && h(".row", names.map((name) => h("span.badge", name)));
-export const tick = (label, name, checked) => h("label.tick", h("input", { type: "checkbox", name, checked }), h("span", label));
-export const missionLink = (id, owner, session) => h("a", { href: owner === session.user ? path("missions", id) : address(["missions", id], { owner }) }, id);
+export const tags = (names) =>
+  names.length > 0 &&
+  h(
+    ".row",
+    names.map((name) => h("span.badge", name)),
+  );
+export const tick = (label, name, checked) =>
+  h("label.tick", h("input", { type: "checkbox", name, checked }), h("span", label));
+export const missionLink = (id, owner, session) =>
+  h("a", { href: owner === session.user ? path("missions", id) : address(["missions", id], { owner }) }, id);
 
 /** Whether this server lacks the key to that owner's data. It can then act on none of it, and must be sent nothing typed. */
 export const isSealed = (session, owner = session.user) => session.zero_knowledge && owner === session.user;
@@ -22,23 +29,42 @@ export const go = (hash) => (location.hash === hash ? refresh() : (location.hash
 /** Each option is `[value, label]`, or one text for both. */
 export function select(name, options, chosen) {
   const pairs = options.map((each) => (Array.isArray(each) ? each : [each, each]));
-  return h("select", { name }, pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  return h(
+    "select",
+    { name },
+    pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 }
 
 /** Each is `[label, href, isCurrent]`. */
-export const choices = (all) => h(".choices", all.map(([label, href, isCurrent]) => h("a", { href, "aria-current": isCurrent && "true" }, label)));
+export const choices = (all) =>
+  h(
+    ".choices",
+    all.map(([label, href, isCurrent]) => h("a", { href, "aria-current": isCurrent && "true" }, label)),
+  );
 
 /** Leaves out what has no value. */
-export const properties = (values) => h("dl.property-list", Object.entries(filled(values)).map(([name, value]) => [h("dt", name), h("dd", [value])]));
+export const properties = (values) =>
+  h(
+    "dl.property-list",
+    Object.entries(filled(values)).map(([name, value]) => [h("dt", name), h("dd", [value])]),
+  );
 
 export function finder(label, query, page) {
-  const input = h("input.finder", { type: "search", name: "q", value: query.get("q"), placeholder: label, "aria-label": label });
+  const input = h("input.finder", {
+    type: "search",
+    name: "q",
+    value: query.get("q"),
+    placeholder: label,
+    "aria-label": label,
+  });
   return form((values) => go(address(page, filled(values))), h(".row", input, h("button", "Search")));
 }
 
 /** A button that asks first. */
 export function destructive(label, consequence, run) {
-  const content = (close) => form(() => run().then(close), h("p.text", consequence), h(".row", h("button.danger", label)));
+  const content = (close) =>
+    form(() => run().then(close), h("p.text", consequence), h(".row", h("button.danger", label)));
   return action(label, () => dialog(`${label}?`, content), "danger");
 }
 

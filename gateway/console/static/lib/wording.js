@@ -13,7 +13,8 @@ const DEEDS = {
   task_delegated: (event) => `delegated to ${event.target_agent}`,
   delegation_ended: (event) => `took the outcome of task ${event.child}`,
   model_requested: (event) => `asked ${event.model || "the model"}, in step ${event.step}`,
-  model_replied: ({ model, usage }) => `got a reply from ${model}, for ${number(usage.input_tokens + usage.output_tokens)} tokens`,
+  model_replied: ({ model, usage }) =>
+    `got a reply from ${model}, for ${number(usage.input_tokens + usage.output_tokens)} tokens`,
   model_failed: (event) => `got no reply from ${event.model || "the model"}: ${event.error}`,
   calls_planned: (event) => `planned step ${event.step}`,
   call_proposed: (event) => `proposed ${event.tool}`,
@@ -31,9 +32,23 @@ const DEEDS = {
 
 /** The types that are shown by name alone. A test checks that each type is here or in DEEDS. */
 export const UNWORDED_TYPES = [
-  "agent_changed", "task_handed_over", "grant_lacking", "task_taken_over", "task_queued", "task_dequeued", "follower_noted",
-  "history_recalled", "usage_reported", "peers_listed", "history_shortened", "output_refused", "outcome_unknown",
-  "outcome_settled", "damage_found", "mission_removed", "prompt_written",
+  "agent_changed",
+  "task_handed_over",
+  "grant_lacking",
+  "task_taken_over",
+  "task_queued",
+  "task_dequeued",
+  "follower_noted",
+  "history_recalled",
+  "usage_reported",
+  "peers_listed",
+  "history_shortened",
+  "output_refused",
+  "outcome_unknown",
+  "outcome_settled",
+  "damage_found",
+  "mission_removed",
+  "prompt_written",
 ];
 export const COMMON_TYPES = Object.keys(DEEDS);
 export const actorName = (actor) => actor.name || actor.id.split("@")[0] || actor.kind;
@@ -41,5 +56,7 @@ export const deed = (event) => DEEDS[event.type]?.(event) ?? `recorded: ${event.
 
 export function excerpt({ content, unreadable }) {
   if (!content) return unreadable ?? "Its content cannot be opened here.";
-  return content.objective || content.error || content.feedback || content.rationale || content.text || content.reason || "";
+  return (
+    content.objective || content.error || content.feedback || content.rationale || content.text || content.reason || ""
+  );
 }

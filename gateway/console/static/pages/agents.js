@@ -10,9 +10,15 @@ const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export async function show(root, { parts: [name], query, signal }) {
   if (name) return root.append(...entry((await call("agents", { name }, signal)).agents[0]).filter(Boolean));
   const skill = query.get("q") ?? "";
-  const nothing = skill ? "No agent has such a skill, name or description." : ["There is no agent that you may use. Add one to ", code("remit.toml"), ", and start a worker."];
+  const nothing = skill
+    ? "No agent has such a skill, name or description."
+    : ["There is no agent that you may use. Add one to ", code("remit.toml"), ", and start a worker."];
   root.append(heading("Agents"), finder("Search by skill, name or description", query, "agents"));
-  root.append(await growing("agents", "agents", { skill, limit: 60 }, signal, (agents) => (agents.length ? h(".tiles", agents.map(tile)) : empty(nothing))));
+  root.append(
+    await growing("agents", "agents", { skill, limit: 60 }, signal, (agents) =>
+      agents.length ? h(".tiles", agents.map(tile)) : empty(nothing),
+    ),
+  );
 }
 
 function presence({ workers, workers_disagree }) {
@@ -26,12 +32,22 @@ const tile = (agent) =>
     h(".row.spread", h("h2", link(agent.name, "agents", agent.name)), presence(agent)),
     agent.description && h("p.text.excerpt", agent.description),
     tags(agent.skills.map((skill) => skill.name)),
-    h("p.soft", agent.workflow ? `Workflow of ${counted(agent.workflow.nodes.length, "node")}` : counted(agent.tools.length, "tool")),
+    h(
+      "p.soft",
+      agent.workflow
+        ? `Workflow of ${counted(agent.workflow.nodes.length, "node")}`
+        : counted(agent.tools.length, "tool"),
+    ),
   );
 
 function entry(agent) {
   const limits = Object.entries(agent.limits).filter(([, value]) => value && typeof value === "number");
-  const peers = (names) => names.length > 0 && h(".row", names.map((name) => (name.startsWith("skill:") ? h("span", name) : link(name, "agents", name))));
+  const peers = (names) =>
+    names.length > 0 &&
+    h(
+      ".row",
+      names.map((name) => (name.startsWith("skill:") ? h("span", name) : link(name, "agents", name))),
+    );
   const facts = {
     Tools: tags(agent.tools),
     "Delegates to": peers(agent.delegates),
@@ -48,10 +64,21 @@ function entry(agent) {
     heading(agent.name, presence(agent), h("a.button", { href: address("audit", { agent: agent.name }) }, "Audit")),
     agent.description && h("p.text", agent.description),
     h(".card", properties(facts)),
-    agent.workflow && section("Workflow", drawWorkflow(agent.workflow), h("p.soft", "Dashed ways are chosen as it runs. Thick ones join: all must arrive. Coloured ones loop back.")),
-    agent.skills.length > 0 && section("Skills", agent.skills.map((skill) => h("div", h("b", skill.name), h("p.text", skill.description)))),
+    agent.workflow &&
+      section(
+        "Workflow",
+        drawWorkflow(agent.workflow),
+        h("p.soft", "Dashed ways are chosen as it runs. Thick ones join: all must arrive. Coloured ones loop back."),
+      ),
+    agent.skills.length > 0 &&
+      section(
+        "Skills",
+        agent.skills.map((skill) => h("div", h("b", skill.name), h("p.text", skill.description))),
+      ),
     agent.input_schema && section("Inputs", json(agent.input_schema)),
     agent.output_schema && section("Output", json(agent.output_schema)),
-    workers.length ? table(["Worker", "Host", "Started", "Version"], workers) : empty("No worker serves it now. Its missions wait until one does."),
+    workers.length
+      ? table(["Worker", "Host", "Started", "Version"], workers)
+      : empty("No worker serves it now. Its missions wait until one does."),
   ];
 }

@@ -7,8 +7,17 @@ import { isSealed } from "../lib/parts.js";
 import { editor, heldText, proposed } from "./decision_change.js";
 import { amountFields, amounts, missionPath } from "./mission_start.js";
 
-const CHOICES = { outcome_unknown: ["done", "not done", "run again"], guardrail: ["allow", "block"], parked: ["resume", "give up"] };
-const TITLES = { outcome_unknown: "Did this happen?", guardrail: "A guardrail asks", parked: "A task is parked", budget: "The budget has run out" };
+const CHOICES = {
+  outcome_unknown: ["done", "not done", "run again"],
+  guardrail: ["allow", "block"],
+  parked: ["resume", "give up"],
+};
+const TITLES = {
+  outcome_unknown: "Did this happen?",
+  guardrail: "A guardrail asks",
+  parked: "A task is parked",
+  budget: "The budget has run out",
+};
 
 /** When cards move, a click that was meant for one, or the second of a double click, must not decide another. */
 const settle = (list) => list.animate({ pointerEvents: ["none", "none"] }, 600);
@@ -16,7 +25,14 @@ const settle = (list) => list.animate({ pointerEvents: ["none", "none"] }, 600);
 export function decisions(session, { linked = false } = {}) {
   const element = h(".stack.decisions");
   new MutationObserver(() => settle(element)).observe(element, { childList: true });
-  return { element, show: keyed(element, (item) => `${item.owner}/${item.mission}/${item.id}`, (item) => card(item, linked, session)) };
+  return {
+    element,
+    show: keyed(
+      element,
+      (item) => `${item.owner}/${item.mission}/${item.id}`,
+      (item) => card(item, linked, session),
+    ),
+  };
 }
 
 function card(item, linked, session) {
@@ -40,7 +56,14 @@ function card(item, linked, session) {
   function retire() {
     if (isSent || !wasTypedIn) return remove();
     element.querySelectorAll("form button").forEach((button) => (button.disabled = true));
-    element.append(h(".row", { role: "status" }, "This no longer waits for you. What you typed was not sent.", action("Dismiss", remove)));
+    element.append(
+      h(
+        ".row",
+        { role: "status" },
+        "This no longer waits for you. What you typed was not sent.",
+        action("Dismiss", remove),
+      ),
+    );
   }
 
   const isProposal = "tool" in item;
@@ -51,12 +74,31 @@ function card(item, linked, session) {
   let wasYours;
 
   function update(now) {
-    const asker = h("p.soft", "Asked by ", h("b", now.chain.join(" → ")), linked && now.owner !== session.user && ` for ${now.owner}`, now.expires && [" · expires ", when(now.expires)]);
+    const asker = h(
+      "p.soft",
+      "Asked by ",
+      h("b", now.chain.join(" → ")),
+      linked && now.owner !== session.user && ` for ${now.owner}`,
+      now.expires && [" · expires ", when(now.expires)],
+    );
     const why = [now.text, now.rationale].filter(Boolean).map((text) => h("p.text", text));
-    if (isSealed(session, now.owner)) return fill(about, asker, h("p.soft", now.yours ? "Decide it on one of your devices." : "It waits for someone else."));
+    if (isSealed(session, now.owner))
+      return fill(
+        about,
+        asker,
+        h("p.soft", now.yours ? "Decide it on one of your devices." : "It waits for someone else."),
+      );
     const subject = isProposal ? proposed(now) : now.kind === "guardrail" && now.yours && heldText(now);
-    fill(about, asker, why, now.reason && h("p.text.soft", now.reason), subject, !now.yours && h("p", badge("pending", "waits for someone else")));
-    if (wasYours !== (wasYours = now.yours)) fill(controls, isProposal ? proposalForm(now, decide) : now.yours && questionForm(now, decide));
+    fill(
+      about,
+      asker,
+      why,
+      now.reason && h("p.text.soft", now.reason),
+      subject,
+      !now.yours && h("p", badge("pending", "waits for someone else")),
+    );
+    if (wasYours !== (wasYours = now.yours))
+      fill(controls, isProposal ? proposalForm(now, decide) : now.yours && questionForm(now, decide));
   }
   return { element, update, retire };
 }
@@ -71,23 +113,44 @@ function proposalForm({ id: proposal, arguments: given, yours }, decide) {
     edits.element.querySelector("textarea").focus();
   });
   const submit = ({ verb, feedback }) =>
-    verb === "approve" ? decide(verb, { proposal, feedback, arguments: edits.read() }, "Approved.") : decide(verb, { proposal, feedback }, "Rejected.");
+    verb === "approve"
+      ? decide(verb, { proposal, feedback, arguments: edits.read() }, "Approved.")
+      : decide(verb, { proposal, feedback }, "Rejected.");
   return form(
     submit,
     edits.element,
-    h("textarea", { name: "feedback", rows: 1, "aria-label": "Feedback", placeholder: "Feedback for the agent (optional)" }),
-    h(".row", yours && [approve, edits.element.hasChildNodes() && edit], h("button.danger", { name: "verb", value: "reject" }, "Reject")),
+    h("textarea", {
+      name: "feedback",
+      rows: 1,
+      "aria-label": "Feedback",
+      placeholder: "Feedback for the agent (optional)",
+    }),
+    h(
+      ".row",
+      yours && [approve, edits.element.hasChildNodes() && edit],
+      h("button.danger", { name: "verb", value: "reject" }, "Reject"),
+    ),
   );
 }
 
 function questionForm({ id: question, kind, choices: only }, decide) {
-  if (kind === "budget") return form((values) => decide("top_up", amounts(values), "Topped up."), amountFields(), h(".row", h("button.primary", "Top up")));
+  if (kind === "budget")
+    return form(
+      (values) => decide("top_up", amounts(values), "Topped up."),
+      amountFields(),
+      h(".row", h("button.primary", "Top up")),
+    );
   const button = (value) => h("button.choice", { name: "choice", value }, value);
-  if (only.length) return form(({ choice }) => decide("answer", { question, text: choice }, "Answered."), h(".row", only.map(button)));
+  if (only.length)
+    return form(({ choice }) => decide("answer", { question, text: choice }, "Answered."), h(".row", only.map(button)));
   const choices = CHOICES[kind]?.map(button);
   return form(
-    ({ choice, text }) => decide("answer", { question, text: [choice, text.trim()].filter(Boolean).join(": ") }, "Answered."),
-    field(choices ? "Remark (optional)" : "Your answer", h("textarea", { name: "text", rows: choices ? 1 : 2, required: !choices })),
+    ({ choice, text }) =>
+      decide("answer", { question, text: [choice, text.trim()].filter(Boolean).join(": ") }, "Answered."),
+    field(
+      choices ? "Remark (optional)" : "Your answer",
+      h("textarea", { name: "text", rows: choices ? 1 : 2, required: !choices }),
+    ),
     h(".row", choices ?? h("button.primary", "Answer")),
   );
 }

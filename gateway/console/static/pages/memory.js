@@ -9,12 +9,26 @@ export async function show(root, { parts: [agent], signal }) {
   const picker = select("agent", [["", "All agents"], ...agents.map((each) => each.name)], agent);
   picker.ariaLabel = "Agent";
   picker.addEventListener("change", () => go(path("memory", picker.value)));
-  root.append(heading("Memory", picker), agent ? await notes(agent, signal) : h("p.soft", { hidden: !agents.length }, "Choose an agent to edit the notes that it reads before each of your missions."));
-  const nothing = empty("Nothing is remembered. An agent with ", code("memory = true"), " keeps what it learns about you here.");
+  root.append(
+    heading("Memory", picker),
+    agent
+      ? await notes(agent, signal)
+      : h(
+          "p.soft",
+          { hidden: !agents.length },
+          "Choose an agent to edit the notes that it reads before each of your missions.",
+        ),
+  );
+  const nothing = empty(
+    "Nothing is remembered. An agent with ",
+    code("memory = true"),
+    " keeps what it learns about you here.",
+  );
   const list = root.appendChild(h("div"));
   const draw = (all) => (all.length ? all.map((memory) => card(memory, load)) : nothing);
   // Only the list, so that notes not yet saved stay.
-  const load = async () => fill(list, await growing("memory_list", "memories", { agent: agent || undefined }, signal, draw));
+  const load = async () =>
+    fill(list, await growing("memory_list", "memories", { agent: agent || undefined }, signal, draw));
   await load();
 }
 
@@ -27,11 +41,20 @@ async function notes(agent, signal) {
     } catch (error) {
       if (error.code !== "conflict") throw error;
       seen = (await call("memory_notes", { agent })).text;
-      throw new Error(`Not saved, since your notes were changed in the meantime. They are now ${seen ? `“${seen}”` : "empty"}. Save again to replace them.`);
+      throw new Error(
+        `Not saved, since your notes were changed in the meantime. They are now ${seen ? `“${seen}”` : "empty"}. Save again to replace them.`,
+      );
     }
     toast("Your notes are saved.");
   }
-  return section("Your notes", form(save, field(`${agent} reads them before each of your missions`, area), h(".row", h("button.primary", "Save notes"))));
+  return section(
+    "Your notes",
+    form(
+      save,
+      field(`${agent} reads them before each of your missions`, area),
+      h(".row", h("button.primary", "Save notes")),
+    ),
+  );
 }
 
 const card = ({ id, text, agent, about, created, mission, untrusted }, reload) =>
@@ -40,7 +63,14 @@ const card = ({ id, text, agent, about, created, mission, untrusted }, reload) =
     h("p.text", text),
     h(
       ".row.spread",
-      h(".row.soft", link(agent, "memory", agent), when(created), mission && h("span", "in ", link(mission, "missions", mission)), tags(about), untrusted && badge("pending", "from untrusted text")),
+      h(
+        ".row.soft",
+        link(agent, "memory", agent),
+        when(created),
+        mission && h("span", "in ", link(mission, "missions", mission)),
+        tags(about),
+        untrusted && badge("pending", "from untrusted text"),
+      ),
       destructive("Forget", `This is erased for good: ${text}`, () => call("memory_forget", { id }).then(reload)),
     ),
   );

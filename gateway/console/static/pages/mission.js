@@ -18,13 +18,23 @@ export async function showMission(root, { parts, query, session, signal }) {
   const first = await call("get", target, signal);
   const isOwn = first.user === session.user;
   const isReadable = !isSealed(session, first.user);
-  const [facts, actions, result, budget, graph] = [part(".row.soft"), part(".row"), part(".stack"), part(".budget"), part(".card.stack")];
+  const [facts, actions, result, budget, graph] = [
+    part(".row.soft"),
+    part(".row"),
+    part(".stack"),
+    part(".budget"),
+    part(".card.stack"),
+  ];
   const waiting = decisions(session);
   const tree = new Tree(target, isOwn, isReadable);
   const progress = new Progress();
   const title = first.title || first.objective || first.id;
   const isShort = title.length <= TITLE_CHARS;
-  const header = h(".stack.mission-head", h("a.soft", { href: path("missions") }, "← Missions"), h("h1", isShort ? title : `${title.slice(0, TITLE_CHARS)}…`));
+  const header = h(
+    ".stack.mission-head",
+    h("a.soft", { href: path("missions") }, "← Missions"),
+    h("h1", isShort ? title : `${title.slice(0, TITLE_CHARS)}…`),
+  );
   header.append(h(".row.spread", facts.element, actions.element));
 
   function showWaiting(mission) {
@@ -36,7 +46,8 @@ export async function showMission(root, { parts, query, session, signal }) {
   showWaiting(first);
   if (first.restricted) {
     fill(root, header, h("p.soft", "You see only what is yours to decide."), waiting.element);
-    const nothingLeft = (error) => (error.code === "not_found" ? { ...first, proposals: [], questions: [] } : Promise.reject(error));
+    const nothingLeft = (error) =>
+      error.code === "not_found" ? { ...first, proposals: [], questions: [] } : Promise.reject(error);
     return every(2500, signal, async () => showWaiting(await call("get", target, signal).catch(nothingLeft)));
   }
 
@@ -53,7 +64,16 @@ export async function showMission(root, { parts, query, session, signal }) {
 
   const objective = (first.title || !isShort) && h("details", h("summary", "Objective"), h("p.text", first.objective));
   const activity = h(".card.stack", h(".row.spread", h("h2", "Activity"), budget.element), tree.element);
-  fill(root, header, objective, waiting.element, result.element, graph.element, activity, isOwn && isReadable && first.conversation && followUpForm(first));
+  fill(
+    root,
+    header,
+    objective,
+    waiting.element,
+    result.element,
+    graph.element,
+    activity,
+    isOwn && isReadable && first.conversation && followUpForm(first),
+  );
   update();
 
   async function findWorkflow() {
@@ -94,6 +114,13 @@ function factsOf({ id, agent, user, state, created, forked_from: origin }, isOwn
 
 function meters(usage, limits) {
   const meter = (used, most, unit) =>
-    h("label.row.soft", `${number(used)}${most ? ` of ${number(most)}` : ""} ${unit}`, most ? h("progress", { value: used, max: most }) : null);
-  return [meter(usage.tokens, limits.tokens, "tokens"), (usage.cost > 0 || limits.cost > 0) && meter(usage.cost, limits.cost, "cost")];
+    h(
+      "label.row.soft",
+      `${number(used)}${most ? ` of ${number(most)}` : ""} ${unit}`,
+      most ? h("progress", { value: used, max: most }) : null,
+    );
+  return [
+    meter(usage.tokens, limits.tokens, "tokens"),
+    (usage.cost > 0 || limits.cost > 0) && meter(usage.cost, limits.cost, "cost"),
+  ];
 }

@@ -20,15 +20,19 @@ export class Progress {
       const { nodes, slots } = event.content.notes;
       const names = Object.entries(nodes).flatMap(([name, calls]) => Array(calls).fill(name));
       Object.keys(nodes).forEach((name) => this.#done.add(name));
-      this.#open = new Map((slots?.map((slot) => names[slot]) ?? names).map((name, index) => [`${event.step}.${index + 1}`, name]));
+      this.#open = new Map(
+        (slots?.map((slot) => names[slot]) ?? names).map((name, index) => [`${event.step}.${index + 1}`, name]),
+      );
     }
-    if (event.type === "call_finished") wentWell(event.outcome) ? this.#open.delete(event.call) : this.#failed.add(event.call);
+    if (event.type === "call_finished")
+      wentWell(event.outcome) ? this.#open.delete(event.call) : this.#failed.add(event.call);
   }
 
   nodeStates(missionState) {
     const states = Object.fromEntries([...this.#done].map((name) => [name, "done"]));
     for (const [call, name] of this.#open) {
-      if (states[name] !== "failed") states[name] = this.#failed.has(call) || FINAL.includes(missionState) ? "failed" : "running";
+      if (states[name] !== "failed")
+        states[name] = this.#failed.has(call) || FINAL.includes(missionState) ? "failed" : "running";
     }
     return states;
   }

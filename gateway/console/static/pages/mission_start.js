@@ -5,10 +5,20 @@ import { field, fill, form, h, path } from "../lib/dom.js";
 
 export const missionPath = ({ id, user }) => `${path("missions", id)}?${new URLSearchParams({ owner: user })}`;
 /** `randomUUID` is missing on plain HTTP. */
-export const newId = () => Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+export const newId = () =>
+  Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
 export const amount = (name, step = 1) => h("input", { name, type: "number", min: step, step });
-export const amounts = (values) => Object.fromEntries(["tokens", "cost", "steps"].filter((name) => values[name]).map((name) => [name, Number(values[name])]));
-export const amountFields = () => h(".columns", field("Tokens", amount("tokens")), field("Cost", amount("cost", 0.0001)), field("Steps", amount("steps")));
+export const amounts = (values) =>
+  Object.fromEntries(
+    ["tokens", "cost", "steps"].filter((name) => values[name]).map((name) => [name, Number(values[name])]),
+  );
+export const amountFields = () =>
+  h(
+    ".columns",
+    field("Tokens", amount("tokens")),
+    field("Cost", amount("cost", 0.0001)),
+    field("Steps", amount("steps")),
+  );
 
 export function parseJson(text, what) {
   try {
@@ -30,7 +40,10 @@ function submitting(requestOf, ...children) {
     }
   }, children);
   element.addEventListener("input", () => (id = newId()));
-  element.addEventListener("keydown", (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && element.requestSubmit());
+  element.addEventListener(
+    "keydown",
+    (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && element.requestSubmit(),
+  );
   return h(".card", element);
 }
 
@@ -56,8 +69,20 @@ export function startForm(agents) {
       limits: { ...amounts(values), on_budget: values.waits && "wait" },
       read_only: Boolean(values.read_only),
     }),
-    field("Objective", h("textarea", { name: "objective", rows: 3, required: true, placeholder: "What should be done?" })),
-    h(".start", h("select", { name: "agent", "aria-label": "Agent", onchange }, agents.map(({ name }) => h("option", name))), about, h("button.primary", "Start")),
+    field(
+      "Objective",
+      h("textarea", { name: "objective", rows: 3, required: true, placeholder: "What should be done?" }),
+    ),
+    h(
+      ".start",
+      h(
+        "select",
+        { name: "agent", "aria-label": "Agent", onchange },
+        agents.map(({ name }) => h("option", name)),
+      ),
+      about,
+      h("button.primary", "Start"),
+    ),
     h("details", h("summary", "More options"), more),
   );
 }
@@ -65,7 +90,15 @@ export function startForm(agents) {
 export function followUpForm({ agent, conversation }) {
   return submitting(
     ({ objective }) => ({ agent, conversation, objective }),
-    field("Follow up", h("textarea", { name: "objective", rows: 2, required: true, placeholder: `${agent} remembers this conversation` })),
+    field(
+      "Follow up",
+      h("textarea", {
+        name: "objective",
+        rows: 2,
+        required: true,
+        placeholder: `${agent} remembers this conversation`,
+      }),
+    ),
     h(".row", h("button", "Send")),
   );
 }

@@ -4,9 +4,11 @@ import { whole } from "../lib/api.js";
 import { action, dialog, h, json, number } from "../lib/dom.js";
 import { openFork } from "./mission_actions.js";
 
-const words = ({ text, calls = [] }) => [text, ...calls.map((call) => `→ ${call.name}(${call.arguments})`)].filter(Boolean).join("\n");
+const words = ({ text, calls = [] }) =>
+  [text, ...calls.map((call) => `→ ${call.name}(${call.arguments})`)].filter(Boolean).join("\n");
 const section = (label, text) => h("div", h("p.soft", label), h("pre", text));
-const labelOf = (message) => (message.role === "tool" ? `${message.is_error ? "error" : "result"} of ${message.tool}` : message.role);
+const labelOf = (message) =>
+  message.role === "tool" ? `${message.is_error ? "error" : "result"} of ${message.tool}` : message.role;
 
 export async function openStep(target, task, step, mayFork) {
   const { agent, model, prompt, reply, usage, error } = await whole("step", { ...target, task, step });
@@ -19,6 +21,10 @@ export async function openStep(target, task, step, mayFork) {
     prompt.messages.map((message) => section(labelOf(message), words(message))),
     section("reply", reply ? words(reply) : "(none recorded)"),
     error && json(error),
-    mayFork && h(".row", action("Fork after this step", () => (close(), openFork(target, task, step)))),
+    mayFork &&
+      h(
+        ".row",
+        action("Fork after this step", () => (close(), openFork(target, task, step))),
+      ),
   ]);
 }

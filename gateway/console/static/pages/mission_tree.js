@@ -28,7 +28,10 @@ export class Tree {
       if (task.state === state) continue;
       task.state = state;
       task.element.classList.toggle("ended", FINAL.includes(state));
-      const about = parent && [h("span.soft.brief", { title: objective }, shortened(objective)), error && h("p.problem", error.message || error.code)];
+      const about = parent && [
+        h("span.soft.brief", { title: objective }, shortened(objective)),
+        error && h("p.problem", error.message || error.code),
+      ];
       fill(task.head, h("b", agent), badge(state), about);
       if (!task.element.parentNode) (parent ? this.#task(parent).list : this.element).append(task.element);
     }
@@ -49,25 +52,37 @@ export class Tree {
       Object.assign(step, { wasAsked: true, isWhole: false }).speech.classList.add("live");
     } else if (type === "model_replied" || type === "model_failed") {
       const step = Object.assign(this.#step(task, event.step), { isWhole: type === "model_replied" });
-      const said = shortened(content?.text ?? "") || (event.tools?.length > 0 && h("span.soft", `calls ${event.tools.join(", ")}`));
+      const said =
+        shortened(content?.text ?? "") ||
+        (event.tools?.length > 0 && h("span.soft", `calls ${event.tools.join(", ")}`));
       fill(step.speech, event.error && [badge("failed", event.error), " "], said).classList.remove("live");
     } else if (type === "task_delegated") {
       this.#task(task).list.append(this.#task(event.child).element);
       this.#task(task).delegated.add(event.call);
       this.#task(task).calls.get(event.call)?.remove();
     } else if (type === "guardrail_ruled" && !["pass", "allow"].includes(event.verdict)) {
-      this.#task(task).list.append(h(".call", h("span.soft", `guardrail ${event.guardrail}`), badge("pending", event.verdict)));
+      this.#task(task).list.append(
+        h(".call", h("span.soft", `guardrail ${event.guardrail}`), badge("pending", event.verdict)),
+      );
     } else if (type === "call_started") this.#call(event, badge("running"));
     else if (type === "call_proposed") this.#call(event, badge("pending", "proposed"));
     else if (type === "question_asked") this.#call({ ...event, tool: "ask" }, badge("pending", "asked"));
     else if (type === "outcome_unknown") this.#call(event, badge("pending", "outcome unknown"));
-    else if (type === "call_finished") this.#call(event, badge(wentWell(event.outcome) ? "ok" : "failed", event.outcome), content?.text ?? "");
+    else if (type === "call_finished")
+      this.#call(event, badge(wentWell(event.outcome) ? "ok" : "failed", event.outcome), content?.text ?? "");
   }
 
   #task(id) {
     return remembered(this.#tasks, id, () => {
       const [head, list] = [h(".row.task-head"), h(".items")];
-      return { element: h("section.task", head, list), head, list, steps: new Map(), calls: new Map(), delegated: new Set() };
+      return {
+        element: h("section.task", head, list),
+        head,
+        list,
+        steps: new Map(),
+        calls: new Map(),
+        delegated: new Set(),
+      };
     });
   }
 
@@ -76,7 +91,9 @@ export class Tree {
     return remembered(task.steps, number, () => {
       const speech = h("p.text.speech");
       const open = () => openStep(this.target, id, number, this.#mayFork);
-      task.list.append(h(".step", this.isReadable ? action(`Step ${number}`, open) : h("span.soft", `Step ${number}`), speech));
+      task.list.append(
+        h(".step", this.isReadable ? action(`Step ${number}`, open) : h("span.soft", `Step ${number}`), speech),
+      );
       return { speech };
     });
   }

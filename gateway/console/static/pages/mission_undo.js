@@ -15,7 +15,9 @@ export async function openUndo(target) {
     const hadFocus = body.contains(document.activeElement);
     const buttons = [
       tokens.length > 0 && action("Undo what is planned", () => load(force, tokens), "primary"),
-      !force && actions.some((each) => each.kept?.length) && action("Preview overwriting later edits", () => load(true)),
+      !force &&
+        actions.some((each) => each.kept?.length) &&
+        action("Preview overwriting later edits", () => load(true)),
       actions.some((each) => each.state === "running") && action("Look again", () => load(force)),
     ];
     fill(body, actions.length ? actions.map(described) : empty("It wrote nothing."), h(".row", buttons));
@@ -26,7 +28,9 @@ export async function openUndo(target) {
 }
 
 function described({ state, record, tool, reason, inverse, changes = [], kept = [] }) {
-  const fields = changes.filter((each) => each.field !== DELETED).map((each) => [each.field, { before: each.now, after: each.to }]);
+  const fields = changes
+    .filter((each) => each.field !== DELETED)
+    .map((each) => [each.field, { before: each.now, after: each.to }]);
   const name = ({ field }) => (field === DELETED ? "The record" : field);
   const notes = [
     reason,
@@ -36,5 +40,10 @@ function described({ state, record, tool, reason, inverse, changes = [], kept = 
     ...kept.map((each) => `${name(each)} is kept: ${each.by.id} has edited it since.`),
   ];
   const head = h(".row", badge(LOOKS[state] ?? state, state.replace("_", " ")), h("code", record ?? tool));
-  return h(".stack", head, notes.filter(Boolean).map((note) => h("p.text", note)), changeTable(fields));
+  return h(
+    ".stack",
+    head,
+    notes.filter(Boolean).map((note) => h("p.text", note)),
+    changeTable(fields),
+  );
 }

@@ -7,14 +7,24 @@ import { isSealed } from "../lib/parts.js";
 import { showMission } from "./mission.js";
 import { missionPath, startForm } from "./mission_start.js";
 
-const STATES = ["submitted", "working", "input_required", "auth_required", "completed", "failed", "canceled", "rejected"];
+const STATES = [
+  "submitted",
+  "working",
+  "input_required",
+  "auth_required",
+  "completed",
+  "failed",
+  "canceled",
+  "rejected",
+];
 const PAGE = 25;
 
 export async function show(root, visit) {
   if (visit.parts[0]) return showMission(root, visit);
   fill(root, heading("Missions"));
   const { agents } = await call("agents", {}, visit.signal);
-  if (!isSealed(visit.session)) root.append(agents.length ? startForm(agents) : empty("There is no agent that you may use."));
+  if (!isSealed(visit.session))
+    root.append(agents.length ? startForm(agents) : empty("There is no agent that you may use."));
   await showList(root, agents, visit);
 }
 
@@ -35,11 +45,17 @@ async function showList(root, agents, { query, signal }) {
     next = page.next;
     [rows.hidden, newer.hidden, older.hidden] = [!page.missions.length, !cursors.length, !next];
     const isFiltered = filters.state || filters.agent;
-    fill(note, rows.hidden && empty(isFiltered ? "No mission fits these filters." : "No missions yet. Those you start appear here."));
+    fill(
+      note,
+      rows.hidden &&
+        empty(isFiltered ? "No mission fits these filters." : "No missions yet. Those you start appear here."),
+    );
   }
 
   function filter(name, label, all, values) {
-    const options = values.map((value) => h("option", { value, selected: value === query.get(name) }, name === "state" ? value.replace("_", " ") : value));
+    const options = values.map((value) =>
+      h("option", { value, selected: value === query.get(name) }, name === "state" ? value.replace("_", " ") : value),
+    );
     function onchange({ target }) {
       target.value ? query.set(name, target.value) : query.delete(name);
       history.replaceState(null, "", `${path("missions")}?${query}`);
@@ -57,7 +73,15 @@ async function showList(root, agents, { query, signal }) {
   const newer = action("Newer", () => turnTo(cursors.slice(0, -1)).then(toFirstRow));
   const older = action("Older", () => turnTo([...cursors, next]).then(toFirstRow));
   newer.hidden = older.hidden = true;
-  const filters = [filter("state", "Filter by state", "Any state", STATES), filter("agent", "Filter by agent", "Any agent", agents.map((agent) => agent.name))];
+  const filters = [
+    filter("state", "Filter by state", "Any state", STATES),
+    filter(
+      "agent",
+      "Filter by agent",
+      "Any agent",
+      agents.map((agent) => agent.name),
+    ),
+  ];
   root.append(h(".row.spread", h("h2", "Recent"), h(".row", filters)), rows, note, h(".row", newer, older));
   await every(3000, signal, load);
 }

@@ -14,7 +14,9 @@ export function editRecord(title, module, values, save) {
   const element = form(submit, controls, h(".row", h("button.primary", "Save")));
   const before = Object.fromEntries(new FormData(element));
   function submit(typed) {
-    const changed = fields.filter(([name, spec]) => typed[name] !== before[name] || (spec.required && !(name in values)));
+    const changed = fields.filter(
+      ([name, spec]) => typed[name] !== before[name] || (spec.required && !(name in values)),
+    );
     return save(Object.fromEntries(changed.map(([name, spec]) => [name, read(spec, typed[name])])));
   }
   element.elements[0].autofocus = true;
@@ -25,19 +27,28 @@ const isTick = (spec) => spec.kind === "boolean" && !spec.many && !spec.nullable
 
 function control(name, spec, value) {
   const [label, text] = [labelOf(name), [value ?? []].flat().join("\n")];
-  const area = (rows) => Object.assign(h("textarea", { name, rows, required: spec.required && !spec.many }), { value: text });
+  const area = (rows) =>
+    Object.assign(h("textarea", { name, rows, required: spec.required && !spec.many }), { value: text });
   if (isTick(spec)) return tick(label, name, value);
   if (spec.many) return field(`${label}, one a line`, area(2));
   const options = spec.kind === "boolean" ? ["true", "false"] : spec.choices;
   if (options.length) return field(label, select(name, [...(spec.nullable ? [""] : []), ...options], text));
-  if (spec.kind === "string") return field(label, area(text.includes("\n") || ["text", "notes"].includes(name) ? 4 : 1));
+  if (spec.kind === "string")
+    return field(label, area(text.includes("\n") || ["text", "notes"].includes(name) ? 4 : 1));
   const type = { date: "date", integer: "number", number: "number" }[spec.kind];
-  return field(label, h("input", { name, type, step: "any", value: text, required: spec.required, placeholder: HINTS[spec.kind] }));
+  return field(
+    label,
+    h("input", { name, type, step: "any", value: text, required: spec.required, placeholder: HINTS[spec.kind] }),
+  );
 }
 
 /** The server reads numbers, dates and truth values from text. */
 function read(spec, text) {
   if (isTick(spec)) return text !== undefined;
-  if (spec.many) return text.split("\n").map((line) => line.trim()).filter(Boolean);
+  if (spec.many)
+    return text
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
   return text === "" && spec.nullable ? null : text;
 }

@@ -20,14 +20,29 @@ const TRIGGERS = {
 export async function addSchedule() {
   const agents = await everyItem("agents", "agents", {});
   if (!agents.length) throw new Error("There is no agent that you may use.");
-  const kind = select("kind", Object.entries(TRIGGERS).map(([name, [label]]) => [name, label]));
+  const kind = select(
+    "kind",
+    Object.entries(TRIGGERS).map(([name, [label]]) => [name, label]),
+  );
   const moment = h("input", { name: "moment", required: true, placeholder: TRIGGERS.daily[1] });
-  kind.addEventListener("change", () => Object.assign(moment, { placeholder: TRIGGERS[kind.value][1], disabled: kind.value === "webhook" }));
+  kind.addEventListener("change", () =>
+    Object.assign(moment, { placeholder: TRIGGERS[kind.value][1], disabled: kind.value === "webhook" }),
+  );
   const zone = h("input", { name: "zone", value: clock.zone });
   dialog("New schedule", () =>
     form(
       submit,
-      h(".fields", field("Name", h("input", { name: "id", required: true, autofocus: true, placeholder: "morning-brief" })), field("Agent", select("agent", agents.map((agent) => agent.name)))),
+      h(
+        ".fields",
+        field("Name", h("input", { name: "id", required: true, autofocus: true, placeholder: "morning-brief" })),
+        field(
+          "Agent",
+          select(
+            "agent",
+            agents.map((agent) => agent.name),
+          ),
+        ),
+      ),
       field("Objective", h("textarea", { name: "objective", rows: 3, required: true })),
       h(".fields", field("Runs", kind), field("When", moment), field("Time zone", zone)),
       h("details", h("summary.soft", "Inputs"), field("As a JSON object", h("textarea", { name: "inputs", rows: 3 }))),
@@ -37,9 +52,15 @@ export async function addSchedule() {
 }
 
 async function submit({ kind, moment, inputs, ...fields }) {
-  const added = await call("schedule_add", filled({ ...fields, [kind]: moment ?? true, inputs: inputs.trim() && parseJson(inputs, "The text under Inputs") }));
+  const added = await call(
+    "schedule_add",
+    filled({ ...fields, [kind]: moment ?? true, inputs: inputs.trim() && parseJson(inputs, "The text under Inputs") }),
+  );
   const open = () => go(path("schedules", added.schedule));
   if (!added.secret) return open();
   const facts = properties({ Address: code(location.origin + added.trigger.path), Secret: code(added.secret) });
-  dialog("The webhook's secret", () => [h("p", "Copy it now. It is shown only once."), facts]).addEventListener("close", open);
+  dialog("The webhook's secret", () => [h("p", "Copy it now. It is shown only once."), facts]).addEventListener(
+    "close",
+    open,
+  );
 }

@@ -9,9 +9,18 @@ const UNITS = Object.entries({ day: 86_400, hour: 3600, minute: 60, second: 1 })
 
 export async function show(root, { parts: [id], session, signal }) {
   if (id) return showOne(root, id, signal);
-  const row = (each) => [link(each.title || each.schedule, "schedules", each.schedule), each.agent, trigger(each), badge(each.state), when(each.next[0]), each.last && badge(each.last)];
+  const row = (each) => [
+    link(each.title || each.schedule, "schedules", each.schedule),
+    each.agent,
+    trigger(each),
+    badge(each.state),
+    when(each.next[0]),
+    each.last && badge(each.last),
+  ];
   const draw = (all) =>
-    all.length ? table(["Schedule", "Agent", "Runs", "State", "Next run", "Last run"], all.map(row)) : empty("No schedules yet. A schedule starts a mission for you: each morning, say, or when a webhook is called.");
+    all.length
+      ? table(["Schedule", "Agent", "Runs", "State", "Next run", "Last run"], all.map(row))
+      : empty("No schedules yet. A schedule starts a mission for you: each morning, say, or when a webhook is called.");
   root.append(heading("Schedules", !session.read_only && action("New schedule", addSchedule, "primary")));
   root.append(await growing("schedule_list", "schedules", {}, signal, draw));
 }
@@ -40,10 +49,15 @@ async function showOne(root, id, signal) {
     fill(body, details(schedule));
   }
   // One at a time, so that a slow reading cannot undo on screen what a button just did.
-  const send = (verb) => (latest = Promise.allSettled([latest]).then(() => call(`schedule_${verb}`, { id }, signal)).then(draw));
+  const send = (verb) =>
+    (latest = Promise.allSettled([latest])
+      .then(() => call(`schedule_${verb}`, { id }, signal))
+      .then(draw));
   const toggle = action("Pause", () => send(shown.state === "paused" ? "resume" : "pause"));
   const runNow = action("Run now", () => send("run").then(() => toast("A run is queued.")), "primary");
-  const remove = destructive("Delete", `${id} will not run again. Its missions stay.`, () => call("schedule_remove", { id }).then(() => go(path("schedules"))));
+  const remove = destructive("Delete", `${id} will not run again. Its missions stay.`, () =>
+    call("schedule_remove", { id }).then(() => go(path("schedules"))),
+  );
   await send("get");
   root.append(link("← Schedules", "schedules"), heading([shown.title || id, " ", state], runNow, toggle, remove), body);
   await every(1000, signal, () => send("get"));
@@ -65,5 +79,9 @@ function details(schedule) {
     mission && (outcome === "queued" ? mission : link(mission, "missions", mission)),
     reason,
   ]);
-  return [h(".card", properties(facts)), h("h2", "History"), runs.length ? table(["Due", "Outcome", "Mission", "Reason"], runs) : empty("It has not run yet.")];
+  return [
+    h(".card", properties(facts)),
+    h("h2", "History"),
+    runs.length ? table(["Due", "Outcome", "Mission", "Reason"], runs) : empty("It has not run yet."),
+  ];
 }

@@ -16,11 +16,27 @@ const isOpen = (account) => account.allowed !== false || account.has_key;
 const nameOf = ({ provider }) => provider[0].toUpperCase() + provider.slice(1);
 
 export async function show(root, { signal }) {
-  root.append(heading("Search services"), h("p.soft", "An outside service sees what you switch it on for. Each is off until you store your own key and choose a use."));
+  root.append(
+    heading("Search services"),
+    h(
+      "p.soft",
+      "An outside service sees what you switch it on for. Each is off until you store your own key and choose a use.",
+    ),
+  );
   const { providers } = await call("provider_list", {}, signal);
   const { open = [], closed = [] } = Object.groupBy(providers, (each) => (isOpen(each) ? "open" : "closed"));
-  root.append(open.length ? h(".tiles", open.map(card)) : empty("No outside service is open to you, so none gets your searches."));
-  if (closed.length) root.append(h("p.soft", `Not open to you: ${closed.map(nameOf).join(", ")}. An operator opens one under `, code("[research.providers]"), "."));
+  root.append(
+    open.length ? h(".tiles", open.map(card)) : empty("No outside service is open to you, so none gets your searches."),
+  );
+  if (closed.length)
+    root.append(
+      h(
+        "p.soft",
+        `Not open to you: ${closed.map(nameOf).join(", ")}. An operator opens one under `,
+        code("[research.providers]"),
+        ".",
+      ),
+    );
 }
 
 function card(account) {
@@ -35,17 +51,31 @@ function card(account) {
     const { providers } = await call("provider_list");
     element.replaceWith(...providers.filter((each) => each.provider === provider && isOpen(each)).map(card));
   }
-  const input = h("input", { name: "key", type: "password", autocomplete: "off", required: !has_key, placeholder: has_key && "Stored, and never shown" });
+  const input = h("input", {
+    name: "key",
+    type: "password",
+    autocomplete: "off",
+    required: !has_key,
+    placeholder: has_key && "Stored, and never shown",
+  });
   const remove = () => call("provider_remove", { provider }).then(redraw);
-  const state = allowed === false ? badge("denied", "no longer allowed") : uses.length ? badge("active", "on") : badge("off");
+  const state =
+    allowed === false ? badge("denied", "no longer allowed") : uses.length ? badge("active", "on") : badge("off");
   const element = h(
     "section.card.stack",
     h(".row.spread", h("h2", nameOf(account)), state),
     form(
       save,
       field("API key", input),
-      h("div", possible_uses.map((use) => tick(USES[use], use, uses.includes(use)))),
-      h(".row", h("button.primary", "Save"), has_key && destructive("Remove key", `Your key is erased, and ${nameOf(account)} is switched off.`, remove)),
+      h(
+        "div",
+        possible_uses.map((use) => tick(USES[use], use, uses.includes(use))),
+      ),
+      h(
+        ".row",
+        h("button.primary", "Save"),
+        has_key && destructive("Remove key", `Your key is erased, and ${nameOf(account)} is switched off.`, remove),
+      ),
     ),
   );
   return element;
