@@ -23,7 +23,7 @@ class UngovernedError(Exception):
 
 
 @dataclass(eq=False)
-class Operation:
+class RunOperation:
     """One request to the model, or one call."""
 
     number: int
@@ -43,7 +43,7 @@ class Operations:
     """Those that are pending, in the order in which the code began them."""
 
     def __init__(self) -> None:
-        self.pending: dict[int, Operation] = {}
+        self.pending: dict[int, RunOperation] = {}
         self.changed = asyncio.Event()
         self.refused = ""
         self._loop, self._numbers, self._is_closed = asyncio.get_running_loop(), itertools.count(), False
@@ -68,7 +68,7 @@ class Operations:
             raise asyncio.CancelledError
         is_call = isinstance(wanted, WantedCall)
         key = key_of_call(wanted.name, wanted.arguments, wanted.is_inline) if is_call else wanted.digest
-        operation = Operation(next(self._numbers), key, wanted, function, self._loop.create_future())
+        operation = RunOperation(next(self._numbers), key, wanted, function, self._loop.create_future())
         self.pending[operation.number] = operation
         self.changed.set()
         return await operation.result
@@ -80,19 +80,19 @@ class Operations:
             await asyncio.sleep(0)
             count, quiet = len(self.pending), quiet + 1 if count == len(self.pending) else 0
 
-    def awaited(self) -> list[Operation]:
+    def awaited(self) -> list[RunOperation]:
         return [each for each in self.pending.values() if not each.result.done()]
 
-    def find(self, keys: list[object]) -> list[Operation] | None:
+    def find(self, keys: list[object]) -> list[RunOperation] | None:
         """Return an operation for each key, the oldest first among equals. None if one is missing."""
-        alike: dict[object, list[Operation]] = {}
+        alike: dict[object, list[RunOperation]] = {}
         # One that the code has given up counts last. It may have been recorded before that.
         for each in sorted(self.pending.values(), key=lambda each: (not each.result.done(), -each.number)):
             alike.setdefault(each.key, []).append(each)
         found = [alike[key].pop() for key in keys if alike.get(key)]
         return found if len(found) == len(keys) else None
 
-    def finish(self, operation: Operation, result: object) -> None:
+    def finish(self, operation: RunOperation, result: object) -> None:
         del self.pending[operation.number]
         if not operation.result.done():
             operation.result.set_result(result)

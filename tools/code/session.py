@@ -22,7 +22,7 @@ from ..threads import run_guarded
 from . import exchange as x
 from .adapters import adapter_for
 from .deps import make_deps
-from .operations import Operation, Operations, key_of_call, running_tool
+from .operations import Operations, RunOperation, key_of_call, running_tool
 from .prompts import Draft, PromptWriter
 from .run import DetailedResult, Run, active_run, message_of
 from .tracking import LostChangeError, Tracker
@@ -36,7 +36,7 @@ _EARLY_SECONDS = 30.0
 _OWN = f"{Path(__file__).parents[1]}/"
 
 
-class Session:
+class CodeSession:
     """Runs the code as a task of the current event loop, until it ends or is closed."""
 
     def __init__(self, start: x.RunStart, open_context: OpenContext) -> None:
@@ -110,7 +110,7 @@ class Session:
                 async with asyncio.timeout(patience()):
                     await changed.wait()
 
-    async def _match(self, fact: x.Fact, facts: Sequence[x.Fact], at: int) -> list[Operation] | None:
+    async def _match(self, fact: x.Fact, facts: Sequence[x.Fact], at: int) -> list[RunOperation] | None:
         """Wait for the operations that a fact is about. None if the code does not come to them."""
         operations, keys = self._operations, _keys(fact)
 
@@ -132,12 +132,12 @@ class Session:
             return [each for each in operations.awaited() if each.key == keys[0] and _has_system(each, fact)] or found
         return found
 
-    def _take_reply(self, fact: x.Replied, operation: Operation) -> None:
+    def _take_reply(self, fact: x.Replied, operation: RunOperation) -> None:
         assert isinstance(operation.wanted, Draft)
         self._prompts.replied(fact.step, operation.wanted, message_of(fact), fact.usage.output_tokens)
         self._operations.finish(operation, fact)
 
-    def _restore(self, fact: x.Called, found: list[Operation]) -> None:
+    def _restore(self, fact: x.Called, found: list[RunOperation]) -> None:
         """Make the changes of the calls that ran in an earlier run."""
         memos = [(call.memo, each) for call, each in zip(fact.calls, found, strict=True) if call.memo]
         if not all(operation.has_run for _, operation in memos):
@@ -151,7 +151,7 @@ class Session:
     def _is_outdated(self, path: tuple[str | int, ...], order: int) -> bool:
         return any(self._restored.get(path[:length], 0) > order for length in range(1, len(path) + 1))
 
-    def _take_results(self, fact: x.Called, found: list[Operation]) -> None:
+    def _take_results(self, fact: x.Called, found: list[RunOperation]) -> None:
         for call in fact.calls:
             if call.memo and call.memo.refused:
                 self._operations.refused = self._operations.refused or call.memo.refused
@@ -211,16 +211,16 @@ class Sessions:
     """The runs in one process, by an id that the worker gives."""
 
     def __init__(self) -> None:
-        self._open: dict[str, Session] = {}
+        self._open: dict[str, CodeSession] = {}
 
-    def __getitem__(self, id: str) -> Session:
+    def __getitem__(self, id: str) -> CodeSession:
         return self._open[id]
 
     async def advance(self, id: str, body: bytes, open_context: OpenContext) -> ToolOutput:
         """Take an `Advance`. The output's text is a `Progress`."""
         request = json.decode(body, type=x.Advance)
         if request.start:
-            self._open[id] = Session(request.start, open_context)
+            self._open[id] = CodeSession(request.start, open_context)
         progress = await self._open[id].advance(request)
         if progress.answer or progress.failure or progress.departs_at:
             self.close(id)
@@ -251,7 +251,7 @@ def _keys(fact: x.Fact) -> list[object]:
     return [key_of_call(call.name, call.arguments, call.is_inline) for call in fact.calls]
 
 
-def _has_system(operation: Operation, fact: x.Replied) -> bool:
+def _has_system(operation: RunOperation, fact: x.Replied) -> bool:
     assert isinstance(operation.wanted, Draft)
     return zlib.crc32((operation.wanted.prompt.system or "").encode()) == fact.system
 

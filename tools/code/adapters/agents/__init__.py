@@ -28,7 +28,7 @@ from agents.tracing.provider import DefaultTraceProvider
 from ...run import Run, current_run
 from .description import describe, escapes_of, kept_elsewhere
 from .handoffs import governed_handoff
-from .model import RunModel
+from .model import AgentsModel
 from .results import plain
 from .servers import connect, user_of_servers
 from .tools import governed_tool, name_of, table_tool
@@ -87,7 +87,7 @@ def _governed(agent: Agent[Any], options: dict[str, Any]) -> Generator[None]:
     for what in (*escapes_of(agent), *kept_elsewhere(agent, options | {"sandbox": config.sandbox})):
         run.refuse(f"the code uses {what}")
     settings = (config.model_settings or ModelSettings()).resolve(_NO_TIMEOUT)
-    options["run_config"] = replace(config, model=RunModel(), model_settings=settings, tracing_disabled=True)
+    options["run_config"] = replace(config, model=AgentsModel(), model_settings=settings, tracing_disabled=True)
     outer, user = nesting.set(nesting.get() + 1), user_of_servers.set(user_of_servers.get() or asyncio.current_task())
     try:
         yield

@@ -12,12 +12,12 @@ from openai.types import responses as r
 from ...run import ModelReply, current_run
 from .handoffs import handoff_spec
 from .tools import is_governed, spec_of
-from .transcript import Transcript, nesting, transcript_of
+from .transcript import ItemTranscript, nesting, transcript_of
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
-class RunModel(Model):
+class AgentsModel(Model):
     """Sends each request to the model of the agent's table, as a step."""
 
     async def get_response(
@@ -72,7 +72,7 @@ class RunModel(Model):
         yield r.ResponseCompletedEvent(type="response.completed", response=response, sequence_number=1)
 
 
-def _calls(reply: ModelReply, transcript: Transcript, *, in_turn: bool) -> list[r.ResponseFunctionToolCall]:
+def _calls(reply: ModelReply, transcript: ItemTranscript, *, in_turn: bool) -> list[r.ResponseFunctionToolCall]:
     calls = [
         r.ResponseFunctionToolCall(
             type="function_call", call_id=transcript.new_id(call), name=call.name, arguments=call.arguments

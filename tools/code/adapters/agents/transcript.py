@@ -15,7 +15,7 @@ nesting: ContextVar[int] = ContextVar("nesting", default=1)
 """It is 1 within the runner of the table's own agent, and more within any other."""
 
 
-class Transcript:
+class ItemTranscript:
     """What one run must remember of its calls. The SDK needs ids that never repeat, and a model's may."""
 
     def __init__(self) -> None:
@@ -79,11 +79,11 @@ class Transcript:
         return Message("tool", _text(output), call_id=call.id, tool=call.name)
 
 
-_transcripts = WeakKeyDictionary[Run, Transcript]()
+_transcripts = WeakKeyDictionary[Run, ItemTranscript]()
 
 
-def transcript_of(run: Run) -> Transcript:
-    return _transcripts.setdefault(run, Transcript())
+def transcript_of(run: Run) -> ItemTranscript:
+    return _transcripts.setdefault(run, ItemTranscript())
 
 
 def _text(content: Any) -> str:

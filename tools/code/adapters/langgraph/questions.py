@@ -13,7 +13,7 @@ from ...run import Run
 _REFUSALS = frozenset({"no", "n", "false", "reject", "rejected", "deny", "denied", "cancel"})
 
 
-class Refusal(str):
+class RejectedAnswer(str):
     """An answer such as "no". It is false, so that `if interrupt("Pay?"):` does not take it for consent."""
 
     __slots__ = ()
@@ -31,7 +31,7 @@ async def answer_to(run: Run, question: str, schema: Json | None) -> Any:
     if schema is None:
         answer = await run.ask(question)
         if answer.lower().replace(",", " ").replace(".", " ").replace("!", " ").strip().partition(" ")[0] in _REFUSALS:
-            return Refusal(answer)
+            return RejectedAnswer(answer)
         return _parsed(answer) if answer.lstrip().startswith(("{", "[")) else answer
     if schema.get("type") == "boolean":
         return await run.ask(question, ("yes", "no")) == "yes"
