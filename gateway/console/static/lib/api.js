@@ -12,9 +12,13 @@ const REMEMBERED_MS = 600_000;
 export const connection = new EventTarget();
 export const hasToken = () => localStorage.getItem(KEY) !== null;
 export const keepToken = (token) => (token ? localStorage.setItem(KEY, token) : localStorage.removeItem(KEY));
+/** @param {number} ms */
 export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
-/** Keeps integers past 2^53 exact, so that a proposal's account number is shown and sent back as it is. */
+/**
+ * Keeps integers past 2^53 exact, so that a proposal's account number is shown and sent back as it is.
+ * @param {string} text
+ */
 export const exactly = (text) =>
   JSON.parse(text, (_, value, { source = "" } = {}) =>
     /^-?\d{16,}$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value,
@@ -24,10 +28,12 @@ BigInt.prototype.toJSON = function () {
 };
 
 export class ApiError extends Error {
+  /** @param {{code: string, message: string}} failure */
   constructor({ code, message }) {
     super(message);
     this.code = code;
     this.isTransient = TRANSIENT.includes(code);
+    this.isOutcomeUnknown = false;
   }
 }
 
@@ -91,7 +97,13 @@ async function exchange(verb, fields, signal) {
   return "id" in reply ? whole("get", { id: reply.id, owner: reply.user }, signal) : whole(verb, fields, signal);
 }
 
-/** A reply that comes in chunks, as a Blob. */
+/**
+ * A reply that comes in chunks, as a Blob.
+ * @template {keyof Verbs} V
+ * @param {V} verb
+ * @param {Verbs[V]["request"]} fields
+ * @param {AbortSignal} [signal]
+ */
 export async function download(verb, fields, signal = undefined) {
   let chunks = [];
   for (let offset = 0; offset !== null; ) {
@@ -108,7 +120,12 @@ export async function download(verb, fields, signal = undefined) {
  */
 export const whole = async (verb, fields, signal) => exactly(await (await download(verb, fields, signal)).text());
 
-/** Runs `work` now, and again every so often while the page shows, until `signal`. An outage only delays it. */
+/**
+ * Runs `work` now, and again every so often while the page shows, until `signal`. An outage only delays it.
+ * @param {number} ms
+ * @param {AbortSignal} signal
+ * @param {() => unknown} work
+ */
 export async function every(ms, signal, work) {
   while (!signal.aborted) {
     try {
@@ -121,7 +138,12 @@ export async function every(ms, signal, work) {
   }
 }
 
-/** Gives `take(kind, data)` a mission's server-sent events until it ends, and resumes by itself. */
+/**
+ * Gives `take(kind, data)` a mission's server-sent events until it ends, and resumes by itself.
+ * @param {Record<string, any>} target
+ * @param {AbortSignal} signal
+ * @param {(kind: string, data: any) => unknown} take
+ */
 export async function follow(target, signal, take) {
   const headers = {};
   while (!signal.aborted) {
