@@ -1,4 +1,4 @@
-"""Who is calling over HTTP. Every route on the port needs a bearer token, unless its handler is marked `public`."""
+"""Who is calling over HTTP. Every route on the port needs a token, unless its handler is marked `public`."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -13,6 +13,7 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker.stores.tokens import Tokens
 from ..dispatch import error_reply, status_of
+from .cookies import SESSION_HEADER, token_from_cookie
 
 H = TypeVar("H", bound=Handler)
 T = TypeVar("T")
@@ -75,6 +76,8 @@ def json_response(reply: Json, status: int = 200) -> web.Response:
 
 
 def token_in(request: web.Request) -> str:
+    if SESSION_HEADER in request.headers and request.path.startswith("/api/"):
+        return token_from_cookie(request)
     scheme, _, text = request.headers.get("Authorization", "").strip().partition(" ")
     if scheme.lower() != "bearer":
         raise RemitError("unauthorized", "send the header `Authorization: Bearer TOKEN`; `remit token USER` prints one")

@@ -1,4 +1,4 @@
-"""Signing in to the console. It keeps a bearer token and no cookie, so another site cannot borrow its session."""
+"""Signing in and out. A program gets a token, and the console a cookie."""
 
 from aiohttp import web
 from msgspec import Struct
@@ -11,8 +11,10 @@ from ..context import ServerContext
 from ..verbs.requests import read_request
 from .access import USER, from_broker, json_response, public, token_in
 from .api import read_body
+from .cookies import SESSION_HEADER, handle_of, set_cookie
 
 SESSION_SECONDS = 7 * 86_400
+_LONGEST_TOKEN_SECONDS = 366 * 86_400
 
 
 class SignIn(Request, frozen=True, kw_only=True):
@@ -37,22 +39,43 @@ class Session(Struct):
 
 
 def session_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
+    async def redeem(request: web.Request) -> str:
+        code = read_request(await read_body(request), SignIn).code
+        return await from_broker(tokens.redeem(code, SESSION_SECONDS), "the link cannot be checked")
+
     @public
     async def sign_in(request: web.Request) -> web.Response:
-        code = read_request(await read_body(request), SignIn).code
-        token = await from_broker(tokens.redeem(code, SESSION_SECONDS), "the link cannot be checked")
-        return json_response({"token": token})
+        return json_response({"token": await redeem(request)})
+
+    @public
+    async def sign_in_browser(request: web.Request) -> web.Response:
+        if "Authorization" in request.headers:
+            token, seconds = token_in(request), _LONGEST_TOKEN_SECONDS
+        else:
+            token, seconds = await redeem(request), SESSION_SECONDS
+        user = await from_broker(tokens.user_of(token), "the token cannot be checked")
+        response = json_response({"handle": handle_of(token), "user": user})
+        set_cookie(request, response, token, seconds)
+        return response
 
     async def session(request: web.Request) -> web.Response:
         return json_response(await from_broker(_session(gateway, request[USER]), "the user cannot be looked up"))
 
     async def sign_out(request: web.Request) -> web.Response:
-        id = id_in(token_in(request))
+        id = id_in(text := token_in(request))
         await from_broker(tokens.revoke(lambda token: token.is_session and token.id == id), "the token may still work")
-        return json_response({})
+        response = json_response({})
+        if SESSION_HEADER in request.headers:
+            set_cookie(request, response, text, 0)
+        return response
 
     path = "/api/session"
-    return [web.post(path, sign_in), web.get(path, session, allow_head=False), web.delete(path, sign_out)]
+    return [
+        web.post(path, sign_in),
+        web.put(path, sign_in_browser),
+        web.get(path, session, allow_head=False),
+        web.delete(path, sign_out),
+    ]
 
 
 async def _session(gateway: ServerContext, id: str) -> Json:

@@ -11,6 +11,8 @@ from remit.cli.admin.token import sign_in_link
 from .node import node_modules
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+PLAIN_HOST = "console.test"
+"""Leads to 127.0.0.1, but is no secure context for the browser, like any other host on plain HTTP."""
 
 
 @contextlib.asynccontextmanager
@@ -18,7 +20,8 @@ async def chromium():
     if not (program := shutil.which("chromium")):
         pytest.skip("chromium is not on the PATH")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=_QUIET)
+        names = f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1"
+        browser = await playwright.chromium.launch(executable_path=program, args=[*_QUIET, names])
         async with browser:
             yield browser
 
@@ -32,10 +35,11 @@ async def console(runtime, url):
     faults = []
 
     async def sign_in(user="me", runtime=runtime, url=url, **options):
-        page = await (await browser.new_context(**options)).new_page()
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
-        page.on("request", lambda request: request.url.startswith((url, "blob:")) or faults.append(request.url))
+        context = await browser.new_context(**options)
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        context.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
+        context.on("request", lambda request: request.url.startswith((url, "blob:")) or faults.append(request.url))
+        page = await context.new_page()
         await page.goto(await sign_in_link(runtime.deployment, user, url))
         await page.get_by_role("navigation").wait_for()
         return page

@@ -1,5 +1,7 @@
 // Building the page. Strings only ever become text nodes, and the content security policy forbids all other ways.
 
+import { discardDraft, draftSent } from "./drafts.js";
+
 /** @typedef {Node | string | number | bigint | boolean | null | undefined | Children} Child */
 /** @typedef {ReadonlyArray<Child>} Children */
 /** @typedef {{[name: string]: string | number | boolean | null | undefined | Record<string, string | number> | ((event: any) => unknown)}} Attributes */
@@ -59,6 +61,7 @@ export function fill(element, ...children) {
  * Control characters and overrides of direction could make a text look like another.
  * @param {string} text
  */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for
 const visible = (text) => text.replace(/[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g, escaped);
 /** @param {string} text */
 export const escaped = (text) =>
@@ -111,6 +114,7 @@ export function table(titles, rows) {
   );
   return h(
     ".card.table",
+    { tabindex: 0 }, // It may scroll sideways, which a keyboard can do only with the focus on it.
     h(
       "table",
       head,
@@ -143,8 +147,8 @@ export function toast(text) {
  */
 export function action(label, run, kind = "") {
   const button = h(`button.${kind}`, { type: "button" }, label);
-  button.addEventListener("click", async () => {
-    if (button.ariaDisabled) return;
+  button.addEventListener("click", async (event) => {
+    if (button.ariaDisabled || event.detail > 1) return; // A double click is one wish, however quick the action is.
     button.ariaDisabled = "true"; // A button that is really disabled loses the focus.
     try {
       await run();
@@ -160,17 +164,22 @@ export function action(label, run, kind = "") {
 /**
  * `submit` gets the values by name. What it throws is shown, and all that was typed stays.
  * @param {(values: Record<string, any>, element: HTMLFormElement) => unknown} submit
- * @param {...Child} children
+ * @param {...(Attributes | Child)} children Attributes may come first. With `data-draft`, see drafts.js.
  */
 export function form(submit, ...children) {
   const failure = h("div", { hidden: true });
-  const element = h("form.stack", children, failure);
+  const element = h("form.stack", ...children, failure);
+  element.addEventListener("click", (event) => {
+    if (event.detail > 1 && /** @type {Element} */ (event.target).closest("button")) event.preventDefault();
+  });
   element.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
+    const discardSent = draftSent(element);
     try {
       await submit(Object.fromEntries(new FormData(element, event.submitter)), element);
+      discardSent();
       failure.hidden = true;
     } catch (error) {
       fill(failure, problem(error)).hidden = false;
@@ -187,12 +196,13 @@ export function form(submit, ...children) {
  * @param {(close: () => void) => Child} content
  */
 export function dialog(title, content) {
+  /** @type {HTMLDialogElement} */
   const element = h("dialog", { "aria-label": title, onclose: () => element.remove() });
   const close = () => element.close();
   let wasTypedIn = false;
   element.addEventListener("input", () => (wasTypedIn = true));
   element.addEventListener("cancel", (event) => {
-    if (!wasTypedIn) return;
+    if (!wasTypedIn) return element.querySelectorAll("form").forEach(discardDraft);
     wasTypedIn = false;
     event.preventDefault();
     toast("Press Escape again to discard what you typed.");

@@ -5,7 +5,7 @@ import { action, dialog, fill, form, h, path } from "./dom.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Verbs } from "./types" */
-/** @typedef {{user: string, name: string, zero_knowledge: boolean, time_zone: string | null, [more: string]: any}} Session */
+/** @typedef {import("./types").Session} Session */
 /**
  * What a page's `show` gets. `signal` ends with the visit.
  * @typedef {{parts: string[], query: URLSearchParams, session: Session, signal: AbortSignal}} Visit
