@@ -26,6 +26,11 @@ async def chromium():
             yield browser
 
 
+def _is_breach(note):
+    """On plain HTTP, Chromium notes that it ignores the opener policy, which is no breach."""
+    return "Policy" in note and "Cross-Origin-Opener-Policy header has been ignored" not in note
+
+
 @contextlib.asynccontextmanager
 async def console(runtime, url):
     """`await sign_in(user)` gives a page. A script's error or a breach of the security policy fails the test.
@@ -37,7 +42,7 @@ async def console(runtime, url):
     async def sign_in(user="me", runtime=runtime, url=url, **options):
         context = await browser.new_context(**options)
         context.on("weberror", lambda error: faults.append(str(error.error)))
-        context.on("console", lambda note: "Policy" in note.text and faults.append(note.text))
+        context.on("console", lambda note: _is_breach(note.text) and faults.append(note.text))
         context.on("request", lambda request: request.url.startswith((url, "blob:")) or faults.append(request.url))
         page = await context.new_page()
         await page.goto(await sign_in_link(runtime.deployment, user, url))
@@ -49,7 +54,7 @@ async def console(runtime, url):
             yield sign_in
         finally:
             await browser.close()
-            assert faults == []
+            assert faults == [], faults
 
 
 async def accessible(page):
