@@ -27,7 +27,7 @@ export const startAfresh = () => location.replace(location.pathname);
 export function signInPage(failure, signedIn) {
   const { state, user, reason } = standing();
   const input = h("input", { name: "token", type: "password", required: true, autocomplete: "off", pattern: "[ -~]+" });
-  const ended = `Your session has ended: ${reason}. Sign in as ${user} again to go on with what you typed.`;
+  const ended = `Your session has ended: ${reason?.split(";")[0]}. Sign in as “${user}” again to go on with what you typed.`;
   const ending = h(
     "p.soft",
     { role: "status", hidden: !hasSessionsToEnd() },

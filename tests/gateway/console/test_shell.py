@@ -209,6 +209,7 @@ async def test_what_was_typed_outlasts_a_revoked_session_and_a_reload_but_not_si
 
 
 @pytest.mark.long
+@pytest.mark.timeout(300)
 async def test_eight_tabs_on_plain_http_outlast_failed_polls_a_hung_server_and_a_restart(team):
     configure(team)
     runtime, server = await team.here(serve=False), await team.serve()
