@@ -63,6 +63,7 @@ class ListRequest(PageRequest, frozen=True, kw_only=True):
 
     state: MissionState | None = None
     agent: Name | None = None
+    conversation: Name | None = None
 
 
 class CancelRequest(MissionRequest, frozen=True, kw_only=True):

@@ -143,7 +143,7 @@ class _Projection:
         rows: list[tuple[object, ...]] = []
         for m in missions.values():
             inboxes.refile(store, m, waits=(state := m.state) == "input_required")
-            rows.append((m.user, m.id, m.created, m.agent, state, m.is_settled, _encode(m)))
+            rows.append((m.user, m.id, m.created, m.agent, state, m.is_settled, m.conversation or m.id, _encode(m)))
         store.put("missions", rows)
         return self._left_unsettled(missions.values())
 

@@ -85,15 +85,31 @@ def one(store: ViewStore, key: MissionKey, shown: Mapping[str, ShownProposal]) -
     return next((_found(store, summary, shown) for summary in load_summaries(store, [key]) if summary.state), None)
 
 
+class MissionFilter(Struct, frozen=True):
+    """Which of a user's missions a list shows. A field that is None does not restrict."""
+
+    user: str
+    conversation: str | None = None
+    """A mission that is in none is a conversation of its own, under its id."""
+    state: str | None = None
+    agent: str | None = None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The values that are asked for beside the user, the one that is likely to be rarest first."""
+        wanted = {"conversation": self.conversation, "state": self.state, "agent": self.agent}
+        return {name: value for name, value in wanted.items() if value is not None}
+
+
 def newest(
-    store: ViewStore, user: str, state: str | None, agent: str | None, after: tuple[int, str] | None, limit: int
+    store: ViewStore, wanted: MissionFilter, after: tuple[int, str] | None, limit: int
 ) -> tuple[list[FoundMission], bool]:
     """Return a page of a user's missions, newest first, and whether there are more."""
-    where = {"user = ?": [user], "state IS NOT NULL": list[object]()}
-    where |= {f"{name} = ?": [value] for name, value in (("state", state), ("agent", agent)) if value is not None}
+    where = {"user = ?": [wanted.user], "state IS NOT NULL": list[object]()}
+    where |= {f"{name} = ?": [value] for name, value in wanted.columns.items()}
     if after:
         where["(created, id) < (?, ?)"] = list(after)
-    index = "missions_by_state" if state is not None else "missions_newest" if agent is None else "missions_by_agent"
+    index = next((f"missions_by_{name}" for name in wanted.columns), "missions_newest")
     summaries = _summaries(store, index, where, "created DESC, id DESC", limit + 1)
     return _page(store, sorted(summaries, key=lambda m: (m.created, m.id), reverse=True), limit)
 
@@ -114,7 +130,7 @@ _SEARCHED = {
     "user": "user = ?",
     "agent": "agent = ?",
     "state": "state = ?",
-    "conversation": "coalesce(json_extract(CAST(summary AS TEXT), '$.conversation'), id) = ?",
+    "conversation": "conversation = ?",
     "changed_since": f"{_UPDATED} >= ?",
 }
 

@@ -45,8 +45,8 @@ class ViewTable(NamedTuple):
 TABLES = {
     "commits": ViewTable("(number INTEGER PRIMARY KEY, data BLOB)", "number"),
     "missions": ViewTable(
-        """(user TEXT, id TEXT, created INTEGER, agent TEXT, state TEXT, settled INTEGER, summary BLOB,
-        UNIQUE (user, id))""",
+        """(user TEXT, id TEXT, created INTEGER, agent TEXT, state TEXT, settled INTEGER, conversation TEXT,
+        summary BLOB, UNIQUE (user, id))""",
         "user, id",
     ),
     "trail": ViewTable(
@@ -76,6 +76,7 @@ _INDEXES = {
     "missions_newest": "missions (user, created, id) WHERE state IS NOT NULL",
     "missions_by_state": "missions (user, state, created, id)",
     "missions_by_agent": "missions (user, agent, created, id)",
+    "missions_by_conversation": "missions (user, conversation, created, id)",
     "missions_unsettled": "missions (user, id) WHERE NOT settled",
     "inboxes_oldest": "inboxes (inbox, created, user, id)",
     "trail_by_user": "trail (user, clock, number)",

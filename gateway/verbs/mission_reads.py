@@ -66,7 +66,12 @@ async def missions(caller: Caller, request: ListRequest) -> MissionPage:
     if not caller.may_read(owner := request.owner or caller.id):
         return {"missions": [], "next": None}
     page, next = await caller.views.missions(
-        owner, state=request.state, agent=request.agent, limit=request.limit, after=request.after
+        owner,
+        state=request.state,
+        agent=request.agent,
+        conversation=request.conversation,
+        limit=request.limit,
+        after=request.after,
     )
     return {"missions": [caller.view(mission) for mission in page], "next": next}
 
