@@ -59,11 +59,12 @@ class GetRequest(MissionRequest, frozen=True, kw_only=True):
 
 
 class ListRequest(PageRequest, frozen=True, kw_only=True):
-    """Which of one user's missions to list."""
+    """Which of one user's missions to list. With `query`, those that have all its words."""
 
     state: MissionState | None = None
     agent: Name | None = None
     conversation: Name | None = None
+    query: Name | None = None
 
 
 class CancelRequest(MissionRequest, frozen=True, kw_only=True):
@@ -112,10 +113,11 @@ class ExportRequest(MissionRequest, frozen=True, kw_only=True):
 
 
 class MissionPage(TypedDict):
-    """Missions, newest first."""
+    """Missions, newest first. `unsearched` counts those that a `query` left out, as they are not indexed yet."""
 
     missions: list[Mission]
     next: str | None
+    unsearched: NotRequired[int]
 
 
 class StepReply(TypedDict):

@@ -77,6 +77,8 @@ def absorb(draft: ViewStore, part: LoadPart) -> None:
     with draft.merging(Path(part.file), part.shards):
         for table in TABLES:
             draft.rows(f"INSERT INTO {table} SELECT * FROM other.{table} {_SHARED_ROWS.get(table, '')}")  # noqa: S608
+        draft.rows("""INSERT INTO indexed_missions (user, id, created, stamp)
+            SELECT user, id, created, stamp FROM other.indexed_missions""")
     Path(part.file).unlink()
 
 

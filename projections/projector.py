@@ -18,7 +18,7 @@ from ..events.crypto.signing import verifies
 from ..events.crypto.tombstone import TOMBSTONE, tombstone_in
 from ..events.ids import NOTICES, ROOT, TaskId, is_id, is_task, is_user
 from ..events.types import MissionRemoved, name_of
-from . import inboxes
+from . import inboxes, word_index
 from .removal import drop_rows
 from .spending import Tally
 from .store import SEQUENCE_BITS, ViewPositions, ViewStore, json_list
@@ -88,6 +88,7 @@ def project(
         left = projection.run(arrived, _asked(store, asked), asked)
         progress = store.positions()
     kept.generation, kept.commits = generation, left
+    store.clear_log()
     return progress
 
 
@@ -121,6 +122,7 @@ class _Projection:
         stored = {(found.user, found.id): found for found in loaded}
         missions |= {key: found for key, found in stored.items() if key in keys or not found.is_settled}
         missions |= {(found.user, found.id): found for found in load_summaries(store, keys - stored.keys())}
+        stamps = {key: word_index.stamp_of(mission) for key, mission in missions.items()}
 
         tombstones = self._apply_tombstones(
             missions, ids, [message for _, message in arrived if TOMBSTONE in message.data]
@@ -145,6 +147,7 @@ class _Projection:
             inboxes.refile(store, m, waits=(state := m.state) == "input_required")
             rows.append((m.user, m.id, m.created, m.agent, state, m.is_settled, m.conversation or m.id, _encode(m)))
         store.put("missions", rows)
+        word_index.note_changes(store, missions.values(), stamps)
         return self._left_unsettled(missions.values())
 
     def _left_unsettled(self, missions: Collection[Summary]) -> dict[int, Commit]:

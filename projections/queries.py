@@ -1,13 +1,14 @@
 """The SQL behind each query. Each function runs inside one transaction, off the event loop."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from msgspec import MsgspecError, Struct, json
 
 from ..base.errors import RemitError
 from ..events.types import Event, name_of
+from . import word_index
 from .projector import decode_summaries, load_summaries
 from .shown_proposals import ShownProposal
 from .store import ViewStore, among_owners, has_customers, json_list
@@ -85,6 +86,11 @@ def one(store: ViewStore, key: MissionKey, shown: Mapping[str, ShownProposal]) -
     return next((_found(store, summary, shown) for summary in load_summaries(store, [key]) if summary.state), None)
 
 
+def several(store: ViewStore, keys: Collection[MissionKey]) -> list[FoundMission]:
+    """Return these missions, or as many of them as a page holds."""
+    return _page(store, load_summaries(store, keys), len(keys))[0]
+
+
 class MissionFilter(Struct, frozen=True):
     """Which of a user's missions a list shows. A field that is None does not restrict."""
 
@@ -111,6 +117,30 @@ def newest(
         where["(created, id) < (?, ?)"] = list(after)
     index = next((f"missions_by_{name}" for name in wanted.columns), "missions_newest")
     summaries = _summaries(store, index, where, "created DESC, id DESC", limit + 1)
+    return _page(store, sorted(summaries, key=lambda m: (m.created, m.id), reverse=True), limit)
+
+
+def with_terms(
+    store: ViewStore, wanted: MissionFilter, terms: Sequence[int], after: tuple[int, str] | None, limit: int
+) -> tuple[list[FoundMission], bool]:
+    """As `newest`, for the missions that have all these hashed terms. It walks the rarest term or column."""
+    before, last_id = after or (2**63 - 1, "")
+    term, reach = word_index.rarest(store, terms, before)
+    reaches = {name: word_index.reach_of(store, wanted.user, name, to, before) for name, to in wanted.columns.items()}
+    where: dict[str, Sequence[object]] = {"m.user = ?": [wanted.user], "i.user = m.user AND i.id = m.id": []}
+    where |= {f"m.{name} = ?": [value] for name, value in wanted.columns.items()}
+    if column := min((name for name in reaches if reaches[name] < reach), key=reaches.__getitem__, default=""):
+        tables, clock = f"missions m INDEXED BY missions_by_{column} CROSS JOIN indexed_missions i", "m.created"
+        entry = "(i.created, i.entry)"
+    else:
+        tables, clock = "words w CROSS JOIN indexed_missions i CROSS JOIN missions m", "w.created"
+        entry = "(w.created, w.entry)"
+        where["w.term = ? AND i.entry = w.entry"] = [term]
+    has_term = f"EXISTS (SELECT 1 FROM words o WHERE o.term = ? AND (o.created, o.entry) = {entry})"  # noqa: S608
+    where[" AND ".join([has_term] * len(terms))] = terms
+    where[f"{clock} <= ? AND ({clock}, m.id) < (?, ?)"] = [before, before, last_id]
+    keys = store.rows(*_select("m.user, m.id", tables, "", where, f"{clock} DESC, m.id DESC", limit + 1))
+    summaries = load_summaries(store, [(user, id) for user, id in keys])
     return _page(store, sorted(summaries, key=lambda m: (m.created, m.id), reverse=True), limit)
 
 

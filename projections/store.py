@@ -72,7 +72,14 @@ TABLES = {
     ),
 }
 """Every table whose rows come from the journal. A rebuild copies and hashes all of them."""
+_WORD_TABLES = {
+    "indexed_missions": """(entry INTEGER PRIMARY KEY, user TEXT, id TEXT, created INTEGER, stamp TEXT,
+        due INTEGER DEFAULT 1, terms BLOB DEFAULT x'', UNIQUE (user, id))""",
+    "words": "(term INTEGER, created INTEGER, entry INTEGER, PRIMARY KEY (term, created, entry)) WITHOUT ROWID",
+}
+"""The word index. It is filled later, with the users' keys, so a rebuild leaves every mission due."""
 _INDEXES = {
+    "indexed_missions_due": "indexed_missions (user, created) WHERE due",
     "missions_newest": "missions (user, created, id) WHERE state IS NOT NULL",
     "missions_by_state": "missions (user, state, created, id)",
     "missions_by_agent": "missions (user, agent, created, id)",
@@ -149,6 +156,8 @@ class ViewStore(SQLiteTrackingRecorder):
     def __init__(self, path: Path, identity: str, shards: int) -> None:
         self.path = path
         self.shards = shards
+        self.has_erased = False
+        """Whether the write-ahead log may still hold rows that were deleted to erase them."""
         self._identity = identity
         self._thread = ThreadPoolExecutor(1, "remit-views")
         self._interrupt: Callable[[], None] | None = None
@@ -163,6 +172,7 @@ class ViewStore(SQLiteTrackingRecorder):
             *super().construct_create_table_statements(),
             "CREATE TABLE meta (identity TEXT, generation TEXT)",
             *(f"CREATE TABLE {name} {table.columns}" for name, table in TABLES.items()),
+            *(f"CREATE TABLE {name} {columns}" for name, columns in _WORD_TABLES.items()),
             *(f"CREATE INDEX {name} ON {columns}" for name, columns in _INDEXES.items()),
         ]
 
@@ -268,6 +278,12 @@ class ViewStore(SQLiteTrackingRecorder):
         found = self.json_array(query, [json_list(numbers)])
         return {number: bytes(data) for number, data in _decode_commits(found)}
 
+    def clear_log(self) -> None:
+        """Empty the write-ahead log if rows were erased. If a reader is in the way, the next call tries again."""
+        if self.has_erased:
+            with suppress(sqlite3.OperationalError):
+                self.has_erased = bool(self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")[0][0])
+
     def be_a_draft(self) -> None:
         """Give up crash safety for speed. For a file that nobody reads until it is whole."""
         self._connect()
@@ -309,6 +325,7 @@ class ViewStore(SQLiteTrackingRecorder):
         if self._interrupt is None:
             with self.datastore.get_connection(commit=False) as connection, connection.cursor() as cursor:
                 cursor.execute(_NO_SYNC_AT_COMMIT)
+                cursor.execute("PRAGMA secure_delete = ON")
                 cursor.execute("PRAGMA wal_autocheckpoint = 8000")
                 self._interrupt = cursor.connection.interrupt
 

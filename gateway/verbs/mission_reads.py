@@ -20,6 +20,8 @@ from ...api.missions import (
 )
 from ...base.errors import RemovedError
 from ...base.json import Json
+from ...base.text import is_blank
+from ...projections.queries import MissionFilter
 from ...events.values import FINAL_STATES
 from ...projections.audit.export import prepare_export
 from ...projections.inboxes import inboxes_of
@@ -65,6 +67,11 @@ async def _mission(caller: Caller, request: GetRequest) -> Mission:
 async def missions(caller: Caller, request: ListRequest) -> MissionPage:
     if not caller.may_read(owner := request.owner or caller.id):
         return {"missions": [], "next": None}
+    if request.query and not is_blank(request.query):
+        wanted = MissionFilter(owner, request.conversation, request.state, request.agent)
+        page, next, left = await caller.views.words.find(wanted, request.query, limit=request.limit, after=request.after)
+        reply: MissionPage = {"missions": [caller.view(mission) for mission in page], "next": next}
+        return {**reply, "unsearched": left} if left else reply
     page, next = await caller.views.missions(
         owner,
         state=request.state,
