@@ -71,9 +71,13 @@ def has_words(store: ViewStore, user: str) -> bool:
 def write(store: ViewStore, missions: Iterable[tuple[DueMission, Sequence[int]]]) -> None:
     """Store each mission's hashed terms, unless it has changed or was erased since it was read."""
     for due, terms in missions:
-        if store.rows("SELECT 1 FROM indexed_missions WHERE due AND (entry, user, id, created, stamp) = (?,?,?,?,?)", due):
+        if store.rows(
+            "SELECT 1 FROM indexed_missions WHERE due AND (entry, user, id, created, stamp) = (?,?,?,?,?)", due
+        ):
             _drop_words(store, due.entry, due.created)
-            store.rows("INSERT INTO words SELECT value, ?, ? FROM json_each(?)", [due.created, due.entry, json_list(terms)])
+            store.rows(
+                "INSERT INTO words SELECT value, ?, ? FROM json_each(?)", [due.created, due.entry, json_list(terms)]
+            )
             store.rows("UPDATE indexed_missions SET due = 0, terms = ? WHERE entry = ?", [array("q", terms), due.entry])
 
 

@@ -90,7 +90,9 @@ class WordSearch:
                     if seen != (seen := await self._read(ViewStore.positions)):
                         break  # Missions are running, and come first.
             except Exception as error:
-                log.warning("cannot update the word index", exc_info=not isinstance(error, RemitError), cause=str(error))
+                log.warning(
+                    "cannot update the word index", exc_info=not isinstance(error, RemitError), cause=str(error)
+                )
 
     async def _index_batch(self, user: str | None) -> bool:
         """Index some of the due missions of one user, or of any. Returns whether there were any."""

@@ -14,7 +14,9 @@ _UNSPACED = (
 )
 _PIECE = re.compile(f"[{_UNSPACED}]+|[^ {_UNSPACED}]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
-_IS_OPTIONAL_MARK = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670\ufe00-\ufe0f\U000e0100-\U000e01ef]").match
+_IS_OPTIONAL_MARK = re.compile(
+    "[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0670\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+).match
 """Accents, the vowel signs of Hebrew and Arabic, and variation selectors. Other marks are part of a word's spelling."""
 
 

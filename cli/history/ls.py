@@ -35,7 +35,9 @@ def ls(invocation: Invocation, limit: int, **filters: Any) -> None:
 
     def missions_in(page: MissionPage) -> list[Mission]:
         if left := page.get("unsearched"):
-            output.say(f"Missions that are not indexed yet, and were not searched: {left}. Repeat this soon.", stderr=True)
+            output.say(
+                f"Missions that are not indexed yet, and were not searched: {left}. Repeat this soon.", stderr=True
+            )
         return page["missions"]
 
     print_list(invocation, "missions", lambda client: client.list.pages(limit, **filters), missions_in, row)

@@ -69,7 +69,9 @@ async def missions(caller: Caller, request: ListRequest) -> MissionPage:
         return {"missions": [], "next": None}
     if request.query and not is_blank(request.query):
         wanted = MissionFilter(owner, request.conversation, request.state, request.agent)
-        page, next, left = await caller.views.words.find(wanted, request.query, limit=request.limit, after=request.after)
+        page, next, left = await caller.views.words.find(
+            wanted, request.query, limit=request.limit, after=request.after
+        )
         reply: MissionPage = {"missions": [caller.view(mission) for mission in page], "next": next}
         return {**reply, "unsearched": left} if left else reply
     page, next = await caller.views.missions(
