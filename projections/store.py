@@ -76,6 +76,7 @@ _WORD_TABLES = {
     "indexed_missions": """(entry INTEGER PRIMARY KEY, user TEXT, id TEXT, created INTEGER, stamp TEXT,
         due INTEGER DEFAULT 1, terms BLOB DEFAULT x'', UNIQUE (user, id))""",
     "words": "(term INTEGER, created INTEGER, entry INTEGER, PRIMARY KEY (term, created, entry)) WITHOUT ROWID",
+    "words_erased": "(since_rewrite INTEGER PRIMARY KEY)",
 }
 """The word index. It is filled later, with the users' keys, so a rebuild leaves every mission due."""
 _INDEXES = {
@@ -277,6 +278,20 @@ class ViewStore(SQLiteTrackingRecorder):
         query = "SELECT '[' || number || ',' || data || ']' AS item FROM json_each(?) JOIN commits ON number = value"
         found = self.json_array(query, [json_list(numbers)])
         return {number: bytes(data) for number, data in _decode_commits(found)}
+
+    def rewrite(self, table: str) -> None:
+        """Move a table of the word index to new pages, and zero the old ones.
+
+        Deleting a row zeroes it, but not the copies that SQLite left behind when it moved rows between pages.
+        """
+        self.rows(f"CREATE TABLE rewritten {_WORD_TABLES[table]}")
+        self.rows(f"INSERT INTO rewritten SELECT * FROM {table}")  # noqa: S608
+        self.rows(f"DROP TABLE {table}")
+        self.rows(f"ALTER TABLE rewritten RENAME TO {table}")
+        for name, columns in _INDEXES.items():
+            if columns.startswith(f"{table} "):
+                self.rows(f"CREATE INDEX {name} ON {columns}")
+        self.has_erased = True
 
     def clear_log(self) -> None:
         """Empty the write-ahead log if rows were erased. If a reader is in the way, the next call tries again."""

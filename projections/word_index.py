@@ -40,9 +40,10 @@ def note_changes(store: ViewStore, missions: Iterable[Summary], stamps: Mapping[
             due.append((*key, mission.created, stamp))
             continue
         for entry, created in store.rows("SELECT entry, created FROM indexed_missions WHERE user = ? AND id = ?", key):
-            _drop_words(store, entry, created)
+            if _drop_words(store, entry, created):
+                store.rows("REPLACE INTO words_erased VALUES (1)")
+                store.has_erased = True
             store.rows("DELETE FROM indexed_missions WHERE entry = ?", [entry])
-            store.has_erased = True
     if due:
         columns = ", ".join(f"json_extract(value, '$[{n}]')" for n in range(4))
         store.rows(
@@ -81,6 +82,17 @@ def write(store: ViewStore, missions: Iterable[tuple[DueMission, Sequence[int]]]
             store.rows("UPDATE indexed_missions SET due = 0, terms = ? WHERE entry = ?", [array("q", terms), due.entry])
 
 
+def needs_rewrite(store: ViewStore) -> bool:
+    return bool(store.rows("SELECT 1 FROM words_erased"))
+
+
+def rewrite(store: ViewStore) -> None:
+    """Write the index anew, so that no unused part of a page holds a hash of an erased mission."""
+    store.rewrite("words")
+    store.rewrite("indexed_missions")
+    store.rows("DELETE FROM words_erased")
+
+
 def rarest(store: ViewStore, terms: Sequence[int], before: int) -> tuple[int, int]:
     """Return the term whose newest missions reach furthest back, and the clock that they reach."""
     query = """SELECT value, coalesce((SELECT created FROM words WHERE term = value AND created <= ?
@@ -96,7 +108,9 @@ def reach_of(store: ViewStore, user: str, column: str, value: str, before: int) 
     return next((clock for (clock,) in store.rows(query, [user, value, before, _SAMPLE])), 0)
 
 
-def _drop_words(store: ViewStore, entry: int, created: int) -> None:
+def _drop_words(store: ViewStore, entry: int, created: int) -> bool:
+    """Delete the words of one mission. Returns whether it had any."""
     if terms := array("q", store.rows("SELECT terms FROM indexed_missions WHERE entry = ?", [entry])[0][0]):
         query = "DELETE FROM words WHERE term IN (SELECT value FROM json_each(?)) AND created = ? AND entry = ?"
         store.rows(query, [json_list(terms), created, entry])
+    return bool(terms)

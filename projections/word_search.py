@@ -27,6 +27,8 @@ MAX_CHARS = 100_000
 WAIT_SECONDS = 5
 """How long a search indexes the user's due missions before it answers without the rest."""
 _PAUSE_SECONDS = 5
+_REWRITE_SPACING = 100
+"""A rewrite holds up queries, so the next waits this many times as long as it took."""
 _BATCH = 50
 _MOST_TERMS = 16
 """That a query looks up. The others are checked in the opened missions."""
@@ -82,10 +84,14 @@ class WordSearch:
         return page, cursor("list", *place) if more else None, unsearched
 
     async def _keep_up(self) -> None:
-        seen = None
+        seen, next_rewrite = None, 0.0
         while True:
             await asyncio.sleep(_PAUSE_SECONDS)
             try:
+                if (began := time.monotonic()) >= next_rewrite and await self._read(word_index.needs_rewrite):
+                    await self._store.run(self._rewrite)
+                    next_rewrite = began + (time.monotonic() - began) * _REWRITE_SPACING
+                await self._store.run(self._store.clear_log)
                 while await self._index_batch(None):
                     if seen != (seen := await self._read(ViewStore.positions)):
                         break  # Missions are running, and come first.
@@ -124,6 +130,10 @@ class WordSearch:
     def _write(self, ready: list[tuple[DueMission, list[int]]]) -> None:
         with self._store.transaction(write=True):
             word_index.write(self._store, ready)
+
+    def _rewrite(self) -> None:
+        with self._store.transaction(write=True):
+            word_index.rewrite(self._store)
 
 
 def _due_with_commits(store: ViewStore, user: str | None) -> list[tuple[DueMission, FoundMission]]:

@@ -21,10 +21,10 @@ from ...api.missions import (
 from ...base.errors import RemovedError
 from ...base.json import Json
 from ...base.text import is_blank
-from ...projections.queries import MissionFilter
 from ...events.values import FINAL_STATES
 from ...projections.audit.export import prepare_export
 from ...projections.inboxes import inboxes_of
+from ...projections.queries import MissionFilter
 from .binding import handles
 from .caller import Caller, found, no_mission
 from .guardrail_text import with_held

@@ -157,3 +157,22 @@ async def test_missions_are_indexed_without_a_search(deployment, home, monkeypat
     async with Views(deployment, home) as views:
         await views.catch_up()
         await eventually(lambda: rows(home, "SELECT * FROM words"))
+
+
+async def test_no_unused_part_of_a_page_keeps_a_hash_of_an_erased_mission(deployment, home, monkeypatch):
+    monkeypatch.setattr(word_search, "_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(word_search, "_REWRITE_SPACING", 0)
+    words = {f"m{n}": [f"w{n}x{k}" for k in range(600)] for n in range(24)}
+    async with Views(deployment, home) as views:
+        for id in words:
+            await Script(deployment, id).start(" ".join(words[id]))
+        assert len(await found(views, "title")) == 24
+        for id in (erased := list(words)[::6]):
+            await erase_mission(deployment, Script(deployment, id).id, PERSON, wait=False)
+        await views.catch_up()
+        await eventually(lambda: not rows(home, "SELECT * FROM words_erased"))
+        assert len(await found(views, "title")) == 20
+        await eventually(lambda: not (home.path / "views.db-wal").stat().st_size)
+        data, key = stored(home), await deployment.keys.for_user("me")
+    hashes = hashed([word for id in erased for word in words[id]], key)
+    assert not any(each.to_bytes(8, signed=True)[1:] in data for each in hashes)

@@ -95,7 +95,11 @@ async function showList(root, agents, { query, session, signal }) {
   function choice(name, all, values) {
     const chosen = query.get(name) ?? "";
     const options = [...new Set(["", ...values, chosen])].map((value) =>
-      h("option", { value, selected: value === chosen }, name === "state" ? value.replace("_", " ") || all : value || all),
+      h(
+        "option",
+        { value, selected: value === chosen },
+        name === "state" ? value.replace("_", " ") || all : value || all,
+      ),
     );
     return h("select", { name, "aria-label": `Filter by ${name}`, onchange: apply }, options);
   }
@@ -118,6 +122,7 @@ async function showList(root, agents, { query, session, signal }) {
     return go({});
   }
 
+  /** @type {HTMLInputElement} */
   const words = h("input", {
     type: "search",
     value: query.get("query"),
@@ -154,7 +159,9 @@ function row(first) {
   const element = h("a", { href: missionPath(first) });
   /** @param {Mission} mission */
   function update(mission) {
-    const kind = mission.forked_from ? "fork" : mission.conversation && mission.conversation !== mission.id && "in a conversation";
+    const kind = mission.forked_from
+      ? "fork"
+      : mission.conversation && mission.conversation !== mission.id && "in a conversation";
     const facts = [mission.agent, kind, `${number(mission.usage.tokens)} tokens`];
     fill(
       element,
