@@ -22,7 +22,7 @@ from . import queries, replies
 from .audit.provenance import provenance, slimmed
 from .audit.step_costs import StepCosts
 from .follower import JournalFollower
-from .queries import EventFilter, MissionFilter, MissionSearch, cursor, place_in
+from .queries import EventFilter, MissionSearch, cursor, place_in
 from .removal import removable
 from .replies import Opener
 from .shown_proposals import ShownProposals
@@ -86,14 +86,12 @@ class Views:
         *,
         state: str | None = None,
         agent: str | None = None,
-        conversation: str | None = None,
         limit: int = 50,
         after: str | None = None,
     ) -> tuple[list[Mission], str | None]:
         """List a user's missions, newest first. Each has a `cursor`, at which a caller can cut the page short."""
         place, limit = place_in(after, "list", int, str), _checked(limit)
-        wanted = MissionFilter(user, conversation, state, agent)
-        found, more = await self._read(None, lambda store: queries.newest(store, wanted, place, limit))
+        found, more = await self._read(None, lambda store: queries.newest(store, user, state, agent, place, limit))
         page = await self._shaped(found)
         for mission, one in zip(page, found, strict=True):
             mission["cursor"] = cursor("list", one.summary.created, one.summary.id)

@@ -165,7 +165,7 @@ async def test_no_unused_part_of_a_page_keeps_a_hash_of_an_erased_mission(deploy
     words = {f"m{n}": [f"w{n}x{k}" for k in range(600)] for n in range(24)}
     async with Views(deployment, home) as views:
         for id in words:
-            await Script(deployment, id).start(" ".join(words[id]))
+            await (await Script(deployment, id).start(" ".join(words[id]))).end(text="Done")
         assert len(await found(views, "title")) == 24
         for id in (erased := list(words)[::6]):
             await erase_mission(deployment, Script(deployment, id).id, PERSON, wait=False)
