@@ -45,8 +45,8 @@ class ViewTable(NamedTuple):
 TABLES = {
     "commits": ViewTable("(number INTEGER PRIMARY KEY, data BLOB)", "number"),
     "missions": ViewTable(
-        """(user TEXT, id TEXT, created INTEGER, agent TEXT, state TEXT, settled INTEGER, summary BLOB,
-        UNIQUE (user, id))""",
+        """(user TEXT, id TEXT, created INTEGER, agent TEXT, state TEXT, settled INTEGER, conversation TEXT,
+        summary BLOB, UNIQUE (user, id))""",
         "user, id",
     ),
     "trail": ViewTable(
@@ -72,10 +72,19 @@ TABLES = {
     ),
 }
 """Every table whose rows come from the journal. A rebuild copies and hashes all of them."""
+_WORD_TABLES = {
+    "indexed_missions": """(entry INTEGER PRIMARY KEY, user TEXT, id TEXT, created INTEGER, stamp TEXT,
+        due INTEGER DEFAULT 1, terms BLOB DEFAULT x'', UNIQUE (user, id))""",
+    "words": "(term INTEGER, created INTEGER, entry INTEGER, PRIMARY KEY (term, created, entry)) WITHOUT ROWID",
+    "words_erased": "(since_rewrite INTEGER PRIMARY KEY)",
+}
+"""The word index. It is filled later, with the users' keys, so a rebuild leaves every mission due."""
 _INDEXES = {
+    "indexed_missions_due": "indexed_missions (user, created) WHERE due",
     "missions_newest": "missions (user, created, id) WHERE state IS NOT NULL",
     "missions_by_state": "missions (user, state, created, id)",
     "missions_by_agent": "missions (user, agent, created, id)",
+    "missions_by_conversation": "missions (user, conversation, created, id)",
     "missions_unsettled": "missions (user, id) WHERE NOT settled",
     "inboxes_oldest": "inboxes (inbox, created, user, id)",
     "trail_by_user": "trail (user, clock, number)",
@@ -148,6 +157,8 @@ class ViewStore(SQLiteTrackingRecorder):
     def __init__(self, path: Path, identity: str, shards: int) -> None:
         self.path = path
         self.shards = shards
+        self.has_erased = False
+        """Whether the write-ahead log may still hold rows that were deleted to erase them."""
         self._identity = identity
         self._thread = ThreadPoolExecutor(1, "remit-views")
         self._interrupt: Callable[[], None] | None = None
@@ -162,6 +173,7 @@ class ViewStore(SQLiteTrackingRecorder):
             *super().construct_create_table_statements(),
             "CREATE TABLE meta (identity TEXT, generation TEXT)",
             *(f"CREATE TABLE {name} {table.columns}" for name, table in TABLES.items()),
+            *(f"CREATE TABLE {name} {columns}" for name, columns in _WORD_TABLES.items()),
             *(f"CREATE INDEX {name} ON {columns}" for name, columns in _INDEXES.items()),
         ]
 
@@ -267,6 +279,26 @@ class ViewStore(SQLiteTrackingRecorder):
         found = self.json_array(query, [json_list(numbers)])
         return {number: bytes(data) for number, data in _decode_commits(found)}
 
+    def rewrite(self, table: str) -> None:
+        """Move a table of the word index to new pages, and zero the old ones.
+
+        Deleting a row zeroes it, but not the copies that SQLite left behind when it moved rows between pages.
+        """
+        self.rows(f"CREATE TABLE rewritten {_WORD_TABLES[table]}")
+        self.rows(f"INSERT INTO rewritten SELECT * FROM {table}")  # noqa: S608
+        self.rows(f"DROP TABLE {table}")
+        self.rows(f"ALTER TABLE rewritten RENAME TO {table}")
+        for name, columns in _INDEXES.items():
+            if columns.startswith(f"{table} "):
+                self.rows(f"CREATE INDEX {name} ON {columns}")
+        self.has_erased = True
+
+    def clear_log(self) -> None:
+        """Empty the write-ahead log if rows were erased. If a reader is in the way, the next call tries again."""
+        if self.has_erased:
+            with suppress(sqlite3.OperationalError):
+                self.has_erased = bool(self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")[0][0])
+
     def be_a_draft(self) -> None:
         """Give up crash safety for speed. For a file that nobody reads until it is whole."""
         self._connect()
@@ -308,6 +340,7 @@ class ViewStore(SQLiteTrackingRecorder):
         if self._interrupt is None:
             with self.datastore.get_connection(commit=False) as connection, connection.cursor() as cursor:
                 cursor.execute(_NO_SYNC_AT_COMMIT)
+                cursor.execute("PRAGMA secure_delete = ON")
                 cursor.execute("PRAGMA wal_autocheckpoint = 8000")
                 self._interrupt = cursor.connection.interrupt
 
