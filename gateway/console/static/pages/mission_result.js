@@ -1,11 +1,16 @@
 // How a mission ended: its answer, sources and files. Only the address of a verified citation becomes a link.
 
-import { download } from "../lib/api.js";
-import { action, badge, h, json, number, problem, when } from "../lib/dom.js";
+import { badge, h, json, problem, when } from "../lib/dom.js";
+import { storedFiles } from "../lib/files.js";
+import { markdown } from "../lib/markdown.js";
 
-const FOOTNOTE = /^\[\^([^\]\s]{1,20})\]:[ \t]*(.*)\n?/gm;
+/** @typedef {import("../lib/types").CitationReply} Citation */
+
+/** The first alternative passes over a block of code. */
+const FOOTNOTE = /^```[\s\S]*?^```|^\[\^([^\]\s]{1,20})\]:[ \t]*(.*)\n?/gm;
 const MARK = /(\[\^[^\]\s]{1,20}\]|\[unverified\]|\[snippet only\])/;
 
+/** @param {import("../lib/types").Mission} mission */
 export function outcome({
   id,
   user,
@@ -17,17 +22,16 @@ export function outcome({
   double_writes: doubled = [],
 }) {
   if (erased) return h("p.soft", `Erased by ${erased.by} on `, when(erased.at), ". Its content is gone.");
-  const file = ({ name, size }) => action(`${name} (${number(size)} bytes)`, () => save({ id, owner: user, name }));
   return [
     doubled.map(problem),
     error && problem({ message: error.message || error.code }),
     result &&
       h(
         ".card.stack.result",
-        h("h2", result.partial ? "Partial result" : "Result"),
+        h(result.partial ? "h2.partial" : "h2", result.partial ? "Partial result" : "Result"),
         answer(result),
         result.truncated && h("p.soft", "The model reached its output limit, so this answer is incomplete."),
-        result.artifacts.length > 0 && h(".row", result.artifacts.map(file)),
+        storedFiles({ id, owner: user }, result.artifacts),
       ),
     outages.map(({ message, next_try: next }) =>
       h("p.soft", { role: "status" }, `Waiting for the model: ${message}. Next try: `, when(next)),
@@ -36,18 +40,22 @@ export function outcome({
   ];
 }
 
+/** @param {import("../lib/types").ResultReply} result */
 function answer({ text, data, citations }) {
   const isStructured = data != null && (!text || /^\s*[[{]/.test(text));
   const shownData = data != null && h("details", { open: isStructured }, h("summary", "Data"), json(data));
   if (isStructured) return [shownData, sources([], citations)];
-  if (!citations.length) return [h("p.text", text), shownData];
+  if (!citations.length) return [markdown(text), shownData];
+  const links = citations.filter((each) => each.verified).map((each) => each.url);
+  const body = text.replace(FOOTNOTE, (whole, label) => (label ? "" : whole));
   return [
-    h("p.text", marked(text.replace(FOOTNOTE, "").trim())),
-    sources([...text.matchAll(FOOTNOTE)], citations),
+    markdown(body, { links, decorate: marked }),
+    sources([...text.matchAll(FOOTNOTE)].filter(([, label]) => label), citations),
     shownData,
   ];
 }
 
+/** @param {string} text */
 const marked = (text) =>
   text
     .split(MARK)
@@ -59,12 +67,13 @@ const marked = (text) =>
           : badge("unverified", piece.slice(1, -1)),
     );
 
+/** @type {(footnotes: string[][], citations: Citation[]) => HTMLElement | false} */
 function sources(footnotes, citations) {
   const unnoted = new Set(citations);
   const noted = footnotes.map(([, label, text]) => {
     const [address] = text.split(" ", 1);
     const citation = citations.find((each) => each.url === address);
-    unnoted.delete(citation);
+    if (citation) unnoted.delete(citation);
     const rest = h(
       "p.text.soft",
       citation
@@ -80,6 +89,7 @@ function sources(footnotes, citations) {
   return citations.length > 0 && h("ul.sources", { "aria-label": "Sources" }, noted, others);
 }
 
+/** @param {Citation} citation */
 function source({ url, title, verified, retrieved, snippet, unreadable, unverified, seen_by: services }) {
   const address =
     verified && /^https?:\/\//i.test(url)
@@ -98,11 +108,4 @@ function source({ url, title, verified, retrieved, snippet, unreadable, unverifi
     url && !retrieved && !snippet && h("p.soft", "It was not retrieved."),
     unverified.map((quotation) => h("p.soft", `“${quotation}” was not found.`)),
   ];
-}
-
-/** As plain bytes: a page that an agent wrote must never open with the console's origin. */
-async function save(request) {
-  const href = URL.createObjectURL(new Blob([await download("file", request)], { type: "application/octet-stream" }));
-  h("a", { href, download: request.name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
