@@ -134,7 +134,9 @@ export class Turn {
     const decided = this.mission.proposals.filter((each) => each.state !== "pending");
     const answered = [...this.#exchanges.values()];
     const asked = (/** @type {JournalEvent} */ answer) =>
-      answered.find(({ type, task, question }) => type === "question_asked" && task === answer.task && question === answer.question);
+      answered.find(
+        ({ type, task, question }) => type === "question_asked" && task === answer.task && question === answer.question,
+      );
     const answers = answered.filter(({ type, content }) => type === "question_answered" && content);
     this.#history.show([decided, answers.length], () => [
       answers.map((answer) =>
@@ -151,10 +153,14 @@ export class Turn {
     const mayAct = user === this.#session.user && !isSealed(this.#session) && !erased;
     /** @type {(label: string, verb: "cancel" | "retry") => HTMLElement} */
     const command = (label, verb) =>
-      action(label, async () => {
-        const reply = await call(verb, this.target);
-        if (!("restricted" in reply)) this.update(reply);
-      }, "quiet");
+      action(
+        label,
+        async () => {
+          const reply = await call(verb, this.target);
+          if (!("restricted" in reply)) this.update(reply);
+        },
+        "quiet",
+      );
     return [
       this.hasEnded && state !== "completed" && badge(state),
       when(created),

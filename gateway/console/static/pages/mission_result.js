@@ -50,7 +50,10 @@ function answer({ text, data, citations }) {
   const body = text.replace(FOOTNOTE, (whole, label) => (label ? "" : whole));
   return [
     markdown(body, { links, decorate: marked }),
-    sources([...text.matchAll(FOOTNOTE)].filter(([, label]) => label), citations),
+    sources(
+      [...text.matchAll(FOOTNOTE)].filter(([, label]) => label),
+      citations,
+    ),
     shownData,
   ];
 }

@@ -116,7 +116,7 @@ function openConversation(mission) {
   location.hash = conversationPath(mission);
 }
 
-/** @param {import("../lib/types").AgentReply[]} agents */
+/** @param {Array<{name: string, description: string}>} agents */
 export function startForm(agents) {
   const about = h("span.soft", agents[0].description);
   /** @param {Event} event */
@@ -199,7 +199,7 @@ export function followUpForm({ agent, conversation }, options = {}) {
  * @type {(mission: Mission, text: string, hasFiles: boolean) => Promise<boolean>}
  */
 async function offerAsAnswer(mission, text, hasFiles) {
-  const open = mission.questions.filter(({ kind, yours }) => kind === "ask" && yours);
+  const open = mission.questions.filter(({ kind, yours }) => kind === "question" && yours);
   if (!open.length) return false;
   return new Promise((resolve, reject) => {
     /** @param {() => void} close */
