@@ -30,7 +30,7 @@ export function markdown(text, options = {}) {
 
 /** @param {string} text */
 const isAffordable = (text) =>
-  text.length <= MAX_CHARS && text.split("\n\n").every((part) => part.split(/[*_~[]/).length <= MAX_MARKS);
+  text.length <= MAX_CHARS && text.split("\n\n").every((part) => part.split(/[*_~[<>`]/).length <= MAX_MARKS);
 
 /** @type {(text: string, label: string) => HTMLElement | false} Browsers have no clipboard on plain HTTP. */
 export const copyButton = (text, label) =>

@@ -98,6 +98,7 @@ function submitting({ draft, requestOf, fields, sent = openConversation, dropAre
     // What was typed while this was being sent stays.
     const box = /** @type {HTMLTextAreaElement} */ (element.querySelector("[name=objective]"));
     if (box.value.startsWith(values.objective)) box.value = box.value.slice(values.objective.length);
+    if (box.value) box.dispatchEvent(new Event("input", { bubbles: true }));
   }
   const element = /** @type {HTMLFormElement} */ (form(submit, fields(files)));
   element.dataset.draft = draft;
@@ -116,14 +117,17 @@ function openConversation(mission) {
   location.hash = conversationPath(mission);
 }
 
-/** @param {Array<{name: string, description: string}>} agents */
-export function startForm(agents) {
+/**
+ * @param {Array<{name: string, description: string}>} agents
+ * @param {(mission: Mission) => string} pathOf The page that opens once the mission has started.
+ */
+export function startForm(agents, pathOf = missionPath) {
   const about = h("span.soft", agents[0].description);
   /** @param {Event} event */
   const describe = ({ target }) =>
     fill(about, agents[/** @type {HTMLSelectElement} */ (target).selectedIndex]?.description);
   /** @type {(name: string, label: string) => HTMLElement} */
-  const check = (name, label) => h("label.row", h("input", { name, type: "checkbox" }), label);
+  const check = (name, label) => h("label.tick", h("input", { name, type: "checkbox" }), h("span", label));
   const more = h(
     ".stack",
     field("Title", h("input", { name: "title" })),
@@ -135,6 +139,7 @@ export function startForm(agents) {
   );
   return submitting({
     draft: "start",
+    sent: (mission) => (location.hash = pathOf(mission)),
     requestOf: async (values) => ({
       agent: values.agent,
       objective: values.objective,
