@@ -129,7 +129,6 @@ async def test_a_thread_with_files_a_question_an_approval_and_a_streamed_answer(
         await expect(second).to_contain_text("Queued. It starts when the earlier turn, which waits for an answer")
         await expect(second.locator(".file")).to_have_text("note.txt (5 bytes)")
         await expect(page.locator(".chip")).to_have_count(0)
-        await page.screenshot(path="/tmp/shots/thread-waiting.png")  # SHOT
         await button(first, "Approve").click()
         await expect(first.locator(".live-answer em").first).to_have_text("It")
         gate.set()
@@ -145,13 +144,10 @@ async def test_a_thread_with_files_a_question_an_approval_and_a_streamed_answer(
         await expect(first.get_by_alt_text("chart.svg")).to_have_js_property("naturalWidth", 240)
         await expect(first.locator(".exchanges")).to_contain_text("Which year?2026")
         await expect(first.locator(".asked .file")).to_have_count(3)
-        await page.set_viewport_size({"width": 1280, "height": 1150})  # SHOT
-        await page.screenshot(path="/tmp/shots/thread-light.png")  # SHOT
         await accessible(page)
         await page.set_viewport_size({"width": 375, "height": 700})
         await page.emulate_media(color_scheme="dark")
         await accessible(page)
-        await page.screenshot(path="/tmp/shots/thread-phone.png", full_page=True)  # SHOT
 
 
 @pytest.mark.long
@@ -173,7 +169,7 @@ async def test_a_models_text_runs_nothing_loads_nothing_and_hides_nothing(team):
         shown = await page.locator(".markdown").inner_text()
         for part in (f"other ({other})", "<script>alert(1)</script>", "<b> &lt; A", f"[7]: {other}/7", "[^2]: code"):
             assert part in shown
-        for hard in (">" * 20_000 + " end", "*a " * 30_000 + "end", "[" * 50_000 + "end"):
+        for hard in (">" * 20_000 + " end", "- " * 90_000 + "end", "*a " * 30_000 + "end", "[" * 50_000 + "end"):
             await page.evaluate(SHOW, [f"Text\n\n{hard}", []])
             await expect(page.locator(".markdown")).to_contain_text("end")
 
@@ -225,7 +221,6 @@ async def test_long_threads_drafts_refused_files_and_stopping(team):
         await page.get_by_label("Inputs, as JSON").fill('{"invoice": {"file": "a.txt"}}')
         await page.set_viewport_size({"width": 375, "height": 700})
         await accessible(page)
-        await page.screenshot(path="/tmp/shots/thread-start.png", full_page=True)  # SHOT
         await button(page, "Start").click()
         await expect(page.locator(".asked .file")).to_have_text("a.txt (3 bytes)")
         await expect(page.locator(".result")).to_contain_text("Done.")

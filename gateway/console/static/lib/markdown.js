@@ -15,6 +15,7 @@ import { Marked } from "./vendor/marked.esm.js";
 const MAX_CHARS = 200_000;
 /** The lexer's time grows with the square of the marks in one paragraph. */
 const MAX_MARKS = 2000;
+const TOO_DEEP = /^ *(?:(?:>|[-+*] |\d{1,9}[.)] ) *){50}/m;
 // Without definitions, a line such as `[1]: https://...` stays in view.
 const reader = new Marked({ gfm: true, breaks: true, tokenizer: { def: () => undefined } });
 
@@ -30,7 +31,9 @@ export function markdown(text, options = {}) {
 
 /** @param {string} text */
 const isAffordable = (text) =>
-  text.length <= MAX_CHARS && text.split("\n\n").every((part) => part.split(/[*_~[<>`]/).length <= MAX_MARKS);
+  text.length <= MAX_CHARS &&
+  !TOO_DEEP.test(text) &&
+  text.split("\n\n").every((part) => part.split(/[*_~[<>`]/).length <= MAX_MARKS);
 
 /** @type {(text: string, label: string) => HTMLElement | false} Browsers have no clipboard on plain HTTP. */
 export const copyButton = (text, label) =>

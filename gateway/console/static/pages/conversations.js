@@ -30,7 +30,8 @@ async function showRecent(root, { session, signal }) {
     call("agents", {}, signal),
     call("list", { limit: RECENT_MISSIONS }, signal),
   ]);
-  if (!isSealed(session)) root.append(agents.length ? startForm(agents, conversationPath) : empty("There is no agent that you may use."));
+  if (!isSealed(session))
+    root.append(agents.length ? startForm(agents, conversationPath) : empty("There is no agent that you may use."));
   const threads = Map.groupBy(
     missions.filter((each) => each.conversation),
     conversationPath,
