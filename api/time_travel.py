@@ -38,6 +38,12 @@ class CompareRequest(MissionRequest, frozen=True, kw_only=True):
     offset: Offset = 0
 
 
+class ForksRequest(MissionRequest, frozen=True, kw_only=True):
+    """`id` is the origin's."""
+
+    offset: Offset = 0
+
+
 class UndoRequest(MissionRequest, frozen=True, kw_only=True):
     """What to undo. `apply` holds tokens from a preview; without any, the request is a preview."""
 
@@ -161,6 +167,32 @@ class ComparisonReply(TypedDict):
     steps: list[ComparedStepReply]
 
 
+class ForkReply(TypedDict):
+    """A fork that was made of a mission, after this step of this task."""
+
+    id: str
+    task: str
+    step: int
+    state: MissionState
+    created: str
+
+
+class ForkPointReply(TypedDict):
+    """The steps of a task after which the caller can fork it, and the models that its running workers know."""
+
+    task: str
+    agent: str
+    steps: list[int]
+    models: list[str]
+
+
+class ForksReply(TypedDict):
+    """A mission's newest 100 forks, and where another can begin."""
+
+    forks: list[ForkReply]
+    points: list[ForkPointReply]
+
+
 class UndoActionReply(TypedDict):
     """Undoing one edit of a `record`, or one call of a `tool`. Send its `token` in `apply` to have it done."""
 
@@ -170,6 +202,10 @@ class UndoActionReply(TypedDict):
     token: NotRequired[str]
     reason: NotRequired[str]
     record: NotRequired[str]
+    title: NotRequired[Any]
+    """The record's first field."""
+    taken_back: NotRequired[bool]
+    """An earlier undo reversed this. Without it, `already_undone` means that someone deleted the record."""
     changes: NotRequired[list[Json]]
     kept: NotRequired[list[Json]]
     tool: NotRequired[str]
@@ -199,6 +235,13 @@ class TimeTravelVerbs(VerbGroup):
         "Start a new mission that goes on after a step of another.",
         errors=("not_found", "conflict", "unknown_agent"),
         keyed=True,
+    )
+    forks = Verb(
+        ForksRequest,
+        ForksReply,
+        "List a mission's forks, and the steps after which it can be forked.",
+        errors=("not_found", "conflict"),
+        in_chunks=True,
     )
     compare = Verb(
         CompareRequest,

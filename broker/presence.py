@@ -23,6 +23,8 @@ class Presence(Struct, frozen=True):
     file: str = ""
     file_version: str = ""
     """Digests that tell one configuration file, and one version of it, from another."""
+    models: tuple[str, ...] = ()
+    """The names of the models in its configuration, which a fork may ask for."""
 
 
 async def answer_roll_calls(connection: Connection, presence: Presence) -> Subscription:

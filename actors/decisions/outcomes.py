@@ -8,6 +8,7 @@ from ...events.change import Change
 from ...events.content import CallResult, TaskResult, Text
 from ...events.task import Call, Task
 from ...events.values import State
+from ...events.writes_in_doubt import in_doubt
 
 _TOOK_EFFECT = "it took effect."
 """Stored results hold these words, and `remark_on` looks for them."""
@@ -61,10 +62,9 @@ def end_task(change: Change, state: State, error: str, message: str) -> None:
     """Ends a task without its answer. What it last said, and its artifacts, stay as a partial result."""
     lose_request(change, error)
     task = change.task
-    if writes := sorted(
-        {call.tool for call in task.calls if (call.id, call.attempt) in task.unreported and call.status != "finished"}
-    ):
-        message += f"; {', '.join(writes)} had started and may have taken effect"
+    message += in_doubt(
+        call.tool for call in task.calls if (call.id, call.attempt) in task.unreported and call.status != "finished"
+    )
     # What a guardrail holds may be the last reply, and nobody has allowed that yet.
     steps = task.history if task.is_held_by_guardrail else (*task.history, task.current_step)
     said = (step.reply.text for step in reversed(steps) if step and step.reply.text)

@@ -120,11 +120,31 @@ def check_options(fork: MissionHistory, options: ForkOptions) -> None:
         raise RemitError("conflict", f"there is already a fork {quoted(task.id.mission)}, with other changes")
 
 
+def fork_points(record: MissionHistory) -> dict[str, list[int]]:
+    """By task, the steps after which a fork can begin without being given results."""
+    latest = {name: record.latest(name) for name in record.tasks}
+    if not all(task.end for task in latest.values()):
+        return {}
+    points = {
+        name: [step for step, then in record.after_each_step(name).items() if not _obstacle(then, task.by_code)]
+        for name, task in latest.items()
+    }
+    return {name: steps for name, steps in points.items() if steps}
+
+
 def _check_forkable(record: MissionHistory, task: Task) -> None:
-    name, earlier = task.id.task, f"fork at step {task.steps - 1}" if task.steps else "start a new mission"
-    if not all(record.latest(each).end for each in record.tasks):
+    if all(record.latest(each).end for each in record.tasks):
+        why = _obstacle(task, record.latest(task.id.task).by_code)
+    else:
         why = "it has not ended, and may yet make the writes that the fork asks for; wait for it, or cancel it"
-    elif record.latest(name).by_code:
+    if why:
+        raise RemitError("conflict", f"mission {task.id.mission} cannot be forked here: {why}")
+
+
+def _obstacle(task: Task, by_code: bool) -> str:
+    """Say why a task of an ended mission cannot be forked in this state, if so."""
+    name, earlier = task.id.task, f"fork at step {task.steps - 1}" if task.steps else "start a new mission"
+    if by_code:
         why = f"{task.agent} runs its own code, whose state a fork cannot copy; start a new mission"
     elif task.start.part or task.start.takes_over:
         why = f"task {name} cannot stand alone; fork its parent, {task.id.parent}"
@@ -139,8 +159,8 @@ def _check_forkable(record: MissionHistory, task: Task) -> None:
     elif open_calls := [call.id for call in task.calls if call.status != "finished"]:
         why = f"call {open_calls[0]} has no result; give it one, or {earlier}"
     else:
-        return
-    raise RemitError("conflict", f"mission {task.id.mission} cannot be forked here: {why}")
+        why = ""
+    return why
 
 
 def _with_results(task: Task, results: dict[str, str]) -> Task:

@@ -43,6 +43,18 @@ class MissionHistory:
         assert state is not None
         return state
 
+    def after_each_step(self, task: str) -> dict[int, Task]:
+        """Return what `after_step` gives for each step that the task has, in one pass."""
+        found: dict[int, Task] = {}
+        step = 0
+        for event, state in self.history(task):
+            if isinstance(event, e.TaskForked):
+                found, step = {}, event.step
+            elif isinstance(event, e.ModelRequested | e.CallsPlanned):
+                step = max(step, event.step)
+            found[step] = state
+        return {step: state for step, state in found.items() if state.steps >= step}
+
     def after_step(self, task: str, step: int) -> Task:
         """Return the task just before its next step began, or as it is now if none did."""
         found = None

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 
 from ...base.errors import RemitError, RemovedError
 from ...base.json import Json
@@ -55,9 +55,10 @@ class Undo:
             return []
         found: list[tuple[int, OpenedEdit | Write]] = []
         supposed: dict[str, Standing] = {}
+        histories: dict[str, Sequence[OpenedEdit]] = {}
         for id in await find_records(self._deployment, top, min(write.clock for write in writes)):
             record = await self._deployment.records.load(id)
-            history = record.history
+            history = histories[str(id)] = record.history
             own = (entry for entry in history if entry.edit.mission == top.mission)
             found += [(entry.edit.clock, entry) for entry in own if selection.covers(entry.edit.task, entry.edit.call)]
             if history:
@@ -68,7 +69,10 @@ class Undo:
         actions: list[Json] = []
         for _, each in sorted(found, key=lambda item: item[0], reverse=True):
             if isinstance(each, OpenedEdit):
-                actions.append(await self._edit(each, supposed[str(each.edit.of)], accepted))
+                action = await self._edit(each, supposed[str(each.edit.of)], accepted)
+                actions.append(
+                    action | (self._about(each, histories[str(each.edit.of)]) if "changes" in action else {})
+                )
             else:
                 actions.append(await self._call(each, key, accepted))
             if actions[-1]["state"] == "running":
@@ -77,6 +81,13 @@ class Undo:
 
     def _standing(self, record: Record) -> Standing:
         return Standing(record.history, self._defaults.get(record.id.module, {}))
+
+    def _about(self, entry: OpenedEdit, history: Sequence[OpenedEdit]) -> Json:
+        """The record's title, even if it is deleted, and whether an earlier undo reversed this edit."""
+        first = next(iter(self._defaults.get(entry.edit.of.module, {})), "")
+        titles = [each.content.values[first] for each in history if first in each.content.values]
+        about: Json = {"title": titles[-1]} if titles else {}
+        return about | ({"taken_back": True} if any(entry.edit.id in each.edit.undoes for each in history) else {})
 
     async def _edit(self, entry: OpenedEdit, supposed: Standing, accepted: Container[str]) -> Json:
         edit = entry.edit
@@ -113,7 +124,7 @@ class Undo:
         if inverse and inverse.start.part != part_for(call.tool):
             return action | {"state": "cannot", "reason": f"another mission has the id {id.mission}"}
         if inverse and inverse.state == "completed":
-            return action | {"state": "already_undone"}
+            return action | {"state": "already_undone", "taken_back": True}
         if id.mission in accepted:
             if inverse is None:
                 await self._start(id, write, key)

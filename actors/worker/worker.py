@@ -150,7 +150,8 @@ class Worker:
         writer = deployment.writer
         file = (self._origin.file, self._origin.version) if self._origin else ("", "")
         started = time.time_ns() // 1000
-        presence = Presence(writer.id, writer.device, socket.gethostname(), started, self._versions, *file)
+        models = tuple(self._settings.models)
+        presence = Presence(writer.id, writer.device, socket.gethostname(), started, self._versions, *file, models)
         self._roll_calls = await answer_roll_calls(runtime.connection, presence)
 
     async def _stop(self) -> None:

@@ -4,13 +4,25 @@ import hashlib
 import secrets
 from typing import cast
 
-from ...actors.time_travel.forking import ForkOptions, check_options, fork_mission
+from ...actors.time_travel.forking import ForkOptions, check_options, fork_mission, fork_points
 from ...actors.time_travel.record import read_record
 from ...actors.time_travel.states import comparison, state_at
 from ...api.mission_replies import Mission
-from ...api.time_travel import CompareRequest, ComparisonReply, ForkRequest, StateReply, StateRequest, TimeTravelVerbs
+from ...api.time_travel import (
+    CompareRequest,
+    ComparisonReply,
+    ForkPointReply,
+    ForkRequest,
+    ForksReply,
+    ForksRequest,
+    StateReply,
+    StateRequest,
+    TimeTravelVerbs,
+)
 from ...base.errors import RemitError
+from ...broker.presence import call_roll
 from ...events.ids import TaskId, checked_id
+from ...events.policy.rights import Rights
 from .binding import handles
 from .caller import Caller
 
@@ -30,6 +42,29 @@ async def fork(caller: Caller, request: ForkRequest) -> Mission:
     await fork_mission(caller.mission_service, caller.id, origin, options, mission, request.key)
     check_options(await read_record(caller.deployment, id := TaskId(caller.id, mission)), options)
     return await caller.acted_on(id)
+
+
+@handles(TimeTravelVerbs.forks)
+async def forks(caller: Caller, request: ForksRequest) -> ForksReply:
+    mission = await caller.mission(id := caller.readable(request))
+    is_theirs = id.user == caller.id and await caller.deployment.keys.for_mission(id.user, id.mission)
+    points = await _points(caller, id, mission) if is_theirs and "erased" not in mission else []
+    return {"forks": await caller.views.forks(id.user, id.mission), "points": points}
+
+
+async def _points(caller: Caller, id: TaskId, mission: Mission) -> list[ForkPointReply]:
+    if (mission["error"] or {}).get("code") in ("damaged", "newer_format"):
+        return []
+    record, rights = await read_record(caller.deployment, id), Rights(caller.id, caller.user, ())
+    found = fork_points(record)
+    present = await call_roll(caller.deployment.streams.connection) if found else []
+    points: list[ForkPointReply] = []
+    for task in (each for each in mission["tasks"] if each["id"] in found and rights.has_agent(each["agent"])):
+        if (card := await caller.deployment.directory.card(task["agent"])) and not card.remote:
+            known = [set(each.models) for each in present if card.name in each.versions]
+            models = sorted(known[0].intersection(*known)) if known else []
+            points.append({"task": task["id"], "agent": card.name, "steps": found[task["id"]], "models": models})
+    return points
 
 
 @handles(TimeTravelVerbs.compare)

@@ -36,15 +36,13 @@ def test_each_type_is_handled_or_ignored(module):
     assert handled & ignored == set(), "these are handled, so take them out of IGNORED_EVENTS"
 
 
-def test_the_console_words_each_type_or_lists_it_as_unworded():
+def test_the_console_words_each_type():
     source = (CONSOLE / "lib/wording.js").read_text()
     deeds = source.partition("DEEDS = {")[2].partition("\n};")[0]
     worded = set(re.findall(r"\n  (\w+):", deeds))
-    unworded = set(re.findall(r'"(\w+)"', re.search(r"UNWORDED_TYPES = \[(.*?)\]", source, re.DOTALL)[1]))
-    assert worded | unworded == TAGS, "add a new type to DEEDS or UNWORDED_TYPES in lib/wording.js"
-    assert worded & unworded == set()
+    assert worded == TAGS, "add a new type to DEEDS in lib/wording.js"
 
 
 def test_the_mission_page_tests_only_for_types_that_exist():
-    source = "".join((CONSOLE / f"pages/mission_{part}.js").read_text() for part in ("tree", "progress"))
+    source = "".join((CONSOLE / f"pages/mission_{part}.js").read_text() for part in ("tree", "progress", "timeline"))
     assert set() < set(re.findall(r'\btype === "(\w+)"', source)) <= TAGS

@@ -2,28 +2,46 @@
 
 import { svg } from "./dom.js";
 
-const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN, LANE] = [168, 46, 196, 84, 8, 18];
-const MARKS = { running: "●", done: "✓", failed: "✕" };
+/**
+ * @typedef {{name?: string, kind?: string, uses?: string, each?: boolean, visits?: number}} Described
+ * @typedef {Described & {out: Link[], above: Place[], x: number, y: number, depth: number}} Place
+ * A node, or without a name, a point that a long link passes through.
+ * @typedef {{from: Place, to: Place, conditional?: boolean, join: boolean, back?: boolean, way: Place[]}} Link
+ * @typedef {{line: string, tip: number[]}} Route
+ */
 
-/** `states` holds "running", "done" or "failed" by node name. */
+const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN, LANE] = [168, 46, 196, 84, 8, 18];
+/** @type {Record<string, string>} */
+const MARKS = { running: "●", waiting: "◔", done: "✓", failed: "✕", canceled: "⊘" };
+/** @type {(given: Partial<Place>) => Place} */
+const place = (given) => ({ out: [], above: [], x: 0, y: 0, depth: 0, ...given });
+
+/**
+ * @param {NonNullable<import("./types").AgentReply["workflow"]>} drawing
+ * @param {Record<string, string>} states By node name, a key of MARKS.
+ */
 export function drawWorkflow(drawing, states = {}) {
-  const nodes = new Map(
-    [{ name: "start" }, ...drawing.nodes, { name: "end" }].map((node) => [node.name, { ...node, out: [], above: [] }]),
-  );
-  const links = drawing.edges.flatMap(({ from, to, conditional }) =>
-    from.flatMap((source) =>
-      to.map((target) => ({ from: nodes.get(source), to: nodes.get(target), conditional, join: from.length > 1 })),
+  /** @type {Place[]} */
+  const nodes = [{ name: "start" }, ...drawing.nodes, { name: "end" }].map(place);
+  /** @param {string[]} names */
+  const named = (names) => names.flatMap((name) => nodes.find((node) => node.name === name) ?? []);
+  /** @type {Array<{from: string[], to: string[], conditional?: boolean}>} */
+  const edges = drawing.edges;
+  /** @type {Link[]} */
+  const links = edges.flatMap(({ from, to, conditional }) =>
+    named(from).flatMap((source) =>
+      named(to).map((target) => ({ from: source, to: target, conditional, join: from.length > 1, way: [] })),
     ),
   );
-  links.forEach((link) => link.from.out.push(link));
+  for (const link of links) link.from.out.push(link);
   const layers = layered(nodes, links);
   const inner = Math.max(...layers.map((layer) => layer.length)) * COLUMN - (COLUMN - WIDTH);
   layers.forEach((layer, depth) => {
+    /** @param {Place} node */
     const pull = (node) => node.above.reduce((sum, each) => sum + each.x, 0) / (node.above.length || 1);
     layer.sort((a, b) => pull(a) - pull(b));
-    layer.forEach((node, n) =>
-      Object.assign(node, { x: inner / 2 + (n - (layer.length - 1) / 2) * COLUMN, y: depth * ROW }),
-    );
+    for (const [n, node] of layer.entries())
+      Object.assign(node, { x: inner / 2 + (n - (layer.length - 1) / 2) * COLUMN, y: depth * ROW });
   });
   const loops = links.filter((link) => link.back).sort((a, b) => a.from.y - a.to.y - (b.from.y - b.to.y));
   const [width, height] = [
@@ -31,24 +49,32 @@ export function drawWorkflow(drawing, states = {}) {
     (layers.length - 1) * ROW + HEIGHT,
   ];
   const summary = links.map((link) => `${link.from.name} to ${link.to.name}`).join(", ");
+  const progress = Object.entries(states).map(([name, state]) => `. ${name}: ${state}`);
   return svg(
     "svg.workflow",
     {
       viewBox: `${-MARGIN} ${-HEIGHT / 2} ${width} ${height}`,
       width,
       role: "img",
-      "aria-label": `Workflow: ${summary}`,
+      "aria-label": `Workflow: ${summary}${progress.join("")}`,
     },
     links.map((link) =>
       drawLink(link, link.back ? loop(link, inner + (loops.indexOf(link) + 1.5) * LANE) : descent(link)),
     ),
-    [...nodes.values()].map((node) => drawNode(node, Object.hasOwn(states, node.name) ? states[node.name] : "")),
+    nodes.map((node) => drawNode(node, node.name && Object.hasOwn(states, node.name) ? states[node.name] : "")),
   );
 }
 
-/** Marks the links that lead back. One that skips layers gets a place in each, so that it crosses no node. */
+/**
+ * Marks the links that lead back. One that skips layers gets a place in each, so that it crosses no node.
+ * @param {Place[]} nodes
+ * @param {Link[]} links
+ */
 function layered(nodes, links) {
-  const [order, open, seen] = [[], new Set(), new Set()];
+  /** @type {Place[]} */
+  const order = [];
+  const [open, seen] = [new Set(), new Set()];
+  /** @param {Place} node */
   function visit(node) {
     if (seen.has(node)) return;
     seen.add(node);
@@ -60,21 +86,28 @@ function layered(nodes, links) {
   nodes.forEach(visit);
   for (const node of order)
     for (const { to, back } of node.out) if (!back) to.depth = Math.max(to.depth, node.depth + 1);
+  /** @type {Place[][]} */
   const layers = [];
-  const put = (node) => ((layers[node.depth] ??= []).push(node), node);
+  /** @param {Place} node */
+  function put(node) {
+    (layers[node.depth] ??= []).push(node);
+    return node;
+  }
   order.forEach(put);
   for (const link of links.filter((each) => !each.back)) {
     link.way = [link.from];
     for (let depth = link.from.depth + 1; depth < link.to.depth; depth++)
-      link.way.push(put({ depth, above: [link.way.at(-1)] }));
-    link.to.above.push(link.way.at(-1));
+      link.way.push(put(place({ depth, above: link.way.slice(-1) })));
+    link.to.above.push(...link.way.slice(-1));
     link.way.push(link.to);
   }
   return layers;
 }
 
+/** @param {Place} node */
 const half = (node) => (node.name && !node.kind ? 13 : HEIGHT / 2);
 
+/** @param {Link} link */
 function descent({ way, to }) {
   const curves = way.slice(1).map((below, n) => {
     const [above, bottom] = [way[n], below.y - half(below) - (below === to ? 6 : 0)];
@@ -84,7 +117,11 @@ function descent({ way, to }) {
   return { line: curves.join(""), tip: [to.x, to.y - half(to)] };
 }
 
-/** It runs in the gaps between layers, where no node is. */
+/**
+ * It runs in the gaps between layers, where no node is.
+ * @param {Link} link
+ * @param {number} lane
+ */
 function loop({ from, to }, lane) {
   const [out, back, low, high] = [
     from.x + WIDTH / 3,
@@ -96,6 +133,10 @@ function loop({ from, to }, lane) {
   return { line, tip: [back, to.y - HEIGHT / 2] };
 }
 
+/**
+ * @param {Link} link
+ * @param {Route} route
+ */
 function drawLink({ conditional, join, back }, { line, tip }) {
   const kinds = [conditional && "conditional", join && "join", back && "loop"].filter(Boolean);
   return svg(
@@ -106,6 +147,10 @@ function drawLink({ conditional, join, back }, { line, tip }) {
   );
 }
 
+/**
+ * @param {Place} node
+ * @param {string} state
+ */
 function drawNode(node, state) {
   const width = node.kind ? WIDTH : 64;
   const about = [
@@ -115,13 +160,14 @@ function drawNode(node, state) {
   ]
     .filter(Boolean)
     .join(" · ");
+  /** @type {(text: string, most: number) => string} */
   const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
   return svg(
     `g.node.${node.kind ? state : "terminal"}`,
     { transform: `translate(${node.x} ${node.y})` },
     svg("title", [node.name, about, state].filter(Boolean).join(", ")),
     svg("rect", { x: -width / 2, y: -half(node), width, height: 2 * half(node), rx: node.kind ? 9 : 13 }),
-    svg("text", { y: node.kind ? -3 : 4 }, state && `${MARKS[state]} `, clipped(node.name, 17)),
+    svg("text", { y: node.kind ? -3 : 4 }, state && `${MARKS[state]} `, clipped(node.name ?? "", 17)),
     node.kind && svg("text.about", { y: 14 }, clipped(about, 26)),
   );
 }

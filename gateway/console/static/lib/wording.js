@@ -2,6 +2,9 @@
 
 import { number } from "./dom.js";
 
+/** @import { ActorReply, EventReply } from "./types" */
+
+/** @type {Record<string, (event: EventReply) => string>} A test checks that each type is here. */
 const DEEDS = {
   task_started: () => "started a task",
   task_claimed: (event) => `began work on worker ${event.worker}`,
@@ -28,32 +31,35 @@ const DEEDS = {
   budget_exhausted: () => "ran out of budget",
   budget_raised: () => "raised the budget",
   mission_erased: () => "erased the mission",
+  agent_changed: () => "went on with a changed definition of the agent",
+  task_handed_over: (event) => `handed the mission to worker ${event.worker}, under a grant`,
+  grant_lacking: () => "found no grant, and waits for the owner's device",
+  task_taken_over: () => "took the task over on a device",
+  task_queued: (event) => `queued the task behind mission ${event.behind}`,
+  task_dequeued: () => "stopped waiting",
+  follower_noted: (event) => `noted that mission ${event.follower} waits for this one`,
+  history_recalled: () => "recalled the conversation so far",
+  usage_reported: (event) => `reported ${number(event.tokens)} tokens`,
+  peers_listed: () => "looked up the agents that it may work with",
+  history_shortened: () => "shortened the history to fit the model",
+  output_refused: (event) => `refused the answer for its ${event.citations ? "citations" : "form"}`,
+  outcome_unknown: (event) => `asked whether ${event.tool} took effect`,
+  outcome_settled: (event) => `settled ${event.tool} as “${event.verdict.replaceAll("_", " ")}”`,
+  damage_found: (event) => `found damage in task ${event.target_task}`,
+  mission_removed: () => "removed the mission",
+  prompt_written: (event) => `wrote the prompt of step ${event.step}`,
 };
 
-/** The types that are shown by name alone. A test checks that each type is here or in DEEDS. */
-export const UNWORDED_TYPES = [
-  "agent_changed",
-  "task_handed_over",
-  "grant_lacking",
-  "task_taken_over",
-  "task_queued",
-  "task_dequeued",
-  "follower_noted",
-  "history_recalled",
-  "usage_reported",
-  "peers_listed",
-  "history_shortened",
-  "output_refused",
-  "outcome_unknown",
-  "outcome_settled",
-  "damage_found",
-  "mission_removed",
-  "prompt_written",
-];
 export const COMMON_TYPES = Object.keys(DEEDS);
+/** @param {ActorReply} actor */
 export const actorName = (actor) => actor.name || actor.id.split("@")[0] || actor.kind;
+/** @param {EventReply} event */
 export const deed = (event) => DEEDS[event.type]?.(event) ?? `recorded: ${event.type.replaceAll("_", " ")}`;
 
+/**
+ * @param {EventReply} event
+ * @returns {string}
+ */
 export function excerpt({ content, unreadable }) {
   if (!content) return unreadable ?? "Its content cannot be opened here.";
   return (
