@@ -81,7 +81,7 @@ async def prepare_fork(deployment: Deployment, origin: TaskId, options: ForkOpti
     fork = Fork(options.model or before.model, instructions)
     content = replace(task.start.content, ceiling=narrowed(task.start.content.ceiling, user.scope), fork=fork)
     content = replace(content, state=task.tool_state)
-    limits, trace = _within(record.latest(ROOT).start.limits, card.limits), begin_trace("", "")[0]
+    limits, trace = _within(record.latest(ROOT).limits, card.limits), begin_trace("", "")[0]
     start = e.TaskStarted(task.agent, limits, trace, content=content, untrusted=task.untrusted, via=task.start.via)
     forked = e.TaskForked(origin.mission, origin.task, options.at, _past(task))
     command = Start(actor, start, inherited=(forked, *filter(None, [task.recalled])))

@@ -56,14 +56,15 @@ async def _points(caller: Caller, id: TaskId, mission: Mission) -> list[ForkPoin
     if (mission["error"] or {}).get("code") in ("damaged", "newer_format"):
         return []
     record, rights = await read_record(caller.deployment, id), Rights(caller.id, caller.user, ())
-    found = fork_points(record)
+    found, most_steps = fork_points(record), record.latest(id.task).limits.steps
     present = await call_roll(caller.deployment.streams.connection) if found else []
     points: list[ForkPointReply] = []
     for task in (each for each in mission["tasks"] if each["id"] in found and rights.has_agent(each["agent"])):
         if (card := await caller.deployment.directory.card(task["agent"])) and not card.remote:
             known = [set(each.models) for each in present if card.name in each.versions]
             models = sorted(known[0].intersection(*known)) if known else []
-            points.append({"task": task["id"], "agent": card.name, "steps": found[task["id"]], "models": models})
+            if steps := [step for step in found[task["id"]] if step < min(most_steps, card.limits.steps)]:
+                points.append({"task": task["id"], "agent": card.name, "steps": steps, "models": models})
     return points
 
 

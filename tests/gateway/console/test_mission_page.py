@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from collections import defaultdict
 
 import pytest
 from formats.sampling import CLERK, CLERK_SCRIPT, FOLDER, NOTE
@@ -99,7 +98,7 @@ async def usable(page, name):
 
 @pytest.fixture(autouse=True)
 def patient():
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=8_000)
 
 
 async def test_a_failed_mission_is_retried_timed_forked_and_compared_and_every_event_is_shown(team):
@@ -159,8 +158,7 @@ async def test_nodes_late_writes_undo_funders_and_code(team):
     (team.folder / "flows.py").write_text(FLOW)
     (team.folder / "coded.py").write_text(CODE)
     team.configure(agents, TOOLS, USERS, model=PRICES, lease=10)
-    team.scripts = defaultdict(
-        lambda: lambda _: say("Fine."),
+    team.scripts = dict(
         payer=[call(("pay", {"amount": 5}))],
         aide=[call(("look", {"shelf": "top"}), ("todo_create", {"title": "Buy tea"}), text="I will note it."), say("Noted.")],
     )
@@ -200,7 +198,7 @@ async def test_nodes_late_writes_undo_funders_and_code(team):
         await expect(page.locator(".call .badge")).to_have_text("ok, reported late")
         await expect(page.locator("main")).not_to_contain_text("may have")
 
-        await start("aide", "tea", limits={"steps": 1}, inputs={"files": [{"name": "list.txt", "text": "tea"}]})
+        await start("aide", "tea", limits={"steps": 1}, inputs={"files": [{"file": {"name": "list.txt", "text": "tea"}}]})
         async with page.expect_download() as saved:
             await page.get_by_role("button", name="list.txt").click()
         assert (await (await saved.value).path()).read_text() == "tea"
@@ -222,8 +220,8 @@ async def test_nodes_late_writes_undo_funders_and_code(team):
             await usable(page, view.lower())
 
         await start("coded", "code")
-        await expect(page.locator(".result")).to_contain_text("Fine.")
-        await expect(page.locator(".step")).to_contain_text(["made by the agent's code", "Fine."])
+        await expect(page.locator(".result")).to_contain_text("Done.")
+        await expect(page.locator(".step")).to_contain_text(["made by the agent's code", "Done."])
         await expect(page.locator(".call summary")).to_contain_text('"shelf"')
         await button(page, "Step 2").click()
         await expect(page.get_by_role("dialog")).to_contain_text("2 boxes")

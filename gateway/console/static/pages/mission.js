@@ -1,7 +1,8 @@
 // One mission, as it happens.
 
-import { call, download, every, follow, pause, whole } from "../lib/api.js";
-import { action, badge, fill, h, json, number, path, problem, when } from "../lib/dom.js";
+import { call, every, follow, pause, whole } from "../lib/api.js";
+import { badge, fill, h, json, number, path, problem, when } from "../lib/dom.js";
+import { storedFiles } from "../lib/files.js";
 import { drawWorkflow } from "../lib/graph.js";
 import { address, isSealed } from "../lib/parts.js";
 import { decisions } from "./decisions.js";
@@ -9,7 +10,7 @@ import { actionsFor, whoMayFund } from "./mission_actions.js";
 import { comparison, forkList, forkPlace } from "./mission_compare.js";
 import { FINAL, Progress } from "./mission_progress.js";
 import { outcome } from "./mission_result.js";
-import { followUpForm, missionPath } from "./mission_start.js";
+import { conversationPath, followUpForm, missionPath } from "./mission_start.js";
 import { eventRow, money, timeline } from "./mission_timeline.js";
 import { Tree } from "./mission_tree.js";
 import { isUndone } from "./mission_undo.js";
@@ -35,7 +36,12 @@ export async function showMission(root, visit) {
   const isOwn = first.user === session.user;
   const isReadable = !isSealed(session, first.user);
   const [facts, actions, result, budget] = [part(".row.soft"), part(".row"), part(".stack"), part(".budget")];
-  const [graph, forks, given, funders] = [part(".card.stack"), part(".card.stack"), part(".card.stack"), part("p.soft")];
+  const [graph, forks, given, funders] = [
+    part(".card.stack"),
+    part(".card.stack"),
+    part(".card.stack"),
+    part("p.soft"),
+  ];
   const [times, compared, log] = [part(".stack"), part(".stack"), h(".events")];
   const [waiting, tree, progress] = [decisions(session), new Tree(target, isReadable), new Progress()];
   /** @type {EventReply[]} */
@@ -45,7 +51,12 @@ export async function showMission(root, visit) {
   let latest = first;
 
   const panels = { Steps: tree.element, Timeline: times.element, Events: log };
-  const views = viewsOf(first.forked_from && isReadable && !first.erased ? { ...panels, Compare: compared.element } : panels, target, query, update);
+  const views = viewsOf(
+    first.forked_from && isReadable && !first.erased ? { ...panels, Compare: compared.element } : panels,
+    target,
+    query,
+    update,
+  );
   const hasWritten = () => events.some((event) => event.type === "call_started" && event.effect !== "read");
 
   function update() {
@@ -67,11 +78,15 @@ export async function showMission(root, visit) {
     const lacking = mission.questions.some((each) => each.kind === "budget" && !each.yours) && found.funding;
     funders.show(lacking, () => lacking && whoMayFund(lacking));
     const assignment = events.find((event) => event.task === "t1" && event.content?.objective)?.content;
-    given.show([!!assignment, erased], () => assignment && !erased && inputsOf(assignment.inputs, assignment.files, target));
+    given.show(
+      [!!assignment, erased],
+      () => assignment && !erased && inputsOf(assignment.inputs, assignment.files, target),
+    );
     const [states, { workflow }] = [progress.nodeStates(mission), found];
     graph.show([states, !!workflow], () => workflow && [h("h2", "Workflow"), drawWorkflow(workflow, states)]);
     if (views.current === "Timeline") times.show([events.length, mission.updated], () => timeline(events, mission));
-    if (views.current === "Events") for (const event of events.slice(log.childElementCount)) log.append(eventRow(event));
+    if (views.current === "Events")
+      for (const event of events.slice(log.childElementCount)) log.append(eventRow(event));
     if (views.current === "Compare") compare();
   }
 
@@ -89,7 +104,10 @@ export async function showMission(root, visit) {
    */
   async function beside(find) {
     while (!signal.aborted) {
-      const failure = await find().then(() => null, (error) => error);
+      const failure = await find().then(
+        () => null,
+        (error) => error,
+      );
       if (!failure?.isTransient) return update();
       await pause(LOOK_MS);
     }
@@ -100,7 +118,8 @@ export async function showMission(root, visit) {
   let knownState = "";
   function findOptions() {
     if (knownState === (knownState = latest.state)) return;
-    if (FINAL.includes(knownState) || latest.retries) beside(async () => (found.forks = await whole("forks", target, signal)));
+    if (FINAL.includes(knownState) || latest.retries > 0)
+      beside(async () => (found.forks = await whole("forks", target, signal)));
     if (isReadable && ["failed", "input_required"].includes(knownState))
       beside(async () => (found.funding = await call("funding", target, signal)));
   }
@@ -122,7 +141,17 @@ export async function showMission(root, visit) {
   );
   update();
   findOptions();
-  beside(async () => (found.workflow = (await call("agents", { name: first.agent }, signal)).agents[0]?.workflow));
+  beside(async () => {
+    const [agent] = (await call("agents", { name: first.agent }, signal)).agents;
+    found.workflow = agent && "workflow" in agent ? agent.workflow : null;
+    for (let origin = found.workflow && first.forked_from; origin; ) {
+      const { id, task, step: at } = origin;
+      const { steps } = await whole("state", { ...target, id, task, at }, signal);
+      progress.inherit(steps.flatMap((step) => step.calls.flatMap((each) => each.node ?? [])));
+      const earlier = task === "t1" ? await call("get", { ...target, id }, signal) : null;
+      origin = earlier && "forked_from" in earlier ? earlier.forked_from : undefined;
+    }
+  });
 
   const seen = new Set();
   let isDue = false;
@@ -150,7 +179,8 @@ export async function showMission(root, visit) {
   // A mission can change after its end: a write reports back, or someone retries it.
   let followedTo = "";
   await every(LOOK_MS, signal, async () => {
-    if (followedTo && (await call("get", target, signal)).updated === followedTo) return;
+    const now = followedTo ? await call("get", target, signal) : null;
+    if (now && "updated" in now && now.updated === followedTo) return;
     await follow(target, signal, take);
     followedTo = latest.updated;
     if (isOwn && isReadable && hasWritten()) await findUndone();
@@ -177,11 +207,20 @@ function showRestricted(root, first, { session, signal }) {
 
 /** @param {Mission | RestrictedMission} mission */
 const openItems = ({ id, user, proposals, questions }) =>
-  [...proposals.filter((each) => each.state === "pending"), ...questions].map((item) => ({ ...item, mission: id, owner: user }));
+  [...proposals.filter((each) => each.state === "pending"), ...questions].map((item) => ({
+    ...item,
+    mission: id,
+    owner: user,
+  }));
 
 /** @type {(title: string, ...below: Child[]) => HTMLElement} */
 const headerOf = (title, ...below) =>
-  h(".stack.mission-head", h("a.soft", { href: path("missions") }, "← Missions"), h("h1", title), h(".row.spread", below));
+  h(
+    ".stack.mission-head",
+    h("a.soft", { href: path("missions") }, "← Missions"),
+    h("h1", title),
+    h(".row.spread", below),
+  );
 
 /**
  * Drawn again only when what it shows has changed, and hidden while it is empty.
@@ -207,7 +246,9 @@ function part(tag) {
 function viewsOf(panels, { id, owner }, query, onChange) {
   const names = Object.keys(panels);
   const views = { current: "", element: h("div"), links: h(".choices") };
-  const links = names.map((name) => h("a", { href: address(["missions", id], { owner, view: name.toLowerCase() }) }, name));
+  const links = names.map((name) =>
+    h("a", { href: address(["missions", id], { owner, view: name.toLowerCase() }) }, name),
+  );
   /** @param {string} name */
   function choose(name) {
     fill(views.element, panels[(views.current = name)]);
@@ -229,37 +270,38 @@ function viewsOf(panels, { id, owner }, query, onChange) {
 /** @type {(mission: Mission | RestrictedMission, isOwn: boolean, undoing: string | false) => Child} */
 function factsOf(mission, isOwn, undoing) {
   const { id, agent, user, state } = mission;
-  const { created, conversation, forked_from: origin } = "restricted" in mission ? /** @type {Partial<Mission>} */ ({}) : mission;
+  const {
+    created,
+    conversation,
+    forked_from: origin,
+  } = "restricted" in mission ? /** @type {Partial<Mission>} */ ({}) : mission;
   return [
     h("span", { role: "status" }, badge(state), undoing && [" ", badge("pending", undoing)]),
     h("span", isOwn ? agent : `${agent}, for ${user}`),
     when(created),
     h("code", id),
-    conversation && h("a", { href: address(["conversations", conversation], { owner: user }) }, "Open the conversation"),
-    origin && h("a", { href: missionPath({ id: origin.id, user }) }, `Forked from ${origin.id} ${forkPlace(origin.step)}`),
+    conversation && h("a", { href: conversationPath({ conversation, agent, user }) }, "Open the conversation"),
+    origin &&
+      h("a", { href: missionPath({ id: origin.id, user }) }, `Forked from ${origin.id} ${forkPlace(origin.step)}`),
   ];
 }
 
-/** @type {(inputs: unknown, files: Array<{name: string, size: number}>, target: Target) => Child} */
+/** @type {(inputs: unknown, files: import("../lib/types").ArtifactReply[], target: Target) => Child} */
 function inputsOf(inputs, files, target) {
-  /** @param {string} name As plain bytes: a page among the files must never open with the console's origin. */
-  async function save(name) {
-    const bytes = new Blob([await download("file", { ...target, name })], { type: "application/octet-stream" });
-    const href = URL.createObjectURL(bytes);
-    h("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  }
-  const buttons = files.map(({ name, size }) => action(`${name} (${number(size)} bytes)`, () => save(name)));
   const hasValues = inputs != null && JSON.stringify(inputs) !== "{}";
   const values = hasValues && h(".inputs", { tabindex: 0 }, json(inputs));
-  return (hasValues || files.length > 0) && [h("h2", "Inputs"), values, files.length > 0 && h(".row", buttons)];
+  return (hasValues || files.length > 0) && [h("h2", "Inputs"), values, files.length > 0 && storedFiles(target, files)];
 }
 
 /** @type {(usage: Mission["usage"], limits: Progress["limits"]) => Child} */
 function meters(usage, limits) {
   /** @type {(used: number, most: number | undefined, word: (amount: number) => string, unit: string) => Child} */
   const meter = (used, most, word, unit) =>
-    h("label.row.soft", `${word(used)}${most ? ` of ${word(most)}` : ""} ${unit}`, most ? h("progress", { value: used, max: most }) : null);
+    h(
+      "label.row.soft",
+      `${word(used)}${most ? ` of ${word(most)}` : ""} ${unit}`,
+      most ? h("progress", { value: used, max: most }) : null,
+    );
   return [
     meter(usage.tokens, limits.tokens, number, "tokens"),
     (usage.cost > 0 || !!limits.cost) && meter(usage.cost, limits.cost, money, "cost"),

@@ -65,11 +65,15 @@ function openCancel(target) {
 /** @type {(target: Target, funding: FundingReply, isOwn: boolean) => void} */
 function openRetry(target, funding, isOwn) {
   const { room, yours } = funding;
-  const own = [room.tokens && `${number(room.tokens)} tokens`, room.steps && `${number(room.steps)} steps`].filter(Boolean);
+  const own = [room.tokens && `${number(room.tokens)} tokens`, room.steps && `${number(room.steps)} steps`].filter(
+    Boolean,
+  );
   const mayAdd = yours || own.length > 0 || room.cost > 0;
   const fields = [
     mayAdd && [h("p.soft", isOwn ? "If it ran out of budget, add:" : "Add to its budget:"), amountFields()],
-    !yours && mayAdd && h("p.soft", `You can raise it to the agent's limits${own.length ? `: by ${own.join(" and ")}` : ""}.`),
+    !yours &&
+      mayAdd &&
+      h("p.soft", `You can raise it to the agent's limits${own.length ? `: by ${own.join(" and ")}` : ""}.`),
     !yours && h("p.soft", mayAdd && "Above those: ", whoMayFund(funding)),
   ];
   ask("Retry", "It goes on from its last good step.", fields, async (values) => {
@@ -89,7 +93,11 @@ function openRetry(target, funding, isOwn) {
 export function openFork(target, points, task = points[0].task, step = undefined) {
   const id = newId();
   const choices = h(".stack");
-  const tasks = select("task", points.map((each) => [each.task, `${each.agent} (${each.task})`]), task);
+  const tasks = select(
+    "task",
+    points.map((each) => [each.task, `${each.agent} (${each.task})`]),
+    task,
+  );
   function offer() {
     const { steps, models } = points[tasks.selectedIndex];
     const places = steps.map((each) => [`${each}`, each ? `After step ${each}` : "The beginning"]);

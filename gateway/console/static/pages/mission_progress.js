@@ -12,7 +12,9 @@ export const wentWell = (outcome) => outcome === "ok" || outcome === "settled";
  * @param {{nodes?: Record<string, number>, slots?: number[]} | null | undefined} notes
  */
 export function nodesOf(notes) {
-  const names = Object.entries(notes?.nodes ?? {}).flatMap(([name, calls]) => Array.from({ length: calls }, () => name));
+  const names = Object.entries(notes?.nodes ?? {}).flatMap(([name, calls]) =>
+    Array.from({ length: calls }, () => name),
+  );
   return notes?.slots?.map((slot) => names[slot]) ?? names;
 }
 
@@ -29,13 +31,14 @@ export class Progress {
     const { type, content } = event;
     if (event.task !== "t1") return;
     if (type === "task_started") this.limits = { tokens: event.limits.tokens, cost: event.limits.cost };
-    if (type === "task_taken_over" && event.limits) this.limits = { tokens: event.limits.tokens, cost: event.limits.cost };
+    if (type === "task_taken_over" && event.limits)
+      this.limits = { tokens: event.limits.tokens, cost: event.limits.cost };
     if (type === "budget_raised") {
       if (this.limits.tokens) this.limits.tokens += event.by.tokens;
       if (this.limits.cost) this.limits.cost += event.by.cost;
     }
     if ((type === "calls_planned" || type === "task_forked") && content?.notes?.nodes) {
-      for (const name of Object.keys({ ...content.notes.visits, ...content.notes.nodes })) this.#done.add(name);
+      for (const name of Object.keys(content.notes.nodes)) this.#done.add(name);
       const calls = nodesOf(content.notes).map((node, n) => ({ id: `${event.step}.${n + 1}`, node }));
       this.#open = new Map(calls.map(({ id, node }) => [id, { node, state: "running" }]));
       if (type === "task_forked")
@@ -45,7 +48,8 @@ export class Progress {
     if (!call) return;
     if (type === "call_finished" || type === "result_arrived_late") this.#end(event.call, event.outcome);
     if (type === "call_proposed" || type === "question_asked" || type === "outcome_unknown") call.state = "waiting";
-    if (type === "call_started" || type === "task_delegated") Object.assign(call, { state: "running", child: event.child });
+    if (type === "call_started" || type === "task_delegated")
+      Object.assign(call, { state: "running", child: event.child });
   }
 
   /** @type {(id: string, outcome: string) => void} */
@@ -53,6 +57,11 @@ export class Progress {
     const call = this.#open.get(id);
     if (wentWell(outcome)) this.#open.delete(id);
     else if (call) call.state = "failed";
+  }
+
+  /** @param {string[]} nodes Those that ran in a fork's origin. */
+  inherit(nodes) {
+    for (const node of nodes) this.#done.add(node);
   }
 
   /** @param {Mission} mission */

@@ -34,9 +34,12 @@ export async function openStep(target, task, step, fork) {
     section("reply", reply ? words(reply) : "(none recorded)"),
     error && json(error),
     fork &&
-      h(".row", action("Fork after this step", () => {
-        close();
-        fork();
-      })),
+      h(
+        ".row",
+        action("Fork after this step", () => {
+          close();
+          fork();
+        }),
+      ),
   ]);
 }

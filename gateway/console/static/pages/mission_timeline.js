@@ -56,10 +56,12 @@ function spansOf(events) {
     } else if (type === "call_started") begin(event.call, "call", tool);
     else if (type === "call_finished" || type === "result_arrived_late") end(event.call, { outcome: event.outcome });
     else if (type === "call_proposed") begin(event.proposal, "wait", `Approval of ${tool}`);
-    else if (type === "proposal_decided") end(event.proposal, { outcome: event.state === "approved" ? "" : event.state });
+    else if (type === "proposal_decided")
+      end(event.proposal, { outcome: event.state === "approved" ? "" : event.state });
     else if (type === "task_queued") begin("queue", "wait", "An earlier mission");
     else if (type === "task_dequeued") end("queue");
-    else if (type === "question_answered" || type === "outcome_settled" || type === "budget_raised") end(event.question);
+    else if (type === "question_answered" || type === "outcome_settled" || type === "budget_raised")
+      end(event.question);
     else if (event.question) begin(event.question, "wait", type === "budget_exhausted" ? "A top-up" : "An answer");
     else if (type === "task_ended") for (const span of open.values()) if (span.task === task) span.to ??= time;
   }
@@ -88,14 +90,21 @@ export function timeline(events, mission) {
         "th",
         { scope: "row" },
         h("span.soft", who, " "),
-        kind === "call" ? h("code", label) : kind === "wait" ? `Waiting: ${label[0].toLowerCase()}${label.slice(1)}` : label,
+        kind === "call"
+          ? h("code", label)
+          : kind === "wait"
+            ? `Waiting: ${label[0].toLowerCase()}${label.slice(1)}`
+            : label,
         model && h("span.soft", ` ${model}`),
         outcome && !wentWell(outcome) && [" ", badge("failed", outcome.replaceAll("_", " "))],
       ),
       h(
         "td.track",
         { title: `Began after ${duration(Math.max(from - start, 0))}` },
-        h("div", h(`span.span.${kind}`, { style: { left: share(from - start), width: share((to ?? start + whole) - from) } })),
+        h(
+          "div",
+          h(`span.span.${kind}`, { style: { left: share(from - start), width: share((to ?? start + whole) - from) } }),
+        ),
       ),
       h("td", to === undefined ? "open" : duration(to - from)),
       h("td", tokens !== undefined && number(tokens)),
@@ -106,7 +115,13 @@ export function timeline(events, mission) {
   return [
     h(
       "table.timeline",
-      h("thead", h("tr", titles.map((title) => h(title === "When" ? "th.track" : "th", { scope: "col" }, title)))),
+      h(
+        "thead",
+        h(
+          "tr",
+          titles.map((title) => h(title === "When" ? "th.track" : "th", { scope: "col" }, title)),
+        ),
+      ),
       h("tbody", rows),
       h(
         "tfoot",
@@ -120,7 +135,10 @@ export function timeline(events, mission) {
         ),
       ),
     ),
-    h("p.soft", isPriced ? "Costs are in the currency of the models' prices." : "No cost was recorded for these steps."),
+    h(
+      "p.soft",
+      isPriced ? "Costs are in the currency of the models' prices." : "No cost was recorded for these steps.",
+    ),
   ];
 }
 
@@ -129,7 +147,11 @@ export function timeline(events, mission) {
  * @param {EventReply} event
  */
 export function eventRow(event) {
-  const time = new Date(event.time).toLocaleString(undefined, { dateStyle: "short", timeStyle: "medium", timeZone: clock.zone });
+  const time = new Date(event.time).toLocaleString(undefined, {
+    dateStyle: "short",
+    timeStyle: "medium",
+    timeZone: clock.zone,
+  });
   const fields = h("div");
   const { cursor: _, ...shown } = event;
   return h(

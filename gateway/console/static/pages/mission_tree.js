@@ -47,7 +47,12 @@ class CallRow {
   #brief = h("span.soft.brief");
   #arguments = h("div");
   #result = h("div");
-  element = h("details.call", h("summary", this.#name, this.mark, this.undone, this.#brief), this.#arguments, this.#result);
+  element = h(
+    "details.call",
+    h("summary", this.#name, this.mark, this.undone, this.#brief),
+    this.#arguments,
+    this.#result,
+  );
 
   /** @type {(name: string, given?: string, label?: string) => void} */
   describe(name, given, label = "Arguments") {
@@ -99,7 +104,13 @@ export class Tree {
         h("span.soft.brief", { title: objective }, shortened(objective)),
         error && h("p.problem", error.message || error.code),
       ];
-      fill(task.head, h("b", task.node ?? agent), task.node && !task.isPart && h("span.soft", agent), badge(state), about);
+      fill(
+        task.head,
+        h("b", task.node ?? agent),
+        task.node && !task.isPart && h("span.soft", agent),
+        badge(state),
+        about,
+      );
       if (!task.element.parentNode) (parent ? this.#task(parent).list : this.element).append(task.element);
     }
   }
@@ -131,14 +142,19 @@ export class Tree {
       Object.assign(step, { wasAsked: true, isWhole: false }).speech.classList.add("live");
     } else if (type === "model_replied" || type === "model_failed") {
       const step = Object.assign(this.#step(id, event.step), { isWhole: type === "model_replied" });
-      const said = shortened(content?.text ?? "") || (event.tools?.length > 0 && h("span.soft", `calls ${event.tools.join(", ")}`));
+      const said =
+        shortened(content?.text ?? "") ||
+        (event.tools?.length > 0 && h("span.soft", `calls ${event.tools.join(", ")}`));
       fill(step.speech, event.error && [badge("failed", event.error), " "], said).classList.remove("live");
       this.#note(task, event.step, content?.calls);
     } else if (type === "calls_planned") this.#planned(task, event);
     else if (type === "task_forked") this.#copied(task, event);
     else if (type === "task_delegated") {
       const child = this.#task(event.child);
-      Object.assign(child, { node: task.asked.get(event.call)?.node ?? (event.part || undefined), isPart: !!event.part });
+      Object.assign(child, {
+        node: task.asked.get(event.call)?.node ?? (event.part || undefined),
+        isPart: !!event.part,
+      });
       task.list.append(child.element);
       task.delegated.add(event.call);
       task.calls.get(event.call)?.element.remove();
@@ -201,7 +217,7 @@ export class Tree {
     if (last > 0) task.list.append(h("details.copied", h("summary", `${steps}, copied from the origin`), list));
   }
 
-  /** @param {string} id */
+  /** @type {(id: string) => Task} */
   #task(id) {
     return remembered(this.#tasks, id, () => {
       const [head, list] = [h(".row.task-head"), h(".items")];
@@ -216,7 +232,12 @@ export class Tree {
     return remembered(task.steps, number, () => {
       const open = () => {
         const mayFork = this.points.some((each) => each.task === id && each.steps.includes(number));
-        return openStep(this.target, id, number, mayFork ? () => openFork(this.target, this.points, id, number) : undefined);
+        return openStep(
+          this.target,
+          id,
+          number,
+          mayFork ? () => openFork(this.target, this.points, id, number) : undefined,
+        );
       };
       const name = task.isPart ? (number === 1 ? "Prompt" : `Prompt ${number}`) : `Step ${number}`;
       const [label, speech] = [this.isReadable ? action(name, open) : h("span.soft", name), h("p.text.speech")];
