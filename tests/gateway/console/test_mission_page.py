@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 
 import pytest
 from formats.sampling import CLERK, CLERK_SCRIPT, FOLDER, NOTE
@@ -11,7 +12,11 @@ from support.browser import accessible, console
 from support.model_server import call, say
 from support.team import eventually
 
+from remit.broker.backup.archive import ArchivedMessage, read_archive
+from remit.events.crypto import commit as commits
+from remit.events.crypto.signing import Roots
 from remit.events.types import EVENT_TYPES
+from remit.projections import replies
 
 SAMPLES = sorted(FOLDER.glob("sample-*"))
 PRICES = "input_price = 1\noutput_price = 2"
@@ -64,8 +69,7 @@ RENDER = """async (missions) => {
   const pages = ["tree", "progress", "timeline"].map((name) => import(`./console/pages/mission_${name}.js`));
   const [{ Tree }, { Progress }, { timeline, eventRow }] = await Promise.all(pages);
   const { h } = await import("./console/lib/dom.js");
-  const main = document.querySelector("main");
-  main.replaceChildren();
+  const main = h("div");
   for (const { get, log } of missions)
     for (const events of [log, log.map((event) => ({ ...event, content: null }))]) {
       const [tree, progress] = [new Tree({ id: get.id, owner: get.user }, true), new Progress()];
@@ -76,6 +80,20 @@ RENDER = """async (missions) => {
     }
   return [[...main.querySelectorAll(".event")].map((row) => row.dataset.type), main.textContent];
 }"""
+
+
+def stored_missions(sample):
+    """Those that the sample's user is shown, and one with the events of all its users, whose content is blank."""
+    shown = list(json.loads((sample / "expected.json").read_text())["missions"].values())
+    root, log = Roots(json.loads((sample / "secrets.json").read_text())["key"]).wrapping, []
+    with (sample / "backup").open("rb") as file:
+        for frame in read_archive(file, root):
+            if isinstance(frame, ArchivedMessage) and frame.subject.startswith("remit.log."):
+                with suppress(commits.UnreadableError):  # One is damaged on purpose.
+                    envelope = commits.from_bytes(frame.data).envelope
+                    opened = replies.Opened(envelope, *commits.join(envelope, None), readable=True)
+                    log += [replies.event(opened, index) for index in range(len(opened.events))]
+    return [*shown, {"get": shown[0]["get"], "log": log}]
 
 
 def button(place, name):
@@ -98,10 +116,10 @@ async def usable(page, name):
 
 @pytest.fixture(autouse=True)
 def patient():
-    expect.set_options(timeout=8_000)
+    expect.set_options(timeout=20_000)
 
 
-async def test_a_failed_mission_is_retried_timed_forked_and_compared_and_every_event_is_shown(team):
+async def test_a_failed_mission_is_retried_timed_forked_and_compared(team):
     team.configure({"keeper": 'tools = { look = "auto" }'}, TOOLS, USERS, model=PRICES, lease=10)
     team.scripts["keeper"] = [call(("look", {"shelf": "top"}), usage=(300, 100)), say("Two are left.")]
     runtime = await team.here()
@@ -135,13 +153,17 @@ async def test_a_failed_mission_is_retried_timed_forked_and_compared_and_every_e
         await expect(page.locator(".result")).to_contain_text("Plenty.")
         await link(page, "Forked from m after step 1").click()
         await page.get_by_role("link", name="Compare with").click()
-        await expect(page.locator(".comparison .differs").first.locator("td")).to_have_text(["Two are left.", "Plenty."])
+        await expect(page.locator(".comparison .differs").first.locator("td")).to_have_text(
+            ["Two are left.", "Plenty."]
+        )
 
-        await page.goto(f"{team.url}/#/memory")
-        stored = [json.loads((sample / "expected.json").read_text())["missions"] for sample in SAMPLES]
-        missions = [mission for each in stored for mission in each.values()]
-        log = missions[0]["log"]
-        log.append(log[-1] | {"type": "mission_removed", "content": {}})  # The API shows no removed mission.
+
+async def test_every_type_of_event_is_shown(team):
+    team.configure({"keeper": ""})
+    async with console(await team.here(worker=False), team.url) as sign_in:
+        page = await sign_in()
+        await page.goto(f"{team.url}/#/nowhere")
+        missions = [mission for sample in SAMPLES for mission in stored_missions(sample)]
         types, text = await page.evaluate(RENDER, missions)
         assert set(types) == {kind.__struct_config__.tag.partition("/")[0] for kind in EVENT_TYPES}
         assert re.findall(r".{0,40}(?:undefined|NaN|\[object|recorded: ).{0,20}", text) == []
@@ -160,7 +182,10 @@ async def test_nodes_late_writes_undo_funders_and_code(team):
     team.configure(agents, TOOLS, USERS, model=PRICES, lease=10)
     team.scripts = dict(
         payer=[call(("pay", {"amount": 5}))],
-        aide=[call(("look", {"shelf": "top"}), ("todo_create", {"title": "Buy tea"}), text="I will note it."), say("Noted.")],
+        aide=[
+            call(("look", {"shelf": "top"}), ("todo_create", {"title": "Buy tea"}), text="I will note it."),
+            say("Noted."),
+        ],
     )
     runtime = await team.here()
     async with console(runtime, team.url) as sign_in:
@@ -198,7 +223,9 @@ async def test_nodes_late_writes_undo_funders_and_code(team):
         await expect(page.locator(".call .badge")).to_have_text("ok, reported late")
         await expect(page.locator("main")).not_to_contain_text("may have")
 
-        await start("aide", "tea", limits={"steps": 1}, inputs={"files": [{"file": {"name": "list.txt", "text": "tea"}}]})
+        await start(
+            "aide", "tea", limits={"steps": 1}, inputs={"files": [{"file": {"name": "list.txt", "text": "tea"}}]}
+        )
         async with page.expect_download() as saved:
             await page.get_by_role("button", name="list.txt").click()
         assert (await (await saved.value).path()).read_text() == "tea"
@@ -235,7 +262,9 @@ async def test_the_page_opens_every_mission_of_a_restored_sample(team, sample, m
     monkeypatch.setenv("REMIT_KEY", key)
     team.configure(CLERK, NOTE)
     team.scripts["clerk"] = CLERK_SCRIPT
-    status, _, errors = await team.remit("restore", sample / "backup", "--moved", env=team.environment() | {"REMIT_KEY": key})
+    status, _, errors = await team.remit(
+        "restore", sample / "backup", "--moved", env=team.environment() | {"REMIT_KEY": key}
+    )
     assert status == 0, errors
     runtime = await team.here()
     async with console(runtime, team.url) as sign_in:

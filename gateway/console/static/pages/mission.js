@@ -95,7 +95,9 @@ export async function showMission(root, visit) {
     const at = latest.updated;
     if (comparedAt === (comparedAt = at)) return;
     const shown = await whole("compare", target, signal).then((reply) => comparison(reply, first.user), problem);
+    const isFirst = compared.element.hidden;
     if (comparedAt === at) compared.show(at, () => shown);
+    if (isFirst) views.links.scrollIntoView();
   }
 
   /**
