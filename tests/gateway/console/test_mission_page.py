@@ -170,23 +170,21 @@ async def test_every_type_of_event_is_shown(team):
 
 
 @pytest.mark.long
-async def test_nodes_late_writes_undo_funders_and_code(team):
+async def test_nodes_late_writes_undo_and_funders(team):
     agents = {
         "letter": 'workflow = "flows.py:flow"\ntools = { pay = "propose" }',
         "payer": 'tools = { pay = "auto" }',
         "aide": 'modules = ["todo"]\ntools = { todo_create = "auto", look = "auto" }',
-        "coded": 'code = "coded.py:agent"\ntools = { look = "auto" }',
     }
     (team.folder / "flows.py").write_text(FLOW)
-    (team.folder / "coded.py").write_text(CODE)
     team.configure(agents, TOOLS, USERS, model=PRICES, lease=10)
-    team.scripts = dict(
-        payer=[call(("pay", {"amount": 5}))],
-        aide=[
+    team.scripts = {
+        "payer": [call(("pay", {"amount": 5}))],
+        "aide": [
             call(("look", {"shelf": "top"}), ("todo_create", {"title": "Buy tea"}), text="I will note it."),
             say("Noted."),
         ],
-    )
+    }
     runtime = await team.here()
     async with console(runtime, team.url) as sign_in:
         page = await sign_in()
@@ -241,18 +239,30 @@ async def test_nodes_late_writes_undo_funders_and_code(team):
         await expect(page.locator(".mission-head")).to_contain_text("undone")
         await page.reload()
         await expect(page.locator(".call", has_text="todo_create")).to_contain_text("undone")
-        for view, shown in (("Steps", ".call"), ("Timeline", ".timeline"), ("Events", ".event")):
+        for view, shown in (("Steps", ".call"), ("Timeline", ".timeline")):
             await link(page, view).click()
             await page.locator(shown).first.click()
             await usable(page, view.lower())
 
-        await start("coded", "code")
+
+@pytest.mark.long
+async def test_the_steps_of_a_code_agent(team):
+    (team.folder / "coded.py").write_text(CODE)
+    team.configure({"coded": 'code = "coded.py:agent"\ntools = { look = "auto" }'}, TOOLS, lease=10)
+    async with console(await team.here(), team.url) as sign_in:
+        page = await sign_in()
+        await team.submit("coded", id="code")
+        await page.goto(f"{team.url}/#/missions/code")
         await expect(page.locator(".result")).to_contain_text("Done.")
         await expect(page.locator(".step")).to_contain_text(["made by the agent's code", "Done."])
         await expect(page.locator(".call summary")).to_contain_text('"shelf"')
         await button(page, "Step 2").click()
         await expect(page.get_by_role("dialog")).to_contain_text("2 boxes")
         assert json.loads(await team.document("forks", id="code"))["points"] == []
+        await page.keyboard.press("Escape")
+        await link(page, "Events").click()
+        await page.locator(".event").first.click()
+        await usable(page, "events")
 
 
 @pytest.mark.long

@@ -81,7 +81,7 @@ async def test_a_mission_from_its_start_to_its_undoing(team):
         await expect(page.get_by_role("link", name="Trace")).to_have_attribute("href", re.compile(r"/trace/\w{32}$"))
 
         await page.locator(".task .task summary", has_text="look").click()
-        await expect(page.locator(".call pre")).to_contain_text("<img src=x")
+        await expect(page.locator(".call .returned").first).to_contain_text("<img src=x")
         await button(page.locator(".task .task"), "Step 2").click()
         await expect(page.get_by_role("dialog")).to_contain_text("result of look")
         await expect(page.locator("main img, dialog img, a[href='/x']")).to_have_count(0)
