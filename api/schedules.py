@@ -27,11 +27,9 @@ class ScheduleRunRequest(ScheduleRequest, frozen=True, kw_only=True):
     key: CommandKey | None = None
 
 
-class ScheduleAddRequest(ScheduleRequest, frozen=True, kw_only=True):
-    """A mission to start, and exactly one key that says when: a time, `subject`, `webhook` or one of `after_*`."""
+class ScheduleFieldsRequest(ScheduleRequest, frozen=True, kw_only=True):
+    """The fields that adding and editing a schedule share."""
 
-    agent: Name
-    objective: str
     title: Name | None = None
     inputs: Json | None = None
     limits: RequestedLimits | None = None
@@ -48,8 +46,23 @@ class ScheduleAddRequest(ScheduleRequest, frozen=True, kw_only=True):
     after_schedule: ScheduleId | None = None
     states: Annotated[tuple[End, ...], Meta(min_length=1)] | None = None
     overlap: Overlap | None = None
-    missed: Missed = "once"
     key: CommandKey | None = None
+
+
+class ScheduleAddRequest(ScheduleFieldsRequest, frozen=True, kw_only=True):
+    """A mission to start, and exactly one key that says when: a time, `subject`, `webhook` or one of `after_*`."""
+
+    agent: Name
+    objective: str
+    missed: Missed = "once"
+
+
+class ScheduleEditRequest(ScheduleFieldsRequest, frozen=True, kw_only=True):
+    """What to change. What is left out stays, and an empty `title`, `inputs` or `limits` removes that field."""
+
+    agent: Name | None = None
+    objective: str | None = None
+    missed: Missed | None = None
 
 
 class TriggerReply(TypedDict):
@@ -75,6 +88,8 @@ class BriefScheduleReply(TypedDict):
     agent: str
     title: str
     trigger: TriggerReply
+    when: str
+    """The trigger in English words."""
     zone: str
     state: Literal["active", "paused", "finished"]
     paused_by: Literal["owner", "failures"] | None
@@ -96,8 +111,23 @@ class ScheduleRunReply(TypedDict):
     mission: str | None
 
 
+class ChangedFieldReply(TypedDict):
+    """One field before and after an edit, as text. A long one is cut to where the two begin to differ."""
+
+    field: str
+    before: str
+    after: str
+
+
+class ScheduleChangeReply(TypedDict):
+    """One edit of a schedule by its owner."""
+
+    at: str
+    fields: list[ChangedFieldReply]
+
+
 class ScheduleReply(BriefScheduleReply):
-    """A whole schedule, with its latest runs first."""
+    """A whole schedule, with its latest runs and changes first."""
 
     objective: str
     inputs: Json | None
@@ -106,10 +136,11 @@ class ScheduleReply(BriefScheduleReply):
     missed: Missed
     runner: str
     history: list[ScheduleRunReply]
+    changes: list[ScheduleChangeReply]
 
 
 class AddedScheduleReply(ScheduleReply):
-    """A new schedule. One with a webhook has its `secret`, which no other verb shows."""
+    """A new or edited schedule. One that has just been given a webhook has its `secret`, which no other reply shows."""
 
     secret: NotRequired[str]
 
@@ -140,6 +171,9 @@ class ScheduleVerbs(VerbGroup):
 
     schedule_add = Verb(
         ScheduleAddRequest, AddedScheduleReply, "Add a schedule.", errors=("not_found", "conflict"), keyed=True
+    )
+    schedule_edit = Verb(
+        ScheduleEditRequest, AddedScheduleReply, "Change a schedule.", errors=("not_found", "conflict"), keyed=True
     )
     schedule_list = Verb(PageRequest, SchedulePage, "List a user's schedules.", paged="schedules")
     schedule_get = Verb(ScheduleRequest, ScheduleReply, "Show a schedule and its runs.", errors=("not_found",))

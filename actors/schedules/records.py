@@ -106,6 +106,22 @@ class PastRun(Value):
     last: str = ""
 
 
+class ChangedField(Value):
+    """What one edit did to one field, in words. Of a long text it holds the part where the two begin to differ."""
+
+    field: str
+    before: str
+    after: str
+
+
+class ScheduleChange(Value):
+    """One edit of a schedule. A request that is sent again has the same `id`."""
+
+    id: str
+    at: float
+    fields: tuple[ChangedField, ...]
+
+
 class ScheduleState(Value):
     """The part of a schedule that changes as it runs."""
 
@@ -121,6 +137,9 @@ class ScheduleState(Value):
     resumed: float = 0
     must_notify: bool = field(default=False, name="owes_notice")
     """Its failures have paused it, and the notice of that has yet to be sent."""
+    edited: ScheduleDefinition | None = None
+    """What counts in place of the definition that was added."""
+    changes: tuple[ScheduleChange, ...] = ()
 
 
 def route_of(trigger: Trigger) -> str | None:

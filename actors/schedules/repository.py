@@ -14,7 +14,7 @@ from ...broker.stores.schedules import Handle, ScheduleStore
 from ...broker.sync.sync_state import SyncStore
 from ...events.ids import Actor, TaskId
 from . import decisions
-from .records import SERVER, OnEnd, ScheduleDefinition, ScheduleState, route_of
+from .records import SERVER, OnEnd, ScheduleDefinition, ScheduleState, Trigger, route_of
 
 MAX_SCHEDULES = 1000
 _WORKER = "worker "
@@ -58,13 +58,22 @@ class ScheduleRepository:
             raise RemitError("too_large", f"{user} has {MAX_SCHEDULES} schedules, which is the limit; remove one")
         if await SyncStore(self._deployment.streams, user).is_device():
             definition = structs.replace(definition, runner=self._deployment.id)
-        if isinstance(definition.trigger, OnEnd):
-            shards = range(self._deployment.manifest.shards)
-            await asyncio.gather(*(RootCommits(self._deployment.streams, shard).mark() for shard in shards))
+        await self._watch_for(definition.trigger)
         await self.store.set_alarm(user, id)
         handle = await self.store.create(user, id, definition, route_of(definition.trigger), serial)
         await self.store.set_alarm(user, id)
         return handle and Schedule(handle, definition, decisions.initial(definition), 0)
+
+    async def route(self, user: str, id: str, trigger: Trigger) -> None:
+        """Let a trigger find the schedule, before an edit gives it that trigger. A route that it has left is harmless."""
+        await self._watch_for(trigger)
+        if route := route_of(trigger):
+            await self.store.add_route(user, id, route)
+
+    async def _watch_for(self, trigger: Trigger) -> None:
+        if isinstance(trigger, OnEnd):
+            shards = range(self._deployment.manifest.shards)
+            await asyncio.gather(*(RootCommits(self._deployment.streams, shard).mark() for shard in shards))
 
     def runs(self, definition: ScheduleDefinition) -> bool:
         """Whether the schedule runs here. Otherwise this is a copy of another device's."""
@@ -74,8 +83,8 @@ class ScheduleRepository:
         if (found := await self.store.open(user, id, ScheduleDefinition)) is None:
             return None
         handle, definition = found
-        definition = await self._with_runner(handle, definition)
         state, sequence = await self.store.get(handle, _STATE, ScheduleState)
+        definition = await self._with_runner(handle, (state and state.edited) or definition)
         return Schedule(handle, definition, state or decisions.initial(definition), sequence)
 
     async def _with_runner(self, handle: Handle, definition: ScheduleDefinition) -> ScheduleDefinition:

@@ -58,7 +58,7 @@ class ScheduleStore:
             return None
         handle = Handle(user, id, serial, await self._keys.create_for_schedule(user, id, serial))
         if route:
-            await self._streams.store(subjects.route(route, user, id), ALARM)
+            await self.add_route(user, id, route)
         await self.put(handle, DEFINITION, definition, left.seq if left else 0)
         # A write whose answer was lost looks like a conflict, so what is stored decides.
         stored = await self._streams.insist(lambda: self._definition(user, id))
@@ -108,6 +108,9 @@ class ScheduleStore:
         """The ids of the schedules that have had this serial, removed ones too."""
         found = await self._streams.subjects(subjects.KEYS, subjects.schedule_key(user, "*", serial))
         return [subject.split(".")[-2] for subject in found]
+
+    async def add_route(self, user: str, id: str, route: str) -> None:
+        await self._streams.store(subjects.route(route, user, id), ALARM)
 
     async def routed(self, route: str, user: str) -> list[str]:
         """The ids of the user's schedules that may have this trigger."""

@@ -1,4 +1,4 @@
-"""`remit schedule`: add, list, show and control schedules."""
+"""`remit schedule`: add, edit, list, show and control schedules."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -30,6 +30,42 @@ _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 _owner_option = click.option("--owner", metavar="USER", help="This user's, if you audit them.")
+_DEFINITION_OPTIONS = (
+click.option("--at", metavar="TIME", help="Once: 'tomorrow 9am', 'in 2 hours', '2027-03-04 09:30'."),
+click.option("--every", metavar="LENGTH", help="At an interval: 15m, '2 hours'."),
+click.option("--daily", metavar="TIME", help="Each day: 02:30, 9am."),
+click.option("--weekly", metavar="DAYS_TIME", help="On these days: 'mon,thu 18:30'."),
+click.option("--cron", metavar="EXPRESSION", help="By five cron fields: '30 2 * * mon-fri'."),
+click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: yours]"),
+click.option("--subject", metavar="NAME", help="On each message to remit.trigger.<user>.NAME."),
+click.option("--webhook", is_flag=True, help="On each signed POST. Prints its secret, once."),
+click.option("--after-mission", metavar="ID", help="When this mission of yours ends."),
+click.option("--after-agent", metavar="NAME", help="When a mission of yours with this agent ends."),
+click.option("--after-schedule", metavar="ID", help="When a run of this schedule ends."),
+click.option("--states", metavar="LIST", help="With --after-...: the ends that count.  [default: completed]"),
+click.option(
+    "--overlap",
+    type=click.Choice(["skip", "queue", "allow"], case_sensitive=False),
+    help="If the last run has not ended.  [default: skip for times, queue for triggers]",
+),
+click.option(
+    "--missed",
+    type=click.Choice(["skip", "once", "all"], case_sensitive=False),
+    help="Which times to make up for after downtime.  [default: once]",
+),
+click.option("--title", metavar="TEXT", help="The title of each run."),
+click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it."),
+click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="A run uses at most this many tokens."),
+click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="A run spends at most this much money."),
+click.option("--seconds", type=Amount(10**8), metavar="N", help="A run ends within this time."),
+click.option("--steps", type=click.IntRange(min=1), metavar="N", help="At most this many model calls in each task.")
+,)
+
+
+def _definition_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_DEFINITION_OPTIONS):
+        command = option(command)
+    return command
 
 
 @click.group()
@@ -41,40 +77,11 @@ def schedule() -> None:
 @click.argument("id")
 @click.argument("agent")
 @click.argument("objective", nargs=-1, required=True)
-@click.option("--at", metavar="TIME", help="Once: 'tomorrow 9am', 'in 2 hours', '2027-03-04 09:30'.")
-@click.option("--every", metavar="LENGTH", help="At an interval: 15m, '2 hours'.")
-@click.option("--daily", metavar="TIME", help="Each day: 02:30, 9am.")
-@click.option("--weekly", metavar="DAYS_TIME", help="On these days: 'mon,thu 18:30'.")
-@click.option("--cron", metavar="EXPRESSION", help="By five cron fields: '30 2 * * mon-fri'.")
-@click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: yours]")
-@click.option("--subject", metavar="NAME", help="On each message to remit.trigger.<user>.NAME.")
-@click.option("--webhook", is_flag=True, help="On each signed POST. Prints its secret, once.")
-@click.option("--after-mission", metavar="ID", help="When this mission of yours ends.")
-@click.option("--after-agent", metavar="NAME", help="When a mission of yours with this agent ends.")
-@click.option("--after-schedule", metavar="ID", help="When a run of this schedule ends.")
-@click.option("--states", metavar="LIST", help="With --after-...: the ends that count.  [default: completed]")
-@click.option(
-    "--overlap",
-    type=click.Choice(["skip", "queue", "allow"], case_sensitive=False),
-    help="If the last run has not ended.  [default: skip for times, queue for triggers]",
-)
-@click.option(
-    "--missed",
-    type=click.Choice(["skip", "once", "all"], case_sensitive=False),
-    help="Which times to make up for after downtime.  [default: once]",
-)
-@click.option("--title", metavar="TEXT", help="The title of each run.")
-@click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it.")
-@click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="A run uses at most this many tokens.")
-@click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="A run spends at most this much money.")
-@click.option("--seconds", type=Amount(10**8), metavar="N", help="A run ends within this time.")
-@click.option("--steps", type=click.IntRange(min=1), metavar="N", help="At most this many model calls in each task.")
+@_definition_options
 @client_command
 def add(invocation: Invocation, objective: tuple[str, ...], pairs: tuple[str, ...], **given: Any) -> None:
     """Add a schedule, and show its next three runs."""
-    limits = {name: value for name in _LIMITS if (value := given.pop(name)) is not None}
-    if given["states"] is not None:
-        given["states"] = given["states"].lower().replace("cancelled", "canceled").replace(",", " ").split()
+    given, limits = _read_options(given)
     more = {"objective": " ".join(objective), "inputs": inputs.gather_inputs(pairs, ()), "limits": limits or None}
 
     async def send(client: NatsClient) -> AddedScheduleReply:
@@ -82,6 +89,47 @@ def add(invocation: Invocation, objective: tuple[str, ...], pairs: tuple[str, ..
 
     if found := _request(invocation, send):
         _show(found, found.get("secret", ""))
+
+
+@schedule.command()
+@click.argument("id")
+@click.option("--agent", metavar="NAME", help="The agent of each run.")
+@click.option("--objective", metavar="TEXT", help="What each run is asked.")
+@_definition_options
+@click.option(
+    "--clear",
+    type=click.Choice(["title", "inputs", "limits"], case_sensitive=False),
+    multiple=True,
+    help="Remove the title, all inputs or all limits.",
+)
+@client_command
+def edit(invocation: Invocation, pairs: tuple[str, ...], clear: tuple[str, ...], **given: Any) -> None:
+    """Change a schedule. What you leave out stays, whatever the default, and so do its id and its runs."""
+    given, limits = _read_options(given)
+    if not (pairs or clear or limits or any(v not in (None, False) for name, v in given.items() if name != "id")):
+        raise click.UsageError("say what to change, as in --daily 9am or --objective TEXT")
+    typed, key = inputs.gather_inputs(pairs, ()), secrets.token_hex(8)
+
+    async def send(client: NatsClient) -> AddedScheduleReply:
+        old = await client.schedule_get(id=given["id"])
+        fitted = await inputs.fit_to_agent(client, {"agent": given["agent"] or old["agent"], "inputs": typed})
+        for name, added in (("inputs", fitted["inputs"]), ("limits", limits)):
+            if added or name in clear:
+                given[name] = {**({} if name in clear else old.get(name) or {}), **(added or {})}
+        if "title" in clear:
+            given["title"] = given["title"] or ""
+        return await client.schedule_edit(**given, key=key)
+
+    if found := _request(invocation, send):
+        _show(found, found.get("secret", ""))
+
+
+def _read_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split a definition's options into the request's fields and its limits."""
+    fields = {name: value for name, value in given.items() if name not in _LIMITS}
+    if fields["states"] is not None:
+        fields["states"] = fields["states"].lower().replace("cancelled", "canceled").replace(",", " ").split()
+    return fields, {name: given[name] for name in _LIMITS if given[name] is not None}
 
 
 @schedule.command()
@@ -113,7 +161,7 @@ def ls(invocation: Invocation, owner: str | None, limit: int | None) -> None:
 @_owner_option
 @client_command
 def show(invocation: Invocation, id: str, owner: str | None) -> None:
-    """Show a schedule, with its runs and skips."""
+    """Show a schedule, with its runs, skips and changes."""
     if found := _request(invocation, lambda client: client.schedule_get(id=id, owner=owner)):
         _show(found)
 
@@ -176,6 +224,10 @@ def _show(found: ScheduleReply, secret: str = "") -> None:
     if found["history"]:
         print()
         output.table(["DUE", "OUTCOME", "MISSION"], map(_row, found["history"]))
+    if found["changes"]:
+        print()
+        rows = ([_time(c["at"]), f["field"], f["before"], f["after"]] for c in found["changes"] for f in c["fields"])
+        output.table(["CHANGED", "FIELD", "FROM", "TO"], rows)
 
 
 def _say_state(found: ScheduleReply | RemovedScheduleReply, times: list[str]) -> None:

@@ -1,16 +1,16 @@
-"""Turns the request of `schedule_add` into the definition that is stored."""
+"""Turns the request of `schedule_add` or `schedule_edit` into the definition that is stored."""
 
 import hashlib
 import time
 from zoneinfo import ZoneInfo
 
-from msgspec import json, structs
+from msgspec import json, structs, to_builtins
 
 from ...actors.decisions.builtin_tools import AskedLimits
 from ...actors.decisions.inputs import check_inputs, extract_files
 from ...actors.intake.body import check_fields
 from ...actors.schedules import records as r
-from ...api.schedules import ScheduleAddRequest
+from ...api.schedules import ScheduleAddRequest, ScheduleEditRequest
 from ...base.errors import RemitError, suggestion
 from ...base.text import is_blank, quoted
 from ...base.zones import name_of
@@ -43,7 +43,45 @@ def digest_of(request: ScheduleAddRequest) -> str:
     ).hexdigest()
 
 
-async def definition_of(caller: Caller, request: ScheduleAddRequest) -> r.ScheduleDefinition:
+async def edited_definition(
+    caller: Caller, request: ScheduleEditRequest, old: r.ScheduleDefinition
+) -> r.ScheduleDefinition:
+    """`old` with what the request gives, checked as a new schedule is."""
+    kept = {name: getattr(old, name) for name in ("agent", "objective", "title", "inputs", "zone", "missed")}
+    given = {name: value for name, value in structs.asdict(request).items() if value is not None}
+    whole = ScheduleAddRequest(**kept | {"limits": to_builtins(old.limits)} | given)
+    whole = structs.replace(whole, inputs=whole.inputs or None, limits=whole.limits or None)
+    named, trigger = [name for name in _TRIGGERS if given.get(name, False) is not False], None
+    if not named:
+        trigger = old.trigger
+        if request.states:
+            if not isinstance(trigger, r.OnEnd):
+                raise _stray_states()
+            trigger = structs.replace(trigger, states=request.states)
+    elif named[0].startswith("after_") and isinstance(old.trigger, r.OnEnd):
+        whole = structs.replace(whole, states=request.states or old.trigger.states)
+    new = await definition_of(caller, whole, trigger)
+    is_same_interval = (
+        isinstance(new.trigger, r.Every)
+        and isinstance(old.trigger, r.Every)
+        and new.trigger.seconds == old.trigger.seconds
+    )
+    has_own_overlap = request.overlap is None and old.overlap != _usual_overlap(old.trigger)
+    return structs.replace(
+        new,
+        trigger=old.trigger if is_same_interval else new.trigger,
+        overlap=old.overlap if has_own_overlap else new.overlap,
+        # What came before `created` triggers nothing, so it moves only when the schedule listens somewhere new.
+        created=old.created if r.route_of(new.trigger) == r.route_of(old.trigger) else new.created,
+        runner=old.runner,
+        request=old.request,
+    )
+
+
+async def definition_of(
+    caller: Caller, request: ScheduleAddRequest, trigger: r.Trigger | None = None
+) -> r.ScheduleDefinition:
+    """Check a request and make its definition. With `trigger`, the request names none."""
     if len(json.encode(request)) > MAX_DEFINITION_BYTES:
         raise RemitError("too_large", f"a schedule is at most {MAX_DEFINITION_BYTES:,} bytes, inputs included")
     if is_blank(request.objective):
@@ -53,7 +91,7 @@ async def definition_of(caller: Caller, request: ScheduleAddRequest) -> r.Schedu
     if not (zone := parse_time.read_zone(request.zone) if request.zone else name_of(caller.zone)):
         raise RemitError("bad_request", "this machine's time zone has no name; give a zone such as Europe/Berlin")
     now, card = time.time(), await _card(caller, request.agent)
-    trigger = await _trigger(caller, request, ZoneInfo(zone), now)
+    trigger = trigger or await _trigger(caller, request, ZoneInfo(zone), now)
     is_timed = isinstance(trigger, r.Once | r.Every | r.Cron)
     takes_payload = not is_timed and "trigger" in (card.input_schema or {}).get("properties", {})
     try:
@@ -66,7 +104,7 @@ async def definition_of(caller: Caller, request: ScheduleAddRequest) -> r.Schedu
         objective=check_fields({"objective": request.objective}).objective,
         trigger=trigger,
         zone=zone,
-        overlap=request.overlap or ("skip" if is_timed else "queue"),
+        overlap=request.overlap or _usual_overlap(trigger),
         missed=request.missed,
         created=now,
         clock=int(now * 1e6),
@@ -78,6 +116,14 @@ async def definition_of(caller: Caller, request: ScheduleAddRequest) -> r.Schedu
     )
 
 
+def _usual_overlap(trigger: r.Trigger) -> r.Overlap:
+    return "skip" if isinstance(trigger, r.Once | r.Every | r.Cron) else "queue"
+
+
+def _stray_states() -> RemitError:
+    return RemitError("bad_request", "'states' go with after_mission, after_agent or after_schedule")
+
+
 def _limits(request: ScheduleAddRequest) -> AskedLimits | None:
     return None if request.limits is None else AskedLimits(**request.limits)
 
@@ -87,7 +133,7 @@ async def _trigger(caller: Caller, request: ScheduleAddRequest, zone: ZoneInfo, 
         raise RemitError("bad_request", f"give exactly one of {', '.join(_TRIGGERS)}")
     kind, text, states = given[0], getattr(request, given[0]), request.states or ("completed",)
     if request.states and not kind.startswith("after_"):
-        raise RemitError("bad_request", "'states' go with after_mission, after_agent or after_schedule")
+        raise _stray_states()
     match kind:
         case "at":
             return r.Once(parse_time.read_moment(text, zone, now))

@@ -10,9 +10,9 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from msgspec import to_builtins
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from ...actors.schedules import decisions
+from ...actors.schedules import decisions, edits
 from ...actors.schedules import records as r
 from ...actors.schedules.repository import Schedule, ScheduleRepository, no_schedule
 from ...actors.schedules.slots import times_from
@@ -23,6 +23,7 @@ from ...api.schedules import (
     BriefScheduleReply,
     RemovedScheduleReply,
     ScheduleAddRequest,
+    ScheduleEditRequest,
     SchedulePage,
     ScheduleReply,
     ScheduleRequest,
@@ -38,7 +39,7 @@ from ...broker import subjects
 from ...events.ids import TaskId, checked_id, is_user
 from .binding import handles
 from .caller import Caller
-from .schedule_definition import definition_of, digest_of
+from .schedule_definition import definition_of, digest_of, edited_definition
 
 
 @handles(ScheduleVerbs.schedule_add)
@@ -48,12 +49,7 @@ async def add(caller: Caller, request: ScheduleAddRequest) -> AddedScheduleReply
     if serial and (earlier := await _added_before(repository, caller.id, request, serial)):
         return _with_secret(earlier)
     definition = await definition_of(caller, request)
-    if (
-        isinstance(on := definition.trigger, r.OnEnd)
-        and on.schedule
-        and not await repository.load(caller.id, on.schedule)
-    ):
-        raise no_schedule(on.schedule)
+    await _check_awaited(repository, caller.id, definition.trigger)
     try:
         added = await repository.add(caller.id, id, definition, serial)
     except RemitError as error:
@@ -64,7 +60,40 @@ async def add(caller: Caller, request: ScheduleAddRequest) -> AddedScheduleReply
         return _with_secret(schedule)
     if (first := await repository.load(caller.id, id)) and _as_written(first.definition) == _as_written(definition):
         return {**_whole(first)}
-    raise RemitError("conflict", f"there is another schedule {id}; remove it, or choose another id")
+    raise RemitError("conflict", f"there is another schedule {id}; edit it, or choose another id")
+
+
+@handles(ScheduleVerbs.schedule_edit)
+async def edit(caller: Caller, request: ScheduleEditRequest) -> AddedScheduleReply:
+    repository, id, keyed = ScheduleRepository(caller.deployment), _own(caller, request), None
+    if request.after_schedule == id:
+        raise RemitError("bad_request", "after_schedule: a schedule cannot follow itself")
+    if request.key:
+        keyed = await caller.deployment.command_keys.command(caller.id, request.key, asdict(request) | {"owner": None})
+    change = keyed.id if keyed else secrets.token_hex(8)
+
+    async def decide(schedule: Schedule) -> r.ScheduleState:
+        if any(each.id == change for each in schedule.state.changes) or (keyed and await keyed.is_done()):
+            return schedule.state
+        old = schedule.definition
+        new = await edited_definition(caller, request, old)
+        if new.trigger != old.trigger:
+            await _check_awaited(repository, caller.id, new.trigger)
+            await repository.route(caller.id, id, new.trigger)
+        if keyed:
+            await keyed.bind()
+        return edits.edit(old, new, schedule.state, change, time.time())
+
+    schedule = await repository.command(caller.id, id, decide)
+    if keyed:  # An edit that changed nothing is not among the changes, and an old one drops out of them.
+        await keyed.mark_done()
+    changed = {field.field for each in schedule.state.changes if each.id == change for field in each.fields}
+    return _with_secret(schedule) if request.webhook and "when" in changed else {**_whole(schedule)}
+
+
+async def _check_awaited(repository: ScheduleRepository, user: str, on: r.Trigger) -> None:
+    if isinstance(on, r.OnEnd) and on.schedule and not await repository.load(user, on.schedule):
+        raise no_schedule(on.schedule)
 
 
 async def _added_before(
@@ -178,6 +207,7 @@ def _brief(schedule: Schedule) -> BriefScheduleReply:
         "agent": definition.agent,
         "title": definition.title,
         "trigger": _trigger(schedule),
+        "when": edits.when_in_words(definition),
         "zone": definition.zone,
         "state": "paused" if state.paused else "finished" if is_over else "active",
         "paused_by": state.paused or None,
@@ -211,6 +241,9 @@ def _whole(schedule: Schedule) -> ScheduleReply:
         "missed": definition.missed,
         "runner": definition.runner,
         "history": history,
+        "changes": [
+            {"at": _local(schedule, each.at), "fields": to_builtins(list(each.fields))} for each in state.changes[::-1]
+        ],
     }
 
 
