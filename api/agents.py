@@ -1,6 +1,6 @@
 """The verb that lists the directory's agents, and the one that Remit's MCP server needs besides."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from msgspec import Meta
 
@@ -10,10 +10,14 @@ from .verb import Verb, VerbGroup
 
 
 class AgentsRequest(PageRequest, frozen=True, kw_only=True):
-    """Which agents to list. Every word of `skill` must be in an agent's skills, name or description."""
+    """Which agents to list. Every word of `skill` must be in an agent's skills, name or description.
+
+    The words of `query` may also be in the names of its tools, or of who is responsible, its contact or approves.
+    """
 
     limit: Limit = 1000
     skill: Name = ""
+    query: Name = ""
     name: Name | None = None
     mcp: bool = False
 
@@ -45,6 +49,18 @@ class WorkerReply(TypedDict):
     file_version: str
 
 
+class ToolRuleReply(TypedDict):
+    """Whether an agent's calls of a tool run at once or need approval, and whose."""
+
+    tool: str
+    effect: str
+    policy: Literal["auto", "propose", "deny"]
+    propose_if: list[str]
+    deny_if: list[str]
+    approvers: list[str]
+    owner_approves: bool
+
+
 class AgentReply(TypedDict):
     """An agent's entry in the directory, with the workers that serve it now."""
 
@@ -66,6 +82,11 @@ class AgentReply(TypedDict):
     handoffs: list[str]
     a2a: bool
     mcp: bool
+    memory: bool
+    """Whether it has memory tools, which `tools` leaves out."""
+    reads_notes: bool
+    rules: NotRequired[list[ToolRuleReply]]
+    """Only for a request with `name`."""
     workers: list[WorkerReply]
     workers_disagree: bool
     cursor: str

@@ -21,6 +21,8 @@ class RecordListRequest(PageRequest, frozen=True, kw_only=True):
     since: Json | None = None
     until: Json | None = None
     sort: Name | None = None
+    deleted: bool = False
+    """Lists the deleted records instead, with their last values."""
 
 
 class RecordSearchRequest(RecordListRequest, frozen=True, kw_only=True):

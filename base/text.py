@@ -1,6 +1,7 @@
 """Helpers for text that users and models wrote."""
 
 import unicodedata
+from functools import cache
 
 _PIECE = 128
 _MOST_MARKS = 30
@@ -30,6 +31,20 @@ def normalized(text: str) -> str:
         pieces.append(unicodedata.normalize("NFKC", text[start:end]))
         start = end
     return "".join(pieces)
+
+
+def unaccented(text: str) -> str:
+    """The text as a search compares it: without letter case or accents, so that `muller` finds Müller."""
+    return text.lower() if text.isascii() else normalized(text).casefold().translate(_plain_letters())
+
+
+@cache
+def _plain_letters() -> dict[int, str]:
+    """Only the accents of Latin, Greek and Cyrillic go. In other scripts a mark makes another word."""
+    accents = dict.fromkeys(range(0x300, 0x370), "")
+    letters = (*range(0xC0, 0x530), *range(0x1E00, 0x2000))
+    table = {code: unicodedata.normalize("NFD", chr(code)).translate(accents) for code in letters}
+    return table | dict(zip(map(ord, "øłđħ\u0131æœ"), (*"oldhi", "ae", "oe"), strict=True))
 
 
 def _joins(character: str) -> bool:

@@ -65,7 +65,7 @@ class ScheduleRepository:
         return handle and Schedule(handle, definition, decisions.initial(definition), 0)
 
     async def route(self, user: str, id: str, trigger: Trigger) -> None:
-        """Let a trigger find the schedule, before an edit gives it that trigger. A route that it has left is harmless."""
+        """Let a trigger find the schedule, before an edit gives it that trigger. Its old route is harmless."""
         await self._watch_for(trigger)
         if route := route_of(trigger):
             await self.store.add_route(user, id, route)

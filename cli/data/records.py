@@ -42,6 +42,7 @@ def _find_options(command: Callable[..., Any]) -> Callable[..., Any]:
     filters = {"until": "Below this value, or before this date.", "since": "From this value or date on."}
     command = limit_option(50)(client_command(command))
     command = click.option("--sort", metavar="FIELD", help="-FIELD reverses it.  [default: created]")(command)
+    command = click.option("--deleted", is_flag=True, help="The deleted records instead.")(command)
     for name, text in (filters | {"where": "With this value."}).items():
         command = click.option(f"--{name}", metavar="FIELD=VALUE", multiple=True, callback=_pairs, help=text)(command)
     return command

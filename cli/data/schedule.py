@@ -31,35 +31,39 @@ _UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 
 _owner_option = click.option("--owner", metavar="USER", help="This user's, if you audit them.")
 _DEFINITION_OPTIONS = (
-click.option("--at", metavar="TIME", help="Once: 'tomorrow 9am', 'in 2 hours', '2027-03-04 09:30'."),
-click.option("--every", metavar="LENGTH", help="At an interval: 15m, '2 hours'."),
-click.option("--daily", metavar="TIME", help="Each day: 02:30, 9am."),
-click.option("--weekly", metavar="DAYS_TIME", help="On these days: 'mon,thu 18:30'."),
-click.option("--cron", metavar="EXPRESSION", help="By five cron fields: '30 2 * * mon-fri'."),
-click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: yours]"),
-click.option("--subject", metavar="NAME", help="On each message to remit.trigger.<user>.NAME."),
-click.option("--webhook", is_flag=True, help="On each signed POST. Prints its secret, once."),
-click.option("--after-mission", metavar="ID", help="When this mission of yours ends."),
-click.option("--after-agent", metavar="NAME", help="When a mission of yours with this agent ends."),
-click.option("--after-schedule", metavar="ID", help="When a run of this schedule ends."),
-click.option("--states", metavar="LIST", help="With --after-...: the ends that count.  [default: completed]"),
-click.option(
-    "--overlap",
-    type=click.Choice(["skip", "queue", "allow"], case_sensitive=False),
-    help="If the last run has not ended.  [default: skip for times, queue for triggers]",
-),
-click.option(
-    "--missed",
-    type=click.Choice(["skip", "once", "all"], case_sensitive=False),
-    help="Which times to make up for after downtime.  [default: once]",
-),
-click.option("--title", metavar="TEXT", help="The title of each run."),
-click.option("--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it."),
-click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="A run uses at most this many tokens."),
-click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="A run spends at most this much money."),
-click.option("--seconds", type=Amount(10**8), metavar="N", help="A run ends within this time."),
-click.option("--steps", type=click.IntRange(min=1), metavar="N", help="At most this many model calls in each task.")
-,)
+    click.option("--at", metavar="TIME", help="Once: 'tomorrow 9am', 'in 2 hours', '2027-03-04 09:30'."),
+    click.option("--every", metavar="LENGTH", help="At an interval: 15m, '2 hours'."),
+    click.option("--daily", metavar="TIME", help="Each day: 02:30, 9am."),
+    click.option("--weekly", metavar="DAYS_TIME", help="On these days: 'mon,thu 18:30'."),
+    click.option("--cron", metavar="EXPRESSION", help="By five cron fields: '30 2 * * mon-fri'."),
+    click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: yours]"),
+    click.option("--subject", metavar="NAME", help="On each message to remit.trigger.<user>.NAME."),
+    click.option("--webhook", is_flag=True, help="On each signed POST. Prints its secret, once."),
+    click.option("--after-mission", metavar="ID", help="When this mission of yours ends."),
+    click.option("--after-agent", metavar="NAME", help="When a mission of yours with this agent ends."),
+    click.option("--after-schedule", metavar="ID", help="When a run of this schedule ends."),
+    click.option("--states", metavar="LIST", help="With --after-...: the ends that count.  [default: completed]"),
+    click.option(
+        "--overlap",
+        type=click.Choice(["skip", "queue", "allow"], case_sensitive=False),
+        help="If the last run has not ended.  [default: skip for times, queue for triggers]",
+    ),
+    click.option(
+        "--missed",
+        type=click.Choice(["skip", "once", "all"], case_sensitive=False),
+        help="Which times to make up for after downtime.  [default: once]",
+    ),
+    click.option("--title", metavar="TEXT", help="The title of each run."),
+    click.option(
+        "--input", "pairs", metavar="NAME=VALUE", multiple=True, help="An input, as the agent's schema reads it."
+    ),
+    click.option("--tokens", type=click.IntRange(min=1), metavar="N", help="A run uses at most this many tokens."),
+    click.option("--cost", type=Amount(10**9), metavar="AMOUNT", help="A run spends at most this much money."),
+    click.option("--seconds", type=Amount(10**8), metavar="N", help="A run ends within this time."),
+    click.option(
+        "--steps", type=click.IntRange(min=1), metavar="N", help="At most this many model calls in each task."
+    ),
+)
 
 
 def _definition_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -68,7 +68,7 @@ async def modules(caller: Caller, _: ModulesRequest) -> ModulesReply:
 async def find(caller: Caller, request: RecordListRequest) -> RecordListPage:
     service = await _service(caller, request, request.module)
     asked: dict[str, Any] = {
-        key: getattr(request, key) for key in ("where", "since", "until", "sort", "limit", "after")
+        key: getattr(request, key) for key in ("where", "since", "until", "sort", "limit", "after", "deleted")
     }
     try:
         async with asyncio.timeout(_OPENING_SECONDS):

@@ -34,6 +34,7 @@ class _View:
     ) -> None:
         self.timed, self.zone, self.needs_zone = timed, zone, False
         self.table, self.defaults, self.key = Table(defaults), defaults, key
+        self.deleted = Table(defaults)
         self._user, self._module = user, module
         self._records: dict[str, Record] = {}
         self._forgotten: set[str] = set()
@@ -45,8 +46,9 @@ class _View:
         self._forgotten.add(id)
         self._records.pop(id, None)
         self.table.put(id, None)
+        self.deleted.put(id, None)
 
-    async def catch_up(self, deployment: Deployment) -> None:
+    async def catch_up(self, deployment: Deployment, table: Table) -> None:
         store, subject = deployment.records, subjects.record(RecordId(self._user, self._module, "*"), ">")
         async with self._lock:
             messages = read_after(deployment.streams, subjects.RECORDS, subject, self._position)
@@ -61,9 +63,9 @@ class _View:
             while True:
                 while self._forgotten:
                     await self._take_anew(store, next(iter(self._forgotten)))
-                for _ in self.table.sorting():
+                for _ in table.sorting():
                     await asyncio.sleep(0)
-                if self.table.is_sorted and not self._forgotten:
+                if table.is_sorted and not self._forgotten:
                     return
 
     async def _take(self, store: Records, message: StreamMessage) -> None:
@@ -92,8 +94,11 @@ class _View:
         self._records[id := record.id.record] = record
         if record.is_erased:
             self.table.damaged.discard(id)
-        row = row_of(record, self.defaults) if record.entries and id not in self.table.damaged else None
+        is_readable = record.entries and id not in self.table.damaged
+        row = row_of(record, self.defaults) if is_readable else None
+        deleted = row_of(record, self.defaults, deleted=True) if is_readable and not row else None
         self.table.put(id, row and self._in_utc(row))
+        self.deleted.put(id, deleted and self._in_utc(deleted))
 
     def _in_utc(self, row: Row) -> Row:
         """Rewrite a row's times in UTC, as they are compared as text. One without an offset is in the user's zone."""
@@ -114,11 +119,18 @@ _open: WeakKeyDictionary[Streams, LRUCache[str, dict[str, _View]]] = WeakKeyDict
 
 
 async def current_table(
-    deployment: Deployment, user: str, module: str, defaults: Json, timed: tuple[str, ...] = (), zone: tzinfo = UTC
+    deployment: Deployment,
+    user: str,
+    module: str,
+    defaults: Json,
+    timed: tuple[str, ...] = (),
+    zone: tzinfo = UTC,
+    *,
+    deleted: bool = False,
 ) -> Table:
     """Return a user's records of one module, with all that was stored before the call.
 
-    `defaults` has each field that the module has today.
+    `defaults` has each field that the module has today. With `deleted`, the table holds the deleted records instead.
     """
     await deployment.keys.permit(user, "list", module)
     if (users := _open.get(deployment.streams)) is None:
@@ -132,8 +144,9 @@ async def current_table(
     if view is None or (view.defaults, view.timed) != (defaults, timed) or (view.needs_zone and view.zone != zone):
         view = views[module] = _View(user, module, defaults, key, timed, zone)
     view.zone = zone
-    await view.catch_up(deployment)
-    return view.table
+    table = view.deleted if deleted else view.table
+    await view.catch_up(deployment, table)
+    return table
 
 
 def close_views(deployment: Deployment) -> None:

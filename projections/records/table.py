@@ -11,6 +11,7 @@ from msgspec import MsgspecError, Struct, json
 
 from ...base.errors import RemitError
 from ...base.json import Json
+from ...base.text import unaccented
 from ...broker.stores.records import Record
 from ...events import edits
 
@@ -48,14 +49,17 @@ class RecordQuery(Struct, frozen=True):
     after: str | None
 
 
-def row_of(record: Record, defaults: Json) -> Row | None:
-    """Make a record's row, or None if it is deleted. It has today's fields, whichever it was stored with."""
+def row_of(record: Record, defaults: Json, *, deleted: bool = False) -> Row | None:
+    """Make a record's row, or None if it is deleted; with `deleted`, None unless it is.
+
+    The row has today's fields, whichever the record was stored with.
+    """
     history = record.history
-    if not history or (stored := edits.values_of(history)).get(edits.DELETED):
+    if not history or bool((stored := edits.values_of(history)).get(edits.DELETED)) != deleted:
         return None
     values = {name: stored.get(name, default) for name, default in defaults.items()}
     items = (item for value in values.values() for item in (value if isinstance(value, list) else [value]))
-    text = "\n".join(str(item) for item in items if item and item is not True).casefold()
+    text = unaccented("\n".join(str(item) for item in items if item and item is not True))
     return Row(record.id.record, values, history[0].edit.clock, history[-1].edit.clock, text)
 
 
@@ -148,7 +152,7 @@ def _rank(row: Row, field: str) -> tuple[int, int | float, str]:
         return _BLANK, 0, ""
     if isinstance(value, int | float):
         return _NUMBER, value + 0, ""  # A cursor holds a truth as 0 or 1.
-    return _TEXT, 0, str(value)[:_KEY_CHARS].casefold()
+    return _TEXT, 0, unaccented(str(value)[:_KEY_CHARS])
 
 
 def _onward(order: "array[int]", query: RecordQuery, place: Callable[[int], _Place]) -> Sequence[int]:
@@ -182,8 +186,8 @@ def _equal(rows: Iterable[Row], name: str, wanted: Any) -> Iterator[Row]:
         return (
             row for row in rows if (value := row.values[name]) == wanted or (type(value) is list and wanted in value)
         )
-    folded = wanted.casefold()
-    return (row for row in rows if folded in row.text and _has_text(row.values[name], folded))
+    folded, plain = wanted.casefold(), unaccented(wanted)
+    return (row for row in rows if plain in row.text and _has_text(row.values[name], folded))
 
 
 def _has_text(value: Any, folded: str) -> bool:

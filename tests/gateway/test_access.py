@@ -57,6 +57,7 @@ ON_A_MISSION = {
 }
 ON_A_SCHEDULE = {
     "schedule_add": {"agent": "other", "objective": "A secret errand.", "subject": "mail"},
+    "schedule_edit": {"objective": "Another errand."},
     **{f"schedule_{verb}": {} for verb in ("get", "pause", "resume", "run", "remove")},
 }
 IDENTITY = {"v": 1, "user": "ann", "signing": "AAAA", "wrapping": "AAAA"}

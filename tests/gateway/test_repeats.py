@@ -251,6 +251,11 @@ async def _(world):
     return {"id": world.name(), "agent": "scribe", "objective": "Go.", "webhook": True}
 
 
+@command("schedule_edit")
+async def _(world):
+    return {"id": (await world.made("schedule_add"))["schedule"], "objective": world.name()}
+
+
 @command("schedule_run")
 async def _(world):
     return {"id": (await world.made("schedule_add"))["schedule"]}

@@ -165,7 +165,7 @@ async def test_by_body(shared):
 
     definition = {"agent": "b", "objective": "Go.", "subject": "mail"}
     schedule = await bob.request("schedule_add", id="s", **definition)
-    on_a_schedule = {f"schedule_{verb}": {} for verb in ("get", "pause", "resume", "run", "remove")}
+    on_a_schedule = {f"schedule_{verb}": {} for verb in ("get", "edit", "pause", "resume", "run", "remove")}
     for verb in on_a_schedule:
         assert (await ann.request(verb, id="s"))["error"]["code"] == "not_found", verb
     on_a_schedule["schedule_add"] = definition

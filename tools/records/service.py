@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 
 from ...base.errors import RemitError, suggestion
 from ...base.json import Json
-from ...base.text import quoted
+from ...base.text import quoted, unaccented
 from ...broker.deployment import Deployment
 from ...broker.stores.records import Author, Gate, Record
 from ...events.edits import DELETED
@@ -51,18 +51,21 @@ class RecordService:
         sort: str | None = None,
         limit: int = 50,
         after: str | None = None,
+        deleted: bool = False,
     ) -> RecordPage:
         module, sort = self.module, (sort or "created").strip()
         sortable = {name.lower(): name for name in (*module.fields, "created", "updated")}
         if (field := sortable.get(sort.removeprefix("-").lower())) is None:
             raise RemitError("bad_request", f"sort: there is no field {quoted(sort)}; {suggestion(sort, sortable)}")
-        if len(words := list(dict.fromkeys(query.casefold().split()))) > _MAX_WORDS:
+        if len(words := list(dict.fromkeys(unaccented(query).split()))) > _MAX_WORDS:
             raise RemitError("bad_request", f"a search has at most {_MAX_WORDS} words")
         equal, *bounds = (self._checked(given or {}, single=True) for given in (where, since, until))
         lower, upper = ({name: value for name, value in given.items() if value is not None} for given in bounds)
         if listed := next((name for name in (*lower, *upper) if module.fields[name].many), None):
             raise RemitError("bad_request", f"{listed} is a list, so `since` and `until` do not apply; use `where`")
-        table = await current_table(self.deployment, self.user, module.name, module.defaults, module.timed, self.zone)
+        table = await current_table(
+            self.deployment, self.user, module.name, module.defaults, module.timed, self.zone, deleted=deleted
+        )
         rows, more = table.page(RecordQuery(equal, lower, upper, words, field, sort.startswith("-"), limit, after))
         return RecordPage(rows, rows[-1][1] if more else None, sorted(table.damaged)[:100])
 

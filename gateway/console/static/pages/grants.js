@@ -4,8 +4,16 @@ import { call } from "../lib/api.js";
 import { badge, empty, h, heading, table, when } from "../lib/dom.js";
 import { code, destructive, growing, link, properties, refresh, tags } from "../lib/parts.js";
 
+/** @import { Visit } from "../lib/parts.js" */
+/** @import { GrantReply, GrantUseReply } from "../lib/types" */
+
+/** @param {number} seconds */
 const at = (seconds) => when(new Date(seconds * 1000).toISOString());
 
+/**
+ * @param {HTMLElement} root
+ * @param {Visit} visit
+ */
 export async function show(root, { session, signal }) {
   root.append(heading("Grants"));
   const { grants, on_device } = await call("grant_list", {}, signal);
@@ -37,6 +45,7 @@ export async function show(root, { session, signal }) {
     return root.append(
       empty("Your server records them. See this page in its console, or run ", code("remit grant ls"), "."),
     );
+  /** @param {GrantUseReply} use */
   const row = (use) => [
     at(use.at),
     code(use.grant),
@@ -50,6 +59,10 @@ export async function show(root, { session, signal }) {
   );
 }
 
+/**
+ * @param {GrantReply} grant
+ * @param {boolean} onDevice
+ */
 function card({ id, state, worker, fingerprint, mission, schedule, records, until }, onDevice) {
   const revoke = onDevice
     ? h(

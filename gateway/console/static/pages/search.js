@@ -4,6 +4,9 @@ import { call } from "../lib/api.js";
 import { badge, empty, field, form, h, heading, toast } from "../lib/dom.js";
 import { code, destructive, tick } from "../lib/parts.js";
 
+/** @import { Visit } from "../lib/parts.js" */
+/** @import { ProviderReply } from "../lib/types" */
+
 const USES = {
   science: "First for science",
   first: "Before your own search",
@@ -12,9 +15,15 @@ const USES = {
   reading: "For pages that cannot be read otherwise",
 };
 
+/** @param {ProviderReply} account */
 const isOpen = (account) => account.allowed !== false || account.has_key;
+/** @param {ProviderReply} account */
 const nameOf = ({ provider }) => provider[0].toUpperCase() + provider.slice(1);
 
+/**
+ * @param {HTMLElement} root
+ * @param {Visit} visit
+ */
 export async function show(root, { signal }) {
   root.append(
     heading("Search services"),
@@ -39,10 +48,16 @@ export async function show(root, { signal }) {
     );
 }
 
+/** @param {ProviderReply} account */
 function card(account) {
   const { provider, has_key, uses, possible_uses, allowed } = account;
+  /** @param {Record<string, string>} typed */
   async function save({ key, ...ticked }) {
-    await call("provider_set", { provider, key: key.trim() || undefined, uses: Object.keys(ticked) });
+    await call("provider_set", {
+      provider,
+      key: key.trim() || undefined,
+      uses: possible_uses.filter((use) => use in ticked),
+    });
     toast(`${nameOf(account)} is saved.`);
     await redraw();
   }
@@ -59,11 +74,21 @@ function card(account) {
     placeholder: has_key && "Stored, and never shown",
   });
   const remove = () => call("provider_remove", { provider }).then(redraw);
-  const state =
-    allowed === false ? badge("denied", "no longer allowed") : uses.length ? badge("active", "on") : badge("off");
+  const state = allowed
+    ? uses.length
+      ? badge("active", "on")
+      : badge("off")
+    : badge(allowed === false ? "denied" : "pending", "not allowed");
   const element = h(
     "section.card.stack",
     h(".row.spread", h("h2", nameOf(account)), state),
+    !allowed &&
+      h(
+        "p.soft",
+        "It gets none of your searches until an operator opens it to you under ",
+        code("[research.providers]"),
+        ".",
+      ),
     form(
       save,
       field("API key", input),
