@@ -106,7 +106,9 @@ class ScheduleRepository:
             if (state := await decide(schedule)) == schedule.state:
                 return schedule
             if sequence := await self.store.put(schedule.handle, _STATE, state, schedule.sequence):
-                return replace(schedule, state=state, sequence=sequence)
+                is_edited = state.edited != schedule.state.edited
+                definition = state.edited if state.edited and is_edited else schedule.definition
+                return replace(schedule, definition=definition, state=state, sequence=sequence)
             await asyncio.sleep(0.01)
         return None
 

@@ -1,5 +1,7 @@
 """Records, schedules, the directory, memory and search services, in one browser."""
 
+from datetime import UTC, datetime
+
 import pytest
 from playwright.async_api import expect
 from support.browser import accessible, console
@@ -81,7 +83,8 @@ async def records(page, main, request):
     await start.fill("2027-07-04T10:00")
     await press(page, "Save")
     await expect(main).to_contain_text("2 changes")
-    assert (await request("record_get", record="calendar/dentist", time_zone="UTC"))["values"]["start"] == "2027-07-04T08:00:00Z"
+    saved = await request("record_get", record="calendar/dentist")
+    assert datetime.fromisoformat(saved["values"]["start"]) == datetime(2027, 7, 4, 8, tzinfo=UTC)
     await press(page, "Delete")
     await press(page, "Delete")
     await listed(["Änderung", "Lunch with Müller"])
