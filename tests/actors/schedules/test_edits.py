@@ -53,7 +53,9 @@ async def test_an_edited_schedule_keeps_its_runs_and_follows_its_new_definition(
 
         return await eventually(over)
 
-    added = await team.request("schedule_add", id="s", agent="a", objective="Go.", every="1h", title="T", inputs={"n": 1})
+    added = await team.request(
+        "schedule_add", id="s", agent="a", objective="Go.", every="1h", title="T", inputs={"n": 1}
+    )
     await team.request("schedule_run", id="s")
     first = await runs(1)
     await asyncio.gather(*(edit(objective="Stop.", every="60m", key="k") for _ in range(3)), edit(title="", agent="B"))
@@ -78,7 +80,7 @@ async def test_an_edited_schedule_keeps_its_runs_and_follows_its_new_definition(
     assert await team.request("schedule_get", id="s") == now
 
     assert (await edit(subject="mail"))["overlap"] == "queue"
-    await runtime.deployment.streams.store("remit.trigger.me.mail", b"Hello")
+    await runtime.deployment.streams.announce("remit.trigger.me.mail", b"Hello")
     await runs(2)
     assert "Wait." in str(team.requests("b")[0])
     await edit(after_agent="a")
@@ -89,7 +91,18 @@ async def test_an_edited_schedule_keeps_its_runs_and_follows_its_new_definition(
     assert "secret" in await edit(webhook=True)
     assert "secret" not in await edit(webhook=True, title="Hook")
 
-    options = ("--weekly", "mon,thu 18:30", "--zone", "Asia/Tokyo", "--input", "m=2", "--steps", "3", "--clear", "title")
+    options = (
+        "--weekly",
+        "mon,thu 18:30",
+        "--zone",
+        "Asia/Tokyo",
+        "--input",
+        "m=2",
+        "--steps",
+        "3",
+        "--clear",
+        "title",
+    )
     status, out, errors = await team.remit("schedule", "edit", "s", *options, "--json")
     assert status == 0, errors
     shown = json.loads(out)

@@ -6,14 +6,14 @@ import pytest
 from playwright.async_api import expect
 from support.browser import accessible, console
 
-TOOLS = '''
+TOOLS = """
 from remit import tool
 
 @tool(effect="write")
 def pay(amount: float) -> str:
     "Pay."
     return "paid"
-'''
+"""
 AGENTS = {
     "aide": "memory = true",
     "clerk": 'responsible = "Zoë Finance"\ntools.pay = { policy = "auto", propose_if = ["amount > 100"] }',
@@ -40,7 +40,9 @@ async def prepare(team):
         ("middle", "Änderung", "2027-04-01T21:00Z"),
     ):
         await team.request("record_create", module="calendar", id=id, values={"title": title, "start": start})
-    await team.request("schedule_add", id="brief", agent="aide", objective="Go.", weekly="mon,thu 18:30", zone="Asia/Tokyo")
+    await team.request(
+        "schedule_add", id="brief", agent="aide", objective="Go.", weekly="mon,thu 18:30", zone="Asia/Tokyo"
+    )
     await team.request("provider_set", provider="brave", key="a-key-for-tests", uses=["fallback"])
     return runtime
 
@@ -131,8 +133,8 @@ async def test_each_page_and_form_is_accessible(team, scheme, width):
         page = await sign_in(color_scheme=scheme, viewport={"width": width, "height": 800})
         for place, text in PLACES.items():
             await visit(page, place, text)
-            await accessible(page); await page.screenshot(path=f"/tmp/shots/workspace-{scheme}-{list(PLACES).index(place)}-.png")  # SHOT
+            await accessible(page)
             if place.endswith(("/dentist", "/brief")):
                 await press(page, "Edit")
                 await page.get_by_role("dialog").wait_for()
-                await accessible(page); await page.screenshot(path=f"/tmp/shots/workspace-{scheme}-{list(PLACES).index(place)}-2.png")  # SHOT
+                await accessible(page)

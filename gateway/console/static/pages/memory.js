@@ -65,6 +65,7 @@ async function notes(agent, signal) {
     "Your notes",
     form(
       save,
+      { "data-draft": `notes:${agent}` },
       field(`${agent} reads them before each of your missions`, area),
       h(".row", h("button.primary", "Save notes")),
     ),

@@ -23,8 +23,9 @@ export const labelOf = (name) => name[0].toUpperCase() + name.slice(1).replaceAl
  * @param {ModuleReply} module
  * @param {Values} values
  * @param {(changed: Values) => unknown} save
+ * @param {string} record What a draft is kept under.
  */
-export function editRecord(title, module, values, save) {
+export function editRecord(title, module, values, save, record = module.name) {
   const controls = Object.entries(module.fields).map(([name, spec]) => {
     const { element, read } = control(name, spec, name in values ? values[name] : spec.default);
     return { name, element, read, before: spec.required && !(name in values) ? null : JSON.stringify(read()) };
@@ -38,6 +39,7 @@ export function editRecord(title, module, values, save) {
     controls.map((each) => each.element),
     h(".row", h("button.primary", "Save")),
   );
+  element.dataset.draft = `record:${record}`;
   element.querySelector("[name]")?.setAttribute("autofocus", "");
   dialog(title, () => element);
 }

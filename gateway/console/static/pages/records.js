@@ -144,7 +144,7 @@ async function showOne(root, module, record, session, signal) {
   const remove = () =>
     write((before) => call("record_delete", { record, before })).then(() => go(path("records", module.name)));
   const acts = [
-    action("Edit", () => editRecord("Edit the record", module, values, save), "primary"),
+    action("Edit", () => editRecord("Edit the record", module, values, save, record), "primary"),
     destructive(
       "Delete",
       "It leaves all lists and searches. Its history stays, under the filter “Deleted records”.",

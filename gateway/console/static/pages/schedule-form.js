@@ -88,6 +88,7 @@ export async function openScheduleForm(old) {
     ),
     h(".row", h("button.primary", old ? "Save" : "Add")),
   );
+  element.dataset.draft = `schedule:${old?.schedule ?? ""}`;
   element.classList.add("schedule-form");
   const before = /** @type {Typed} */ (Object.fromEntries(new FormData(element)));
   dialog(old ? `Edit ${old.schedule}` : "New schedule", () => element);
