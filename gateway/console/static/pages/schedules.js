@@ -54,7 +54,11 @@ function zoned(time, timeZone) {
     { hour: "numeric", minute: "2-digit", timeZoneName: "short" },
   ];
   const options = /** @type {Intl.DateTimeFormatOptions} */ ({ ...day, ...hour, timeZone });
-  return h("time.schedule-time", { datetime: time, title: timeZone }, new Date(time).toLocaleString(undefined, options));
+  return h(
+    "time.schedule-time",
+    { datetime: time, title: timeZone },
+    new Date(time).toLocaleString(undefined, options),
+  );
 }
 
 /** @param {BriefScheduleReply} schedule */
