@@ -19,6 +19,7 @@ from ..events.ids import ROOT, Actor, TaskId, is_id, is_task, is_user, task_of
 from ..events.policy.rights import Approvers, Roster
 from ..events.task import Task
 from ..events.values import FileRef, TopUp
+from .funding import check_own_room
 from .intake.body import field_in
 from .messaging.commands import Answer, Command, Decide, Fund, Retry, Start, Stop
 from .messaging.outbox import OutgoingCommand, child_start
@@ -126,10 +127,13 @@ class MissionService:
         """Resume a failed mission, with a top-up if `by` holds one."""
 
         async def plan(root: Task) -> list[tuple[Task, Retry]]:
+            if is_own and by != TopUp() and not (await self._roster()).may_fund(caller, id.user):
+                await check_own_room(self.deployment, root, by)
             return [(root, Retry(actor, root.retries + 1, by))]
 
         async with self.in_time(f"repeat it with the key {quoted(key)}"):
-            actor = await (self.require_owner(caller, id, "retry") if by == TopUp() else self._funder(caller, id))
+            is_own = caller == id.user or by == TopUp()
+            actor = await (self.require_owner(caller, id, "retry") if is_own else self._funder(caller, id))
             await self._act_once(id, Receipts(self.deployment.metadata, caller, id, key, ("retry", by)), plan)
 
     async def step(self, id: TaskId, step: int) -> Json:

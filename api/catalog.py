@@ -5,6 +5,7 @@ from .connections import ConnectionVerbs
 from .decisions import DecisionVerbs
 from .devices import DeviceVerbs
 from .erasure import ErasureVerbs
+from .funding import FundingVerbs
 from .grants import GrantVerbs
 from .memory import MemoryVerbs
 from .missions import MissionVerbs
@@ -24,6 +25,7 @@ class AllVerbs(
     ReportVerbs,
     AgentVerbs,
     TimeTravelVerbs,
+    FundingVerbs,
     ScheduleVerbs,
     RecordVerbs,
     MemoryVerbs,

@@ -38,6 +38,7 @@ from ..events.types import (
     name_of,
 )
 from ..events.values import FINAL_STATES, MILLIONTHS
+from ..events.writes_in_doubt import with_late_results
 from .audit.provenance import double_write
 from .queries import FoundMission
 from .shown_proposals import ShownProposal, ShownProposals
@@ -276,7 +277,7 @@ class _MissionBuilder:
 
     def _error(self, task: TaskSummary) -> ErrorReply | None:
         return (
-            {"code": task.error, "message": self._content(task.ended_at).error}
+            {"code": task.error, "message": with_late_results(self._content(task.ended_at).error, task.late)}
             if task.error and task.ended_at
             else None
         )

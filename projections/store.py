@@ -72,7 +72,10 @@ TABLES = {
     ),
 }
 """Every table whose rows come from the journal. A rebuild copies and hashes all of them."""
+IS_FORK = """instr(CAST(summary AS TEXT), '"origin":')"""
+ORIGIN = "json_extract(CAST(summary AS TEXT), '$.origin[0]')"
 _INDEXES = {
+    "missions_by_origin": f"missions (user, {ORIGIN}, created) WHERE {IS_FORK}",
     "missions_newest": "missions (user, created, id) WHERE state IS NOT NULL",
     "missions_by_state": "missions (user, state, created, id)",
     "missions_by_agent": "missions (user, agent, created, id)",

@@ -136,6 +136,8 @@ class TaskSummary(SummaryPart):
     """The failed reads of files, and the requests whose attachments were refused."""
     asks_model: bool = False
     double_writes: tuple[Pointer, ...] = ()
+    late: tuple[tuple[str, str], ...] = ()
+    """The tool and outcome of each call of its last step that reported back after its end."""
     outage: Pointer | None = None
     """The failed model request after which it waits for its next try."""
 
@@ -160,6 +162,8 @@ class Summary(SummaryPart):
     agent: str = ""
     conversation: str = ""
     trace_id: str = ""
+    origin: tuple[str, str, int] | None = None
+    """Of a fork: the mission, task and step that it goes on from."""
     created: int = 0
     """The clock of its first commit, or where that is damaged, the broker's time of its first message."""
     updated: int = 0
@@ -231,6 +235,8 @@ class Summary(SummaryPart):
         self.first_closed[kind] = min(clock, self.first_closed.get(kind, clock))
 
     def _evolve(self, task: TaskSummary, event: e.Event, at: Pointer) -> None:
+        if task.end and isinstance(event, e.CallFinished | e.ResultArrivedLate) and event.attempt:
+            task.late += ((event.tool, event.outcome),) * event.call.startswith(f"{task.steps}.")
         if task.questions and isinstance(event, e.CallStarted | e.CallFinished | e.CallProposed | e.OutcomeUnknown):
             task.questions = {id: open for id, open in task.questions.items() if open.call != event.call}
         match event:
@@ -248,10 +254,12 @@ class Summary(SummaryPart):
                 task.steps = event.step
             case e.TaskForked():  # Its copied steps may have failed to read a file.
                 task.steps, task.unread = event.step, (at,)
+                self.origin = (event.origin, event.origin_task, event.step)
             case e.TaskClaimed():
                 task.claimed = True
             case e.TaskEnded():
                 task.end, task.error, task.ended_at = event.state, event.error, at
+                task.late = ()
                 task.outage = None
             case e.ModelFailed():
                 task.outage = at if event.retry_at else None

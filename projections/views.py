@@ -13,6 +13,7 @@ from functools import partial
 from typing import Self, TypeVar, cast
 
 from ..api.mission_replies import EventReply, Mission
+from ..api.time_travel import ForkReply
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment
@@ -22,6 +23,7 @@ from . import queries, replies
 from .audit.provenance import provenance, slimmed
 from .audit.step_costs import StepCosts
 from .follower import JournalFollower
+from .forks import forks_of
 from .queries import EventFilter, MissionFilter, MissionSearch, cursor, place_in
 from .removal import removable
 from .replies import Opener
@@ -107,6 +109,14 @@ class Views:
         found, more, total = await self._read(None, read, store=self._scanner)
         next = cursor("search", *queries.place_by_change(found[-1].summary)) if more else None
         return await self._shaped(found), next, total
+
+    async def forks(self, user: str, id: str) -> list[ForkReply]:
+        """List the newest forks of a mission."""
+        return [
+            {"id": m.id, "task": m.origin[1], "step": m.origin[2], "state": m.state, "created": replies.timestamp(m.created)}
+            for m in await self._read(None, lambda store: forks_of(store, (user, id)))
+            if m.origin and m.state
+        ]
 
     async def log(self, user: str, id: str, *, limit: int = 100, after: str | None = None) -> Events:
         """List a mission's events as they were stored; none for an unknown mission. Each has a `cursor`."""

@@ -103,7 +103,11 @@ async def listing(caller: Caller, request: PageRequest) -> SchedulePage:
 async def get(caller: Caller, request: ScheduleRequest) -> ScheduleReply:
     owner, id = _checked_owner(request.owner or caller.id), checked_id(request.id)
     if caller.may_read(owner) and (schedule := await ScheduleRepository(caller.deployment).load(owner, id)):
-        return _whole(schedule)
+        reply = _whole(schedule)
+        for run in reply["history"]:
+            if run["outcome"] == "running" and (mission := await caller.views.mission(owner, run["mission"] or "")):
+                run["outcome"] = mission["state"] if mission["state"].endswith("_required") else "running"
+        return reply
     raise no_schedule(id)
 
 

@@ -53,6 +53,8 @@ ON_A_MISSION = {
     "state": {"at": 1},
     "fork": {"at": 1},
     "compare": {},
+    "forks": {},
+    "funding": {},
     "undo": {},
 }
 ON_A_SCHEDULE = {

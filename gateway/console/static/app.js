@@ -10,6 +10,7 @@ import { brand, replacedPage, signInPage, startAfresh } from "./sign_in.js";
 
 /** @type {Record<string, string>} */
 const PAGES = {
+  conversations: "Conversations",
   missions: "Missions",
   inbox: "Inbox",
   audit: "Audit",

@@ -235,8 +235,8 @@ async def zero_knowledge(team, one, me, sign_in):
     await one.waiting("open")
     await one.device.sync()
     pages = {
-        "missions": ("tokens", ["Start"]),
-        "missions/over": ("Step 1", ["Fork", "Undo", "Step 1", "Send"]),
+        "missions": ("tokens", ["Attach files", "Start"]),
+        "missions/over": ("Step 1", ["Fork", "Undo", "Step 1", "Attach files", "Send"]),
         "missions/open": ("Step 1", ["Cancel", "Approve", "Edit", "Reject", "Step 1"]),
         "inbox": ("Open the mission", ["Approve", "Edit", "Reject"]),
         "schedules": ("No schedules yet", ["New schedule"]),

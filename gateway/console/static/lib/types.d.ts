@@ -48,10 +48,14 @@ export interface Verbs {
   state: { request: StateRequest; reply: StateReply };
   /** Start a new mission that goes on after a step of another. */
   fork: { request: ForkRequest; reply: Mission };
+  /** List a mission's forks, and the steps after which it can be forked. */
+  forks: { request: ForksRequest; reply: ForksReply };
   /** Show a fork beside its origin. */
   compare: { request: CompareRequest; reply: ComparisonReply };
   /** Preview or undo what a mission wrote. */
   undo: { request: UndoRequest; reply: UndoReply };
+  /** Show who may add to a mission's budget. */
+  funding: { request: MissionRequest; reply: FundingReply };
   /** Add a schedule. */
   schedule_add: { request: ScheduleAddRequest; reply: AddedScheduleReply };
   /** List a user's schedules. */
@@ -521,6 +525,23 @@ export interface ForkOriginReply {
   step: number;
 }
 
+/** The steps of a task after which the caller can fork it, and the models that its running workers know. */
+export interface ForkPointReply {
+  task: string;
+  agent: string;
+  steps: Array<number>;
+  models: Array<string>;
+}
+
+/** A fork that was made of a mission, after this step of this task. */
+export interface ForkReply {
+  id: string;
+  task: string;
+  step: number;
+  state: "submitted" | "working" | "input_required" | "auth_required" | "completed" | "failed" | "canceled" | "rejected";
+  created: string;
+}
+
 /** The step to go on after, and what the fork does differently. `results` replaces results, by call. */
 export interface ForkRequest {
   id: string;
@@ -534,6 +555,19 @@ export interface ForkRequest {
   key?: string | null;
 }
 
+/** A mission's newest 100 forks, and where another can begin. */
+export interface ForksReply {
+  forks: Array<ForkReply>;
+  points: Array<ForkPointReply>;
+}
+
+/** `id` is the origin's. */
+export interface ForksRequest {
+  id: string;
+  owner?: string | null;
+  offset?: number;
+}
+
 /** What to add to a mission's budget. */
 export interface FundRequest {
   id: string;
@@ -542,6 +576,13 @@ export interface FundRequest {
   cost?: number;
   steps?: number;
   key?: string | null;
+}
+
+/** `funders` may add any amount, and `yours` says that the caller is one. The owner may add `room` in a retry. */
+export interface FundingReply {
+  yours: boolean;
+  funders: Array<string>;
+  room: RoomReply;
 }
 
 /** With `wait`, the reply is held for up to that many seconds, until the mission ends or needs a person. */
@@ -680,6 +721,7 @@ export interface ListRequest {
   offset?: number | null;
   state?: "auth_required" | "canceled" | "completed" | "failed" | "input_required" | "rejected" | "submitted" | "working" | null;
   agent?: string | null;
+  conversation?: string | null;
 }
 
 /** One page of a mission's events. */
@@ -790,6 +832,12 @@ export interface Mission {
 export interface MissionPage {
   missions: Array<Mission>;
   next: string | null;
+}
+
+/** A request about one mission. */
+export interface MissionRequest {
+  id: string;
+  owner?: string | null;
 }
 
 /** What all tasks of a mission have used. */
@@ -1227,6 +1275,13 @@ export interface ResultSizeReply {
   tokens: number;
 }
 
+/** How far a mission's limits are below its agent's. */
+export interface RoomReply {
+  tokens: number;
+  cost: number;
+  steps: number;
+}
+
 /** A mission to start, and exactly one key that says when: a time, `subject`, `webhook` or one of `after_*`. */
 export interface ScheduleAddRequest {
   id: string;
@@ -1546,6 +1601,8 @@ export interface UndoActionReply {
   token?: string;
   reason?: string;
   record?: string;
+  title?: any;
+  taken_back?: boolean;
   changes?: Array<Record<string, any>>;
   kept?: Array<Record<string, any>>;
   tool?: string;
