@@ -29,7 +29,7 @@ from ..events.types import EVENT_TYPES
 
 T = TypeVar("T")
 
-VERSION = 9
+VERSION = 10
 FILE = "views.db"
 SEQUENCE_BITS = 48
 """A commit's number is its stream's, followed by this many bits of its sequence there."""
@@ -79,8 +79,11 @@ _WORD_TABLES = {
     "words_erased": "(since_rewrite INTEGER PRIMARY KEY)",
 }
 """The word index. It is filled later, with the users' keys, so a rebuild leaves every mission due."""
+IS_FORK = """instr(CAST(summary AS TEXT), '"origin":')"""
+ORIGIN = "json_extract(CAST(summary AS TEXT), '$.origin[0]')"
 _INDEXES = {
     "indexed_missions_due": "indexed_missions (user, created) WHERE due",
+    "missions_by_origin": f"missions (user, {ORIGIN}, created) WHERE {IS_FORK}",
     "missions_newest": "missions (user, created, id) WHERE state IS NOT NULL",
     "missions_by_state": "missions (user, state, created, id)",
     "missions_by_agent": "missions (user, agent, created, id)",

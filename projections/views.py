@@ -13,6 +13,7 @@ from functools import partial
 from typing import Self, TypeVar, cast
 
 from ..api.mission_replies import EventReply, Mission
+from ..api.time_travel import ForkReply
 from ..base.errors import RemitError
 from ..base.json import Json
 from ..broker.deployment import Deployment
@@ -22,13 +23,15 @@ from . import queries, replies
 from .audit.provenance import provenance, slimmed
 from .audit.step_costs import StepCosts
 from .follower import JournalFollower
-from .queries import EventFilter, MissionSearch, cursor, place_in
+from .forks import forks_of
+from .queries import EventFilter, MissionFilter, MissionSearch, cursor, place_in
 from .removal import removable
 from .replies import Opener
 from .shown_proposals import ShownProposals
 from .spending import SpendingFilter, report
 from .store import FILE, ViewStore, has_customers, identity_of
 from .summary import MissionKey
+from .word_search import WordSearch
 
 T = TypeVar("T")
 Page = tuple[list[Json], str | None]
@@ -49,11 +52,12 @@ class Views:
         path, identity = self._home.create() / FILE, await identity_of(self._deployment)
         async with AsyncExitStack() as stack:
             # An audit with a rare filter can scan for long, and must hold up neither `get` nor the follower.
-            stores = [ViewStore(path, identity, self._deployment.manifest.shards) for _ in range(3)]
+            stores = [ViewStore(path, identity, self._deployment.manifest.shards) for _ in range(4)]
             for store in stores:
                 stack.push_async_callback(store.close)
-            writer, self._reader, self._scanner = stores
+            writer, self._reader, self._scanner, indexer = stores
             self._follower = await stack.enter_async_context(JournalFollower(self._deployment, writer))
+            self.words = await stack.enter_async_context(WordSearch(self._deployment, indexer, self.catch_up))
             self._stack = stack.pop_all()
         return self
 
@@ -86,12 +90,14 @@ class Views:
         *,
         state: str | None = None,
         agent: str | None = None,
+        conversation: str | None = None,
         limit: int = 50,
         after: str | None = None,
     ) -> tuple[list[Mission], str | None]:
         """List a user's missions, newest first. Each has a `cursor`, at which a caller can cut the page short."""
         place, limit = place_in(after, "list", int, str), _checked(limit)
-        found, more = await self._read(None, lambda store: queries.newest(store, user, state, agent, place, limit))
+        wanted = MissionFilter(user, conversation, state, agent)
+        found, more = await self._read(None, lambda store: queries.newest(store, wanted, place, limit))
         page = await self._shaped(found)
         for mission, one in zip(page, found, strict=True):
             mission["cursor"] = cursor("list", one.summary.created, one.summary.id)
@@ -105,6 +111,14 @@ class Views:
         found, more, total = await self._read(None, read, store=self._scanner)
         next = cursor("search", *queries.place_by_change(found[-1].summary)) if more else None
         return await self._shaped(found), next, total
+
+    async def forks(self, user: str, id: str) -> list[ForkReply]:
+        """List the newest forks of a mission."""
+        return [
+            {"id": m.id, "task": m.origin[1], "step": m.origin[2], "state": m.state, "created": replies.timestamp(m.created)}
+            for m in await self._read(None, lambda store: forks_of(store, (user, id)))
+            if m.origin and m.state
+        ]
 
     async def log(self, user: str, id: str, *, limit: int = 100, after: str | None = None) -> Events:
         """List a mission's events as they were stored; none for an unknown mission. Each has a `cursor`."""
