@@ -84,7 +84,7 @@ class MissionService:
         async with self.in_time():
             roster = await self._roster()
             for name in dict.fromkeys(proposal.strip().lower() for proposal in proposals):
-                task = await self._task_of(caller, TaskId(owner, mission), "proposal", name)
+                task = await self.task_with(caller, TaskId(owner, mission), "proposal", name)
                 if proposal := task.proposals.get(name):
                     if approve or caller != owner:
                         _require_approver(roster, caller, task.id, name, proposal.approvers)
@@ -100,7 +100,7 @@ class MissionService:
             raise RemitError("bad_request", "the answer is empty")
         async with self.in_time():
             roster = await self._roster()
-            task = await self._task_of(caller, TaskId(owner, mission), "question", name)
+            task = await self.task_with(caller, TaskId(owner, mission), "question", name)
             if found := task.questions.get(name):
                 _require_approver(roster, caller, task.id, name, found.approvers)
             await self._act([(task, Answer(roster.actor(caller), name, text))])
@@ -229,12 +229,17 @@ class MissionService:
         await self._handler.apply(to, command, outgoing.id)
 
     async def _check_edit(self, task: Task, tool: str, arguments: Json) -> None:
-        definition = await self.deployment.directory.definition(task.version)
-        for spec in (definition.delegate, definition.handoff, *(offered.spec for offered in definition.tools)):
-            if spec and spec.name == tool and (problem := violation(spec.parameters, arguments)):
-                raise RemitError("bad_request", f"the edited arguments do not fit {tool}: {problem}")
+        if (schema := await self.parameters_of(task, tool)) and (problem := violation(schema, arguments)):
+            raise RemitError("bad_request", f"the edited arguments do not fit {tool}: {problem}")
 
-    async def _task_of(self, caller: str, root: TaskId, kind: str, item: str) -> Task:
+    async def parameters_of(self, task: Task, tool: str) -> Json | None:
+        """Return the schema of a tool's arguments, in the version of the agent that the task runs."""
+        definition = await self.deployment.directory.definition(task.version)
+        specs = (definition.delegate, definition.handoff, *(offered.spec for offered in definition.tools))
+        return next((spec.parameters for spec in specs if spec and spec.name == tool), None)
+
+    async def task_with(self, caller: str, root: TaskId, kind: str, item: str) -> Task:
+        """Return the task that has this proposal or question, if the caller may read the mission or decide the item."""
         roster, id = await self._roster(), root.relative(task_of(item))
         roster.require(caller)
         may_read = roster.may_read(caller, id.user)

@@ -1,12 +1,12 @@
 """The verbs by which people decide proposals and answer questions."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NotRequired
 
 from msgspec import Meta
 from typing_extensions import TypedDict
 
 from ..base.json import Json
-from .common import MissionRequest, Name, PageRequest
+from .common import ActorReply, MissionRequest, Name, PageRequest
 from .mission_replies import Mission, ProposalReply, QuestionReply, RestrictedMission
 from .verb import Verb, VerbGroup
 
@@ -32,11 +32,37 @@ class AnswerRequest(MissionRequest, frozen=True):
     question: Name
 
 
+class DecisionRequest(MissionRequest, frozen=True):
+    """`item` is the id of a proposal or a question."""
+
+    item: Name
+
+
+class AnswerReply(TypedDict):
+    """The answer that a question got, from whom and when."""
+
+    by: ActorReply
+    at: str
+    text: str
+
+
+class DecisionReply(TypedDict):
+    """How a proposal or a question stands. A proposal has `proposal` and `parameters`, a question may have `answer`."""
+
+    open: bool
+    proposal: NotRequired[ProposalReply]
+    parameters: NotRequired[Json | None]
+    """The JSON Schema that edited arguments must fit."""
+    answer: NotRequired[AnswerReply]
+
+
 class InboxPlace(TypedDict):
     """The mission that an item of the inbox belongs to, and the item's cursor."""
 
     mission: str
     owner: str
+    about: NotRequired[str]
+    """The mission's title, or else the start of its objective. Only for a caller who may read the mission."""
     cursor: str
 
 
@@ -67,6 +93,12 @@ class DecisionVerbs(VerbGroup):
         InboxPage,
         "List what the caller may decide, and all that waits in their own missions.",
         paged="items",
+    )
+    decision = Verb(
+        DecisionRequest,
+        DecisionReply,
+        "Show how a proposal or a question stands, and who decided it.",
+        errors=("not_found",),
     )
     approve = Verb(
         ApproveRequest,

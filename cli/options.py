@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from ..base.errors import RemitError
+from ..base.numbers import with_decimal_point
 from .invocation import F, client_options, pass_invocation
 
 
@@ -18,6 +19,10 @@ class Amount(click.FloatRange):
         super().__init__(min=0, max=most, min_open=True)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            value = with_decimal_point(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
         if math.isnan(amount := super().convert(value, param, ctx)):  # It passes every range.
             self.fail(f"{value!r} is not a number", param, ctx)
         return amount

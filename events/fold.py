@@ -342,7 +342,8 @@ def _decided(task: Task, event: e.ProposalDecided, _: int) -> Task:
     if event.state == "approved":
         note = f"The user approved this and said: {decision.feedback}\n" if decision.feedback else ""
         if decision.arguments is not None:
-            proposal = replace(proposal, content=replace(proposal.content, arguments=decision.arguments))
+            edited = decision.arguments != proposal.content.arguments
+            proposal = replace(proposal, content=replace(proposal.content, arguments=decision.arguments), edited=edited)
             note += f"The user changed the arguments to {json.encode(decision.arguments).decode()}\n"
         approved = {"arguments": proposal.content.arguments, "approval": proposal.approvers, "note": note}
         step = _with_call(task, proposal.call, 0, status="approved", **approved)

@@ -79,6 +79,8 @@ class Proposal(Struct, frozen=True):
     approvers: Approvers
     state: ProposalState = "pending"
     """While its task is ended, a pending one counts as voided."""
+    edited: bool = False
+    """Whether it was approved with other arguments than those proposed."""
 
 
 class Question(Struct, frozen=True):

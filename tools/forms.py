@@ -8,6 +8,7 @@ from msgspec import json
 from ..base.errors import RemitError
 from ..base.json import Json, parse_json
 from ..base.json_schema import violation
+from ..base.numbers import with_decimal_point
 
 _YES_OR_NO = {"yes": True, "y": True, "true": True, "ok": True, "done": True, "no": False, "n": False, "false": False}
 
@@ -96,7 +97,7 @@ def _typed(text: str, field: Json) -> Any:
         return _YES_OR_NO.get(_word(text), text)
     if field.get("type") in ("integer", "number"):
         with suppress(RemitError):
-            return parse_json(text, "the answer")
+            return parse_json(with_decimal_point(text), "the answer")
     return _chosen(text, field)
 
 

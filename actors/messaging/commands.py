@@ -164,7 +164,9 @@ class Decide(Command, tag="decide/1"):
             hint = suggestion(self.proposal, task.proposals)
             raise RemitError("not_found", f"there is no proposal {self.proposal!r}; {hint}")
         state = "approved" if self.approve else "rejected"
-        if proposal.state == state and self.decision.arguments in (None, proposal.content.arguments):
+        # An approval without arguments is for those that were proposed, so it does not repeat an edited one.
+        given = self.decision.arguments
+        if proposal.state == state and (not proposal.edited if given is None else given == proposal.content.arguments):
             return
         if proposal.state != "pending":
             other = " with other arguments" if proposal.state == state else ""

@@ -167,11 +167,7 @@ def _decide(
         asked = mission["proposals"]
         which: Json = {"proposal": names[0]} if len(names) == 1 else {"proposals": names}
         mission = await (client.approve if verb == "approve" else client.reject)(id=id, owner=owner, **which, **fields)
-        done = [
-            f"{each['state'].capitalize()} {each['id']}: {each['tool']} {as_json(each['arguments'])}"
-            for each in mission["proposals"]
-            if each["id"] in names
-        ]
+        done = [waiting.outcome(each, client.user) for each in mission["proposals"] if each["id"] in names]
         done += [
             f"{each['id']} was overtaken by an edit of {', '.join(changed)}, so it writes nothing. The agent is told."
             for each in asked
@@ -190,7 +186,14 @@ def _answer(invocation: Invocation, id: str, owner: str | None, question: str | 
             await _require_seen(invocation, mission, meant, "Answer", ["answer", id, text, "--question", meant["id"]])
             question = meant["id"]
         mission = await client.answer(id=id, owner=owner, question=question, text=text)
-        _report(invocation, client, mission, f"Answered {question}.")
+        given = (await client.decision(id=id, owner=owner, item=question)).get("answer")
+        if given is None:
+            done = f"Sent the answer to {question}. It is not recorded yet."
+        elif given["by"]["id"] == client.user:
+            done = f"Answered {question}."
+        else:
+            done = f"{given['by']['id']} had already given {question} the same answer, so yours changed nothing."
+        _report(invocation, client, mission, done)
 
     with_client(invocation, work)
 

@@ -16,6 +16,7 @@ from ...events.values import FINAL_STATES
 from ..terminal import prompts, waiting
 from ..terminal.displays import Display
 from ..terminal.reasons import FailureReasons
+from ..terminal.sanitize import as_json
 
 _FRAME_SECONDS = 0.1
 _POLL_SECONDS = 1
@@ -106,7 +107,15 @@ class MissionFollower:
                 self._display.notice(f"{item['id']} no longer waits for you")
             else:
                 await self._send(*answer.result())
+            await self._note_other_decider(item)
             print(file=sys.stderr)
+
+    async def _note_other_decider(self, item: waiting.OpenItem) -> None:
+        for each in (await self._get())["proposals"]:
+            by = each["decision"]["by"]["id"] if "decision" in each else self._client.user
+            if each["id"] == item["id"] and by != self._client.user:
+                call = f"{each['tool']} {as_json(each['arguments'])}"
+                self._display.notice(f"{by} {each['state']} {each['id']} before you: {call}")
 
     async def _send(self, verb: str, fields: Json) -> None:
         try:

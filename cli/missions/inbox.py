@@ -36,9 +36,12 @@ def inbox(invocation: Invocation, owner: str | None, limit: int) -> None:
             output.say("  ", output.line(invocation.command("schedule", verb, each["schedule"]), "bold"))
         print()
     for item in items:
-        output.say(output.line(f"Mission {item['mission']} of {item['owner']}", "bold"))
+        about = f": {about}" if (about := item.get("about")) else ""
+        output.say(output.line(f"Mission {item['mission']} of {item['owner']}{about}", "bold"))
         output.console().print(waiting.panel(item))
-        if not item["yours"]:
+        if "sealed" in item:
+            output.say(output.line(f"Its key is not here, so it can be decided only on a device of {item['owner']}."))
+        elif not item["yours"]:
             output.say(output.line(f"It waits for {waiting.deciders(item, item['owner'])}."))
         for command in waiting.commands(invocation, item["owner"], item["mission"], item):
             output.say("  ", output.line(command, "bold"))

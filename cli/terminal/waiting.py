@@ -50,6 +50,16 @@ def deciders(item: OpenItem, owner: str) -> str:
     return " or ".join([owner, *others] if approvers["owner"] else others)
 
 
+def outcome(proposal: ProposalReply, user: str) -> str:
+    """Say what became of a proposal that this user has just approved or rejected."""
+    id, state, call = proposal["id"], proposal["state"], f"{proposal['tool']} {as_json(proposal['arguments'])}"
+    if (decision := proposal.get("decision")) is None:
+        return f"Sent the decision on {id}. It is not recorded yet: {call}"
+    if (by := decision["by"]["id"]) != user:
+        return f"{by} had already {state} {id}, so your decision changed nothing: {call}"
+    return f"{state.capitalize()} {id}: {call}"
+
+
 def panel(item: OpenItem) -> Panel:
     """Build the box that shows everything the person decides on, wrapped and never cut."""
     who, kind = output.line(" → ".join(item["chain"] or [item["agent"]]), "bold"), kind_of(item)
@@ -71,6 +81,7 @@ def panel(item: OpenItem) -> Panel:
         parts = [Text.assemble(who, does), Text(inert(question["text"]), overflow="fold")]
         if held := question.get("held"):
             parts += [Text("The held text:", "dim"), Text(inert(held), "cyan", overflow="fold")]
+    parts.append(Text(f"Asked {clocks.phrase(item['asked'])}", "dim"))
     heading = Text.assemble((_TITLES.get(kind, "Question"), "bold"), " ", output.line(item["id"]))
     return Panel(Group(*parts), title=heading, title_align="left", border_style="yellow", expand=False)
 
@@ -95,7 +106,9 @@ def commands(invocation: Invocation, owner: str, mission: str, item: OpenItem) -
     """Return the command lines with which this person can decide the item."""
     id, kind = item["id"], kind_of(item)
     reject = ["reject", mission, id, "--feedback", "..."]
-    if not item["yours"]:
+    if "sealed" in item:
+        ways = []
+    elif not item["yours"]:
         ways = [reject] if kind == "proposal" and owner == invocation.acting_user else []
     elif "kind" not in item:
         ways = [["approve", mission, id], reject]

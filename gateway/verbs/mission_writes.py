@@ -11,10 +11,12 @@ from ...api.uploads import seconds_for_uploads
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...base.text import quoted
+from ...broker.keys.keyring import use_a_device
 from ...events.ids import TaskId
 from ...events.values import FINAL_STATES, MILLIONTHS, TopUp
 from .binding import handles
 from .caller import Caller, found
+from .decisions import answer_to, decided_by
 
 _CASCADE_SECONDS = 1
 
@@ -49,7 +51,13 @@ async def reject(caller: Caller, request: RejectRequest) -> Mission:
 @handles(DecisionVerbs.answer)
 async def answer(caller: Caller, request: AnswerRequest) -> Mission:
     id = caller.target(request)
-    await caller.mission_service.answer(caller.id, id.user, id.mission, request.question, request.text)
+    try:
+        await caller.mission_service.answer(caller.id, id.user, id.mission, request.question, request.text)
+    except RemitError as error:
+        if error.code == "conflict" and (given := await answer_to(caller, id, request.question)):
+            said = f"{given['by']['id']} answered {quoted(given['text'])}"
+            raise RemitError("conflict", f"{error.message}; {said}") from None
+        raise
     return await caller.acted_on(id)
 
 
@@ -73,9 +81,18 @@ async def _decide(caller: Caller, request: RejectRequest, approve: bool, argumen
         await caller.mission_service.decide(caller.id, id.user, id.mission, names, approve, request.feedback, arguments)
     except RemitError as error:
         if error.code == "not_found":
-            _check_known(names, await caller.mission(id))
+            _check_known(names, mission := await caller.mission(id))
+            if any("sealed" in each for each in mission["proposals"]):
+                await _check_has_key(caller, id)
+        if error.code == "conflict" and (decided := decided_by(names, await caller.acted_on(id))):
+            raise RemitError("conflict", "; ".join([error.message, *decided])) from None
         raise
     return await caller.acted_on(id)
+
+
+async def _check_has_key(caller: Caller, id: TaskId) -> None:
+    if await caller.deployment.keys.is_zero_knowledge(id.user):
+        raise use_a_device(id.user)
 
 
 def _proposals_in(request: RejectRequest) -> tuple[str, ...]:

@@ -58,7 +58,7 @@ async def held_texts(team, owner, boss):
     (listed,) = (await team.request("inbox"))["items"]
     assert ["held" in each for each in (question, audited, listed)] == [False] * 3
     await owner.goto(f"{team.url}/#/inbox")
-    await expect(owner.get_by_role("article")).to_contain_text("waits for someone else")
+    await expect(owner.get_by_role("article")).to_contain_text("It waits for boss.")
     await expect(owner.get_by_role("article")).not_to_contain_text("held")
 
     # The objective as redacted, the reply, and the result twice: as it leaves the tool, and as it enters a prompt.
@@ -83,7 +83,7 @@ async def proposals(team, page):
     first, second = (page.get_by_role("article").filter(has_text=name) for name in ("Ann", "Eve"))
     await expect(first.locator("td")).to_have_text([str(ACCOUNT), "Ann\\u200b"])
     await button(first, "Edit").click()
-    await first.get_by_label("name").fill("Anna")
+    await first.get_by_label("name", exact=True).fill("Anna")
 
     # Animations stand still, so the moment after the cards have moved lasts as long as the test needs.
     browser = await page.context.new_cdp_session(page)

@@ -1,17 +1,27 @@
 // What a proposal would do, and the editor of its arguments.
 
-import { escaped, field, h } from "../lib/dom.js";
-import { parseJson } from "./mission_start.js";
+import { escaped, fill, h } from "../lib/dom.js";
+import { isSame, schemaForm } from "../lib/schema_form.js";
 
-/** Characters without a shape are part of what is approved. */
+/** @typedef {{before?: unknown, after?: unknown}} Change */
+/** @typedef {Record<string, unknown>} Arguments */
+
+/**
+ * Characters without a shape are part of what is approved.
+ * @param {string} text
+ */
 const spelled = (text) => text.replace(/\p{Default_Ignorable_Code_Point}/gu, escaped);
+/** @param {unknown} value */
 const shown = (value) =>
   value == null || value === ""
     ? h("i.soft", "empty")
     : spelled(typeof value === "string" ? value : JSON.stringify(value, null, 1));
 
-/** Each field is `[name, {before, after}]`. Without any `before` there is one column of values. */
-export function changeTable(fields) {
+/**
+ * Without any `before` there is one column of values.
+ * @param {Array<[string, Change]>} fields
+ */
+export function changeTable(fields, titles = ["Field", "Before", "After"]) {
   const compares = fields.some(([, change]) => change.before !== undefined);
   const head =
     compares &&
@@ -19,9 +29,10 @@ export function changeTable(fields) {
       "thead",
       h(
         "tr",
-        ["Field", "Before", "After"].map((title) => h("th", { scope: "col" }, title)),
+        titles.map((title) => h("th", { scope: "col" }, title)),
       ),
     );
+  /** @param {[string, Change]} field */
   const row = ([name, { before, after }]) =>
     h(
       "tr",
@@ -32,6 +43,7 @@ export function changeTable(fields) {
   return fields.length > 0 && h(".change", h("table", head, h("tbody", fields.map(row))));
 }
 
+/** @param {Pick<import("../lib/types").ProposalReply, "change" | "arguments">} proposal */
 export function proposed({ change, arguments: given }) {
   if (!change) return changeTable(Object.entries(given ?? {}).map(([name, after]) => [name, { after }]));
   const what = h(
@@ -48,32 +60,74 @@ export function proposed({ change, arguments: given }) {
   ];
 }
 
-/** The text that a guardrail asks about. */
+/**
+ * The text that a guardrail asks about.
+ * @param {import("../lib/types").QuestionReply} question
+ */
 export function heldText({ held, phase, call }) {
   const what = call ? "result" : phase === "after_model" ? "reply" : "prompt";
   if (held == null) return h("p.soft", `The held ${what} cannot be shown.`);
   return h("figure.held", h("figcaption.soft", `The held ${what}`), h("pre", { tabindex: 0 }, shown(held)));
 }
 
-/** `read()` gives the arguments, or nothing if none was changed. Texts are edited as they are, other values as JSON. */
-export function editor(given) {
-  const entries = Object.entries(given).map(([name, value]) => {
-    const isText = typeof value === "string";
-    const box = h("textarea");
-    box.value = isText ? value : JSON.stringify(value, null, 1);
-    box.rows = Math.min(8, box.value.split("\n").length + Math.floor(box.value.length / 80));
-    return { name, value, isText, box, initial: box.value };
-  });
-  const isChanged = ({ box, initial }) => box.value !== initial;
-  const valueOf = (each) =>
-    !isChanged(each) ? each.value : each.isText ? each.box.value : parseJson(each.box.value, each.name);
+/**
+ * The arguments that differ.
+ * @param {Arguments} before
+ * @param {Arguments} after
+ * @returns {Array<[string, Change]>}
+ */
+const differences = (before, after) =>
+  Object.keys({ ...before, ...after })
+    .filter((name) => !isSame(before[name], after[name]))
+    .map((name) => [name, { before: before[name], after: after[name] }]);
+
+/**
+ * An edit in a line for each argument, such as "amount: 820.5 → 9000".
+ * @param {Arguments} before
+ * @param {Arguments} after
+ */
+export const edits = (before, after) =>
+  h(
+    "ul.edits",
+    differences(before, after).map(([name, change]) =>
+      h("li.text", h("b", spelled(name)), ": ", side(change.before), " → ", h("b", side(change.after))),
+    ),
+  );
+/** @param {unknown} value */
+const side = (value) => (value === undefined ? h("i.soft", "left out") : h("bdi", shown(value)));
+
+/**
+ * The form for a tool's arguments, which says as they are typed how they were read. `read()` gives nothing if none was changed.
+ * @param {Arguments} given
+ * @param {Arguments | null | undefined} schema
+ */
+export function editor(given, schema) {
+  const fields = schemaForm(schema, given);
+  const review = h(".review", { "aria-live": "polite" });
+  function read() {
+    const now = fields.read();
+    return isSame(now, given) ? undefined : now;
+  }
+  function preview() {
+    try {
+      const now = read();
+      fill(
+        review,
+        h("p.soft", now ? "You would approve it with these changes:" : "Nothing is changed."),
+        now && edits(given, now),
+      );
+    } catch (error) {
+      fill(review, h("p.unreadable", /** @type {Error} */ (error).message));
+    }
+  }
+  preview();
   return {
     element: h(
-      ".stack",
-      { hidden: true },
-      entries.map(({ name, isText, box }) => field(isText ? name : `${name} (JSON)`, box)),
+      ".stack.editor",
+      { role: "group", "aria-label": "Edit the arguments", oninput: preview },
+      fields.element,
+      review,
     ),
-    read: () =>
-      entries.some(isChanged) ? Object.fromEntries(entries.map((each) => [each.name, valueOf(each)])) : undefined,
+    read,
   };
 }

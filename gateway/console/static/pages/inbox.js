@@ -6,6 +6,7 @@ import { decisions } from "./decisions.js";
 
 const PAGE = 25;
 
+/** @param {HTMLElement} root @param {import("../lib/parts.js").Visit} visit */
 export async function show(root, { session, signal }) {
   const cards = decisions(session, { linked: true });
   const nothing = empty("Nothing waits for you. Proposals and questions from agents appear here.");
@@ -14,8 +15,10 @@ export async function show(root, { session, signal }) {
   async function load() {
     const mine = ++asked;
     const items = [];
+    /** @type {string | null | undefined} */
     let after;
     for (let count = 0; count < pages && after !== null; count++) {
+      /** @type {import("../lib/types").InboxPage} */
       const page = await call("inbox", { limit: PAGE, after }, signal);
       items.push(...page.items);
       after = page.next;
@@ -25,8 +28,11 @@ export async function show(root, { session, signal }) {
     [nothing.hidden, more.hidden] = [items.length > 0, !after];
   }
 
-  const more = action("Show more", () => (pages++, load()));
-  nothing.hidden = more.hidden = true;
+  const more = action("Show more", () => {
+    pages++;
+    return load();
+  });
+  [nothing.hidden, more.hidden] = [true, true];
   fill(root, heading("Inbox"), cards.element, nothing, h(".row", more));
   await every(2000, signal, load);
 }
