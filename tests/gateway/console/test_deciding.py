@@ -1,10 +1,11 @@
-"""What a card says was decided is what was decided: with two approvers, after a lost reply, and as edited in the form."""
+"""What a card says was decided is what was decided: with two approvers, after a lost reply, and as edited."""
 
 import os
 
 import pytest
 from playwright.async_api import expect
 from support.browser import accessible, console
+from support.devices import Fleet
 from support.model_server import call, say
 
 AGENTS = {"payer": 'tools.pay = { policy = "auto", propose_if = "amount > 500" }\napprovers = ["boss"]'}
@@ -108,7 +109,7 @@ async def test_the_second_approver_is_told_who_decided_what(team):
         await expect(mine.get_by_label("amount")).to_have_value("820.5")
         await mine.get_by_label("amount").fill("9.000")
         await button(mine, "Approve as edited").press("Enter")
-        await expect(mine.get_by_role("alert")).to_contain_text("amount: “9.000” could mean 9000 or 9.")
+        await expect(mine.get_by_role("alert")).to_contain_text("amount: “9.000” could mean 9000 or 9. Type")
         await mine.get_by_label("amount").fill("700,50")
         await mine.get_by_label("amount").press("Enter")
         await mine.get_by_label("currency").select_option("USD")
@@ -132,7 +133,7 @@ async def test_the_second_approver_is_told_who_decided_what(team):
 
         read = """async (all) => {
             const { readNumber } = await import("./console/lib/numbers.js");
-            return all.map((text) => { try { return String(readNumber(text)); } catch (error) { return error.message; } });
+            return all.map((text) => { try { return `${readNumber(text)}`; } catch ({ message }) { return message; } });
         }"""
         assert await me.evaluate(read, list(READINGS)) == list(READINGS.values())
         for said, cause in zip(await me.evaluate(read, list(REFUSALS)), REFUSALS.values(), strict=True):
@@ -178,3 +179,21 @@ async def test_late_decisions_and_lost_replies(team):
         await expect(card).to_contain_text("Bo (boss) rejected pay. What you typed was not sent.")
         await team.completed("lost")
         assert [each[0] for each in team.ledger] == [820.5] * 3
+
+
+@pytest.mark.long
+async def test_an_approver_is_told_when_the_server_lacks_the_key(team):
+    runtime = await start(team)
+    team.scripts["a"] = [call(("todo_create", {"title": "Tea"})), say("Done.")]
+    async with Fleet(team, runtime) as fleet, console(runtime, team.url) as sign_in:
+        one = await fleet.add(runs=True, agent='modules = ["todo"]\napprovers = ["boss"]')
+        one.scripts["a"] = team.scripts["a"]
+        await one.submit("a", "Tea?", id="open")
+        await one.waiting("open")
+        await one.device.sync()
+        boss = await sign_in("boss")
+        await boss.goto(f"{team.url}/#/inbox")
+        await expect(boss.get_by_role("article")).to_contain_text("can neither show this nor take your decision")
+        await expect(boss.get_by_role("article").get_by_role("button")).to_have_count(0)
+        refusal = await team.request("approve", "boss", id="open", owner="me", proposal="t1.p1")
+        assert "zero-knowledge" in refusal["error"]["message"]

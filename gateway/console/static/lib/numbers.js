@@ -14,7 +14,8 @@ export function plainNumber(typed) {
   if (!body) throw new Error(`“${text}” is not a number. Type digits only, such as 700.50 or 700,50.`);
   if (/^[1-9]\d{0,2}[.,]\d{3}$/.test(body)) {
     const [thousands, decimal] = [body.replace(/[.,]/, ""), body.replace(",", ".")];
-    throw new Error(`“${text}” could mean ${thousands} or ${Number(decimal)}. Type ${thousands} or ${decimal}0.`);
+    const clear = decimal.endsWith("0") ? Number(decimal) : `${decimal}0`;
+    throw new Error(`“${text}” could mean ${thousands} or ${Number(decimal)}. Type ${thousands} or ${clear}.`);
   }
   const [, before, mark, fraction] = /^(.*)([.,])(\d+)$/.exec(body) ?? [];
   const hasFraction = Boolean(mark) && !before.includes(mark);

@@ -31,7 +31,8 @@ function drafted(element, { owner, mission, id }) {
 export function proposalForm(item, decide) {
   /** @type {ReturnType<typeof editor> | null} */
   let editing = null;
-  const place = h("div", { hidden: true });
+  const dropProblem = () => element.querySelector(".problem")?.remove();
+  const place = h("div", { hidden: true, oninput: dropProblem });
   const approve = h("button.primary", { name: "verb", value: "approve" }, "Approve");
   const edit = action("Edit", async () => {
     const { parameters } = await call("decision", { id: item.mission, owner: item.owner, item: item.id });
@@ -47,6 +48,7 @@ export function proposalForm(item, decide) {
   /** @param {typeof editing} now */
   function show(now) {
     editing = now;
+    dropProblem();
     fill(place, now?.element);
     fill(approve, now ? "Approve as edited" : "Approve");
     [place.hidden, cancel.hidden, edit.hidden] = [!now, !now, Boolean(now)];

@@ -107,7 +107,7 @@ function card(item, linked, session) {
     isWatched = true;
     while (element.isConnected && !isClosed) {
       const record = await look().catch((error) =>
-        ["not_found", "forbidden"].includes(error.code) ? { open: false } : null,
+        isRetired && ["not_found", "forbidden"].includes(error.code) ? { open: false } : null,
       );
       if (record && !record.open && !isSending) close(record);
       else await pause(LOOK_AGAIN_MS);
@@ -151,7 +151,7 @@ function card(item, linked, session) {
       fill(status, h("p.soft", "It was sent. This card will show what was recorded."));
       watch();
     } catch (error) {
-      const isUnknown = !(error instanceof ApiError) || error.isTransient || Reflect.get(error, "isOutcomeUnknown");
+      const isUnknown = !(error instanceof ApiError) || error.isOutcomeUnknown;
       if (isUnknown) {
         watch();
         throw new Error("No reply came, so this may have taken effect. This card will show what was recorded.");
