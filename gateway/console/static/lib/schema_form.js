@@ -57,7 +57,8 @@ function resolved(schema, root, hops = 0) {
   if (allOf?.length === 1) return { ...next(allOf[0]), ...own };
   /** @type {Schema[] | undefined} */
   const ways =
-    (anyOf ?? oneOf)?.map(next) ?? (Array.isArray(own.type) ? own.type.map((/** @type {string} */ type) => ({ type })) : undefined);
+    (anyOf ?? oneOf)?.map(next) ??
+    (Array.isArray(own.type) ? own.type.map((/** @type {string} */ type) => ({ type })) : undefined);
   if (!ways || own.properties) return "const" in own ? { ...own, enum: [own.const] } : own;
   const real = ways.filter((way) => way.type !== "null");
   const rest = { ...own, type: Array.isArray(own.type) ? undefined : own.type, nullable: real.length < ways.length };

@@ -94,7 +94,10 @@ export const edits = (before, after) =>
     ),
   );
 /** @param {unknown} value */
-const side = (value) => (value === undefined ? h("i.soft", "left out") : h("bdi", shown(value && typeof value === "object" ? JSON.stringify(value) : value)));
+const side = (value) =>
+  value === undefined
+    ? h("i.soft", "left out")
+    : h("bdi", shown(value && typeof value === "object" ? JSON.stringify(value) : value));
 
 /**
  * The form for a tool's arguments, which says as they are typed how they were read. `read()` gives nothing if none was changed.
