@@ -33,6 +33,14 @@ class RecordChangeReply(TypedDict):
     overtaken: NotRequired[list[str]]
 
 
+class ProposalDecisionReply(TypedDict):
+    """Who approved or rejected a proposal, and when. If they edited it, `proposed` has the agent's arguments."""
+
+    by: ActorReply
+    at: str
+    proposed: NotRequired[Json | None]
+
+
 class ProposalReply(TypedDict):
     """A tool call that needs a person's approval. `yours` says whether the caller may decide it."""
 
@@ -49,6 +57,9 @@ class ProposalReply(TypedDict):
     expires: str | None
     later: bool
     yours: bool
+    asked: str
+    sealed: NotRequired[Literal[True]]
+    decision: NotRequired[ProposalDecisionReply]
     change: NotRequired[RecordChangeReply]
 
 
@@ -65,6 +76,8 @@ class QuestionReply(TypedDict):
     later: bool
     approvers: ApproversReply | None
     yours: bool
+    asked: str
+    sealed: NotRequired[Literal[True]]
     phase: NotRequired[str]
     call: NotRequired[str | None]
     held: NotRequired[str | None]

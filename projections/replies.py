@@ -318,10 +318,15 @@ class _MissionBuilder:
         else:
             opened.append(proposed := self._opened[proposal.at[0]])
             reply, clock = self._as_proposed(task_id, task, id, proposal), proposed.envelope.clock
+            if not proposed.readable:
+                reply["sealed"] = True
         reply["state"] = proposal.state
-        approved = proposal.decided_at if proposal.state == "approved" else None
-        if approved and (edited := self._content(approved).arguments) is not None:
-            reply["arguments"] = edited
+        if proposal.decided_at and proposal.state in ("approved", "rejected"):
+            by, edited = opened[0].actor, self._content(proposal.decided_at).arguments
+            at = timestamp(opened[0].envelope.clock)
+            reply["decision"] = {"by": {"kind": by.kind, "id": by.id, "name": by.name}, "at": at}
+            if proposal.state == "approved" and edited not in (None, reply["arguments"]):
+                reply["decision"]["proposed"], reply["arguments"] = reply["arguments"], edited
         if all(each.readable for each in opened) and (known := ShownProposal.of(proposal, reply.copy(), clock)):
             self._shown[id] = known
         return reply, clock
@@ -340,6 +345,7 @@ class _MissionBuilder:
             "approvers": plain(proposal.approvers),
             "state": proposal.state,
             "expires": timestamp(proposal.expires) if proposal.expires else None,
+            "asked": timestamp(self._opened[proposal.at[0]].envelope.clock),
             "later": False,
             "yours": False,
         }
@@ -354,10 +360,13 @@ class _MissionBuilder:
             "kind": question.kind,
             "text": content.reason if question.kind == "guardrail" else content.text,
             "choices": list(asked.content.choices) if isinstance(asked, QuestionAsked) else [],
+            "asked": timestamp(self._opened[question.at[0]].envelope.clock),
             "later": self._is_later("question", self._opened[question.at[0]].envelope.clock),
             "approvers": None if question.kind == "budget" else plain(question.approvers),
             "yours": False,
         }
+        if not self._opened[question.at[0]].readable:
+            reply["sealed"] = True
         if isinstance(asked, GuardrailRuled):
             reply["phase"], reply["call"] = asked.phase, asked.call or None
         return reply

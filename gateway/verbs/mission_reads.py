@@ -25,6 +25,7 @@ from ...projections.audit.export import prepare_export
 from ...projections.inboxes import inboxes_of
 from .binding import handles
 from .caller import Caller, found, no_mission
+from .decisions import about
 from .guardrail_text import with_held
 from .paging import LongDocument
 from .record_changes import with_change
@@ -77,7 +78,7 @@ async def inbox(caller: Caller, request: PageRequest) -> InboxPage:
         seen = caller.view(mission)
         items: list[Json] = [{**item, "type": "proposal"} for item in seen["proposals"] if item["state"] == "pending"]
         items += [{**item, "type": "question"} for item in seen["questions"]]
-        return [item for item in items if item["yours"] or mission["user"] == caller.id]
+        return [item | about(seen) for item in items if item["yours"] or mission["user"] == caller.id]
 
     inboxes = inboxes_of(caller.id, caller.roster.names_of(caller.id), caller.covered_by(caller.user.funds))
     items, next = await caller.views.waiting(

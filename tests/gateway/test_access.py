@@ -47,6 +47,7 @@ ON_A_MISSION = {
     **{verb: {} for verb in ("get", "log", "provenance", "cancel", "retry", "export")},
     **{verb: {"proposal": "t1-1.p1"} for verb in ("approve", "reject")},
     "answer": {"text": "x", "question": "t1-1.q1"},
+    "decision": {"item": "t1-1.p1"},
     "top_up": {"tokens": 1},
     "step": {"step": 1},
     "file": {"name": "report.txt"},

@@ -28,7 +28,7 @@ READS = {
     *("get", "list", "inbox", "log", "audit", "usage", "provenance", "agents", "step", "file", "export", "state"),
     *("compare", "schedule_list", "schedule_get", "provider_list", "memory_list", "modules", "record_list"),
     *("record_search", "record_get", "record_history", "takeout", "device_list", "worker_list", "grant_audit"),
-    *("grant_list", "sync_pull", "exposure", "connection_list"),
+    *("grant_list", "sync_pull", "exposure", "decision", "connection_list"),
 }
 WITH_OAUTH = {"connection_set", "connection_remove"}
 """These need an authorization server, so tests/tools/oauth repeats them."""

@@ -154,6 +154,7 @@ async def test_by_body(shared):
     attempts |= {verb: {"proposal": proposal["id"]} for verb in ("approve", "reject")}
     attempts |= {
         "answer": {"text": "Yes.", "question": "t1.q1"},
+        "decision": {"item": proposal["id"]},
         "top_up": {"tokens": 1},
         "step": {"step": 1},
         "file": {"name": "f"},

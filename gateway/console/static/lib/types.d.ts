@@ -28,6 +28,8 @@ export interface Verbs {
   upload_cancel: { request: UploadCancelRequest; reply: EmptyReply };
   /** List what the caller may decide, and all that waits in their own missions. */
   inbox: { request: PageRequest; reply: InboxPage };
+  /** Show how a proposal or a question stands, and who decided it. */
+  decision: { request: DecisionRequest; reply: DecisionReply };
   /** Approve proposals. */
   approve: { request: ApproveRequest; reply: Mission | RestrictedMission };
   /** Reject proposals. */
@@ -205,6 +207,13 @@ export interface AgentsRequest {
   mcp?: boolean;
 }
 
+/** The answer that a question got, from whom and when. */
+export interface AnswerReply {
+  by: ActorReply;
+  at: string;
+  text: string;
+}
+
 /** `question` is the id of the question that was shown. */
 export interface AnswerRequest {
   id: string;
@@ -365,6 +374,21 @@ export interface ConnectionSetRequest {
 /** Every server that wants OAuth. */
 export interface ConnectionsReply {
   connections: Array<ConnectionReply>;
+}
+
+/** How a proposal or a question stands. A proposal has `proposal` and `parameters`, a question may have `answer`. */
+export interface DecisionReply {
+  open: boolean;
+  proposal?: ProposalReply;
+  parameters?: Record<string, any> | null;
+  answer?: AnswerReply;
+}
+
+/** `item` is the id of a proposal or a question. */
+export interface DecisionRequest {
+  id: string;
+  item: string;
+  owner?: string | null;
 }
 
 /** `key` is the id of a pairing or recovery code's key, which says nothing of the code. */
@@ -626,9 +650,13 @@ export interface InboxProposal {
   expires: string | null;
   later: boolean;
   yours: boolean;
+  asked: string;
+  sealed?: true;
+  decision?: ProposalDecisionReply;
   change?: RecordChangeReply;
   mission: string;
   owner: string;
+  about?: string;
   cursor: string;
   type: "proposal";
 }
@@ -645,11 +673,14 @@ export interface InboxQuestion {
   later: boolean;
   approvers: ApproversReply | null;
   yours: boolean;
+  asked: string;
+  sealed?: true;
   phase?: string;
   call?: string | null;
   held?: string | null;
   mission: string;
   owner: string;
+  about?: string;
   cursor: string;
   type: "question";
 }
@@ -913,6 +944,13 @@ export interface PastValueReply {
   approval: EditApprovalReply | null;
 }
 
+/** Who approved or rejected a proposal, and when. If they edited it, `proposed` has the agent's arguments. */
+export interface ProposalDecisionReply {
+  by: ActorReply;
+  at: string;
+  proposed?: Record<string, any> | null;
+}
+
 /** A tool call that needs a person's approval. `yours` says whether the caller may decide it. */
 export interface ProposalReply {
   id: string;
@@ -928,6 +966,9 @@ export interface ProposalReply {
   expires: string | null;
   later: boolean;
   yours: boolean;
+  asked: string;
+  sealed?: true;
+  decision?: ProposalDecisionReply;
   change?: RecordChangeReply;
 }
 
@@ -1051,6 +1092,8 @@ export interface QuestionReply {
   later: boolean;
   approvers: ApproversReply | null;
   yours: boolean;
+  asked: string;
+  sealed?: true;
   phase?: string;
   call?: string | null;
   held?: string | null;
