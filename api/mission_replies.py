@@ -227,7 +227,7 @@ class EventReply(TypedDict, extra_items=Any):
 
 
 class EventPage(TypedDict):
-    """Events, oldest first."""
+    """Events, in the order that was asked for."""
 
     events: list[EventReply]
     next: str | None

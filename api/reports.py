@@ -23,9 +23,12 @@ class ReportRequest(PageRequest, frozen=True, kw_only=True):
     """What a report covers. Without `owner` or `user`, that is the caller and everyone they audit."""
 
     user: Name | None = None
+    """An id or a name, in any letter case."""
     agent: Name | None = None
     since: str | float | None = None
     until: str | float | None = None
+    through: str | float | None = None
+    """In place of `until`: the last day, which counts in full."""
 
 
 class AuditRequest(ReportRequest, frozen=True, kw_only=True):
@@ -36,6 +39,8 @@ class AuditRequest(ReportRequest, frozen=True, kw_only=True):
     tool: Name | None = None
     mission: Name | None = None
     type: Name | None = None
+    order: Literal["oldest", "newest"] = "oldest"
+    """Which events come first."""
 
 
 class UsageRequest(ReportRequest, frozen=True, kw_only=True):

@@ -96,8 +96,8 @@ def report(
     groups = ", ".join(name for name in wanted.by if name in GROUPS)
     given = {
         among_owners(wanted.users): json_list(wanted.users),
-        "agent = ?": wanted.agent,
-        "model = ?": wanted.model,
+        "agent = ? COLLATE NOCASE": wanted.agent,
+        "model = ? COLLATE NOCASE": wanted.model,
         "quarter >= ?": None if wanted.since is None else _day_start(wanted.since, wanted.zone, 0),
         "quarter < ?": None if wanted.until is None else _day_start(wanted.until - 1, wanted.zone, 1),
     }

@@ -6,7 +6,7 @@ raises RemitError "bad_request". Queries wait while the broker is away, so calle
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime
 from functools import partial
@@ -21,20 +21,23 @@ from ..events.ids import TaskId
 from . import queries, replies
 from .audit.provenance import provenance, slimmed
 from .audit.step_costs import StepCosts
+from .decided import add_asked, decisions_in, find_asked
 from .follower import JournalFollower
-from .queries import EventFilter, MissionSearch, cursor, place_in
+from .queries import MissionSearch, cursor, place_in
 from .removal import removable
 from .replies import Opener
 from .shown_proposals import ShownProposals
 from .spending import SpendingFilter, report
 from .store import FILE, ViewStore, has_customers, identity_of
 from .summary import MissionKey
+from .trail import LAST, EventFilter, Order, find_commits
 
 T = TypeVar("T")
 Page = tuple[list[Json], str | None]
 Events = tuple[list[EventReply], str | None]
 
 MAX_LIMIT = 1000
+_CURSOR_KINDS: dict[Order, str] = {"stored": "log", "oldest": "audit", "newest": "audit newest"}
 
 
 class Views:
@@ -108,32 +111,50 @@ class Views:
 
     async def log(self, user: str, id: str, *, limit: int = 100, after: str | None = None) -> Events:
         """List a mission's events as they were stored; none for an unknown mission. Each has a `cursor`."""
-        return await self._events("log", EventFilter(user, id), _checked(limit), after)
+        return await self._events("stored", EventFilter(user=user, mission=id), _checked(limit), after)
 
     async def audit(
         self,
         users: set[str] | None,
         *,
         actor: str | None = None,
+        actor_users: Collection[str] = (),
         agent: str | None = None,
         tool: str | None = None,
         mission: str | None = None,
         type: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
+        order: Order = "oldest",
         limit: int = 100,
         after: str | None = None,
     ) -> Events:
-        """List the events of these users or of all, oldest first, from `since` to before `until`.
+        """List the events of these users or of all, from `since` to before `until`.
 
-        Each has a `cursor`.
+        Each has a `cursor`, and a decision also has what it was about. `actor_users` are those whom `actor` names.
         """
         user, several = None, None if users is None else frozenset(users)
         if users and len(users) == 1 and not has_customers(users):
             user, several = next(iter(users)), None
-        span = replies.clock_of(since), replies.clock_of(until)
-        wanted = EventFilter(user, mission, several, *_kind_and_id(actor), agent, tool, type, *span)
-        return await self._events("audit", wanted, _checked(limit), after)
+        actor_kind, actor = _kind_and_id(actor)
+        wanted = EventFilter(
+            user=user,
+            users=several,
+            mission=mission,
+            actor_kind=actor_kind,
+            actor=actor,
+            actor_users=frozenset(actor_users),
+            agent=agent,
+            tool=tool,
+            type=type,
+            since=replies.clock_of(since),
+            until=replies.clock_of(until),
+        )
+        events, next = await self._events(order, wanted, _checked(limit), after)
+        if decisions := decisions_in(events):
+            asked = await self._read(_key(user, mission), partial(find_asked, decisions=decisions), store=self._scanner)
+            await add_asked(Opener(self._deployment), decisions, *asked)
+        return events, next
 
     async def provenance(self, id: TaskId, *, cost: bool = False) -> Json:
         events: list[Json] = []
@@ -209,24 +230,25 @@ class Views:
     async def _shaped(self, found: list[queries.FoundMission]) -> list[Mission]:
         return await asyncio.gather(*(replies.mission(Opener(self._deployment), one) for one in found))
 
-    async def _events(self, kind: str, wanted: EventFilter, limit: int, after: str | None) -> Events:
-        clock, number, index = place_in(after, kind, int, int, int) or (0, 0, -1)
+    async def _events(self, order: Order, wanted: EventFilter, limit: int, after: str | None) -> Events:
+        kind, is_backwards = _CURSOR_KINDS[order], order == "newest"
+        clock, number, index = place_in(after, kind, int, int, int) or ((LAST, LAST, 0) if is_backwards else (0, 0, -1))
         key, opener = _key(wanted.user, wanted.mission), Opener(self._deployment)
         page: list[Json] = []
         more = True
         # A commit can hold the wanted tool in one event and the wanted type in another, and so add nothing.
         while more and not page:
-            read = partial(
-                queries.trail, wanted=wanted, start=(clock, number), limit=limit + 1, as_stored=kind == "log"
-            )
+            read = partial(find_commits, wanted=wanted, start=(clock, number), limit=limit + 1, order=order)
             stored, more = await self._read(key, read, store=self._reader if key else self._scanner)
             for found, data in stored:
                 opened = await opener.open(data)
-                unseen = range(index + 1 if found == number else 0, len(opened.events))
-                clock, number, index = opened.envelope.clock, found, len(opened.events)
+                unseen = range(len(opened.events))
+                if found == number:
+                    unseen = unseen[:index] if is_backwards else unseen[index + 1 :]
+                clock, number, index = opened.envelope.clock, found, 0 if is_backwards else len(opened.events)
                 page += [
                     replies.event(opened, n) | {"cursor": cursor(kind, clock, number, n)}
-                    for n in unseen
+                    for n in (reversed(unseen) if is_backwards else unseen)
                     if wanted.admits(opened.events[n])
                 ]
                 if len(page) > limit:

@@ -29,7 +29,7 @@ _CLEAR_DETAILS = (
     "error",
     "message",
 )
-_SEALED_DETAILS = ("objective", "arguments", "feedback", "reason", "text", "error")
+_SEALED_DETAILS = ("objective", "question", "arguments", "feedback", "reason", "text", "error")
 
 
 def _events(
@@ -53,20 +53,22 @@ def log(invocation: Invocation, format: str | None, limit: int | None, **target:
 
 
 @click.command()
-@click.option("--actor", metavar="ID", help="Caused by this actor, such as ada, user:ada or ai:cashflow.")
-@click.option("--for", "--owner", "owner", metavar="USER", help="Done for this user.")
+@click.option("--actor", metavar="WHO", help="Caused by this person or agent, such as ada, Ada Byron or ai:cashflow.")
+@click.option("--for", "--owner", "user", metavar="USER", help="Done for this user.")
 @click.option("--agent", metavar="NAME", help="In this agent's tasks.")
 @click.option("--tool", metavar="NAME", help="About this tool.")
 @click.option("--mission", metavar="ID", help="In this mission.")
 @click.option("--type", metavar="TYPE", help="Of this type, such as proposal_decided.")
 @click.option("--since", metavar="TIME", help="From this time on: 2h, yesterday, 2026-03-04.")
 @click.option("--until", metavar="TIME", help="Before this time.")
+@click.option("--through", metavar="DAY", help="Up to the end of this day.")
+@click.option("--newest", is_flag=True, help="List the newest first.")
 @format_option
 @limit_option(None)
 @client_command
-def audit(invocation: Invocation, format: str | None, limit: int | None, **filters: str | None) -> None:
+def audit(invocation: Invocation, format: str | None, limit: int | None, newest: bool, **filters: str | None) -> None:
     """Show who did what, and for whom, across missions."""
-    _events(invocation, "audit", format, limit, **filters)
+    _events(invocation, "audit", format, limit, order="newest" if newest else "oldest", **filters)
 
 
 def _list_events(invocation: Invocation, verb: Literal["log", "audit"], limit: int | None, filters: Json) -> None:
@@ -96,6 +98,11 @@ def _detail(event: EventReply) -> str:
     parts = [f"step {event['step']}"] if "step" in event else []
     parts += [",".join(event["tools"]) if "tools" in event else event.get("tool")]
     parts += [event.get(key) for key in _CLEAR_DETAILS]
+    if content.get("edited"):
+        parts += [f"edited from {as_json(content['proposed']['arguments'])} to {as_json(content['arguments'])}"]
+        content = content | {"arguments": None}
+    elif "proposed" in content:
+        content = content | {"arguments": content["proposed"]["arguments"]}
     parts += [content.get(key) for key in _SEALED_DETAILS]
     parts += [event.get("unreadable")]
     return " · ".join(part if isinstance(part, str) else as_json(part) for part in parts if part)

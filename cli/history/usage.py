@@ -19,11 +19,12 @@ _SUMS = ("CALLS", "INPUT", "OUTPUT", "LOST", "TOKENS", "COST")
 
 @click.command()
 @click.option("--by", metavar="LIST", multiple=True, help=f"Group by these, or mission.  [default: {','.join(_USUAL)}]")
-@click.option("--for", "--owner", "owner", metavar="USER", help="Spent for this user.")
+@click.option("--for", "--owner", "user", metavar="USER", help="Spent for this user.")
 @click.option("--agent", metavar="NAME", help="By this agent.")
 @click.option("--model", metavar="NAME", help="On this model.")
 @click.option("--since", metavar="TIME", help="From this day on: 7d, yesterday, 2026-03-04.")
 @click.option("--until", metavar="TIME", help="Before this day.")
+@click.option("--through", metavar="DAY", help="Up to the end of this day.")
 @format_option
 @client_command
 def usage(invocation: Invocation, by: tuple[str, ...], format: str | None, **filters: str | None) -> None:
