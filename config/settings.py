@@ -49,9 +49,11 @@ class RetentionSettings(Section, frozen=True):
 
 
 class ConsoleSettings(Section, frozen=True):
-    """The `[console]` table: where the console links to for a trace."""
+    """The `[console]` table: where the console links to for a trace, and how it labels costs."""
 
     trace_url: Annotated[str, Meta(pattern=r"^(https?://\S*\{trace_id\}\S*)?$")] = ""
+    currency: Annotated[str, Meta(pattern=r"^([A-Za-z]{3})?$")] = ""
+    """A code such as EUR."""
 
 
 class ConfigFile(Section, frozen=True):
@@ -84,6 +86,12 @@ class Settings(ConfigFile, frozen=True):
 
     path: Path | None = None
     """The file these were read from."""
+
+    @property
+    def currency(self) -> str:
+        """That of costs, or "" if it is not known. The table of prices is in dollars; configured ones may not be."""
+        is_listed = self.models and not any(each.input_price or each.output_price for each in self.models.values())
+        return self.console.currency.upper() or ("USD" if is_listed else "")
 
     @property
     def folder(self) -> Path:
