@@ -7,7 +7,8 @@ const CELL_CHARS = 32_000;
 /** In many countries a spreadsheet splits at semicolons, so a cell can begin after one too. */
 const FORMULA = /(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])/g;
 /** Control characters, and marks that reorder or hide text. */
-const HIDDEN = /[\p{Cc}\p{Cs}\u00ad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb\u{e0000}-\u{e007f}]/gu;
+const HIDDEN =
+  /[\p{Cc}\p{Cs}\u00ad\u061c\u180e\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb\u{e0000}-\u{e007f}]/gu;
 
 /**
  * A number as it is, and anything else as one quoted line that no spreadsheet takes for a formula.

@@ -169,7 +169,7 @@ function outcomeOf(event) {
  */
 function entry(event, session, at) {
   const { actor, content } = event;
-  const [outcome, text] = [outcomeOf(event), excerpt(event)];
+  const [outcome, text] = [outcomeOf(event), excerpt({ ...event, unreadable: event.unreadable })];
   const time = new Date(event.time).toLocaleTimeString(undefined, { timeZone: clock.zone });
   const isVerdict = event.type === "proposal_decided" && ["approved", "rejected"].includes(event.state);
   const byActor = at({ actor: `${actor.kind}:${actor.kind === "ai" ? actor.id.split("@")[0] : actor.id}` });
@@ -193,11 +193,7 @@ function entry(event, session, at) {
       typeof content?.question === "string" && h("p.text.excerpt.soft", content.question.slice(0, SHOWN_CHARS)),
       text && h("p.text.excerpt", text.slice(0, SHOWN_CHARS)),
     ),
-    h(
-      ".where.soft",
-      missionLink(event.mission, event.user, session),
-      h("span", `${event.agent} for ${event.user}`),
-    ),
+    h(".where.soft", missionLink(event.mission, event.user, session), h("span", `${event.agent} for ${event.user}`)),
     action("Details", () => dialog(event.type, () => json(event)), "quiet"),
   );
 }

@@ -97,9 +97,11 @@ export async function show(root, { query, session, signal }) {
   /** @type {(row: Usage, group: Group) => Node | string} A link that narrows the report to this row. */
   const label = (row, group) => {
     const narrowed = group === "day" ? { since: row.day, through: row.day } : { [group]: row[group] };
-    return row[group] ? h("a", { href: at({ ...narrowed, by: group === by ? nextTo(group) : by }) }, row[group]) : "none";
+    return row[group]
+      ? h("a", { href: at({ ...narrowed, by: group === by ? nextTo(group) : by }) }, row[group])
+      : "none";
   };
-  const last = [through < today ? through : today, day.at(-1)?.day ?? ""].sort()[1];
+  const last = [[through, today].sort()[0], day.at(-1)?.day ?? ""].sort()[1];
   const { unit, labels, series } = overTime(by === "day" ? day : split, by, measure, since, last);
   const title = `${capital(measure)} by ${unit}`;
   const listed = by === "day" ? day.toReversed() : rows[by].toSorted((a, b) => b[measure] - a[measure]);
@@ -193,7 +195,15 @@ function overTime(rows, by, measure, since, through) {
  * @param {AbortSignal} signal
  */
 function report(filters, currency, signal) {
-  const keys = /** @type {const} */ (["day", "user", "agent", "model", ...COUNTS.map(([key]) => key), "tokens", "cost"]);
+  const keys = /** @type {const} */ ([
+    "day",
+    "user",
+    "agent",
+    "model",
+    ...COUNTS.map(([key]) => key),
+    "tokens",
+    "cost",
+  ]);
   const cells = Object.fromEntries(keys.map((key) => [key, /** @param {Usage} row */ (row) => row[key]]));
   const name = `spending-${filters.since}-to-${filters.through}`;
   return downloads(name, { ...cells, currency: () => currency }, async (after) => {
