@@ -70,7 +70,9 @@ async def add_asked(
         match opened[place[0]].events[place[1]]:
             case e.CallProposed(content=proposed):
                 # As JSON, since Python holds that True equals 1.
-                before, after = (json.encode(each, order="sorted") for each in (proposed.arguments, content["arguments"]))
+                before, after = (
+                    json.encode(each, order="sorted") for each in (proposed.arguments, content["arguments"])
+                )
                 edited = content["arguments"] is not None and before != after
                 event["content"] = content | {"proposed": plain(proposed), "edited": edited}
             case e.QuestionAsked(content=asked) | e.OutcomeUnknown(content=asked):

@@ -150,11 +150,11 @@ class Views:
             since=replies.clock_of(since),
             until=replies.clock_of(until),
         )
-        events, next = await self._events(order, wanted, _checked(limit), after)
+        events, after = await self._events(order, wanted, _checked(limit), after)
         if decisions := decisions_in(events):
             asked = await self._read(_key(user, mission), partial(find_asked, decisions=decisions), store=self._scanner)
             await add_asked(Opener(self._deployment), decisions, *asked)
-        return events, next
+        return events, after
 
     async def provenance(self, id: TaskId, *, cost: bool = False) -> Json:
         events: list[Json] = []

@@ -63,7 +63,9 @@ async def decide(team):
 async def audit(team, caller="aud", **filters):
     events, after = [], None
     while True:
-        reply = await team.nats.request(f"remit.api.{caller}.audit", json.dumps(filters | {"after": after}).encode(), 30)
+        reply = await team.nats.request(
+            f"remit.api.{caller}.audit", json.dumps(filters | {"after": after}).encode(), 30
+        )
         page = json.loads(reply.data)
         assert "error" not in page, (filters, page)
         events += [event | {"cursor": ""} for event in page["events"]]
@@ -113,7 +115,9 @@ async def test_the_audit_says_what_was_decided_in_either_order_and_takes_filters
     [("", "", "USD"), ("input_price = 1\noutput_price = 2", "", ""), ("", '[console]\ncurrency = "chf"', "CHF")],
 )
 def test_costs_are_called_dollars_only_without_prices_of_ones_own(tmp_path, prices, extra, currency):
-    (path := tmp_path / "remit.toml").write_text(f'[models.default]\nprovider = "ollama"\nmodel = "m"\n{prices}\n{extra}')
+    (path := tmp_path / "remit.toml").write_text(
+        f'[models.default]\nprovider = "ollama"\nmodel = "m"\n{prices}\n{extra}'
+    )
     assert load_settings(path).currency == currency
 
 
@@ -185,4 +189,6 @@ async def test_a_download_holds_every_page_and_the_pages_fit_a_phone(team):
                 await page.goto(f"{team.url}/#/{place}")
                 await page.locator(shown).first.wait_for()
                 await accessible(page)
-                await page.screenshot(path=f"/tmp/shots/oversight-{place[:5]}-{width}-{scheme}.png", full_page=True)  # SHOT
+                await page.screenshot(
+                    path=f"/tmp/shots/oversight-{place[:5]}-{width}-{scheme}.png", full_page=True
+                )  # SHOT
