@@ -40,8 +40,8 @@ class EventFilter(Struct, frozen=True, kw_only=True):
 
 
 _ACTOR = "lower(?) IN (actor_kind, lower(actor), nullif(lower(actor_name), ''))"
-_NAMED_ACTOR = f"""CASE actor_kind WHEN 'user' THEN ? IN (actor_kind, actor) OR actor IN (SELECT value FROM json_each(?))
-    ELSE {_ACTOR} END"""  # noqa: S608
+_NAMED_ACTOR = f"""CASE actor_kind WHEN 'user' THEN ? IN (actor_kind, actor)
+    OR actor IN (SELECT value FROM json_each(?)) ELSE {_ACTOR} END"""  # noqa: S608
 _CONDITIONS = {
     "actor_kind": "actor_kind = ?",
     "user": "user = ?",

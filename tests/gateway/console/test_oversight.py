@@ -124,7 +124,7 @@ def test_costs_are_called_dollars_only_without_prices_of_ones_own(tmp_path, pric
 async def download(page, format):
     async with page.expect_download() as started:
         await page.get_by_role("button", name=f"Download {format}").press("Enter")
-    text = Path(await (await started.value).path()).read_bytes().decode()  # noqa: ASYNC240
+    text = Path(await (await started.value).path()).read_bytes().decode()
     if format == "JSON":
         return json.loads(text)
     assert text.startswith("\ufeff")
