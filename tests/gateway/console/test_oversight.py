@@ -92,8 +92,9 @@ async def test_the_audit_says_what_was_decided_in_either_order_and_takes_filters
     (answer,) = await audit(team, type="question_answered")
     assert answer["content"] == {"question": "Receipt?", "text": "Yes."}
     for actor in ("Jörg Müller", "JÖRG  MÜLLER", "JO", "user: jörg müller"):
-        assert await audit(team, actor=actor) == decisions
+        assert await audit(team, actor=actor, type="proposal_decided") == decisions
     today = f"{datetime.fromisoformat(everything[0]['time']).astimezone():%F}"
+    assert {event["actor"]["id"] for event in await audit(team, actor="Mia Ek")} == {"me"}
     for filters in ({"user": "mia ek"}, {"agent": "Payer"}, {"through": "today"}):
         assert await audit(team, **filters) == everything
     assert (await audit(team, since=today, until=today))[0] == everything[0]
@@ -148,7 +149,8 @@ async def test_the_console_shows_and_downloads_decisions_and_spending(team):
         await expect(rows.filter(has_text="edited")).to_have_count(1)
         await expect(page.locator("main img")).to_have_count(0)
         await accessible(page)
-        rejected, _, edited = await download(page, "CSV")
+        await page.screenshot(path=f"/tmp/shots/oversight-{page.url.split(chr(35))[1][1:6]}.png", full_page=True)  # SHOT
+        rejected, _, edited = (row for row in await download(page, "CSV") if row["type"] == "proposal_decided")
         assert rejected["feedback"] == csv_cell(FORMULA) != FORMULA
         assert (edited["edited"], json.loads(edited["arguments"])) == ("true", EDITED)
         texts = ["=1", " @A", "-2", "\uff1d1", "\t=1\r\n=2", 'a;=1;"+2', "t1-1 = é", "x" * 40_000]
@@ -161,6 +163,7 @@ async def test_the_console_shows_and_downloads_decisions_and_spending(team):
         await expect(page.locator("tbody td:first-child")).to_have_text(["reader"])
         await expect(page.locator("rect.series-0")).to_have_count(1)
         await accessible(page)
+        await page.screenshot(path=f"/tmp/shots/oversight-{page.url.split(chr(35))[1][1:6]}.png", full_page=True)  # SHOT
         (row,) = await download(page, "CSV")
         assert (row["user"], float(row["cost"]), row["currency"]) == ("jo", 0.000002, "EUR")
         await page.go_back()
