@@ -103,7 +103,7 @@ async def test_the_audit_says_what_was_decided_in_either_order_and_takes_filters
     assert "not both" in (await team.request("audit", until="now", through="now"))["error"]["message"]
     assert (await team.request("usage", agent="PAYER", since=today, through=today))["usage"]
 
-    _, printed, _ = await team.remit("audit", "--newest", "--actor", "jörg müller", "--for", "Mia Ek")
+    _, printed, _ = await team.remit("audit", "--newest", "--type", "proposal_decided", "--actor", "jörg müller", "--for", "Mia Ek")
     assert "rejected" in printed.splitlines()[1] and "edited from" in printed.splitlines()[3]
 
     assert (await team.request("erase", id="m"))["done"]
@@ -149,7 +149,6 @@ async def test_the_console_shows_and_downloads_decisions_and_spending(team):
         await expect(rows.filter(has_text="edited")).to_have_count(1)
         await expect(page.locator("main img")).to_have_count(0)
         await accessible(page)
-        await page.screenshot(path=f"/tmp/shots/oversight-{page.url.split(chr(35))[1][1:6]}.png", full_page=True)  # SHOT
         rejected, _, edited = (row for row in await download(page, "CSV") if row["type"] == "proposal_decided")
         assert rejected["feedback"] == csv_cell(FORMULA) != FORMULA
         assert (edited["edited"], json.loads(edited["arguments"])) == ("true", EDITED)
@@ -163,7 +162,6 @@ async def test_the_console_shows_and_downloads_decisions_and_spending(team):
         await expect(page.locator("tbody td:first-child")).to_have_text(["reader"])
         await expect(page.locator("rect.series-0")).to_have_count(1)
         await accessible(page)
-        await page.screenshot(path=f"/tmp/shots/oversight-{page.url.split(chr(35))[1][1:6]}.png", full_page=True)  # SHOT
         (row,) = await download(page, "CSV")
         assert (row["user"], float(row["cost"]), row["currency"]) == ("jo", 0.000002, "EUR")
         await page.go_back()
@@ -194,4 +192,3 @@ async def test_a_download_holds_every_page_and_the_pages_fit_a_phone(team):
                 await accessible(page)
                 await page.screenshot(
                     path=f"/tmp/shots/oversight-{place[:5]}-{width}-{scheme}.png", full_page=True
-                )  # SHOT
