@@ -54,7 +54,7 @@ def log(invocation: Invocation, format: str | None, limit: int | None, **target:
 
 @click.command()
 @click.option("--actor", metavar="WHO", help="Caused by this person or agent, such as ada, Ada Byron or ai:cashflow.")
-@click.option("--for", "--owner", "user", metavar="USER", help="Done for this user.")
+@click.option("--for", "--owner", "owner", metavar="USER", help="Done for this user.")
 @click.option("--agent", metavar="NAME", help="In this agent's tasks.")
 @click.option("--tool", metavar="NAME", help="About this tool.")
 @click.option("--mission", metavar="ID", help="In this mission.")
@@ -68,6 +68,7 @@ def log(invocation: Invocation, format: str | None, limit: int | None, **target:
 @client_command
 def audit(invocation: Invocation, format: str | None, limit: int | None, newest: bool, **filters: str | None) -> None:
     """Show who did what, and for whom, across missions."""
+    filters["user"] = filters.pop("owner")  # Unlike `owner`, it can be a name.
     _events(invocation, "audit", format, limit, order="newest" if newest else "oldest", **filters)
 
 

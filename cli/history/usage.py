@@ -19,7 +19,7 @@ _SUMS = ("CALLS", "INPUT", "OUTPUT", "LOST", "TOKENS", "COST")
 
 @click.command()
 @click.option("--by", metavar="LIST", multiple=True, help=f"Group by these, or mission.  [default: {','.join(_USUAL)}]")
-@click.option("--for", "--owner", "user", metavar="USER", help="Spent for this user.")
+@click.option("--for", "--owner", "owner", metavar="USER", help="Spent for this user.")
 @click.option("--agent", metavar="NAME", help="By this agent.")
 @click.option("--model", metavar="NAME", help="On this model.")
 @click.option("--since", metavar="TIME", help="From this day on: 7d, yesterday, 2026-03-04.")
@@ -29,6 +29,7 @@ _SUMS = ("CALLS", "INPUT", "OUTPUT", "LOST", "TOKENS", "COST")
 @client_command
 def usage(invocation: Invocation, by: tuple[str, ...], format: str | None, **filters: str | None) -> None:
     """Report spending by day, user, agent and model."""
+    filters["user"] = filters.pop("owner")  # Unlike `owner`, it can be a name.
     groups = [*usage_groups(" ".join(by).lower().replace(",", " ").split() or _USUAL)]
     if unknown := [group for group in groups if group not in _GROUPS]:
         raise click.UsageError(f"--by takes {', '.join(_GROUPS)}, and not {unknown[0][:80]!r}")

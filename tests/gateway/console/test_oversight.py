@@ -103,7 +103,9 @@ async def test_the_audit_says_what_was_decided_in_either_order_and_takes_filters
     assert "not both" in (await team.request("audit", until="now", through="now"))["error"]["message"]
     assert (await team.request("usage", agent="PAYER", since=today, through=today))["usage"]
 
-    _, printed, _ = await team.remit("audit", "--newest", "--type", "proposal_decided", "--actor", "jörg müller", "--for", "Mia Ek")
+    _, printed, _ = await team.remit(
+        "audit", "--newest", "--type", "proposal_decided", "--actor", "jörg müller", "--for", "Mia Ek"
+    )
     assert "rejected" in printed.splitlines()[1] and "edited from" in printed.splitlines()[3]
 
     assert (await team.request("erase", id="m"))["done"]
@@ -190,5 +192,3 @@ async def test_a_download_holds_every_page_and_the_pages_fit_a_phone(team):
                 await page.goto(f"{team.url}/#/{place}")
                 await page.locator(shown).first.wait_for()
                 await accessible(page)
-                await page.screenshot(
-                    path=f"/tmp/shots/oversight-{place[:5]}-{width}-{scheme}.png", full_page=True
