@@ -7,11 +7,10 @@ from typing import Any
 from msgspec import MsgspecError, Struct, json
 
 from ..base.errors import RemitError
-from ..events.types import Event, name_of
 from .projector import decode_summaries, load_summaries
 from .shown_proposals import ShownProposal
-from .store import ViewStore, among_owners, has_customers, json_list
-from .summary import MissionKey, Pointer, Summary, tool_of
+from .store import ViewStore, json_list
+from .summary import MissionKey, Pointer, Summary
 
 PAGE_BYTES = 8 << 20
 """A page ends early once its commits hold this much."""
@@ -28,38 +27,7 @@ class FoundMission(Struct):
     """As they were shown while pending. Only their decisions need opening, not a commit that may hold hundreds."""
 
 
-class EventFilter(Struct, frozen=True):
-    """Which events a log or an audit shows. A field that is None does not restrict."""
-
-    user: str | None = None
-    mission: str | None = None
-    users: frozenset[str] | None = None
-    """In place of `user`, several, or `all_customers` of a service."""
-    actor_kind: str | None = None
-    actor: str | None = None
-    agent: str | None = None
-    tool: str | None = None
-    type: str | None = None
-    since: int | None = None
-    until: int | None = None
-
-    def admits(self, event: Event) -> bool:
-        """Say whether one event matches. The SQL selects only whole commits."""
-        return self.type in (None, name_of(event)) and self.tool in (None, tool_of(event))
-
-
 _LIST = "(SELECT value FROM json_each(?))"
-_CONDITIONS = {
-    "actor_kind": "actor_kind = ?",
-    "user": "user = ?",
-    "mission": "mission = ?",
-    "actor": "? IN (actor_kind, actor, nullif(actor_name, ''))",
-    "agent": "agent = ?",
-    "tool": "instr(tools, ' ' || ? || ' ')",
-    "type": "instr(types, ' ' || ? || ' ')",
-    "since": "clock >= ?",
-    "until": "clock < ?",
-}
 
 
 def cursor(kind: str, *place: object) -> str:
@@ -148,42 +116,6 @@ def waiting(
     )
     summaries = load_summaries(store, [(user, id) for _, user, id in keys])
     return _page(store, sorted(summaries, key=lambda m: (m.created, m.user, m.id)), limit)
-
-
-def trail(
-    store: ViewStore, wanted: EventFilter, start: tuple[int, int], limit: int, *, as_stored: bool
-) -> tuple[list[tuple[int, bytes]], bool]:
-    """Return the commits from the (clock, number) `start` on, and whether there are more."""
-    where: dict[str, Sequence[object]] = {
-        condition: [value] for name, condition in _CONDITIONS.items() if (value := getattr(wanted, name)) is not None
-    }
-    users = wanted.users and {each for each in wanted.users if not _has_no_customer(store, each)}
-    if users is not None:
-        where[among_owners(users)] = [json_list(users)]
-    if as_stored:
-        where["number >= ?"] = start[1:]
-    else:
-        # One lower bound, so that the index is entered at the later of the two.
-        where.pop(_CONDITIONS["since"], None)
-        where["(clock, number) >= (?, ?)"] = max(start, (wanted.since or 0, 0))
-    is_by_user = wanted.user or (users and not has_customers(users))
-    index = "trail_by_mission" if wanted.mission is not None else "trail_by_user" if is_by_user else ""
-    columns = "number, (SELECT length(data) FROM commits WHERE commits.number = trail.number)"
-    rows = store.rows(*_select(columns, "trail", index, where, "number" if as_stored else "clock, number", limit + 1))
-    numbers: list[int] = []
-    size = 0
-    for number, length in rows[:limit]:
-        if size < PAGE_BYTES or len(numbers) < 2:
-            numbers.append(number)
-            size += length
-    data = store.commits(numbers)
-    return [(number, data[number]) for number in numbers], len(rows) > len(numbers)
-
-
-def _has_no_customer(store: ViewStore, owner: str) -> bool:
-    """Whether this is `all_customers` of a service that has none. Without it, a query can use the index by user."""
-    query = "SELECT 1 FROM trail INDEXED BY trail_by_user WHERE user > ? AND user < ? LIMIT 1"
-    return has_customers([owner]) and not store.rows(query, (owner, owner + chr(0x10FFFF)))
 
 
 def _select(

@@ -34,6 +34,8 @@ class Session(Struct):
     read_only: bool
     time_zone: str
     """Empty if they have none, and then the browser's counts."""
+    currency: str
+    """That of costs, such as USD. Empty if it is not known."""
 
 
 def session_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
@@ -59,5 +61,14 @@ async def _session(gateway: ServerContext, id: str) -> Json:
     caller, trace_url = await gateway.caller(id), gateway.settings.console.trace_url
     user, is_sealed = caller.user, await caller.deployment.keys.is_zero_knowledge(caller.id)
     return asdict(
-        Session(caller.id, user.name, is_sealed, trace_url, bool(user.audits), user.scope.read_only, user.time_zone)
+        Session(
+            caller.id,
+            user.name,
+            is_sealed,
+            trace_url,
+            bool(user.audits),
+            user.scope.read_only,
+            user.time_zone,
+            gateway.settings.currency,
+        )
     )

@@ -104,10 +104,10 @@ async def reports(ann, request):
     await ann.page.get_by_text("Filters").press("Enter")
     await ann.fill(type="proposal_decided")
     await ann.press("Filter")
-    await expect(ann.page.locator(".trail li")).to_have_count(1)
-    await ann.sees("ann decided on todo_create")
+    await expect(ann.page.locator(".audit li")).to_have_count(1)
+    await ann.sees("ann approved todo_create")
     assert ann.page.url.endswith("#/audit?type=proposal_decided")
-    assert await ann.page.locator(".trail a").get_attribute("href") == "#/missions/m"
+    assert await ann.page.locator(".audit .where a").get_attribute("href") == "#/missions/m"
     await ann.open("spending", "Cost by model")
     (usage,) = (await request("usage"))["usage"]
     await expect(ann.page.locator(".totals")).to_contain_text(f"Tokens{usage['tokens']:,}Calls2")

@@ -246,10 +246,12 @@ export interface AuditRequest {
   agent?: string | null;
   since?: string | number | null;
   until?: string | number | null;
+  through?: string | number | null;
   actor?: string | null;
   tool?: string | null;
   mission?: string | null;
   type?: string | null;
+  order?: "newest" | "oldest";
 }
 
 /** A schedule without its objective and history. `next` holds its next times, and `last` the latest outcome. */
@@ -446,7 +448,7 @@ export interface ErrorReply {
   message: string;
 }
 
-/** Events, oldest first. */
+/** Events, in the order that was asked for. */
 export interface EventPage {
   events: Array<EventReply>;
   next: string | null;
@@ -1328,6 +1330,7 @@ export interface Session {
   audits: boolean;
   read_only: boolean;
   time_zone: string;
+  currency: string;
 }
 
 /** The one-time code of a sign-in link. */
@@ -1629,6 +1632,7 @@ export interface UsageRequest {
   agent?: string | null;
   since?: string | number | null;
   until?: string | number | null;
+  through?: string | number | null;
   by?: Array<"agent" | "day" | "mission" | "model" | "user">;
   model?: string | null;
 }
