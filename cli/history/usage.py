@@ -24,10 +24,12 @@ _SUMS = ("CALLS", "INPUT", "OUTPUT", "LOST", "TOKENS", "COST")
 @click.option("--model", metavar="NAME", help="On this model.")
 @click.option("--since", metavar="TIME", help="From this day on: 7d, yesterday, 2026-03-04.")
 @click.option("--until", metavar="TIME", help="Before this day.")
+@click.option("--through", metavar="DAY", help="Up to the end of this day.")
 @format_option
 @client_command
 def usage(invocation: Invocation, by: tuple[str, ...], format: str | None, **filters: str | None) -> None:
     """Report spending by day, user, agent and model."""
+    filters["user"] = filters.pop("owner")  # Unlike `owner`, it can be a name.
     groups = [*usage_groups(" ".join(by).lower().replace(",", " ").split() or _USUAL)]
     if unknown := [group for group in groups if group not in _GROUPS]:
         raise click.UsageError(f"--by takes {', '.join(_GROUPS)}, and not {unknown[0][:80]!r}")
