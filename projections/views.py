@@ -32,8 +32,8 @@ from .shown_proposals import ShownProposals
 from .spending import SpendingFilter, report
 from .store import FILE, ViewStore, has_customers, identity_of
 from .summary import MissionKey
-from .word_search import WordSearch
 from .trail import LAST, EventFilter, Order, find_commits
+from .word_search import WordSearch
 
 T = TypeVar("T")
 Page = tuple[list[Json], str | None]
@@ -118,7 +118,13 @@ class Views:
     async def forks(self, user: str, id: str) -> list[ForkReply]:
         """List the newest forks of a mission."""
         return [
-            {"id": m.id, "task": m.origin[1], "step": m.origin[2], "state": m.state, "created": replies.timestamp(m.created)}
+            {
+                "id": m.id,
+                "task": m.origin[1],
+                "step": m.origin[2],
+                "state": m.state,
+                "created": replies.timestamp(m.created),
+            }
             for m in await self._read(None, lambda store: forks_of(store, (user, id)))
             if m.origin and m.state
         ]

@@ -60,6 +60,8 @@ export interface Verbs {
   funding: { request: MissionRequest; reply: FundingReply };
   /** Add a schedule. */
   schedule_add: { request: ScheduleAddRequest; reply: AddedScheduleReply };
+  /** Change a schedule. */
+  schedule_edit: { request: ScheduleEditRequest; reply: AddedScheduleReply };
   /** List a user's schedules. */
   schedule_list: { request: PageRequest; reply: SchedulePage };
   /** Show a schedule and its runs. */
@@ -145,13 +147,14 @@ export interface ActorReply {
   name: string;
 }
 
-/** A new schedule. One with a webhook has its `secret`, which no other verb shows. */
+/** A new or edited schedule. One that has just been given a webhook has its `secret`, which no other reply shows. */
 export interface AddedScheduleReply {
   schedule: string;
   owner: string;
   agent: string;
   title: string;
   trigger: TriggerReply;
+  when: string;
   zone: string;
   state: "active" | "paused" | "finished";
   paused_by: "owner" | "failures" | null;
@@ -166,6 +169,7 @@ export interface AddedScheduleReply {
   missed: "skip" | "once" | "all";
   runner: string;
   history: Array<ScheduleRunReply>;
+  changes: Array<ScheduleChangeReply>;
   secret?: string;
 }
 
@@ -195,18 +199,22 @@ export interface AgentReply {
   handoffs: Array<string>;
   a2a: boolean;
   mcp: boolean;
+  memory: boolean;
+  reads_notes: boolean;
+  rules?: Array<ToolRuleReply>;
   workers: Array<WorkerReply>;
   workers_disagree: boolean;
   cursor: string;
 }
 
-/** Which agents to list. Every word of `skill` must be in an agent's skills, name or description. */
+/** Which agents to list. Every word of `skill` must be in an agent's skills, name or description. The words of `query` may also be in the names of its tools, or of who is responsible, its contact or approves. */
 export interface AgentsRequest {
   owner?: string | null;
   limit?: number;
   after?: string | null;
   offset?: number | null;
   skill?: string;
+  query?: string;
   name?: string | null;
   mcp?: boolean;
 }
@@ -274,6 +282,7 @@ export interface BriefScheduleReply {
   agent: string;
   title: string;
   trigger: TriggerReply;
+  when: string;
   zone: string;
   state: "active" | "paused" | "finished";
   paused_by: "owner" | "failures" | null;
@@ -296,6 +305,13 @@ export interface CancelRequest {
   id: string;
   owner?: string | null;
   task?: string;
+}
+
+/** One field before and after an edit, as text. A long one is cut to where the two begin to differ. */
+export interface ChangedFieldReply {
+  field: string;
+  before: string;
+  after: string;
 }
 
 /** One piece of a long reply, in base64. Repeat the request with `next` as `offset` until it is null. */
@@ -746,7 +762,7 @@ export interface LimitsReply {
   waits: boolean;
 }
 
-/** Which of one user's missions to list. */
+/** Which of one user's missions to list. With `query`, those that have all its words. */
 export interface ListRequest {
   owner?: string | null;
   limit?: number;
@@ -755,6 +771,7 @@ export interface ListRequest {
   state?: "auth_required" | "canceled" | "completed" | "failed" | "input_required" | "rejected" | "submitted" | "working" | null;
   agent?: string | null;
   conversation?: string | null;
+  query?: string | null;
 }
 
 /** One page of a mission's events. */
@@ -861,10 +878,11 @@ export interface Mission {
   cursor?: string;
 }
 
-/** Missions, newest first. */
+/** Missions, newest first. `unsearched` counts those that a `query` left out, as they are not indexed yet. */
 export interface MissionPage {
   missions: Array<Mission>;
   next: string | null;
+  unsearched?: number;
 }
 
 /** A request about one mission. */
@@ -1201,6 +1219,7 @@ export interface RecordListRequest {
   since?: Record<string, any> | null;
   until?: Record<string, any> | null;
   sort?: string | null;
+  deleted?: boolean;
 }
 
 /** The record to show, named as MODULE/ID. */
@@ -1230,6 +1249,7 @@ export interface RecordSearchRequest {
   since?: Record<string, any> | null;
   until?: Record<string, any> | null;
   sort?: string | null;
+  deleted?: boolean;
   query: string;
 }
 
@@ -1331,8 +1351,6 @@ export interface RoomReply {
 export interface ScheduleAddRequest {
   id: string;
   owner?: string | null;
-  agent: string;
-  objective: string;
   title?: string | null;
   inputs?: Record<string, any> | null;
   limits?: RequestedLimits | null;
@@ -1349,8 +1367,42 @@ export interface ScheduleAddRequest {
   after_schedule?: string | null;
   states?: Array<"canceled" | "completed" | "failed" | "rejected"> | null;
   overlap?: "allow" | "queue" | "skip" | null;
-  missed?: "all" | "once" | "skip";
   key?: string | null;
+  agent: string;
+  objective: string;
+  missed?: "all" | "once" | "skip";
+}
+
+/** One edit of a schedule by its owner. */
+export interface ScheduleChangeReply {
+  at: string;
+  fields: Array<ChangedFieldReply>;
+}
+
+/** What to change. What is left out stays, and an empty `title`, `inputs` or `limits` removes that field. */
+export interface ScheduleEditRequest {
+  id: string;
+  owner?: string | null;
+  title?: string | null;
+  inputs?: Record<string, any> | null;
+  limits?: RequestedLimits | null;
+  at?: string | null;
+  every?: string | null;
+  daily?: string | null;
+  weekly?: string | null;
+  cron?: string | null;
+  zone?: string | null;
+  subject?: string | null;
+  webhook?: boolean;
+  after_mission?: string | null;
+  after_agent?: string | null;
+  after_schedule?: string | null;
+  states?: Array<"canceled" | "completed" | "failed" | "rejected"> | null;
+  overlap?: "allow" | "queue" | "skip" | null;
+  key?: string | null;
+  agent?: string | null;
+  objective?: string | null;
+  missed?: "all" | "once" | "skip" | null;
 }
 
 /** Schedules, by id. */
@@ -1359,13 +1411,14 @@ export interface SchedulePage {
   next: string | null;
 }
 
-/** A whole schedule, with its latest runs first. */
+/** A whole schedule, with its latest runs and changes first. */
 export interface ScheduleReply {
   schedule: string;
   owner: string;
   agent: string;
   title: string;
   trigger: TriggerReply;
+  when: string;
   zone: string;
   state: "active" | "paused" | "finished";
   paused_by: "owner" | "failures" | null;
@@ -1380,6 +1433,7 @@ export interface ScheduleReply {
   missed: "skip" | "once" | "all";
   runner: string;
   history: Array<ScheduleRunReply>;
+  changes: Array<ScheduleChangeReply>;
 }
 
 /** A request about one schedule. */
@@ -1458,6 +1512,7 @@ export interface StartedScheduleReply {
   agent: string;
   title: string;
   trigger: TriggerReply;
+  when: string;
   zone: string;
   state: "active" | "paused" | "finished";
   paused_by: "owner" | "failures" | null;
@@ -1472,6 +1527,7 @@ export interface StartedScheduleReply {
   missed: "skip" | "once" | "all";
   runner: string;
   history: Array<ScheduleRunReply>;
+  changes: Array<ScheduleChangeReply>;
   mission: string;
 }
 
@@ -1623,6 +1679,17 @@ export interface TaskReply {
   objective: string;
   steps: number;
   error: ErrorReply | null;
+}
+
+/** Whether an agent's calls of a tool run at once or need approval, and whose. */
+export interface ToolRuleReply {
+  tool: string;
+  effect: string;
+  policy: "auto" | "propose" | "deny";
+  propose_if: Array<string>;
+  deny_if: Array<string>;
+  approvers: Array<string>;
+  owner_approves: boolean;
 }
 
 /** When a schedule runs. Which other keys it has depends on `type`. */
