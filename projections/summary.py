@@ -235,10 +235,8 @@ class Summary(SummaryPart):
         self.first_closed[kind] = min(clock, self.first_closed.get(kind, clock))
 
     def _evolve(self, task: TaskSummary, event: e.Event, at: Pointer) -> None:
-        if task.end and isinstance(event, e.CallFinished | e.ResultArrivedLate) and event.attempt:
-            task.late += ((event.tool, event.outcome),) * event.call.startswith(f"{task.steps}.")
-        if task.questions and isinstance(event, e.CallStarted | e.CallFinished | e.CallProposed | e.OutcomeUnknown):
-            task.questions = {id: open for id, open in task.questions.items() if open.call != event.call}
+        if task.end or task.questions:
+            _note_call(task, event)
         match event:
             case e.ModelRequested() | e.CallStarted():  # The commonest skip all cases.
                 pass
@@ -317,3 +315,11 @@ def _worded(found: e.DamageFound) -> str:
 def tool_of(event: e.Event) -> str:
     """Return the tool that an event is about, or ""."""
     return _BUILT_IN_TOOLS.get(type(event)) or getattr(event, "tool", "")
+
+
+def _note_call(task: TaskSummary, event: e.Event) -> None:
+    """Keep the outcome of a write that outlasted its task, and close the questions about a call that has moved on."""
+    if task.end and isinstance(event, e.CallFinished | e.ResultArrivedLate) and event.attempt:
+        task.late += ((event.tool, event.outcome),) * event.call.startswith(f"{task.steps}.")
+    if isinstance(event, e.CallStarted | e.CallFinished | e.CallProposed | e.OutcomeUnknown):
+        task.questions = {id: open for id, open in task.questions.items() if open.call != event.call}

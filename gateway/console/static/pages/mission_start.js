@@ -3,6 +3,7 @@
 import { call, exactly } from "../lib/api.js";
 import { action, dialog, field, fill, form, h, path } from "../lib/dom.js";
 import { Attachments } from "../lib/files.js";
+import { numberBox, readNumber } from "../lib/numbers.js";
 
 /** @typedef {import("../lib/types").Mission} Mission */
 /** @typedef {import("../lib/types").SubmitRequest} SubmitRequest */
@@ -16,19 +17,19 @@ export const conversationPath = ({ conversation, agent, user }) =>
 /** `randomUUID` is missing on plain HTTP. */
 export const newId = () =>
   Array.from(crypto.getRandomValues(new Uint8Array(8)), (byte) => byte.toString(16).padStart(2, "0")).join("");
-/** @type {(name: string, step?: number) => HTMLElement} */
-export const amount = (name, step = 1) => h("input", { name, type: "number", min: step, step });
 /** @param {Values} values */
 export const amounts = (values) =>
   Object.fromEntries(
-    ["tokens", "cost", "steps"].filter((name) => values[name]).map((name) => [name, Number(values[name])]),
+    ["tokens", "cost", "steps"]
+      .filter((name) => values[name])
+      .map((name) => [name, readNumber(values[name], name !== "cost")]),
   );
 export const amountFields = () =>
   h(
     ".columns",
-    field("Tokens", amount("tokens")),
-    field("Cost", amount("cost", 0.0001)),
-    field("Steps", amount("steps")),
+    field("Tokens", numberBox({ name: "tokens" })),
+    field("Cost", numberBox({ name: "cost" })),
+    field("Steps", numberBox({ name: "steps" })),
   );
 
 /** @type {(text: string, what: string) => any} */

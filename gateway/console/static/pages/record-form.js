@@ -1,6 +1,7 @@
 // A form for the fields of any module.
 
 import { clock, dialog, field, form, h } from "../lib/dom.js";
+import { numberBox, plainNumber } from "../lib/numbers.js";
 import { select, tick } from "../lib/parts.js";
 
 /** @import { ModuleFieldReply, ModuleReply, RecordReply } from "../lib/types" */
@@ -8,7 +9,8 @@ import { select, tick } from "../lib/parts.js";
 /** @typedef {{element: HTMLElement, read: () => unknown}} Control */
 
 /** @type {Record<string, string>} */
-const INPUT_TYPES = { date: "date", "date-time": "datetime-local", integer: "number", number: "number" };
+const INPUT_TYPES = { date: "date", "date-time": "datetime-local" };
+const NUMBERS = ["integer", "number"];
 export const YES_OR_NO = [
   ["true", "Yes"],
   ["false", "No"],
@@ -75,9 +77,11 @@ function control(name, spec, value) {
   }
   const input = single(name, spec, items[0] ?? "");
   input.required = spec.required && !spec.nullable;
+  const isTypedNumber = () => NUMBERS.includes(spec.kind) && input.value && input.value !== items[0];
+  const text = () => (isTypedNumber() ? plainNumber(input.value) : input.value);
   return {
     element: field(spec.kind === "date-time" ? `${label} (${clock.zone})` : label, input),
-    read: () => (input.value === "" && spec.nullable ? null : input.value),
+    read: () => (input.value === "" && spec.nullable ? null : text()),
   };
 }
 
@@ -93,8 +97,9 @@ function single(name, spec, text) {
     const rows = text.includes("\n") || ["text", "notes"].includes(name) ? 4 : 1;
     return Object.assign(h("textarea", { name, rows }), { value: text });
   }
+  if (NUMBERS.includes(spec.kind)) return numberBox({ name, value: text });
   const type = INPUT_TYPES[spec.kind];
   // A moment comes in the user's zone, and is read in it.
   const value = spec.kind === "date-time" ? text.slice(0, 16) : text;
-  return h("input", { name, type, value, step: spec.kind === "number" && "any" });
+  return h("input", { name, type, value });
 }

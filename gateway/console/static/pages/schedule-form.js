@@ -2,6 +2,7 @@
 
 import { call, exactly } from "../lib/api.js";
 import { clock, dialog, field, fill, form, h, path } from "../lib/dom.js";
+import { numberBox, readNumber } from "../lib/numbers.js";
 import { code, everyItem, go, properties, select, tick } from "../lib/parts.js";
 
 /** @import { AddedScheduleReply, ScheduleReply, TriggerReply } from "../lib/types" */
@@ -78,10 +79,7 @@ export async function openScheduleForm(old) {
           field("If the last run has not ended", overlap),
           field("After downtime", select("missed", Object.entries(MISSED), old?.missed)),
           Object.entries(LIMITS).map(([name, label]) =>
-            field(
-              `${label} of a run, at most`,
-              h("input", { name, type: "number", min: 0, step: "any", value: String(limits[name] ?? "") }),
-            ),
+            field(`${label} of a run, at most`, numberBox({ name, value: String(limits[name] ?? "") })),
           ),
         ),
       ),
@@ -141,11 +139,15 @@ function triggerOf(typed) {
   return { [typed.kind]: typed.moment ?? true, states };
 }
 
-/** @param {Typed} typed */
+/**
+ * @param {Typed} typed
+ * @param {Record<string, any>} [others] The limits so far.
+ */
 function limitsOf(typed, others = {}) {
+  const changed = Object.keys(LIMITS).filter((name) => typed[name] !== String(others[name]));
   const limits = {
     ...others,
-    ...Object.fromEntries(Object.keys(LIMITS).map((name) => [name, typed[name] && Number(typed[name])])),
+    ...Object.fromEntries(changed.map((name) => [name, typed[name] && readNumber(typed[name])])),
   };
   return Object.fromEntries(Object.entries(limits).filter(([, value]) => typeof value === "number"));
 }
