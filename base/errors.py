@@ -19,7 +19,7 @@ ErrorCode = Literal[
     # A mission, or one of its calls
     "bad_arguments", "bad_card", "bad_inputs", "bad_state", "blocked", "context_overflow", "cycle", "denied",
     "graph_changed", "hop_limit", "invalid_output", "node_failed", "nonsense", "refused", "too_many_calls",
-    "unknown_agent", "unknown_skill", "unknown_tool", "visit_limit",
+    "ungoverned", "unknown_agent", "unknown_skill", "unknown_tool", "visit_limit",
     # The command line
     "ambiguous", "bad_file", "cannot_write", "declined", "exists", "not_pending", "tool_failed",
 ]

@@ -35,7 +35,7 @@ _EARLY_SECONDS = 50
 """How long a stream that was opened before its mission, so as to miss no text, waits for it."""
 
 
-class Following(Request, frozen=True, kw_only=True):
+class FollowRequest(Request, frozen=True, kw_only=True):
     """What a shared connection carries. `PATCH` changes that for an open `line`, so the others miss no text."""
 
     line: Name
@@ -43,8 +43,8 @@ class Following(Request, frozen=True, kw_only=True):
     """The parameters of `GET` for each mission, by a key that its events then have as the field `key`."""
 
 
-async def _following_in(request: web.Request) -> Following:
-    following = read_request(await read_body(request), Following)
+async def _following_in(request: web.Request) -> FollowRequest:
+    following = read_request(await read_body(request), FollowRequest)
     if not all(key.isalnum() and len(key) <= _LONGEST_KEY for key in following.missions):
         raise RemitError("bad_request", f"each key of `missions` is 1 to {_LONGEST_KEY} letters and digits")
     return following
@@ -52,7 +52,7 @@ async def _following_in(request: web.Request) -> Following:
 
 def event_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
     open_streams = Counter[str]()
-    lines: dict[tuple[str, str], Callable[[Following], None]] = {}
+    lines: dict[tuple[str, str], Callable[[FollowRequest], None]] = {}
 
     async def run(stream: _Stream, user: str) -> None:
         if open_streams[user] >= MAX_STREAMS_FOR_USER:
@@ -81,7 +81,7 @@ def event_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]:
             except RemitError as error:
                 await stream.fail(error)
 
-        def carry(wanted: Following) -> None:
+        def carry(wanted: FollowRequest) -> None:
             for key in tasks.keys() - wanted.missions.keys():
                 tasks.pop(key).cancel()
             for key in wanted.missions.keys() - tasks.keys():

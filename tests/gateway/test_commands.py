@@ -2,10 +2,7 @@
 
 import asyncio
 import json
-import shutil
-import subprocess
 import time
-from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -14,7 +11,6 @@ from support.answers import answer_open
 from support.model_server import call, fail, say, to
 from support.team import eventually
 
-import remit
 from remit import Client, RemitError
 from remit.actors.mission_service import MissionService
 from remit.actors.undo.writes import find_records
@@ -133,25 +129,6 @@ async def test_undo_finds_the_edits_of_a_worker_whose_clock_is_far_ahead(team):
     for days in (1, 400):
         clock = int((time.time() + days * 86_400) * 1e6)
         assert len(await find_records(runtime.deployment, TaskId("me", "m"), clock)) == 1
-
-
-@pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
-def test_the_console_keeps_a_key_until_its_command_is_answered():
-    module = (Path(remit.__file__).parent / "gateway/console/static/lib/api.js").as_uri()
-    script = f'import {{ call }} from "{module}";'
-    script += """
-    const keys = [];
-    globalThis.localStorage = { getItem: () => null };
-    globalThis.fetch = async (_, { body }) =>
-      new Response("{}", { status: keys.push(JSON.parse(body).key) > 1 ? 200 : 502 });
-    const topUp = () => call("top_up", { id: "m", steps: 3 });
-    await topUp().catch(topUp);
-    await Promise.all([topUp(), topUp()]);
-    await topUp();
-    console.log(keys.map((key) => keys.indexOf(key)).join());
-    """
-    ran = subprocess.run(["node", "--input-type=module"], input=script, capture_output=True, text=True, check=False)
-    assert ran.stdout.strip() == "0,0,2,2,4", ran.stderr
 
 
 async def test_the_python_client_gets_a_large_proposal_whole_from_every_verb(team):

@@ -48,6 +48,8 @@ async def test_a_delegated_mission_from_start_to_end(deployment, views):
 
     mission = json.loads(json.dumps(await views.mission("me", "q4")))
     assert datetime.fromisoformat(mission.pop("created")) < datetime.fromisoformat(mission.pop("updated"))
+    asked, decision = mission["proposals"][0].pop("asked"), mission["proposals"][0].pop("decision")
+    assert asked < decision["at"] and decision["proposed"] == {"invoice": "INV-7"}
     assert mission == {
         "id": "q4", "agent": "cashflow", "user": "me", "state": "completed", "conversation": None, "error": None,
         "title": "A title", "objective": "Find overdue invoices", "trace_id": TRACE_ID, "questions": [],

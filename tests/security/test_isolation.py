@@ -150,7 +150,7 @@ async def test_by_subject(shared):
 async def test_by_body(shared):
     team, ann, bob = shared
     (proposal,) = (await bob.request("get", id="m"))["proposals"]
-    attempts = {verb: {} for verb in ("get", "log", "cancel", "retry", "provenance", "export")}
+    attempts = {verb: {} for verb in ("get", "log", "cancel", "retry", "provenance", "export", "forks", "funding")}
     attempts |= {verb: {"proposal": proposal["id"]} for verb in ("approve", "reject")}
     attempts |= {
         "answer": {"text": "Yes.", "question": "t1.q1"},

@@ -160,7 +160,7 @@ async def test_a_run_learns_from_the_last_and_failures_pause_it(team, monkeypatc
     async def holds(payloads):
         stored = await team._runtime.deployment.streams.subjects("REMIT_SCHEDULES", "remit.schedule.me.*.*.payload.*")
         outcomes = [each["outcome"] for each in (await team.request("schedule_get", id="mail"))["history"]]
-        return len(stored) == payloads and len(outcomes) == 3 and "running" in outcomes
+        return len(stored) == payloads and len(outcomes) == 3 and "input_required" in outcomes
 
     await eventually(lambda: holds(2))
     await team.request("schedule_pause", id="mail")

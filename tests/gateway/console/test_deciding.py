@@ -1,7 +1,5 @@
 """What a card says was decided is what was decided: with two approvers, after a lost reply, and as edited."""
 
-import os
-
 import pytest
 from playwright.async_api import expect
 from support.browser import accessible, console
@@ -86,12 +84,6 @@ async def propose(team, id, *pages):
     return [page.get_by_role("article") for page in pages]
 
 
-async def look_at(page, name):
-    await accessible(page)
-    if folder := os.environ.get("REMIT_SHOTS"):
-        await page.screenshot(path=f"{folder}/deciding-{name}.png", full_page=True)
-
-
 async def test_the_second_approver_is_told_who_decided_what(team):
     async with console(await start(team), team.url) as sign_in:
         me, boss = await sign_in(), await sign_in("boss", viewport={"width": 375, "height": 700}, color_scheme="dark")
@@ -118,7 +110,7 @@ async def test_the_second_approver_is_told_who_decided_what(team):
         await button(mine, "Add to invoices").press("Enter")
         await me.keyboard.type("A-17")
         await expect(mine.locator(".edits")).to_contain_text("amount: 820.5 → 700.5")
-        await look_at(me, "edit")
+        await accessible(me)
         await button(mine, "Approve as edited").press("Enter")
         await expect(me.locator(".toast")).to_have_text("You approved pay as edited.")
 
@@ -127,7 +119,7 @@ async def test_the_second_approver_is_told_who_decided_what(team):
             "me approved pay as edited. What you sent changed nothing."
         )
         await expect(theirs.get_by_role("status")).to_contain_text("amount: 820.5 → 700.5")
-        await look_at(boss, "late")
+        await accessible(boss)
         await team.completed()
         assert team.ledger == [[700.5, ACCOUNT, "USD", ["A-17"], False, "Less discount"]]
 
@@ -155,7 +147,7 @@ async def test_late_decisions_and_lost_replies(team):
         (card,) = await propose(team, "typing", me)
         await button(card, "Edit").press("Enter")
         await card.get_by_label("amount").fill("5")
-        await look_at(me, "phone")
+        await accessible(me)
         await team.request("cancel", id="typing")
         await button(card, "Approve as edited").press("Enter")
         await expect(card).to_contain_text("ended before anyone decided. What you sent changed nothing.")

@@ -1,7 +1,6 @@
 """One mission's page: retries, the timeline, forks, workflows, late writes, undo, and every type of event."""
 
 import json
-import os
 import re
 from contextlib import suppress
 
@@ -104,13 +103,11 @@ def link(place, name):
     return place.get_by_role("link", name=name, exact=True)
 
 
-async def usable(page, name):
-    """Checks the page on a wide light screen and on a narrow dark one. REMIT_SHOTS names a folder for pictures."""
+async def usable(page):
+    """Checks the page on a wide light screen and on a narrow dark one."""
     for width, scheme in ((375, "dark"), (1280, "light")):
         await page.set_viewport_size({"width": width, "height": 800})
         await page.emulate_media(color_scheme=scheme)
-        if folder := os.environ.get("REMIT_SHOTS"):
-            await page.screenshot(path=f"{folder}/mission-{name}-{scheme}.png", full_page=True)
         await accessible(page)
 
 
@@ -198,7 +195,7 @@ async def test_nodes_late_writes_undo_and_funders(team):
         await expect(page.locator(".task .task b")).to_have_text(["draft", "polish"])
         await team.request("cancel", id="flow")
         await expect(page.locator(".node.canceled")).to_contain_text("settle")
-        await usable(page, "workflow")
+        await usable(page)
         assert [each["steps"] for each in json.loads(await team.document("forks", id="flow"))["points"]] == [[0, 1, 2]]
         await team.request("fork", id="flow", at=2, new_id="again")
         await page.goto(f"{team.url}/#/missions/again")
@@ -206,7 +203,7 @@ async def test_nodes_late_writes_undo_and_funders(team):
         await expect(page.locator(".node.waiting")).to_contain_text("settle")
         await link(page, "Compare").click()
         await expect(page.locator(".comparison")).to_contain_text("canceled")
-        await usable(page, "compare")
+        await usable(page)
 
         await team.request("schedule_add", id="s", agent="letter", objective="Go.", subject="mail")
         await team.waiting((await team.request("schedule_run", id="s"))["mission"])
@@ -242,7 +239,7 @@ async def test_nodes_late_writes_undo_and_funders(team):
         for view, shown in (("Steps", ".call"), ("Timeline", ".timeline")):
             await link(page, view).click()
             await page.locator(shown).first.click()
-            await usable(page, view.lower())
+            await usable(page)
 
 
 @pytest.mark.long
@@ -262,7 +259,7 @@ async def test_the_steps_of_a_code_agent(team):
         await page.keyboard.press("Escape")
         await link(page, "Events").click()
         await page.locator(".event").first.click()
-        await usable(page, "events")
+        await usable(page)
 
 
 @pytest.mark.long

@@ -140,7 +140,7 @@ async def test_a_mission_from_its_start_to_its_undoing(team):
 
         await page.get_by_label("Follow up").fill("Again?")
         await button(page, "Send").click()
-        await expect(page.locator(".result")).to_contain_text("As I said.")
+        await expect(page.locator(".result").last).to_contain_text("As I said.")
 
         cited = [("https://a.example/", True), ("https://b.example/", False), ("javascript:alert(1)", True)]
         await page.evaluate(SHOW_CITED, cited)

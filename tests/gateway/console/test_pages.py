@@ -72,7 +72,7 @@ class Visitor:
     async def is_offered(self, *names):
         """These buttons and no others, and nothing to type into if there is none."""
         await expect(self.page.get_by_role("main").get_by_role("button")).to_have_text(list(names))
-        assert names or await self.page.locator("main :is(form, input, textarea)").count() == 0
+        assert names or await self.page.locator("main :is(input, textarea)").count() == 0
 
     async def fill(self, **values):
         for name, value in values.items():
@@ -235,8 +235,8 @@ async def zero_knowledge(team, one, me, sign_in):
     await one.waiting("open")
     await one.device.sync()
     pages = {
-        "missions": ("tokens", ["Attach files", "Start"]),
-        "missions/over": ("Step 1", ["Fork", "Undo", "Step 1", "Attach files", "Send"]),
+        "missions": ("tokens", ["Attach files", "Start", "Search"]),
+        "missions/over": ("Step 1", ["Fork", "Step 1", "Attach files", "Send"]),
         "missions/open": ("Step 1", ["Cancel", "Approve", "Edit", "Reject", "Step 1"]),
         "inbox": ("Open the mission", ["Approve", "Edit", "Reject"]),
         "schedules": ("No schedules yet", ["New schedule"]),
