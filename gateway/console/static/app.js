@@ -4,6 +4,7 @@
 import { call, connection, every, pause, readSession, staleBecause } from "./lib/api.js";
 import { action, badge, clock, empty, fill, h, heading, path, problem } from "./lib/dom.js";
 import { keepDrafts } from "./lib/drafts.js";
+import { prices } from "./lib/money.js";
 import { isSealed } from "./lib/parts.js";
 import { sessions, signIn, signOut, standing } from "./lib/session.js";
 import { brand, replacedPage, signInPage, startAfresh } from "./sign_in.js";
@@ -108,6 +109,7 @@ function switchTheme() {
 /** @param {import("./lib/types").Session} session */
 function start(session) {
   clock.zone = session.time_zone || clock.zone;
+  prices.currency = session.currency ?? "";
   const main = h("main", { tabindex: -1 });
   const waiting = h("span");
   const lost = h(".banner", { role: "status", hidden: true }, "The connection to the server is lost. Trying again…");

@@ -18,6 +18,7 @@ from remit.events.types import EVENT_TYPES
 from remit.projections import replies
 
 SAMPLES = sorted(FOLDER.glob("sample-*"))
+EUROS = '\n[console]\ncurrency = "EUR"\n'
 PRICES = "input_price = 1\noutput_price = 2"
 TOOLS = '''
 @tool(effect="read")
@@ -117,7 +118,7 @@ def patient():
 
 
 async def test_a_failed_mission_is_retried_timed_forked_and_compared(team):
-    team.configure({"keeper": 'tools = { look = "auto" }'}, TOOLS, USERS, model=PRICES, lease=10)
+    team.configure({"keeper": 'tools = { look = "auto" }'}, TOOLS, USERS + EUROS, model=PRICES, lease=10)
     team.scripts["keeper"] = [call(("look", {"shelf": "top"}), usage=(300, 100)), say("Two are left.")]
     runtime = await team.here()
     await team.submit("keeper", "What is left?", limits={"steps": 1}, inputs={"room": "cellar"})
@@ -129,6 +130,9 @@ async def test_a_failed_mission_is_retried_timed_forked_and_compared(team):
         await expect(page.locator(".inputs")).to_contain_text("cellar")
         await button(page, "Retry").click()
         await expect(page.get_by_role("dialog")).to_contain_text("Bea can add to its budget")
+        await page.get_by_label("Steps").fill("2,5")
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("dialog")).to_contain_text("“2,5” is not a whole number")
         await page.get_by_label("Steps").fill("3")
         await page.keyboard.press("Enter")
         await expect(page.locator(".result")).to_contain_text("Two are left.")
@@ -137,7 +141,8 @@ async def test_a_failed_mission_is_retried_timed_forked_and_compared(team):
         await expect(page.locator(".call pre")).to_have_text([re.compile('"shelf": "top"'), "2 boxes"])
 
         await link(page, "Timeline").press("Enter")
-        await expect(page.locator(".timeline tr > td:last-child")).to_have_text(["0.0005", "", "0.00002", "0.00052"])
+        await expect(page.locator(".timeline tr > td:last-child")).to_have_text(["€0.0005", "", "€0.00002", "€0.00052"])
+        await expect(page.locator(".budget")).to_contain_text("€0.00052")
         assert page.url.endswith("view=timeline")
         await accessible(page)
 
@@ -193,6 +198,7 @@ async def test_nodes_late_writes_undo_and_funders(team):
         await start("letter", "flow")
         await expect(page.locator(".node.waiting")).to_contain_text("settle")
         await expect(page.locator(".task .task b")).to_have_text(["draft", "polish"])
+        await expect(page.locator("main")).not_to_contain_text("remembers")
         await team.request("cancel", id="flow")
         await expect(page.locator(".node.canceled")).to_contain_text("settle")
         await usable(page)
@@ -208,6 +214,8 @@ async def test_nodes_late_writes_undo_and_funders(team):
         await team.request("schedule_add", id="s", agent="letter", objective="Go.", subject="mail")
         await team.waiting((await team.request("schedule_run", id="s"))["mission"])
         assert [run["outcome"] for run in (await team.request("schedule_get", id="s"))["history"]] == ["input_required"]
+        await page.goto(f"{team.url}/#/schedules/s")
+        await expect(page.locator("td .badge")).to_have_text(re.compile("wait|needs|input", re.I))
 
         await start("payer", "late")
         await eventually(lambda: team.ledger)

@@ -155,7 +155,7 @@ async def test_the_console_shows_and_downloads_decisions_and_spending(team):
         assert rejected["feedback"] == csv_cell(FORMULA) != FORMULA
         assert (edited["edited"], json.loads(edited["arguments"])) == ("true", EDITED)
         texts = ["=1", " @A", "-2", "\uff1d1", "\t=1\r\n=2", 'a;=1;"+2', "t1-1 = é", "x" * 40_000]
-        script = "async all => all.map((await import('./console/lib/report-files.js')).csvCell)"
+        script = "async all => all.map((await import('./console/lib/report_files.js')).csvCell)"
         assert [*csv.reader(await page.evaluate(script, texts))] == [[csv_cell(text)] for text in texts]
 
         await page.goto(f"{team.url}/#/spending?by=user")

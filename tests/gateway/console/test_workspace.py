@@ -7,7 +7,12 @@ from playwright.async_api import expect
 from support.browser import accessible, console
 
 TOOLS = """
-from remit import tool
+from remit import module, tool
+
+@module
+class Bills:
+    "What is owed."
+    amount: float
 
 @tool(effect="write")
 def pay(amount: float) -> str:
@@ -59,7 +64,7 @@ def press(page, name):
 async def test_records_schedules_and_the_directory(team):
     async with console(await prepare(team), team.url) as sign_in:
         page = await sign_in(timezone_id="Europe/Berlin", locale="en-GB")
-        for walk in (records, schedules, directory):
+        for walk in (records, schedules, directory, decimal_commas):
             await walk(page, page.get_by_role("main"), team.request)
 
 
@@ -123,6 +128,37 @@ async def directory(page, main, _):
     await expect(main.locator("textarea")).to_have_count(0)
     await visit(page, "search", "Brave")
     await expect(main.locator("section", has_text="Brave").locator(".badge")).to_have_text("not allowed")
+
+
+async def decimal_commas(page, main, request):
+    await request("record_create", module="bills", id="rent", values={"amount": 1})
+    await visit(page, "records/bills/rent", "History")
+    await press(page, "Edit")
+    await page.get_by_role("dialog").get_by_label("Amount").fill("700,50")
+    await press(page, "Save")
+    await expect(main).to_contain_text("2 changes")
+    assert (await request("record_get", record="bills/rent"))["values"]["amount"] == 700.5
+
+    await visit(page, "schedules/brief", "Next runs")
+    await press(page, "Edit")
+    await page.get_by_text("Inputs, limits and rules").press("Enter")
+    await page.get_by_label("Cost of a run").fill("700,50")
+    await press(page, "Save")
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    assert (await request("schedule_get", id="brief"))["limits"]["cost"] == 700.5
+
+    await visit(page, "missions", "No missions yet")
+    await page.get_by_label("Agent", exact=True).select_option("clerk")
+    await page.get_by_label("Objective").fill("Pay the rent.")
+    await main.locator("form summary").first.press("Enter")
+    await page.get_by_label("Cost", exact=True).fill("700,50")
+    await press(page, "Start")
+    await expect(main.locator(".budget")).to_contain_text("700.50")
+
+    await page.set_viewport_size({"width": 320, "height": 800})
+    await visit(page, "missions", "Recent")
+    badge = main.locator(".mission-list .badge")
+    assert await badge.evaluate("one => one.offsetHeight < 1.5 * parseFloat(getComputedStyle(one).lineHeight)")
 
 
 @pytest.mark.long

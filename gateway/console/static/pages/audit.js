@@ -3,7 +3,7 @@
 import { call } from "../lib/api.js";
 import { action, badge, clock, dialog, empty, field, form, h, heading, json } from "../lib/dom.js";
 import { address, choices, filled, go, missionLink } from "../lib/parts.js";
-import { downloads } from "../lib/report-files.js";
+import { downloads } from "../lib/report_files.js";
 import { actorName, COMMON_TYPES, deed, excerpt } from "../lib/wording.js";
 
 /** @typedef {import("../lib/types").EventReply} AuditEvent */

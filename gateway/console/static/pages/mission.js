@@ -4,6 +4,7 @@ import { call, every, follow, pause, whole } from "../lib/api.js";
 import { badge, fill, h, json, number, path, problem, when } from "../lib/dom.js";
 import { storedFiles } from "../lib/files.js";
 import { drawWorkflow } from "../lib/graph.js";
+import { money } from "../lib/money.js";
 import { address, isSealed } from "../lib/parts.js";
 import { decisions } from "./decisions.js";
 import { actionsFor, whoMayFund } from "./mission_actions.js";
@@ -11,7 +12,7 @@ import { comparison, forkList, forkPlace } from "./mission_compare.js";
 import { FINAL, Progress } from "./mission_progress.js";
 import { outcome } from "./mission_result.js";
 import { conversationPath, followUpForm, missionPath } from "./mission_start.js";
-import { eventRow, money, timeline } from "./mission_timeline.js";
+import { eventRow, timeline } from "./mission_timeline.js";
 import { Tree } from "./mission_tree.js";
 import { isUndone } from "./mission_undo.js";
 

@@ -1,9 +1,9 @@
 // A fork and its origin side by side, and the list of a mission's forks.
 
 import { badge, h, number, when } from "../lib/dom.js";
+import { money } from "../lib/money.js";
 import { address } from "../lib/parts.js";
 import { wentWell } from "./mission_progress.js";
-import { money } from "./mission_timeline.js";
 
 /** @import { ComparedTaskReply, ComparisonReply, ForkReply, PastStepReply } from "../lib/types" */
 /** @import { Child } from "../lib/dom.js" */

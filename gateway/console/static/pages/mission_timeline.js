@@ -1,6 +1,7 @@
 // When each model request, call and wait of a mission took place, and what it cost; and all its events in words.
 
 import { badge, clock, empty, fill, h, json, number } from "../lib/dom.js";
+import { currencyNote, money } from "../lib/money.js";
 import { actorName, deed, excerpt } from "../lib/wording.js";
 import { FINAL, wentWell } from "./mission_progress.js";
 
@@ -9,9 +10,6 @@ import { FINAL, wentWell } from "./mission_progress.js";
  * @typedef {{task: string, who: string, label: string, kind: "model" | "call" | "wait", from: number, to?: number,
  *   outcome?: string, model?: string, tokens?: number, cost?: number}} Span
  */
-
-/** @param {number} value Small costs keep their digits. */
-export const money = (value) => value.toLocaleString(undefined, { minimumFractionDigits: 2, maximumFractionDigits: 6 });
 
 /** @param {number} ms */
 function duration(ms) {
@@ -135,10 +133,7 @@ export function timeline(events, mission) {
         ),
       ),
     ),
-    h(
-      "p.soft",
-      isPriced ? "Costs are in the currency of the models' prices." : "No cost was recorded for these steps.",
-    ),
+    h("p.soft", isPriced ? currencyNote() : "No cost was recorded for these steps."),
   ];
 }
 

@@ -4,13 +4,13 @@ import { ApiError, call } from "../lib/api.js";
 import { action, badge, clock, empty, fill, h, heading, path, problem, table, when } from "../lib/dom.js";
 import { address, choices, destructive, go, growing, link, refresh } from "../lib/parts.js";
 import { actorName } from "../lib/wording.js";
-import { dateField, filterForm, requestOf, sortOf } from "./record-filters.js";
-import { editRecord, labelOf } from "./record-form.js";
+import { dateField, filterForm, requestOf, sortOf } from "./record_filters.js";
+import { editRecord, labelOf } from "./record_form.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Session, Visit } from "../lib/parts.js" */
 /** @import { ModuleFieldReply, ModuleReply, PastValueReply, RecordListPage, RecordReply } from "../lib/types" */
-/** @import { Values } from "./record-form.js" */
+/** @import { Values } from "./record_form.js" */
 
 const COLUMNS = 4;
 const DELETED = "_deleted";

@@ -3,8 +3,8 @@
 import { call, every } from "../lib/api.js";
 import { action, badge, empty, fill, h, heading, json, number, path, table, toast, when } from "../lib/dom.js";
 import { code, destructive, go, growing, link, properties, section } from "../lib/parts.js";
-import { labelOf } from "./record-form.js";
-import { MISSED, OVERLAP, openScheduleForm } from "./schedule-form.js";
+import { labelOf } from "./record_form.js";
+import { MISSED, OVERLAP, openScheduleForm } from "./schedule_form.js";
 
 /** @import { Session, Visit } from "../lib/parts.js" */
 /** @import { BriefScheduleReply, ScheduleChangeReply, ScheduleReply } from "../lib/types" */

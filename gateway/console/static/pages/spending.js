@@ -3,9 +3,9 @@
 import { call } from "../lib/api.js";
 import { columns, ranking, sum } from "../lib/charts.js";
 import { clock, empty, field, form, h, heading, number, table } from "../lib/dom.js";
-import { money } from "../lib/money.js";
+import { currencyNote, money } from "../lib/money.js";
 import { address, choices, everyItem, filled, go, section } from "../lib/parts.js";
-import { downloads } from "../lib/report-files.js";
+import { downloads } from "../lib/report_files.js";
 
 /** @typedef {import("../lib/types").UsageReply} Usage */
 /** @typedef {"day" | "agent" | "model" | "user"} Group */
@@ -92,7 +92,7 @@ export async function show(root, { query, session, signal }) {
   /** @param {Measure} key */
   const total = (key) => sum(day.map((row) => row[key]));
   /** @type {(key: Measure) => (value: number) => string} */
-  const format = (key) => (key === "cost" ? (value) => money(value, currency) : number);
+  const format = (key) => (key === "cost" ? money : number);
   const measure = chosen("measure", MEASURES, total("cost") ? "cost" : "tokens");
   /** @type {(row: Usage, group: Group) => Node | string} A link that narrows the report to this row. */
   const label = (row, group) => {
@@ -127,7 +127,7 @@ export async function show(root, { query, session, signal }) {
           .map((row) => [
             label(row, by),
             ...COUNTS.map(([key, name]) => cell(name, number(row[key]))),
-            cell("Cost", money(row.cost, currency)),
+            cell("Cost", money(row.cost)),
           ]),
       ),
       listed.length > MOST_ROWS_SHOWN &&
@@ -147,7 +147,7 @@ export async function show(root, { query, session, signal }) {
     ),
     h(
       "p.soft",
-      currency ? `Costs are in ${currency}. ` : "Costs are in the currency of the models' prices, which is not named. ",
+      `${currencyNote()} `,
       `Days are those of ${clock.zone}. A model without prices costs 0. `,
       "Lost tokens are those whose real use is unknown, as after a crash.",
     ),

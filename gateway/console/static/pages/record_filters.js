@@ -2,7 +2,7 @@
 
 import { field, form, h, path } from "../lib/dom.js";
 import { address, filled, go, select, tick } from "../lib/parts.js";
-import { labelOf, YES_OR_NO } from "./record-form.js";
+import { labelOf, YES_OR_NO } from "./record_form.js";
 
 /** @import { ModuleFieldReply, ModuleReply } from "../lib/types" */
 
