@@ -215,7 +215,7 @@ async def test_nodes_late_writes_undo_and_funders(team):
         await team.waiting((await team.request("schedule_run", id="s"))["mission"])
         assert [run["outcome"] for run in (await team.request("schedule_get", id="s"))["history"]] == ["input_required"]
         await page.goto(f"{team.url}/#/schedules/s")
-        await expect(page.locator("td .badge")).to_have_text(re.compile("wait|needs|input", re.I))
+        await expect(page.locator("td .badge")).to_have_text(re.compile("wait|needs|input", re.IGNORECASE))
 
         await start("payer", "late")
         await eventually(lambda: team.ledger)

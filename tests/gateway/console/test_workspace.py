@@ -155,7 +155,7 @@ async def decimal_commas(page, main, request):
     await press(page, "Start")
     await expect(main.locator(".budget")).to_contain_text("700.50")
 
-    await page.set_viewport_size({"width": 320, "height": 800})
+    await page.set_viewport_size({"width": 200, "height": 800})  # The text beside the badge wraps.
     await visit(page, "missions", "Recent")
     badge = main.locator(".mission-list .badge")
     assert await badge.evaluate("one => one.offsetHeight < 1.5 * parseFloat(getComputedStyle(one).lineHeight)")
