@@ -149,7 +149,7 @@ function limitsOf(typed, others = {}) {
     ...others,
     ...Object.fromEntries(changed.map((name) => [name, typed[name] && readNumber(typed[name])])),
   };
-  return Object.fromEntries(Object.entries(limits).filter(([, value]) => typeof value === "number"));
+  return Object.fromEntries(Object.entries(limits).filter(([, value]) => ["number", "bigint"].includes(typeof value)));
 }
 
 /** @param {Typed} typed */
