@@ -128,7 +128,7 @@ class TaskRepository:
             async with known.lock:
                 change = await self._commit(id, known, decide, actor, cause, likely_new)
                 if change.events:
-                    self._tracer.committed(change)
+                    self._tracer.committed(change, actor)
                     count_commit(change)
                     await self._live.committed(change, known.head)
         finally:

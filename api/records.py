@@ -136,6 +136,8 @@ class PastValueReply(_OnBehalf):
     time: str
     by: ActorReply
     device: str
+    device_name: str | None
+    """Of a zero-knowledge user's device. `device` is then its id in `device_list`."""
     mission: str | None
     task: str | None
     step: int | None

@@ -178,8 +178,12 @@ def _retried(task: Task, event: e.TaskRetried, clock: int) -> Task:
     return replace(task, lease=None, round=task.round + 1, successor="", queued=None, retry_at=0, outage_since=0)
 
 
-def _hold(task: Task, question: Question) -> Task:
-    return replace(task, questions=task.questions | {question.id: question}, holds=task.holds | {question.id})
+def _ask(task: Task, question: Question, clock: int) -> Task:
+    return replace(task, questions=task.questions | {question.id: replace(question, since=clock)})
+
+
+def _hold(task: Task, question: Question, clock: int) -> Task:
+    return replace(_ask(task, question, clock), holds=task.holds | {question.id})
 
 
 def _close(task: Task, id: str, answer: str) -> Task:
@@ -194,21 +198,21 @@ def _raise(task: Task, by: TopUp) -> Task:
     return replace(task, limits=limits, raised=TopUp(raised.tokens + by.tokens, raised.cost + by.cost))
 
 
-def _parked(task: Task, event: e.TaskParked, _: int) -> Task:
-    return _hold(replace(task, takeovers=0), Question(event.question, "", "parked", event.content.text))
+def _parked(task: Task, event: e.TaskParked, clock: int) -> Task:
+    return _hold(replace(task, takeovers=0), Question(event.question, "", "parked", event.content.text), clock)
 
 
-def _exhausted(task: Task, event: e.BudgetExhausted, _: int) -> Task:
-    return _hold(task, Question(event.question, "", "budget", event.content.text))
+def _exhausted(task: Task, event: e.BudgetExhausted, clock: int) -> Task:
+    return _hold(task, Question(event.question, "", "budget", event.content.text), clock)
 
 
 def _raised(task: Task, event: e.BudgetRaised, _: int) -> Task:
     return _raise(_close(task, event.question, "raised") if event.question else task, event.by)
 
 
-def _ruled(task: Task, event: e.GuardrailRuled, _: int) -> Task:
+def _ruled(task: Task, event: e.GuardrailRuled, clock: int) -> Task:
     if event.question:
-        task = _hold(task, Question(event.question, "", "guardrail", event.content.reason, event.approvers))
+        task = _hold(task, Question(event.question, "", "guardrail", event.content.reason, event.approvers), clock)
     if event.phase == "before_model":
         task = replace(task, screened=event.step)
     if (shown := event.content.arguments) is not None and (call := task.call(event.call)):
@@ -329,8 +333,10 @@ def _output_refused(task: Task, event: e.OutputRefused, _: int) -> Task:
     return replace(task, current_step=step, corrections=task.corrections + 1)
 
 
-def _proposed(task: Task, event: e.CallProposed, _: int) -> Task:
-    proposal = Proposal(event.proposal, event.call, event.tool, event.content, event.expires, event.approvers)
+def _proposed(task: Task, event: e.CallProposed, clock: int) -> Task:
+    proposal = Proposal(
+        event.proposal, event.call, event.tool, event.content, event.expires, event.approvers, since=clock
+    )
     task = _overtake_questions(task, event.call)
     step = _with_call(task, event.call, status="proposed", arguments=event.content.arguments)
     return replace(task, current_step=step, proposals=task.proposals | {proposal.id: proposal})
@@ -350,12 +356,12 @@ def _decided(task: Task, event: e.ProposalDecided, _: int) -> Task:
     return replace(task, current_step=step, proposals=task.proposals | {proposal.id: proposal})
 
 
-def _asked(task: Task, event: e.QuestionAsked, _: int) -> Task:
+def _asked(task: Task, event: e.QuestionAsked, clock: int) -> Task:
     asked = event.content
     question = Question(event.question, event.call, "question", asked.text, choices=asked.choices, form=asked.form)
     is_running = (call := task.call(event.call)) and call.status == "running"
     step = task.current_step if is_running else _with_call(task, event.call, status="asked")
-    return replace(task, current_step=step, questions=task.questions | {question.id: question})
+    return _ask(replace(task, current_step=step), question, clock)
 
 
 def _answered(task: Task, event: e.QuestionAnswered, _: int) -> Task:
@@ -394,11 +400,11 @@ def _call_finished(task: Task, event: e.CallFinished, _: int) -> Task:
     return task
 
 
-def _outcome_unknown(task: Task, event: e.OutcomeUnknown, _: int) -> Task:
+def _outcome_unknown(task: Task, event: e.OutcomeUnknown, clock: int) -> Task:
     task = _overtake_questions(task, event.call)
     question = Question(event.question, event.call, "outcome_unknown", event.content.text)
     step = _with_call(task, event.call, status="unknown")
-    return replace(task, current_step=step, questions=task.questions | {question.id: question})
+    return _ask(replace(task, current_step=step), question, clock)
 
 
 def _settled(task: Task, event: e.OutcomeSettled, _: int) -> Task:

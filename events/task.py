@@ -81,6 +81,7 @@ class Proposal(Struct, frozen=True):
     """While its task is ended, a pending one counts as voided."""
     edited: bool = False
     """Whether it was approved with other arguments than those proposed."""
+    since: int = 0
 
 
 class Question(Struct, frozen=True):
@@ -95,6 +96,7 @@ class Question(Struct, frozen=True):
     answer: str | None = None
     choices: tuple[str, ...] = ()
     form: Json | None = None
+    since: int = 0
 
 
 class Task(Struct, frozen=True):

@@ -279,6 +279,7 @@ class ModelRequested(Event, tag="model_requested/1"):
     model: str = ""
     """The first that will be asked."""
     cost: int = 0
+    provider: str = ""
 
 
 class ModelReplied(Event, tag="model_replied/1"):
@@ -307,6 +308,8 @@ class ModelFailed(Event, tag="model_failed/1"):
     cost: int = 0
     retry_at: int = 0
     """Set where the task waits out an outage, and asks again at this time."""
+    provider: str = ""
+    """Set where a model replied, and its reply could not be used."""
 
 
 class OutputRefused(Event, tag="output_refused/1"):

@@ -7,6 +7,8 @@ import structlog
 
 from ..base.errors import RemitError
 from ..events.change import Change
+from ..events.ids import Actor
+from .content import ATTRIBUTE_BYTES
 from .timeline import spans_of
 
 if TYPE_CHECKING:
@@ -20,9 +22,9 @@ _SWITCH = {"true": True, "1": True, "yes": True, "on": True, "false": False, "0"
 class Tracer:
     """Turns each commit into spans for the collector. Without an exporter it does nothing."""
 
-    def __init__(self, exporter: "Exporter | None" = None, *, content: bool = False) -> None:
+    def __init__(self, exporter: "Exporter | None" = None, *, content_bytes: int = 0) -> None:
         self._exporter = exporter
-        self._content = content
+        self._content_bytes = content_bytes
 
     @classmethod
     def from_environment(cls) -> "Tracer":
@@ -36,15 +38,17 @@ class Tracer:
             raise RemitError("config", f"REMIT_TRACE_CONTENT is {switch[:40]!r}; it must be true or false")
         from .otlp import Exporter  # OpenTelemetry costs start-up time and memory.
 
-        return cls(Exporter(endpoint, _otlp_setting("PROTOCOL").lower(), large_spans=content), content=content)
+        exporter = Exporter(endpoint, _otlp_setting("PROTOCOL").lower(), large_spans=content)
+        limit = _setting("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT") or _setting("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
+        return cls(exporter, content_bytes=(int(limit) if limit.isdecimal() else ATTRIBUTE_BYTES) if content else 0)
 
-    def committed(self, change: Change) -> None:
+    def committed(self, change: Change, actor: Actor) -> None:
         """Queues the spans that this commit ends. Never raises, and never waits for the collector."""
         if self._exporter is None:
             return
         try:
             if self._exporter.samples(change.task):
-                for span in spans_of(change, content=self._content):
+                for span in spans_of(change, actor, content_bytes=self._content_bytes):
                     self._exporter.send(change.task, span)
         except Exception:
             log.exception("the spans of a commit were lost")

@@ -10,12 +10,15 @@ from ..base.json import Json
 from ..events import types as e
 from ..events.change import Change
 from ..events.fold import fold
+from ..events.ids import Actor
 from ..events.task import Call, Task
 from ..events.trace import call_span, span_id
 from ..events.values import MILLIONTHS, Reply
+from .content import fitted
 
-CONTENT_CHARS = 4000
 _NAME_CHARS = 200
+_PROVIDERS = {"gemini": "gcp.gemini", "vertex": "gcp.vertex_ai", "azure": "azure.ai.openai", "bedrock": "aws.bedrock"}
+"""Where the GenAI conventions have another name than the configuration."""
 
 IGNORED_EVENTS = (
     e.TaskForked,
@@ -66,24 +69,51 @@ class Span(Struct, frozen=True):
         return f"{self.operation} {self.target}".strip()
 
 
-def spans_of(change: Change, *, content: bool) -> Iterator[Span]:
-    """Yield the spans that a commit ends. Only with `content` do they hold what people, models and tools wrote."""
+def spans_of(change: Change, actor: Actor, *, content_bytes: int = 0) -> Iterator[Span]:
+    """Yield the spans that a commit by this actor ends.
+
+    Only with `content_bytes` do they hold what people, models and tools wrote, at most that much in an attribute.
+    """
     task = change.before
     for event in change.events:
         after = fold(change.id, task, [event], change.now)
-        for span in _ended_by(event, task or after, change.now):
-            yield _completed(span, after, content)
+        for span in (*_ended_by(event, task or after, change.now), *_ended_pauses(task, after, change.now)):
+            yield _completed(span, after, actor, content_bytes)
         task = after
     for span in _screenings(change):
-        yield _completed(span, change.task, content)
+        yield _completed(span, change.task, actor, content_bytes)
 
 
-def _completed(span: Span, task: Task, content: bool) -> Span:
+def _completed(span: Span, task: Task, actor: Actor, content_bytes: int) -> Span:
     attributes = _identity(task) | {"gen_ai.operation.name": span.operation, "error.type": span.error}
     attributes |= span.attributes
-    if content:
-        attributes |= {key: _shown(value) for key, value in span.content.items() if value}
+    if span.operation in ("decision", "retry") or span.error == "canceled":
+        attributes["remit.actor"] = f"{actor.kind}:{actor.id}"
+    if content_bytes:
+        attributes |= {key: fitted(value, content_bytes) for key, value in span.content.items() if value}
     return replace(span, attributes={k: v for k, v in attributes.items() if v not in ("", None)}, content={})
+
+
+def _ended_pauses(before: Task | None, after: Task, now: int) -> Iterator[Span]:
+    """A span for each wait for a person that is over, whether they decided or the task went on or ended without."""
+    if before is None or not before.waits_for_person:
+        return
+    waits = [
+        (each.id, "proposal", each.tool, each.since)
+        for each in before.proposals.values()
+        if each.state == "pending" and (after.end or after.proposals[each.id].state != "pending")
+    ]
+    waits += [
+        (each.id, each.kind, "", each.since)
+        for each in before.questions.values()
+        if each.open and (after.end or not after.questions[each.id].open)
+    ]
+    for item, reason, tool, since in waits:
+        id, attributes = (
+            span_id(before, f"pause {item} {before.retries}"),
+            {"remit.item": item, "gen_ai.tool.name": tool},
+        )
+        yield Span("pause", reason, id, before.span_id, max(since, before.began_at), now, attributes)
 
 
 def _screenings(change: Change) -> Iterator[Span]:
@@ -119,7 +149,7 @@ def _ended_by(event: e.Event, task: Task, now: int) -> Iterator[Span]:
         case e.ModelReplied():
             yield _replied(task, event, now)
         case e.ModelFailed():
-            yield _model(task, now, error=event.error, cost=event.cost)
+            yield _model(task, now, event.model, event.provider, error=event.error, cost=event.cost)
         case e.CallStarted():
             yield from _attempt(task, event.call, now, "interrupted")
         case e.CallFinished():
@@ -133,18 +163,18 @@ def _ended_by(event: e.Event, task: Task, now: int) -> Iterator[Span]:
 def _around_a_pause(event: e.Event, task: Task, now: int) -> Iterator[Span]:
     match event:
         case e.CallProposed():
-            yield _pause(task, now, "proposal", event.proposal, event.tool)
+            yield _asking(task, now, "proposal", event.proposal, event.tool)
         case e.QuestionAsked():
-            yield _pause(task, now, "question", event.question, "")
+            yield _asking(task, now, "question", event.question, "")
         case e.OutcomeUnknown():
             yield from _attempt(task, event.call, now, event.cause)
-            yield _pause(task, now, "outcome_unknown", event.question, event.tool)
+            yield _asking(task, now, "outcome_unknown", event.question, event.tool)
         case e.GuardrailRuled() if event.question:
-            yield _pause(task, now, "guardrail", event.question, "")
+            yield _asking(task, now, "guardrail", event.question, "")
         case e.BudgetExhausted():
-            yield _pause(task, now, "budget", event.question, "")
+            yield _asking(task, now, "budget", event.question, "")
         case e.TaskParked():
-            yield _pause(task, now, "parked", event.question, "")
+            yield _asking(task, now, "parked", event.question, "")
         case e.BudgetRaised():
             by = event.by
             added = {
@@ -198,19 +228,22 @@ def _task(task: Task, end: e.TaskEnded, now: int) -> Span:
     )
 
 
-def _model(task: Task, now: int, *, error: str = "", cost: int = 0) -> Span:
-    step = task.request.step if task.request else task.steps + 1
-    start = task.requested_at if task.request else now
+def _model(task: Task, now: int, model: str = "", provider: str = "", *, error: str = "", cost: int = 0) -> Span:
+    """Where no model has replied, it names the first that was asked."""
+    request = task.request
+    step, start = (request.step, task.requested_at) if request else (task.steps + 1, now)
+    if request and not provider:
+        model, provider = request.model, request.provider
     # Attempts that broke off can share a commit, and each was charged.
     id = span_id(task, f"model {step} {start} {task.own_tokens}")
-    return Span("chat", "", id, task.span_id, start, now, {"remit.step": step, "remit.cost": _money(cost)}, error)
+    attributes = {"remit.step": step, "remit.cost": _money(cost), "gen_ai.request.model": model}
+    attributes["gen_ai.provider.name"] = _PROVIDERS.get(provider, provider)
+    return Span("chat", model, id, task.span_id, start, now, attributes, error)
 
 
 def _replied(task: Task, event: e.ModelReplied, now: int) -> Span:
-    span, usage, reply = _model(task, now, cost=event.cost), event.usage, event.content
+    span, usage, reply = _model(task, now, event.model, event.provider, cost=event.cost), event.usage, event.content
     attributes = span.attributes | {
-        "gen_ai.provider.name": event.provider,
-        "gen_ai.request.model": event.model,
         "gen_ai.response.model": reply.response_model[:_NAME_CHARS],
         "gen_ai.response.id": reply.response_id[:_NAME_CHARS],
         "gen_ai.response.finish_reasons": (event.finish,),
@@ -220,7 +253,7 @@ def _replied(task: Task, event: e.ModelReplied, now: int) -> Span:
         "remit.usage.estimated": usage.estimated or None,
     }
     content = {"gen_ai.output.messages": _said(reply, event.finish)}
-    return replace(span, target=event.model, attributes=attributes, content=content)
+    return replace(span, attributes=attributes, content=content)
 
 
 def _finished(task: Task, event: e.CallFinished, now: int) -> Iterator[Span]:
@@ -259,8 +292,8 @@ def _late(task: Task, event: e.CallFinished | e.ResultArrivedLate, now: int) -> 
     return _moment(task, now, "late_result", event.tool, f"{event.call} {event.attempt}", attributes)
 
 
-def _pause(task: Task, now: int, reason: str, item: str, tool: str) -> Span:
-    return _moment(task, now, "pause", reason, item, {"remit.item": item, "gen_ai.tool.name": tool})
+def _asking(task: Task, now: int, reason: str, item: str, tool: str) -> Span:
+    return _moment(task, now, "ask", reason, item, {"remit.item": item, "gen_ai.tool.name": tool})
 
 
 def _decision(task: Task, now: int, decision: str, item: str, tool: str) -> Span:
@@ -276,17 +309,9 @@ def _money(millionths: int) -> float | None:
 
 
 def _said(reply: Reply, finish: str) -> list[Json]:
-    calls = [{"type": "tool_call", "name": _cut(call.name), "arguments": _cut(call.arguments)} for call in reply.calls]
+    calls = [{"type": "tool_call", "name": call.name, "arguments": call.arguments} for call in reply.calls]
     return [{"role": "assistant", "parts": [*_text_part(reply.text), *calls], "finish_reason": finish}]
 
 
 def _text_part(text: str) -> list[Json]:
-    return [{"type": "text", "content": _cut(text)}] if text else []
-
-
-def _shown(value: str | list[Json]) -> str:
-    return _cut(value) if isinstance(value, str) else json.encode(value).decode()
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= CONTENT_CHARS else f"{text[:CONTENT_CHARS]}[cut: {len(text)} characters in all]"
+    return [{"type": "text", "content": text}] if text else []

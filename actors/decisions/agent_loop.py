@@ -98,7 +98,9 @@ def take_reply(change: Change, context: DecisionContext, completion: Completion)
     cost = price.of(usage, change.now) if price else 0
     if unusable := _why_unusable(change.task, agent, completion):
         code, message = unusable
-        change.add(e.ModelFailed(step, code, usage.tokens, Text(message), completion.model, cost))
+        change.add(
+            e.ModelFailed(step, code, usage.tokens, Text(message), completion.model, cost, provider=completion.provider)
+        )
         if code == "budget_exhausted":
             run_out(change, code, message)
         else:

@@ -46,7 +46,8 @@ def request_within_budget(change: Change, agent: Agent) -> None:
         has = f"{money(max(left, 0))} of the cost limit of {money(limits.cost)} is left"
         run_out(change, "budget_exhausted", f"the next model call costs up to {money(cost)}, and {has}")
     else:
-        change.add(e.ModelRequested(task.steps + 1, tokens, definition.models[0].partition("/")[2], cost))
+        provider, _, model = definition.models[0].partition("/")
+        change.add(e.ModelRequested(task.steps + 1, tokens, model, cost, provider))
 
 
 def run_out(change: Change, error: str, message: str) -> None:

@@ -6,8 +6,9 @@ from ...broker.deployment import Deployment
 from ...broker.sync.grants import Grants, Held
 from ...events.crypto.grants import Ending, EndingItem, Grant, GrantItem
 from ...events.crypto.identity import Identity
-from ...events.ids import RecordId, is_id
+from ...events.ids import RecordId, TaskId, is_id
 from .items import CommandItem, LentItem, OfferItem
+from .missions import is_spent
 
 
 async def take_order(deployment: Deployment, identity: Identity, item: GrantItem | EndingItem) -> None:
@@ -21,6 +22,9 @@ async def take_order(deployment: Deployment, identity: Identity, item: GrantItem
         await grants.keep(grant.id, item)
         return
     grant = _known(grants, item.statement.read(Ending, user, identity.signing).grant)
+    if not await grants.sync_store.is_device():
+        is_over = bool(grant.mission) and await is_spent(deployment, TaskId(user, grant.mission))
+        await grants.note_end(grant, is_spent=is_over)
     await grants.keep(grant.id, item)
     await grants.delete_keys(grant)
     await grants.sync_store.erase(f"grant.{grant.id}.reserve")

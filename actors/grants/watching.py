@@ -42,6 +42,8 @@ async def delete_ended_keys(deployment: Deployment) -> None:
             return False
         if await grants.sync_store.get(f"grant.{grant.id}.deleted", Held) is None:
             await grants.delete_keys(grant)
+            if grant.id not in grants.ended:
+                await grants.note_end(grant)
             await grants.sync_store.put(f"grant.{grant.id}.deleted", Held(1))
         return True
 

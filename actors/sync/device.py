@@ -12,7 +12,7 @@ from ...base.json import Json
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.sync.grants import Held
-from ...broker.sync.sync_state import PROGRESS, Refusal, SyncStore
+from ...broker.sync.sync_state import PROGRESS, KnownDevice, Refusal, SyncStore
 from ...events import edits
 from ...events.crypto.grants import Ending, EndingItem, Grant
 from ...events.crypto.identity import Person, key_of_code, new_code
@@ -131,6 +131,8 @@ class Device:
         if welcome.erasure and welcome.erasure.read(i.Erasure, person.user, person.identity.signing).of == "user":
             await remote_erasure.erase_user(self.deployment, person.user)
             return SyncOutcome(is_erased=True)
+        vouchers = self._vouchers_in(welcome)
+        await self._sync_store.note_devices([KnownDevice(1, each.name, each.roots) for each in vouchers])
         epochs = (welcome.epoch, await epoch_of(self.deployment))
         progress = await self._sync_store.get(PROGRESS, SyncProgress)
         if progress is None or progress.epochs != epochs:
@@ -196,6 +198,9 @@ class Device:
     async def _push_items(self, items: list[i.Item], outcome: SyncOutcome) -> None:
         _count(outcome, "sent", items, await self.push(i.SyncBatch(1, items, {}, more=False)))
 
+    def _vouchers_in(self, welcome: Welcome) -> list[i.Voucher]:
+        return [each.read(i.Voucher, self.person.user, self.person.identity.signing) for each in welcome.vouchers]
+
     def _collector(self) -> ChangeReader:
         return ChangeReader(self.deployment, self.person.user, self.person, self._voucher.roots.__contains__)
 
@@ -206,9 +211,7 @@ class Device:
             batch = json.decode(await self.server.document("sync_pull", **asked), type=i.SyncBatch)
             if batch.items:
                 # Asked after the batch was made, so that it has every device that wrote a part of it.
-                signed = (await self._greet()).vouchers
-                vouchers = [each.read(i.Voucher, person.user, person.identity.signing) for each in signed]
-                roots = {root for voucher in vouchers for root in voucher.roots}
+                roots = {root for voucher in self._vouchers_in(await self._greet()) for root in voucher.roots}
                 refused = await SyncReceiver(self.deployment, person.identity, person.key, roots).accept(
                     batch.items, ""
                 )

@@ -1,6 +1,8 @@
 """Which NATS server to use and how to sign in, from the variables and contexts that the NATS CLI reads."""
 
+import base64
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +18,9 @@ from ..home import Home
 LINK_FILE = "device.json"
 """A home that has this file is a device."""
 _FILES = ("creds", "nkey", "cert", "key", "ca")
+_LOGIN = ("user", "password", "token", "creds", "nkey")
 _VARIABLES = ("url", "user", "password", "token", *_FILES)
+_JWT_CLAIMS = re.compile(r"^eyJ[\w-]+\.([\w-]+)\.[\w-]+", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,9 @@ class ServerAddress:
 
     @property
     def remit_user(self) -> str | None:
-        """The user that this login is bound to, if it is from a context that Remit wrote."""
+        """The user that this login is bound to, if it is from a context that Remit wrote, or its JWT says so."""
+        if self.creds:
+            return _user_in_creds(self.creds)
         return self.user if self.user and self.inbox_prefix == subjects.inbox(self.user) else None
 
     def __str__(self) -> str:
@@ -93,9 +99,16 @@ def find_server(home: Home) -> ServerAddress | None:
 
 
 def named_server(name: str) -> ServerAddress:
-    """The address for a URL, or for the name or file of a NATS context."""
+    """The address for a URL, or for the name or file of a NATS context.
+
+    The variables for TLS count as everywhere. Those for a login count only where it has none of its own.
+    """
     name = name.strip()
-    return ServerAddress.from_url(name) if "://" in name else _address(_named_context(name), f"context {name!r}")
+    context, source = (
+        (_Context(url=name), "the NATS URL") if "://" in name else (_named_context(name), f"context {name!r}")
+    )
+    has_login = "@" in context.url or any(getattr(context, key) for key in _LOGIN)
+    return _address(_with_variables(context, ("url", *_LOGIN) if has_login else ("url",)), source)
 
 
 def embedded_address(home: Home) -> ServerAddress:
@@ -108,8 +121,18 @@ def _variable(key: str) -> str:
     return value if key == "password" else value.strip()
 
 
-def _with_variables(context: _Context) -> _Context:
-    given = {key: value for key in _VARIABLES if (value := _variable(key))}
+def _user_in_creds(path: str) -> str | None:
+    """The one user whose API the JWT in this file may call. The server checks the JWT, so this only saves typing."""
+    with suppress(OSError, ValueError, TypeError, LookupError, msgspec.DecodeError):
+        claims = base64.urlsafe_b64decode(_JWT_CLAIMS.findall(read_text(Path(path)))[0] + "==")
+        allowed = msgspec.json.decode(claims)["nats"]["pub"]["allow"]
+        (user,) = {found[1] for each in allowed if (found := re.fullmatch(r"remit\.api\.([^.*>]+)\.[*>]", each))}
+        return user
+    return None
+
+
+def _with_variables(context: _Context, but: tuple[str, ...] = ()) -> _Context:
+    given = {key: value for key in _VARIABLES if key not in but and (value := _variable(key))}
     if "user" in given and "password" not in given:
         # The CLI takes a user without a password for a token.
         given |= {"token": given["user"], "user": "", "password": ""}

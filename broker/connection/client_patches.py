@@ -150,9 +150,8 @@ class Connection(FastClient):
 
     def _no_replies(self) -> RemitError:
         inbox = self._inbox_prefix.decode()
-        return RemitError(
-            "forbidden", f"these NATS credentials are not allowed replies on {inbox}; set the context's inbox_prefix"
-        )
+        advice = "if they are a user's, name that user with --user or REMIT_USER; else set the context's inbox_prefix"
+        return RemitError("forbidden", f"these NATS credentials are not allowed replies on {inbox}; {advice}")
 
     # Connecting and reconnecting
 

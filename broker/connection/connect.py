@@ -116,7 +116,7 @@ def _cause(error: Exception) -> str:
         case TimeoutError():
             return "no answer in time"
         case ssl.SSLCertVerificationError():
-            return f"its certificate is not trusted ({error.verify_message})"
+            return f"its certificate is not trusted ({error.verify_message}); NATS_CA names its authority's file"
         case ssl.SSLError():
             return f"TLS failed ({error.reason})"
         case OSError(errno=int(number)):

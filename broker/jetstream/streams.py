@@ -30,6 +30,8 @@ _NO_MESSAGE = 10037
 NOT_DELETED = (10043, 10057)
 _HEADROOM = 4096
 """For headers, which the server counts towards its limit and nats-py does not."""
+_PAGE_OVERLAP = 10_000
+"""Subjects that are emptied between two pages move the later ones forward, and those must not be missed."""
 
 
 class Stored(Struct):
@@ -77,6 +79,8 @@ class JetStreamReply(Struct):
     state: _State = _State()
     config: dict[str, Any] = {}
     created: str = ""
+    total: int = 0
+    """Of all pages."""
     delivered: Delivered = Delivered()
     num_pending: int = 0
     num_ack_pending: int = 0
@@ -152,8 +156,14 @@ class Streams:
             yield found
 
     async def subjects(self, stream: str, pattern: str) -> list[str]:
-        """Lists the matching subjects that hold messages, up to the broker's limit of 100,000."""
-        return list((await self.manage(f"STREAM.INFO.{stream}", {"subjects_filter": pattern})).state.subjects)
+        """Lists the matching subjects that hold messages. The broker gives 100,000 at a time."""
+        found, offset = dict[str, int](), 0
+        while True:
+            page = await self.manage(f"STREAM.INFO.{stream}", {"subjects_filter": pattern, "offset": offset})
+            found |= page.state.subjects
+            if not page.state.subjects or offset + len(page.state.subjects) >= page.total:
+                return list(found)
+            offset += max(len(page.state.subjects) - _PAGE_OVERLAP, 1)
 
     async def delete_before(self, stream: str, subject: str, sequence: int, *, erase: bool = False) -> None:
         """Deletes the subject's messages below `sequence`, oldest first. `erase` overwrites them on disk."""

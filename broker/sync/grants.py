@@ -21,7 +21,7 @@ _ALL = 2**63
 
 
 class Use(Value):
-    """An entry in a grant's audit: what a worker did or tried under it, and why if that was refused."""
+    """An entry in a grant's audit: what a worker did or tried, and why if that was refused, or how it ended."""
 
     v: int
     at: float
@@ -109,3 +109,8 @@ class Grants:
         name = hashlib.sha256(f"{what} {refusal}".encode()).hexdigest()[:16] if what == "the grant" else None
         entry = Use(1, time.time(), grant, what, refusal)
         await self.sync_store.put(f"audit.{grant}.{name or secrets.token_hex(8)}", entry)
+
+    async def note_end(self, grant: Grant, *, is_spent: bool = False) -> None:
+        """Adds to the audit how a grant ended. Only the first word on that counts."""
+        what = "expired" if grant.is_expired else "ended with its mission" if is_spent else "revoked"
+        await self.sync_store.put_once(f"audit.{grant.id}.end", Use(1, min(time.time(), grant.until), grant.id, what))

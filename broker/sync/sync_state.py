@@ -29,6 +29,18 @@ class Refusal(Value):
     message: str
 
 
+class KnownDevice(Value):
+    """One of the user's devices, with the signing roots that it has had. The first gives it its id."""
+
+    v: int
+    name: str
+    roots: tuple[bytes, ...]
+
+    @property
+    def id(self) -> str:
+        return self.roots[0].hex()[:16]
+
+
 class SyncStore:
     """Stores one user's sync values by name, keeping only the latest of each."""
 
@@ -54,6 +66,16 @@ class SyncStore:
 
     async def is_device(self) -> bool:
         return await self._streams.last(subjects.SYNC, subjects.sync(self._user, PROGRESS)) is not None
+
+    async def note_devices(self, devices: list[KnownDevice]) -> None:
+        """On a device, keeps the user's devices as the server last listed them, to say offline who wrote what."""
+        known = await self.devices()
+        for device in devices:
+            if device not in known:
+                await self.put(f"known.{device.id}", device)
+
+    async def devices(self) -> list[KnownDevice]:
+        return await self.all("known.*", KnownDevice)
 
     async def note_refusal(self, device: str, what: str, error: RemitError) -> Refusal:
         """Records a refusal.

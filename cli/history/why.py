@@ -115,7 +115,8 @@ def _explain_record(invocation: Invocation, record: str, owner: str | None) -> N
 def _print_cause(cause: PastValueReply, indent: str) -> None:
     act = "restored in an undo" if cause["undoes"] else "set"
     when = clocks.phrase(cause["time"])
-    lines = [f"{act} by {output.actor(cause['by'])} for {cause['for']}, {when}, on device {cause['device']}"]
+    device = cause["device"] + (f" ({cause['device_name']})" if cause["device_name"] else "")
+    lines = [f"{act} by {output.actor(cause['by'])} for {cause['for']}, {when}, on device {device}"]
     if cause["mission"]:
         lines.append(", ".join(f"{key} {cause[key]}" for key in ("mission", "task", "step") if cause[key] is not None))
     if cause["rationale"]:

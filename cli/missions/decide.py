@@ -125,7 +125,7 @@ def cancel(invocation: Invocation, id: str, task: str | None) -> None:
         what = "The mission" if name == ROOT else f"Task {name}"
         too_late = before in FINAL_STATES or state_in(mission) in FINAL_STATES - {"canceled"}
         notes = [f"{what} had already ended as {state_in(mission)}, so nothing was canceled."] if too_late else []
-        _report(invocation, client, mission, *notes)
+        await _report(invocation, client, mission, *notes)
 
     with_client(invocation, work)
 
@@ -173,7 +173,7 @@ def _decide(
             for each in asked
             if verb == "approve" and each["id"] in names and (changed := each.get("change", {}).get("overtaken"))
         ]
-        _report(invocation, client, mission, *done)
+        await _report(invocation, client, mission, *done)
 
     with_client(invocation, work)
 
@@ -193,7 +193,7 @@ def _answer(invocation: Invocation, id: str, owner: str | None, question: str | 
             done = f"Answered {question}."
         else:
             done = f"{given['by']['id']} had already given {question} the same answer, so yours changed nothing."
-        _report(invocation, client, mission, done)
+        await _report(invocation, client, mission, done)
 
     with_client(invocation, work)
 
@@ -210,7 +210,7 @@ def _fund(
     async def work(client: NatsClient) -> None:
         nonlocal was_sent
         was_sent = True
-        _report(invocation, client, await verb_of(client)(key=key, **fields), done)
+        await _report(invocation, client, await verb_of(client)(key=key, **fields), done)
 
     try:
         with_client(invocation, work)
@@ -279,14 +279,28 @@ async def _with_hint(invocation: Invocation, client: NatsClient, verb: str, id: 
     return f"{message}; `{invocation.command('inbox')}` lists what waits" if is_proposal else message
 
 
-def _report(invocation: Invocation, client: NatsClient, mission: Mission, *done: str) -> None:
+async def _report(invocation: Invocation, client: NatsClient, mission: Mission, *done: str) -> None:
     if invocation.json:
         print(as_json(mission))
     else:
         for line in done:
             output.say(output.line(line))
         output.say(output.line(f"Mission {mission['id']} is"), " ", output.state_word(mission["state"]), ".")
-    if client.broker == "own" and mission["state"] not in FINAL_STATES:
+    if client.broker != "own" or mission["state"] in FINAL_STATES:
+        return
+    if worker := await _granted_to(client, mission["id"]):
+        sync = output.line(invocation.command("sync"), "bold")
+        output.say(output.line(f"It runs on {worker}. Send this there with:"), "\n  ", sync, stderr=True)
+    else:
         is_own = mission["user"] == client.user
         restart = invocation.command("follow", mission["id"]) if is_own else Invocation(invocation.config).command("up")
         output.say("No worker is running. Carry on with:\n  ", output.line(restart, "bold"), stderr=True)
+
+
+async def _granted_to(client: NatsClient, mission: str) -> str | None:
+    """The worker that runs this mission under a grant, if one does."""
+    for grant in (await client.grant_list())["grants"]:
+        is_covered = grant["mission"] == mission or (grant["schedule"] and mission.startswith(f"{grant['schedule']}-"))
+        if is_covered and grant["state"] == "live":
+            return grant["worker"]
+    return None

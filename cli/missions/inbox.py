@@ -4,6 +4,7 @@ import click
 
 from ...api.decisions import InboxPage
 from ...api.schedules import BriefScheduleReply
+from ...base.errors import RemitError
 from ...client.over_nats import NatsClient
 from ..invocation import Invocation
 from ..options import client_command, limit_option
@@ -21,8 +22,13 @@ def inbox(invocation: Invocation, owner: str | None, limit: int) -> None:
 
     async def fetch(client: NatsClient) -> tuple[list[InboxPage], list[BriefScheduleReply]]:
         pages = [page async for page in client.inbox.pages(limit, owner=owner)]
-        listed = client.schedule_list.pages(None)
-        paused = [each async for page in listed for each in page["schedules"] if each["paused_by"] == "failures"]
+        try:
+            listed = client.schedule_list.pages(None)
+            paused = [each async for page in listed for each in page["schedules"] if each["paused_by"] == "failures"]
+        except RemitError as error:
+            if error.code != "forbidden":
+                raise
+            paused = []  # A zero-knowledge user's schedules are listed on their devices.
         return pages, [each for each in paused if owner in (None, each["owner"])]
 
     pages, paused = with_client(invocation, fetch)

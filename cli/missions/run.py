@@ -52,6 +52,7 @@ _wait_option = click.option("--wait", is_flag=True, help="Ask nothing, and wait 
 )
 @click.option("--on", metavar="WORKER", help="On a device: run it in the background on this named worker.")
 @click.option("--grant", metavar="MODULE[/ID],...", multiple=True, help="With --on: the records it may use.")
+@click.option("--days", type=float, metavar="N", help="With --on: how long the grant lasts.  [default: 7]")
 @fingerprint_option
 @_wait_option
 @client_command
@@ -63,8 +64,8 @@ def run(invocation: Invocation, words: tuple[str, ...], id: str | None, wait: bo
     """
     if len(words) == 1 and not given["skill"]:
         raise click.UsageError("give an AGENT and an OBJECTIVE")
-    if given["on"] is None and (given["grant"] or given["fingerprint"]):
-        raise click.UsageError("--grant and --fingerprint go with --on")
+    if given["on"] is None and (given["grant"] or given["fingerprint"] or given["days"] is not None):
+        raise click.UsageError("--grant, --days and --fingerprint go with --on")
     if given["on"] is not None and (wait or given["conversation"]):
         raise click.UsageError("--on goes with neither --wait nor --conversation")
     agent, objective = (words[0].strip(), words[1:]) if len(words) > 1 else (None, words)
@@ -82,7 +83,8 @@ def run(invocation: Invocation, words: tuple[str, ...], id: str | None, wait: bo
     if given["on"] is not None:
         from ..sync.grant import issue_grant
 
-        return issue_grant(invocation, given["on"], given["fingerprint"], given["grant"], mission=id, body=request)
+        terms = (given["on"], given["fingerprint"], given["grant"], given["days"])
+        return issue_grant(invocation, *terms, mission=id, body=request)
     return run_mission(invocation, id, request, waits=wait)
 
 

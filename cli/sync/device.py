@@ -1,6 +1,8 @@
 """`remit device`: set up, list and remove a zero-knowledge user's devices, and share files among them."""
 
 import dataclasses
+import re
+import socket
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -33,7 +35,7 @@ from .device_session import on_device, own_device_config, print_result, with_bot
 
 def _new_device_options(command: Callable[..., Any]) -> Callable[..., Any]:
     server = click.option("--server", required=True, metavar="CONTEXT", help="Your NATS context, its file, or a URL.")
-    name = click.option("--name", metavar="NAME", help="What the server lists this device as.  [default: device]")
+    name = click.option("--name", metavar="NAME", help="Its name on the server.  [default: the host's name]")
     return server(name(client_command(command)))
 
 
@@ -188,7 +190,7 @@ def _set_up(
     user = address.remit_user if address.remit_user and invocation.user is None else invocation.acting_user
     if (known := read_device_config(home)) and (code is None or known.user != user):
         raise RemitError("conflict", f"this home is already a device of {known.user}")
-    link = DeviceConfig(1, user, checked_id(name or "device", "the name"), address)
+    link = DeviceConfig(1, user, checked_id(name or (known.name if known else _host_name()), "the name"), address)
 
     async def work(deployment: Deployment, client: NatsClient) -> None:
         if code is None:
@@ -204,6 +206,10 @@ def _set_up(
         await device.sync()
 
     with_both_brokers(invocation, link, work)
+
+
+def _host_name() -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", socket.gethostname().partition(".")[0]).strip("-") or "device"
 
 
 def _ask_recovery_code() -> str:

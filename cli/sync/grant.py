@@ -119,7 +119,7 @@ def issue_grant(
     worker: str,
     fingerprint: str | None,
     records: Sequence[str],
-    days: float = DAYS,
+    days: float | None,
     *,
     mission: str | None = None,
     schedule: str | None = None,
@@ -134,7 +134,7 @@ def issue_grant(
             await device.deployment.directory.expect(describe(agent, settings))
         async with temporary_runtime(device.deployment) as runtime:
             issuer = GrantIssuer(device, runtime)
-            draft = await issuer.draft(worker, fingerprint, records, days)
+            draft = await issuer.draft(worker, fingerprint, records, DAYS if days is None else days)
             if schedule is not None:
                 grant = await issuer.for_schedule(draft, schedule.strip().lower())
             else:

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from ipaddress import ip_address
 
-from aiohttp import web
+from aiohttp import ETag, web
 from yarl import URL
 
 from ...actors.remote.numbers import protected
@@ -28,6 +28,7 @@ from .records import A2aCall
 _MAX_BODY = 8 << 20
 """Room for a message's files in base64, beside the body of a mission."""
 _LARGE_AT_ONCE = 8
+_CARD_SECONDS = 60
 
 
 @asynccontextmanager
@@ -52,7 +53,13 @@ async def a2a_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef
     @public
     async def card(request: web.Request) -> web.Response:
         agent, base = await agent_of(request), base_of(request)
-        return json_response((await server.get()).card(agent, base))
+        version = (request.headers.get("A2A-Version") or request.query.get("A2A-Version", "")).strip()
+        served = (await server.get()).card(agent, base, legacy=version == "" or version.startswith("0."))
+        is_known = any(tag.value in (served.tag, "*") for tag in request.if_none_match or ())
+        response = web.Response(status=304) if is_known else json_response(served.fields)
+        response.etag, response.last_modified = ETag(served.tag, is_weak=True), int(served.since)
+        response.headers.update({"Cache-Control": f"max-age={_CARD_SECONDS}", "Vary": "A2A-Version"})
+        return response
 
     async def operate(request: web.Request) -> web.StreamResponse:
         user, base = request[USER], base_of(request)

@@ -13,6 +13,7 @@ from ...base.errors import RemitError
 from ...base.text import quoted
 from ...base.zones import ZONE_HEADER, zone_of
 from ...broker.deployment import Deployment
+from ...broker.keys.keyring import use_a_device
 from ...events.ids import ROOT, TaskId, checked_id
 from ...events.policy.rights import EVERYTHING, Approvers, Roster, User
 from ...projections.views import Views
@@ -63,6 +64,11 @@ class Caller:
         with suppress(ValueError):  # A machine whose zone has no name gives its offset.
             return datetime.strptime(self.client_zone, "%z").tzinfo or UTC
         return zone_of(parse_time.read_zone(self.client_zone, ZONE_HEADER))
+
+    async def require_key(self, owner: str | None = None) -> None:
+        """Raise if the owner's data is here only sealed. A list would otherwise say that there is none."""
+        if await self.deployment.keys.is_zero_knowledge(owner or self.id):
+            raise use_a_device(owner or self.id)
 
     def may_read(self, owner: str) -> bool:
         return self.roster.may_read(self.id, owner)

@@ -59,6 +59,7 @@ async def erase(caller: Caller, request: EraseRequest) -> EraseReply:
 @handles(ErasureVerbs.takeout)
 async def takeout(caller: Caller, request: TakeoutRequest) -> Document | LongDocument:
     _require_owner(caller, request, "take out")
+    await caller.require_key()
     if request.id is None:
         return Document.of(await _records(caller, request.after))
     deployment, root = caller.deployment, TaskId(caller.id, checked_id(request.id))

@@ -40,6 +40,7 @@ _OVERTAKEN = "overtaken: the notes changed in the meantime, so nothing was writt
 @handles(MemoryVerbs.memory_list)
 async def list_(caller: Caller, request: MemoryListRequest) -> MemoryPage:
     _require_owner(caller, request)
+    await caller.require_key()
     try:
         async with asyncio.timeout(_OPENING_SECONDS):
             view = await current_view(caller.deployment, caller.id, MEMORIES)
@@ -71,6 +72,7 @@ async def forget(caller: Caller, request: MemoryForgetRequest) -> ForgottenReply
 async def notes(caller: Caller, request: MemoryNotesRequest) -> NotesReply:
     """Read the notes, or with `text` replace them and erase their earlier wording."""
     _require_owner(caller, request)
+    await caller.require_key()
     agent, text = checked_id(request.agent, "agent"), _tidied(request.text or "")
     earlier = await notes_for(caller.deployment, caller.id, agent)
     if text or not earlier:

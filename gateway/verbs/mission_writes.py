@@ -11,7 +11,6 @@ from ...api.uploads import seconds_for_uploads
 from ...base.errors import RemitError
 from ...base.json import Json
 from ...base.text import quoted
-from ...broker.keys.keyring import use_a_device
 from ...events.ids import TaskId
 from ...events.values import FINAL_STATES, MILLIONTHS, TopUp
 from .binding import handles
@@ -83,16 +82,11 @@ async def _decide(caller: Caller, request: RejectRequest, approve: bool, argumen
         if error.code == "not_found":
             _check_known(names, mission := await caller.mission(id))
             if any("sealed" in each for each in mission["proposals"]):
-                await _check_has_key(caller, id)
+                await caller.require_key(id.user)
         if error.code == "conflict" and (decided := decided_by(names, await caller.acted_on(id))):
             raise RemitError("conflict", "; ".join([error.message, *decided])) from None
         raise
     return await caller.acted_on(id)
-
-
-async def _check_has_key(caller: Caller, id: TaskId) -> None:
-    if await caller.deployment.keys.is_zero_knowledge(id.user):
-        raise use_a_device(id.user)
 
 
 def _proposals_in(request: RejectRequest) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from .caller import Caller
 @handles(ProviderVerbs.provider_list)
 async def list_(caller: Caller, request: Request) -> ProvidersReply:
     _require_owner(caller, request)
+    await caller.require_key()
     accounts, allowed = await keys.accounts_of(caller.deployment, caller.id), await _allowed(caller)
     return {"providers": [_shape(name, accounts.get(name), allowed) for name in USES]}
 

@@ -141,6 +141,7 @@ async def _named(caller: Caller, request: RecordRequest) -> tuple[RecordService,
 async def _service(caller: Caller, request: Request, name: str) -> RecordService:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "records are read and edited by their owner alone")
+    await caller.require_key()
     known = await known_modules(caller)
     if (module := known.get(name.strip().lower())) is None:
         raise RemitError("not_found", f"there is no module {quoted(name)}; {suggestion(name, known)}")

@@ -121,8 +121,9 @@ def _with_secret(schedule: Schedule) -> AddedScheduleReply:
 async def listing(caller: Caller, request: PageRequest) -> SchedulePage:
     if not caller.may_read(owner := request.owner or caller.id):
         return {"schedules": [], "next": None}
+    await caller.require_key(_checked_owner(owner))
     repository = ScheduleRepository(caller.deployment)
-    ids = [id for id in await repository.store.ids(_checked_owner(owner)) if id > (request.after or "")]
+    ids = [id for id in await repository.store.ids(owner) if id > (request.after or "")]
     found = await asyncio.gather(*(repository.load(owner, id) for id in ids[: request.limit]))
     items: list[BriefScheduleReply] = [{**_brief(each), "cursor": each.handle.id} for each in found if each]
     return {"schedules": items, "next": ids[request.limit - 1] if len(ids) > request.limit else None}
@@ -137,6 +138,8 @@ async def get(caller: Caller, request: ScheduleRequest) -> ScheduleReply:
             if run["outcome"] == "running" and (mission := await caller.views.mission(owner, run["mission"] or "")):
                 run["outcome"] = mission["state"] if mission["state"].endswith("_required") else "running"
         return reply
+    if caller.may_read(owner):
+        await caller.require_key(owner)
     raise no_schedule(id)
 
 

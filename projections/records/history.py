@@ -5,6 +5,7 @@ from ...base.json import Json
 from ...broker.deployment import Deployment
 from ...broker.stores.journal import JournalEntry
 from ...broker.stores.records import Record
+from ...broker.sync.sync_state import SyncStore
 from ...events import types as e
 from ...events.edits import OpenedEdit
 from ...events.ids import Actor, TaskId
@@ -15,8 +16,13 @@ async def history_of(deployment: Deployment, record: Record) -> dict[str, list[J
     """For each field that was ever set, its values with their causes. The first is the one that counts."""
     journals: dict[TaskId, tuple[str, dict[str, Json]]] = {}
     fields: dict[str, list[Json]] = {}
+    known = await SyncStore(deployment.streams, record.id.user).devices()
+    devices = {root: device for device in known for root in device.roots}
     for entry in record.history:
         edit, cause = entry.edit, _cause(entry)
+        writer = await deployment.keys.certificate_of(edit.writer) if devices else None
+        if device := writer and devices.get(writer.root):
+            cause |= {"device": device.id, "device_name": device.name}
         if edit.mission and edit.task and cause["step"] is not None:
             if (task := TaskId(edit.of.user, edit.mission, edit.task)) not in journals:
                 journals[task] = await _reasons(deployment, task)
@@ -35,6 +41,7 @@ def _cause(entry: OpenedEdit) -> Json:
         "by": _actor(Actor(edit.actor.kind, edit.actor.id, entry.content.name)),
         "for": edit.of.user,
         "device": edit.device,
+        "device_name": None,
         "mission": edit.mission or None,
         "task": edit.task or None,
         "step": int(step) if step.isdecimal() else None,

@@ -6,7 +6,7 @@ import pytest
 
 from remit.base.errors import RemitError
 from remit.broker import embedded_files
-from remit.broker.connection.address import ServerAddress, find_server
+from remit.broker.connection.address import ServerAddress, find_server, named_server
 from remit.broker.home import Home
 
 
@@ -93,3 +93,12 @@ def test_a_broken_context_is_named_but_does_not_block_a_url(home, monkeypatch):
         find_server(home)
     monkeypatch.setenv("NATS_URL", "one")
     assert find_server(home) == ServerAddress(("nats://one",))
+
+
+def test_a_named_server_takes_the_variables_for_tls_and_a_login_only_if_it_has_none(home, monkeypatch):
+    save_context("ann", url="tls://server", user="ann", password="own")
+    for name, value in {"URL": "elsewhere", "CA": "/ca.pem", "USER": "other", "PASSWORD": "secret"}.items():
+        monkeypatch.setenv(f"NATS_{name}", value)
+    expected = ServerAddress(("tls://server",), "ann", "own", ca="/ca.pem")
+    assert named_server("ann") == named_server("tls://ann:own@server") == expected
+    assert named_server("tls://server") == ServerAddress(("tls://server",), "other", "secret", ca="/ca.pem")

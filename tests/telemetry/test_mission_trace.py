@@ -53,13 +53,13 @@ async def test_one_trace_over_three_workers_and_a_pause(team, receiver):
     await team.publish("cash", {"id": "m", "objective": "SECRET objective"})
     (proposal,) = (await team.waiting())["proposals"]
     await receiver.wait_for("accept cash")
-    await receiver.wait_for("pause proposal")
+    await receiver.wait_for("ask proposal")
     assert not receiver.named("invoke_agent cash")
     await first.stop()
     await team.worker("todo", env=grpc)
     await team.request("approve", id="m", proposal=proposal["id"], feedback="SECRET feedback")
     mission = await team.completed()
-    await eventually(lambda: len(receiver.spans) >= 13)
+    await eventually(lambda: len(receiver.spans) >= 14)
     assert (await team.remit("rebuild", env=team.environment("serve-0") | http))[0] == 0
     for process in team.processes:
         process.signal(signal.SIGTERM)
@@ -74,11 +74,14 @@ async def test_one_trace_over_three_workers_and_a_pause(team, receiver):
             *[(name, "invoke_agent cash") for name in ("accept cash", "execute_tool broken", "execute_tool")],
             *[("chat stub", "invoke_agent cash")] * 3,
             ("invoke_agent todo", "invoke_agent cash"),
-            *[(name, "invoke_agent todo") for name in ("pause proposal", "decision approved", "execute_tool remind")],
+            *[(name, "invoke_agent todo") for name in ("ask proposal", "pause proposal", "decision approved")],
+            ("execute_tool remind", "invoke_agent todo"),
             *[("chat stub", "invoke_agent todo")] * 2,
         ]
     )
     assert len(spans) == len(tree)
+    (asked,), (pause,), (decided,) = map(receiver.named, ("ask proposal", "pause proposal", "decision approved"))
+    assert (pause.start, pause.end, decided.attributes["remit.actor"]) == (asked.start, decided.start, "user:me")
     assert {span.trace for span in spans.values()} == {mission["trace_id"]}
     identities = {
         tuple(span.attributes[key] for key in ("remit.mission.id", "gen_ai.agent.name", "remit.hop"))
@@ -136,7 +139,7 @@ async def test_verdicts_and_a_wait_for_budget_have_spans_without_content(traced,
     await team.submit("cash", "SECRET objective", limits={"steps": 1, "on_budget": "wait"})
     (question,) = (await team.waiting())["questions"]
     await team.request("answer", id="m", question=question["id"], text="allow")
-    await traced.wait_for("pause budget")
+    await traced.wait_for("ask budget")
     await team.request("top_up", id="m", steps=2)
     mission = await team.completed()
     await traced.wait_for("invoke_agent cash")

@@ -11,13 +11,14 @@ from remit.base.errors import RemitError
 from remit.events import types as e
 from remit.events.change import Change
 from remit.events.content import Arguments, Asked, Assignment, CallResult, Decision, TaskResult
-from remit.events.ids import TaskId
+from remit.events.ids import Actor, TaskId
 from remit.events.trace import begin_trace, call_span
 from remit.events.values import Limits, Reply, ToolCall, Usage
 from remit.telemetry.spans import Tracer
 from remit.telemetry.timeline import spans_of
 
 TRACE, CALLER = "ab" * 16, "cd" * 8
+ANN = Actor("user", "ann", "SECRET name")
 END = e.TaskEnded("completed", content=TaskResult("SECRET answer"))
 
 
@@ -50,13 +51,13 @@ def after_reply(tools, *commits):
 
 
 def outline(history):
-    spans = [span for change in history for span in spans_of(change, content=False)]
+    spans = [span for change in history for span in spans_of(change, ANN)]
     assert len({span.id for span in spans}) == len(spans)
     return [(span.name, span.start // 10**6, span.end // 10**6, span.error) for span in spans][2:]
 
 
 def tool_span_ids(history):
-    return [s.id for change in history for s in spans_of(change, content=False) if s.operation == "execute_tool"]
+    return [s.id for change in history for s in spans_of(change, ANN) if s.operation == "execute_tool"]
 
 
 APPROVED = after_reply(
@@ -82,7 +83,7 @@ def export(receiver, monkeypatch):
             monkeypatch.setenv(name, value)
         tracer = Tracer.from_environment()
         for change in history:
-            tracer.committed(change)
+            tracer.committed(change, ANN)
         tracer.close()
         return receiver.spans
 
@@ -96,8 +97,9 @@ def test_a_task_arrives_with_recorded_times_given_ids_and_no_content(export, rec
     assert [(span.name, span.start // 10**9, span.end // 10**9) for span in spans] == [
         ("accept cash", 1, 1),
         ("chat qwen", 2, 3),
-        ("pause proposal", 3, 3),
+        ("ask proposal", 3, 3),
         ("decision approved", 4, 4),
+        ("pause proposal", 3, 4),
         ("execute_tool mail", 5, 6),
         ("chat qwen", 6, 7),
         ("invoke_agent cash", 1, 7),
@@ -111,6 +113,7 @@ def test_a_task_arrives_with_recorded_times_given_ids_and_no_content(export, rec
         assert (
             span.attributes.items() >= {"remit.mission.id": "q4", "gen_ai.agent.name": "cash", "remit.hop": 0}.items()
         )
+    assert [span.name for span in spans if span.attributes.get("remit.actor") == "user:ann"] == ["decision approved"]
     assert spans[1].kind == "CLIENT"
     assert {key: value for key, value in spans[1].attributes.items() if key.startswith("gen_ai.")} == {
         "gen_ai.operation.name": "chat",
@@ -198,9 +201,10 @@ def test_every_attempt_gets_the_span_that_its_tool_was_given():
     assert outline(history) == [
         ("execute_tool read", 3, 4, "interrupted"),
         ("execute_tool mail", 3, 4, "interrupted"),
-        ("pause outcome_unknown", 4, 4, ""),
+        ("ask outcome_unknown", 4, 4, ""),
         ("execute_tool read", 4, 5, "error"),
         ("decision run_again", 5, 5, ""),
+        ("pause outcome_unknown", 4, 5, ""),
         ("execute_tool mail", 6, 7, "interrupted"),
         ("invoke_agent cash", 1, 7, "canceled"),
         ("late_result mail", 8, 8, ""),
@@ -224,12 +228,62 @@ def test_refused_calls_and_failed_models_are_errors():
     )
     assert outline(history) == [
         ("execute_tool", 3, 3, "invalid"),
-        ("pause proposal", 3, 3, ""),
-        ("pause question", 3, 3, ""),
+        ("ask proposal", 3, 3, ""),
+        ("ask question", 3, 3, ""),
         ("decision rejected", 4, 4, ""),
+        ("pause proposal", 3, 4, ""),
         ("execute_tool mail", 4, 4, "rejected"),
         ("decision answered", 5, 5, ""),
+        ("pause question", 3, 5, ""),
         ("chat", 5, 6, "lost"),
         ("chat", 6, 7, "interrupted"),
         ("invoke_agent cash", 1, 7, "budget"),
     ]
+
+
+def test_a_pause_lasts_until_its_task_ends_and_begins_anew_with_a_retry():
+    history = after_reply(
+        ["mail"],
+        [e.CallProposed("1.1", "mail", "t1.p1")],
+        [e.TaskEnded("failed", "deadline")],
+        [e.TaskRetried(1)],
+        [e.TaskEnded("canceled", "canceled")],
+    )
+    assert [span for span in outline(history) if "pause" in span[0]] == [
+        ("pause proposal", 3, 4, ""),
+        ("pause proposal", 5, 6, ""),
+    ]
+    named = [span.name for change in history for span in spans_of(change, ANN) if "remit.actor" in span.attributes]
+    assert named == ["retry cash", "invoke_agent cash"]
+
+
+def test_a_model_that_failed_is_named_with_its_provider_as_the_conventions_have_it():
+    asked = e.ModelRequested(1, 50, "flash", provider="gemini")
+    unusable = e.ModelFailed(1, "model_empty_reply", 9, model="claude", provider="bedrock")
+    history = changes([started()], [asked], [e.ModelFailed(1, "lost", 50), asked], [unusable, asked], [END])
+    spans = [span for change in history for span in spans_of(change, ANN) if span.operation == "chat"]
+    assert [(s.name, s.attributes["gen_ai.request.model"], s.attributes["gen_ai.provider.name"]) for s in spans] == [
+        ("chat flash", "flash", "gcp.gemini"),
+        ("chat claude", "claude", "aws.bedrock"),
+        ("chat flash", "flash", "gcp.gemini"),
+    ]
+
+
+@pytest.mark.parametrize("text", ["x" * 50_000, "日本語" * 900, '"\n\\' * 900], ids=["long", "wide", "escaped"])
+@pytest.mark.parametrize("limit", [2048, 6000])
+def test_content_fits_an_attribute_of_tempo_and_its_json_stays_whole(export, receiver, text, limit):
+    arguments = json.dumps({"to": "ann", "body": text, "rows": [{"n": n} for n in range(2000)]})
+    reply = Reply(text, (ToolCall("c", "mail", arguments),) * 30)
+    history = changes(
+        [started()],
+        [e.ModelRequested(1, 50)],
+        [e.ModelReplied(1, "qwen", "ollama", "tool_calls", Usage(1, 1), ("mail",) * 30, reply)],
+        [e.CallStarted("1.1", "mail", "write", 1)],
+        [e.CallFinished("1.1", "mail", "ok", 1, CallResult(text * 2))],
+    )
+    more = {} if limit == 2048 else {"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT": str(limit)}
+    _, chat, tool = (span.attributes for span in export(history, REMIT_TRACE_CONTENT="true", **more))
+    assert all(len(str(value).encode()) <= limit for value in (*chat.values(), *tool.values()))
+    assert json.loads(chat["gen_ai.output.messages"])[0]["parts"][0]["content"].startswith(text[:3])
+    assert json.loads(tool["gen_ai.tool.call.arguments"])["to"] == "ann"
+    assert min(limit - 100, len(text) * 2) <= len(tool["gen_ai.tool.call.result"].encode())

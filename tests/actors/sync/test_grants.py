@@ -165,6 +165,8 @@ async def test_the_server_opens_only_what_is_granted_and_the_device_finishes_a_r
     assert early in history and late in history
     await sync(one)
     await server.completed(late)
+    ends = [what for what, _ in await audit(fleet) if what in ("expired", "revoked", "ended with its mission")]
+    assert ends == ["ended with its mission", "expired"]
     assert on_disk(fleet, b"secret-", one.device.person.key.reveal()) == []
     await all_verify(fleet)
 

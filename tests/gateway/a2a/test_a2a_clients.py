@@ -9,7 +9,7 @@ import pytest
 from a2a import types
 from a2a.utils import errors
 from a2a.utils.signing import InvalidSignaturesError, create_signature_verifier
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 from jwt import PyJWK
 from support.team import eventually
 
@@ -216,3 +216,20 @@ async def test_the_official_client_of_0_3_does_the_same(team, office, site):
     _, output = await process.communicate()
     assert process.returncode == 0, output.decode()
     await eventually(lambda: any(post["status"]["state"] == "canceled" for _, _, post in site.posts))
+
+
+async def test_a_card_has_the_fields_of_the_version_asked_for_and_can_be_cached(team, office):
+    await office.open()
+    url, current = f"{team.url}/a2a/plain/.well-known/agent-card.json", {"A2A-Version": "1.0"}
+    new, old = await office.http.get(url, headers=current), await office.http.get(url)
+    ParseDict(new.json(), types.AgentCard())  # It refuses a field that 1.0 does not have.
+    assert {"url", "protocolVersion"} <= old.json().keys() - new.json().keys()
+    assert (new.headers["Cache-Control"], new.headers["Vary"]) == ("max-age=60", "A2A-Version")
+    assert new.headers["Last-Modified"].endswith("GMT")
+
+    cached = {"If-None-Match": new.headers["ETag"]}
+    assert (await office.http.get(url, headers=current | cached)).status_code == 304
+    assert (await office.http.get(url, headers=cached)).status_code == 200
+    team.configure({"plain": 'a2a = true\ndescription = "Changed."'})
+    async with team.worker_here():
+        assert (await office.http.get(url, headers=current | cached)).json()["description"] == "Changed."

@@ -1003,6 +1003,7 @@ export interface PastValueReply {
   time: string;
   by: ActorReply;
   device: string;
+  device_name: string | null;
   mission: string | null;
   task: string | null;
   step: number | null;

@@ -7,6 +7,8 @@ import { code, destructive, growing, link, properties, refresh, tags } from "../
 /** @import { Visit } from "../lib/parts.js" */
 /** @import { GrantReply, GrantUseReply } from "../lib/types" */
 
+const ENDS = ["expired", "revoked", "ended with its mission"];
+
 /** @param {number} seconds */
 const at = (seconds) => when(new Date(seconds * 1000).toISOString());
 
@@ -50,7 +52,11 @@ export async function show(root, { session, signal }) {
     at(use.at),
     code(use.grant),
     use.what,
-    use.refusal ? [badge("denied", "refused"), " ", use.refusal] : badge("ok", "allowed"),
+    use.refusal
+      ? [badge("denied", "refused"), " ", use.refusal]
+      : ENDS.includes(use.what)
+        ? badge("ended")
+        : badge("ok", "allowed"),
   ];
   root.append(
     await growing("grant_audit", "audit", {}, signal, (uses) =>
