@@ -8,10 +8,11 @@ import structlog
 
 from ..base.customers import service_of
 from ..base.errors import RemitError
+from ..broker import subjects
 from ..broker.deployment import Deployment
 from ..broker.jetstream.user_queues import open_queue
 from ..config.settings import Settings
-from ..config.users import roster_of
+from ..events.policy.members import Membership
 from ..events.policy.rights import Roster
 
 log = structlog.get_logger()
@@ -21,7 +22,7 @@ _MOST_NAMED = 20
 
 async def adopt_users(deployment: Deployment, settings: Settings) -> None:
     """Store the file's users if the deployment has never had any. Raises RemitError if that locks someone out."""
-    given, directory = roster_of(settings.users, settings.roles), deployment.directory
+    given, directory = settings.roster, deployment.directory
     if given.users is None or await directory.stored_roster() is not None:
         return
     in_use = await names_in_use(deployment)
@@ -45,14 +46,15 @@ async def adopt_users(deployment: Deployment, settings: Settings) -> None:
 
 async def difference(deployment: Deployment, settings: Settings) -> str | None:
     """Return a warning for the operator if the file's users are not those that count."""
-    given, stored = roster_of(settings.users, settings.roles), await deployment.directory.stored_roster() or Roster()
+    given, stored = settings.roster, await deployment.directory.stored_roster() or Roster()
     if given == stored or settings.path is None:
         return None
     if given.users is None:
         return "this file has no [users], so those stored before still count; `remit users clear` drops them"
     if stored.users is None:
         return "this file's [users] do not count, and any name has full rights, until `remit users apply`"
-    return "this file's [users] differ from the deployment's, which count; `remit users apply` changes them"
+    tables = "[users] and [oidc]" if given.provider or stored.provider else "[users]"
+    return f"this file's {tables} differ from the deployment's, which count; `remit users apply` changes them"
 
 
 async def change_users(deployment: Deployment, roster: Roster, same_people: Collection[str] = ()) -> None:
@@ -99,8 +101,12 @@ async def _owners(deployment: Deployment) -> list[str]:
 
 
 async def _open_queues(deployment: Deployment, roster: Roster) -> None:
-    users = iter((roster.users or {}).items())
-    while some := list(islice(users, 32)):
+    users = dict(roster.users or {})
+    if roster.provider and (member := next(iter(roster.provider.groups.values()), None)):
+        stored = deployment.directory.changes(subjects.membership("*"), Membership, 0)
+        users = {each.id: member async for _, _, each in stored if each.id} | users
+    remaining = iter(users.items())
+    while some := list(islice(remaining, 32)):
         await asyncio.gather(*(open_queue(deployment.streams, id, user.concurrency or -1) for id, user in some))
 
 

@@ -82,6 +82,7 @@ class AgentReply(TypedDict):
     handoffs: list[str]
     a2a: bool
     mcp: bool
+    synadia: bool
     memory: bool
     """Whether it has memory tools, which `tools` leaves out."""
     reads_notes: bool

@@ -13,6 +13,7 @@ Words = Annotated[str, Meta(max_length=200)]
 End = Literal["completed", "failed", "canceled", "rejected"]
 Overlap = Literal["skip", "queue", "allow"]
 Missed = Literal["skip", "once", "all"]
+Signature = Literal["standard", "github", "stripe", "slack"]
 
 
 class ScheduleRequest(Request, frozen=True):
@@ -41,6 +42,8 @@ class ScheduleFieldsRequest(ScheduleRequest, frozen=True, kw_only=True):
     zone: Words | None = None
     subject: Name | None = None
     webhook: bool = False
+    signature: Signature | None = None
+    secret: Words | None = None
     after_mission: Name | None = None
     after_agent: Name | None = None
     after_schedule: ScheduleId | None = None
@@ -74,6 +77,7 @@ class TriggerReply(TypedDict):
     expression: NotRequired[str]
     subject: NotRequired[str]
     path: NotRequired[str]
+    signature: NotRequired[Signature]
     states: NotRequired[list[End]]
     mission: NotRequired[str]
     agent: NotRequired[str]

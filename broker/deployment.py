@@ -34,6 +34,7 @@ from .stores.tokens import Tokens
 
 FORMAT = 1
 MOST_SHARDS = 8
+NOTICE_SECONDS = 3 * 86_400
 FORMER_ROOT = "former wrapping root"
 _NAME_IN_USE = 10058
 _SECOND = 10**9
@@ -156,6 +157,7 @@ def stream_configs(shards: int) -> list[Json]:
     # Users write to these. JetStream would send its acknowledgement to any reply subject they name, and
     # would let one user's message id suppress another's within the duplicate window.
     public = queue | {"no_ack": True, "duplicate_window": _SECOND // 10}
+    fading = {"max_age": NOTICE_SECONDS * _SECOND}
     objects = [f"$O.{subjects.BLOBS}.C.>", f"$O.{subjects.BLOBS}.M.>"]
     return [
         _KEYS,
@@ -168,8 +170,9 @@ def stream_configs(shards: int) -> list[Json]:
         {"name": subjects.GRANTED, "subjects": [subjects.all_granted("*")]} | queue,
         {"name": subjects.USER_QUEUES, "subjects": [subjects.user_queue("*")]} | queue,
         {"name": subjects.PUSHES, "subjects": [subjects.PUSH]} | queue,
-        # Kept only while a webhook's consumer exists, and not for ever if that is no longer read.
-        {"name": subjects.NOTICES, "subjects": [subjects.NOTICE], "retention": "interest", "max_age": 3 * _DAY},
+        # Kept only while a consumer exists, and not for ever if that is no longer read.
+        {"name": subjects.NOTICES, "subjects": [subjects.NOTICE], "retention": "interest"} | fading,
+        {"name": subjects.NOTIFICATIONS, "subjects": [subjects.notification("*")], "retention": "workqueue"} | fading,
         {"name": subjects.CONVERSATIONS, "subjects": ["remit.conversation.>"]},
         {"name": subjects.RECORDS, "subjects": [subjects.ALL_RECORDS]},
         {"name": subjects.SYNC, "subjects": [subjects.sync("*", ">")], "max_msgs_per_subject": 1},

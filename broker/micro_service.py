@@ -31,8 +31,9 @@ log = structlog.get_logger()
 NAME = "remit"
 _STOP_SECONDS = 1.5
 _HEADER_CHARS = 200
+# The server makes `_R_` for a request from another account.
 # The length matters: the server hangs up on a client whose protocol line is too long.
-_INBOX = re.compile(r"_INBOX(?:_(?P<user>[^\s.*>]{1,128}))?(?:\.[^\s.*>]{1,128}){1,6}")
+_INBOX = re.compile(r"(?:_R_|_INBOX(?:_(?P<user>[^\s.*>]{1,128}))?)(?:\.[^\s.*>]{1,128}){1,6}")
 
 
 class ServiceReply(NamedTuple):
@@ -94,8 +95,7 @@ class MicroService:
 
     async def _take(self, message: BrokerMessage) -> None:
         user, verb = message.subject.split(".")[2:]
-        inbox = _INBOX.fullmatch(message.reply)
-        if inbox is None or inbox["user"] not in (None, user):
+        if not may_answer(message.reply, user):
             log.debug("a request was dropped, because its reply subject is not the caller's inbox")
             return
         task = asyncio.create_task(self._answer(message, user, verb.lower()))
@@ -122,7 +122,7 @@ class MicroService:
                 stats.last_error = failure.code  # Anyone may ask for these, and a message can quote a request.
 
     async def _describe(self, message: BrokerMessage) -> None:
-        if not _INBOX.fullmatch(message.reply):
+        if not may_answer(message.reply):
             return
         stats = list(self._stats.values())
         match message.subject.split(".")[1]:
@@ -136,11 +136,22 @@ class MicroService:
         await self._send(message, ServiceReply(answer.to_dict()))
 
     async def _send(self, request: BrokerMessage, reply: ServiceReply) -> None:
-        headers = None
-        if failure := reply.failure:
-            description = re.sub(r"[^ -~]", "?", failure.message[:_HEADER_CHARS])
-            headers = {ERROR_HEADER: description, ERROR_CODE_HEADER: str(reply.status)}
-        try:
-            await self._connection.publish(request.reply, json.encode(reply.body), headers=headers)
-        except errors.Error as error:
-            log.warning("a reply could not be sent", cause=type(error).__name__)
+        headers = reply.failure and error_headers(reply.failure, reply.status)
+        await send_reply(self._connection, request.reply, json.encode(reply.body), headers)
+
+
+def may_answer(reply: str, user: str | None = None) -> bool:
+    """Whether this reply subject is an inbox, and no other user's."""
+    inbox = _INBOX.fullmatch(reply)
+    return inbox is not None and (user is None or inbox["user"] in (None, user))
+
+
+def error_headers(failure: RemitError, status: int) -> dict[str, str]:
+    return {ERROR_HEADER: re.sub(r"[^ -~]", "?", failure.message[:_HEADER_CHARS]), ERROR_CODE_HEADER: str(status)}
+
+
+async def send_reply(connection: Connection, reply: str, data: bytes, headers: dict[str, str] | None = None) -> None:
+    try:
+        await connection.publish(reply, data, headers=headers)
+    except errors.Error as error:
+        log.warning("a reply could not be sent", cause=type(error).__name__)

@@ -19,6 +19,7 @@ CONTROL = "REMIT_CONTROL"
 TIMERS = "REMIT_TIMERS"
 USER_QUEUES = "REMIT_TURNS"
 NOTICES = "REMIT_NOTICES"
+NOTIFICATIONS = "REMIT_NOTIFICATIONS"
 CONVERSATIONS = "REMIT_CONVERSATIONS"
 RECORDS = "REMIT_RECORDS"
 SYNC = "REMIT_SYNC"
@@ -84,6 +85,16 @@ def api(user: str, verb: str) -> str:
     return f"remit.api.{user}.{verb}"
 
 
+def synadia(verb: str, user: str, agent: str) -> str:
+    """In Synadia's agent protocol, Remit is the kind of agent, the caller its owner, and Remit's agent its name."""
+    return f"agents.{verb}.remit.{user}.{agent}"
+
+
+def synadia_own(user: str, rest: str) -> str:
+    """For a user's answers, and for their discovery from an account of their own."""
+    return f"remit.agents.{user}.{rest}"
+
+
 def live(user: str, mission: str, kind: str) -> str:
     return f"remit.live.{user}.{mission}.{kind}"
 
@@ -95,6 +106,10 @@ def runner(worker: str) -> str:
 @lru_cache(4096)
 def shard_of(user: str, mission: str, shards: int) -> int:
     return int.from_bytes(hashlib.sha256(f"{user}.{mission}".encode()).digest()[:4]) % shards
+
+
+def listener_stream(listener: str) -> str:
+    return f"REMIT_LISTENER_{listener}"
 
 
 def log_stream(shard: int) -> str:
@@ -135,6 +150,10 @@ def alarm(user: str, schedule: str) -> str:
 
 def trigger(user: str, name: str) -> str:
     return f"remit.trigger.{user}.{name}"
+
+
+def notification(service: str) -> str:
+    return f"remit.notification.{service}"
 
 
 def feed(digest: str) -> str:
@@ -215,6 +234,14 @@ def module(name: str) -> str:
 
 def token(id: str) -> str:
     return f"remit.directory.token.{id}"
+
+
+def membership(key: str) -> str:
+    return f"remit.directory.member.{key}"
+
+
+def provider_login(key: str) -> str:
+    return f"remit.directory.login.{key}"
 
 
 def inbox(user: str) -> str:

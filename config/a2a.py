@@ -1,12 +1,9 @@
 """The `[a2a]` table."""
 
-from contextlib import suppress
-from urllib.parse import urlsplit
-
 from msgspec import Struct
 
-from ..base.validation import MismatchError
 from ..tools.guarded_http import check_allowed
+from .urls import check_base_url
 
 
 class A2aSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,14 +17,5 @@ class A2aSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 def check_a2a(a2a: A2aSettings) -> None:
     """Raise MismatchError if the table's URL or private networks are malformed."""
-    if a2a.url and not _is_base(a2a.url.strip()):
-        raise MismatchError(("a2a", "url"), "expected a URL like https://HOST or https://HOST/PATH, with no login")
+    check_base_url(a2a.url, ("a2a", "url"))
     check_allowed(a2a.allow_private, ("a2a", "allow_private"))
-
-
-def _is_base(url: str) -> bool:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        has_more = parts.query or parts.fragment or "@" in parts.netloc
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and not has_more
-    return False

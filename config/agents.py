@@ -89,3 +89,4 @@ class AgentSettings(Section, frozen=True):
     remote: RemoteSettings | None = None
     a2a: bool = False
     mcp: bool = False
+    synadia: bool = False

@@ -17,9 +17,13 @@ from ..tools.openapi.settings import check_apis
 from ..tools.research.settings import check_providers
 from .a2a import check_a2a
 from .agents import AgentSettings, RuleSettings, SkillSettings
+from .listeners import check_listeners
+from .notifications import check_notifications
+from .oidc import check_oidc
 from .remote import check_remote
 from .rules import check_arguments_named, rule_of
 from .settings import ConfigFile
+from .urls import check_base_url
 from .users import check_people, check_users, cleaned
 from .webhook import check_webhook
 
@@ -30,6 +34,10 @@ def check_document(document: ConfigFile) -> None:
     _check_models(document.models)
     check_users(document.users, document.roles)
     check_webhook(document.webhook)
+    check_listeners(document.listeners, document.users)
+    check_notifications(document.notifications, document.users, document.roles)
+    check_oidc(document.oidc, document.users, document.roles)
+    check_base_url(document.console.url, ("console", "url"))
     check_apis(document.apis)
     check_a2a(document.a2a)
     _check_groups(document)

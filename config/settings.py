@@ -1,10 +1,13 @@
 """What remit.toml holds. The field names here are its keys."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
+from ..events.policy.rights import Roster
 from ..llm.settings import ModelSettings
 from ..tools.mcp.settings import McpServerSettings
 from ..tools.openapi.settings import ApiSettings
@@ -12,8 +15,11 @@ from ..tools.research.settings import ResearchSettings
 from ..tools.sandbox.settings import SandboxSettings
 from .a2a import A2aSettings
 from .agents import YEAR_SECONDS, AgentSettings, Section
+from .listeners import ListenerSettings
 from .mcp import DIRECT_AGENT, McpSettings
-from .users import RoleSettings, UserSettings
+from .notifications import NotificationSettings
+from .oidc import OidcSettings
+from .users import RoleSettings, UserSettings, user_of
 from .webhook import WebhookSettings
 
 
@@ -49,8 +55,10 @@ class RetentionSettings(Section, frozen=True):
 
 
 class ConsoleSettings(Section, frozen=True):
-    """The `[console]` table: where the console links to for a trace, and how it labels costs."""
+    """The `[console]` table: where people reach it, where it links to for a trace, and how it labels costs."""
 
+    url: str = ""
+    """Empty: the address that `serve` listens on."""
     trace_url: Annotated[str, Meta(pattern=r"^(https?://\S*\{trace_id\}\S*)?$")] = ""
     currency: Annotated[str, Meta(pattern=r"^([A-Za-z]{3})?$")] = ""
     """A code such as EUR."""
@@ -67,6 +75,9 @@ class ConfigFile(Section, frozen=True):
     retention: RetentionSettings = field(default_factory=RetentionSettings)
     users: dict[str, UserSettings] = {}
     roles: dict[str, RoleSettings] = {}
+    oidc: OidcSettings | None = None
+    notifications: dict[str, NotificationSettings] = {}
+    listeners: dict[str, ListenerSettings] = {}
     webhook: WebhookSettings | None = None
     mcp_servers: dict[str, McpServerSettings] = {}
     mcp_files: tuple[str, ...] = ()
@@ -76,6 +87,13 @@ class ConfigFile(Section, frozen=True):
     mcp: McpSettings = field(default_factory=McpSettings)
     console: ConsoleSettings = field(default_factory=ConsoleSettings)
     a2a: A2aSettings = field(default_factory=A2aSettings)
+
+    @property
+    def roster(self) -> Roster:
+        """The users that this file describes. With `[oidc]` alone, only its members are users."""
+        users = {id: user_of(id, user, self.roles) for id, user in self.users.items()}
+        provider = self.oidc and self.oidc.provider(self.users, self.roles)
+        return Roster(users if users or provider else None, provider)
 
     def has_model(self, agent: str) -> bool:
         return agent != DIRECT_AGENT and not (self.agents[agent].remote or self.agents[agent].workflow)
@@ -97,3 +115,10 @@ class Settings(ConfigFile, frozen=True):
     def folder(self) -> Path:
         """Where relative paths start."""
         return self.path.parent if self.path else Path()
+
+    def with_members(self, names: Iterable[str]) -> "Settings":
+        """For trying past missions where members are not known: these are listed, as members of every group."""
+        if self.oidc is None:
+            return self
+        member, roster = self.oidc.member_of(self.oidc.groups), self.roster
+        return replace(self, users={name: member for name in names if roster.get(name) is None} | self.users)

@@ -1,5 +1,6 @@
-"""The `[users]` and `[roles]` tables, and the roster they stand for."""
+"""The `[users]` and `[roles]` tables, and the users they stand for."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated
 
@@ -12,7 +13,7 @@ from ..base.times import UnclearError
 from ..base.validation import Location, MismatchError
 from ..base.zones import read_zone
 from ..events.ids import is_id
-from ..events.policy.rights import EVERYTHING, STORAGE_MIB, Roster, Scope, User
+from ..events.policy.rights import EVERYTHING, STORAGE_MIB, Scope, User
 
 
 class RoleSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,10 +36,9 @@ class CustomerSettings(Struct, frozen=True, forbid_unknown_fields=True):
     daily_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
 
 
-class UserSettings(RoleSettings, frozen=True):
-    """One `[users.NAME]` table: a user's own rights, roles, quotas and time zone."""
+class MemberSettings(RoleSettings, frozen=True):
+    """A user's own rights, roles, quotas and time zone. As `[oidc.members]`, it is what each member gets."""
 
-    name: str = ""
     roles: tuple[str, ...] = ()
     read_only: bool = False
     concurrency: Annotated[int, Meta(ge=1, le=100_000)] = 32
@@ -46,11 +46,16 @@ class UserSettings(RoleSettings, frozen=True):
     missions_per_minute: Annotated[int, Meta(ge=1)] = 600
     daily_tokens: Annotated[int, Meta(ge=1, le=10**15)] | None = None
     time_zone: str = ""
+
+
+class UserSettings(MemberSettings, frozen=True):
+    """One `[users.NAME]` table."""
+
+    name: str = ""
+    email: str = ""
+    oidc_subject: str = ""
+    """The provider's id for this person, if they sign in there."""
     customers: CustomerSettings | None = None
-
-
-def roster_of(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSettings]) -> Roster:
-    return Roster({id: _user(id, user, roles) for id, user in users.items()} if users else None)
 
 
 def check_users(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSettings]) -> None:
@@ -67,11 +72,20 @@ def check_users(users: Mapping[str, UserSettings], roles: Mapping[str, RoleSetti
             check_people([f"role:{user.customers.role}"], users, roles, location)
             if (role := roles[user.customers.role.strip()]).audits or role.funds:
                 raise MismatchError(location, "customers cannot audit or fund; give them a role with neither")
-        try:
-            read_zone(user.time_zone or "UTC")
-        except UnclearError as error:
-            problem = f"{quoted(user.time_zone)} {error}; write it like 'Europe/Berlin'"
-            raise MismatchError(("users", name, "time_zone"), problem) from None
+        if user.email and not is_email(user.email.strip()):
+            raise MismatchError(("users", name, "email"), "expected one plain address, such as ann@example.com")
+        check_zone(user.time_zone, ("users", name, "time_zone"))
+
+
+def check_zone(zone: str, location: Location) -> None:
+    try:
+        read_zone(zone or "UTC")
+    except UnclearError as error:
+        raise MismatchError(location, f"{quoted(zone)} {error}; write it like 'Europe/Berlin'") from None
+
+
+def is_email(text: str) -> bool:
+    return len(text) <= 254 and re.fullmatch(r"[\w.+'-]+@[\w-]+(\.[\w-]+)+", text) is not None
 
 
 def check_people(people: Iterable[str], users: Iterable[str], roles: Iterable[str], location: Location) -> None:
@@ -79,7 +93,7 @@ def check_people(people: Iterable[str], users: Iterable[str], roles: Iterable[st
 
     A file without users is not checked, since they may be in another process's file.
     """
-    known = {*users, *(f"role:{role}" for role in roles)}
+    known = {*filter(None, users), *(f"role:{role}" for role in roles)}
     for person in cleaned(people):
         if users and person != EVERYTHING and person not in known:
             raise MismatchError(location, f"there is no user or role {quoted(person)}; {suggestion(person, known)}")
@@ -100,7 +114,7 @@ def narrowing(names: Iterable[str] | None) -> tuple[str, ...] | None:
 _PREFIXES = ("role", "group", "skill")
 
 
-def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> User:
+def user_of(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> User:
     grants = [user, *(roles[role] for role in cleaned(user.roles))]
 
     def granted(key: str) -> tuple[str, ...]:
@@ -120,6 +134,7 @@ def _user(id: str, user: UserSettings, roles: Mapping[str, RoleSettings]) -> Use
         daily_tokens=user.daily_tokens,
         time_zone=user.time_zone and read_zone(user.time_zone),
         storage_mib=max(stated, default=STORAGE_MIB) if user.storage_mib is None else user.storage_mib,
+        email=user.email.strip(),
     )
     return replace(found, customers=_customer(found, user.customers, roles)) if user.customers else found
 

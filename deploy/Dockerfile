@@ -2,7 +2,7 @@
 FROM python:3.11.14-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/remit \
-    && /opt/remit/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[analysis,guardrails,research]"
+    && /opt/remit/bin/pip install --no-cache-dir --constraint /source/requirements.txt "/source[analysis,guardrails,notifications,research]"
 
 FROM python:3.11.14-slim-bookworm
 RUN apt-get update \

@@ -131,6 +131,7 @@ class Card(Value, forbid_unknown_fields=False):
     """Those that a rule or a guardrail may hold up. A follow-up never skips this agent to get past one."""
     a2a: bool = False
     mcp: bool = False
+    synadia: bool = False
 
 
 def version_of(definition: Definition) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import json
 
 from ..base.json import Json
+from ..broker.stores.tokens import Tokens
 from ..client.base import ApiClient
 from ..config.settings import Settings
 from ..projections.views import Views
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _ANY_SIZE = 2**31
 
 
-@dataclass(frozen=True)
+@dataclass
 class ServerContext:
     """The parts of one running `serve` that its routes work with."""
 
@@ -27,6 +28,14 @@ class ServerContext:
     views: Views
     api: Api
     settings: Settings
+    tokens: Tokens
+    url: str = ""
+    """Of its HTTP port, once that is open."""
+
+    @property
+    def console_url(self) -> str:
+        """Where people reach the console, without a last slash."""
+        return self.settings.console.url.strip().rstrip("/") or self.url
 
     async def caller(self, user: str) -> Caller:
         return await Caller.admit(

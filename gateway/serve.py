@@ -1,4 +1,4 @@
-"""`remit serve`: the views, the webhook, schedules, the HTTP port, the NATS API and retention, in that order."""
+"""`remit serve`: the views, schedules, the HTTP port, notifications, the NATS services, listeners and retention."""
 
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,6 +9,7 @@ from aiohttp import web
 
 from ..actors.admin.retention import retaining
 from ..actors.composition import timed_jobs
+from ..actors.listeners.listening import listeners
 from ..actors.schedules.repository import ScheduleRepository
 from ..broker.home import Home
 from ..config.settings import Settings
@@ -28,7 +29,10 @@ from .http.session import session_routes
 from .http.triggers import hook_routes
 from .mcp.routes import mcp_routes
 from .nats_service import api_service
-from .notifications import announcing
+from .notifications.people import notifying
+from .notifications.webhook import announcing
+from .oidc.routes import oidc_routes
+from .synadia.service import SynadiaService
 
 if TYPE_CHECKING:
     from ..actors.runtime import Runtime
@@ -69,7 +73,7 @@ async def serving(
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
         views = await enter(Views(deployment, home))
-        gateway = ServerContext(runtime, views, Api(runtime, views), settings)
+        gateway = ServerContext(runtime, views, Api(runtime, views), settings, tokens)
         service = api_service(runtime.connection, gateway.api)
         application = web.Application(middlewares=[guard(tokens)])
         application.on_response_prepare.append(add_safe_headers)
@@ -80,7 +84,7 @@ async def serving(
                 _openapi_route(),
             ]
         )
-        application.add_routes(file_routes(gateway))
+        application.add_routes([*file_routes(gateway), *await enter(oidc_routes(gateway))])
         application.add_routes(
             [*session_routes(gateway, tokens), *event_routes(gateway, tokens), *api_routes(gateway.api)]
         )
@@ -89,8 +93,12 @@ async def serving(
         application.add_routes(hook_routes(ScheduleRepository(deployment), await enter(timed_jobs(runtime, views))))
         for routes in (mcp_routes, a2a_routes):
             application.add_routes(await enter(routes(gateway)))
-        url = await enter(listening(application, http, host and host.socket))
+        url = gateway.url = await enter(listening(application, http, host and host.socket))
+        if settings.notifications:
+            await enter(notifying(deployment, views, settings.notifications, gateway.console_url))
         await enter(service)
+        await enter(SynadiaService(gateway))
+        await enter(listeners(runtime, views, settings.listeners))
         if settings.retention.days:
             await enter(retaining(deployment, views, settings.retention.days))
         yield Served(url)

@@ -21,10 +21,12 @@ from ...broker.stores.conversations import Conversations
 from ...broker.stores.journal import replay
 from ...broker.stores.missions import read_mission
 from ...broker.stores.schedules import ScheduleStore
+from ...broker.stores.tokens import ProviderLogin
 from ...broker.stores.uploads import Uploads
 from ...events.crypto.commit import UnreadableError, from_bytes
 from ...events.crypto.sealing import Key
 from ...events.ids import NOTICES, Actor, RecordId, TaskId
+from ...events.policy.members import Membership
 from ...events.types import CallStarted, TaskForked
 from ...tools.memory.store import made_in
 from ..decisions.derived_ids import inverse_mission
@@ -101,6 +103,7 @@ async def erase_user(deployment: Deployment, user: str, actor: Actor, *, wait: b
     await Uploads(streams, deployment.keys).forget(user)
     for subject in await streams.subjects(subjects.DIRECTORY, subjects.oauth_tokens(user, "*")):
         await deployment.directory.delete(subject)
+    await _forget_person(deployment, user)
     if wait:
         await outwait_caches()
     # What arrived since the last round may be under the key that has just gone, and would count as damaged.
@@ -115,6 +118,19 @@ async def erase_user(deployment: Deployment, user: str, actor: Actor, *, wait: b
         await erase_record(deployment, record := subjects.record_in(key), actor, wait=False)
         records.add(record)
     return {"missions": len(missions), "records": len(records), "schedules": len(schedules)}
+
+
+async def _forget_person(deployment: Deployment, user: str) -> None:
+    """Erase what the OpenID provider has said of this user, and its token."""
+    directory = deployment.directory
+    for key in [
+        key async for _, key, each in directory.changes(subjects.membership("*"), Membership, 0) if each.id == user
+    ]:
+        await directory.delete(subjects.membership(key))
+        await directory.put(subjects.membership(key), Membership(1))  # Other processes see only what is written.
+    logins = directory.changes(subjects.provider_login("*"), ProviderLogin, 0)
+    for key in [key async for _, key, each in logins if each.user == user]:
+        await directory.delete(subjects.provider_login(key))
 
 
 async def outwait_caches() -> None:

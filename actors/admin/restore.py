@@ -110,7 +110,7 @@ async def restore(connection: Connection, home: Home, backup: Backup, *, replace
     )
 
     deployment = await open_deployment(connection, home, restoring=True)
-    await apply_users(deployment, rosters.get(deployment.id) or await deployment.directory.roster())
+    await apply_users(deployment, rosters.get(deployment.id) or await deployment.directory.stored_roster() or Roster())
     await deployment.tokens.revoke_departed()
     async with temporary_runtime(deployment) as runtime:
         reviver = _Reviver(runtime, backup, moved)
@@ -128,7 +128,7 @@ async def _present_roster(connection: Connection, home: Home) -> dict[str, Roste
     with suppress(RemitError):  # What is being replaced may be damaged, or under another key.
         if await read_manifest(Streams(connection)):
             deployment = await open_deployment(connection, home)
-            if (roster := await deployment.directory.stored_roster()) and roster.users:
+            if (roster := await deployment.directory.stored_roster()) and roster.users is not None:
                 return {deployment.id: roster}
     return {}
 

@@ -48,6 +48,7 @@ def describe(name: str, settings: Settings) -> Card:
         handoffs=tuple(rules_for_handoffs(agent)),
         a2a=agent.a2a,
         mcp=agent.mcp,
+        synadia=agent.synadia,
     )
 
 

@@ -28,7 +28,7 @@ def opening_calls(task: Task, definition: Definition) -> list[tuple[str, Json]]:
     researches = pattern is True or (pattern and _matches(pattern, objective))
     notes = [(READ_NOTES, {}) for tool in definition.tools if (tool.group, tool.spec.name) == (GROUP, READ_NOTES)]
     own: list[tuple[str, Json]] = [(INSTRUCTIONS, {})] if definition.instructions_from else []
-    return [*own, *notes, *_references(given.inputs), *([("research", {"query": objective})] if researches else [])]
+    return [*own, *notes, *references_in(given.inputs), *([("research", {"query": objective})] if researches else [])]
 
 
 def opening_reads(task: Task, definition: Definition) -> list[tuple[str, Json]]:
@@ -50,7 +50,8 @@ def _matches(pattern: str, objective: str) -> bool:
         return False
 
 
-def _references(value: Any) -> Iterator[tuple[str, Json]]:
+def references_in(value: Any) -> Iterator[tuple[str, Json]]:
+    """The calls that read the resources and records which these inputs name."""
     match value:
         case {"server": str(server), "resource": str(uri)} if len(value) == 2:
             yield f"{server.strip()}_read_resource", {"uri": uri.strip()}
@@ -60,6 +61,6 @@ def _references(value: Any) -> Iterator[tuple[str, Json]]:
                 yield (f"{module}_get", {"id": id}) if slash else (f"{module}_list", {"limit": MAX_LIMIT})
         case dict() | list():
             for item in value.values() if isinstance(value, dict) else value:
-                yield from _references(item)
+                yield from references_in(item)
         case _:
             pass

@@ -56,7 +56,8 @@ class CaseRunner:
     async def started(self, cases: Sequence[Case]) -> AsyncGenerator["CaseRunner"]:
         recordings = [case.recording for case in cases if case.recording]
         definitions = [definition for each in recordings for definition in each.export.definitions.values()]
-        async with scratch_deployment(self._settings, definitions, self._before_call) as (runtime, registry):
+        settings = self._settings.with_members(each.history.root.user for each in recordings)
+        async with scratch_deployment(settings, definitions, self._before_call) as (runtime, registry):
             self._runtime, self._deployment, self._agents = runtime, runtime.deployment, registry.agents
             roster = await self._deployment.directory.roster()
             for case in cases:

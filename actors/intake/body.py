@@ -35,16 +35,21 @@ class Body(Struct, frozen=True, forbid_unknown_fields=True):
     private: Json | None = None
 
 
-def read_fields(data: bytes) -> dict[str, Any]:
-    """Parse the body as an object. Its id can be looked at even if `check_fields` goes on to refuse it."""
+def text_of(data: bytes, what: str) -> str:
     if len(data) > MAX_BODY_BYTES:
-        raise RemitError("too_large", f"the body has {len(data)} bytes; the limit is {MAX_BODY_BYTES}")
+        raise RemitError("too_large", f"{what} has {len(data)} bytes; the limit is {MAX_BODY_BYTES}")
     try:
         text = data.decode("utf-8-sig").strip().removeprefix("\ufeff").strip()
     except UnicodeDecodeError as error:
-        raise RemitError("bad_request", f"the body is not UTF-8 text (at byte {error.start})") from None
+        raise RemitError("bad_request", f"{what} is not UTF-8 text (at byte {error.start})") from None
     if "\0" in text:
-        raise RemitError("bad_request", "the body holds NUL characters, as UTF-16 does; send it as UTF-8")
+        raise RemitError("bad_request", f"{what} holds NUL characters, as UTF-16 does; send it as UTF-8")
+    return text
+
+
+def read_fields(data: bytes) -> dict[str, Any]:
+    """Parse the body as an object. Its id can be looked at even if `check_fields` goes on to refuse it."""
+    text = text_of(data, "the body")
     if text.startswith("{"):
         return parse_json(text, "the body")
     if cause := disguise_of(text, Body.__struct_fields__):

@@ -17,6 +17,7 @@ MAX_CHANGES = 50
 _EXCERPT_CHARS = 200
 _LEAD_CHARS = 40
 _MOST_TICKS = 5
+_SENDERS = {"github": " by GitHub", "stripe": " by Stripe", "slack": " by Slack"}
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
@@ -26,6 +27,8 @@ def edit(
     """Put `new` in force. The times up to `now` are those of `old`, and the later ones those of `new`."""
     before, after = _in_words(old), _in_words(new)
     fields = tuple(_difference(name, before[name], after[name]) for name in before if before[name] != after[name])
+    if isinstance(on := new.trigger, r.OnWebhook) and on.secret and on.secret != getattr(old.trigger, "secret", ""):
+        fields += (r.ChangedField("secret", "", "a new one"),)
     if not fields and new.trigger == old.trigger:
         return state
     if new.trigger != old.trigger or (isinstance(new.trigger, r.Cron) and new.zone != old.zone):
@@ -58,8 +61,8 @@ def when_in_words(definition: r.ScheduleDefinition) -> str:
             return CronSim(expression, datetime.fromtimestamp(definition.created, ZoneInfo(definition.zone))).explain()
         case r.OnSubject(name):
             return f"On each message to {name}"
-        case r.OnWebhook():
-            return "On each call to its webhook"
+        case r.OnWebhook(signature):
+            return "On each call to its webhook" + _SENDERS.get(signature, "")
         case r.OnEnd(states, mission, agent, schedule):
             what = f"mission {mission}" if mission else f"a mission of {agent}" if agent else f"a run of {schedule}"
             return f"When {what} ends as {' or '.join(states)}"

@@ -11,6 +11,7 @@ from ..decisions.builtin_tools import AskedLimits
 Overlap = Literal["skip", "queue", "allow"]
 Missed = Literal["skip", "once", "all"]
 End = Literal["completed", "failed", "canceled", "rejected"]
+Signature = Literal["standard", "github", "stripe", "slack"]
 
 SERVER = "server"
 END_ROUTE = "end"
@@ -43,6 +44,10 @@ class OnSubject(Value, tag="subject"):
 
 class OnWebhook(Value, tag="webhook"):
     """Runs for each request to the schedule's webhook."""
+
+    signature: Signature = "standard"
+    secret: str = ""
+    """The sender's. Without it, the secret follows from the schedule's key."""
 
 
 class OnEnd(Value, tag="end"):

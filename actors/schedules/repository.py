@@ -73,7 +73,9 @@ class ScheduleRepository:
     async def _watch_for(self, trigger: Trigger) -> None:
         if isinstance(trigger, OnEnd):
             shards = range(self._deployment.manifest.shards)
-            await asyncio.gather(*(RootCommits(self._deployment.streams, shard).mark() for shard in shards))
+            await asyncio.gather(
+                *(RootCommits(self._deployment.streams, shard, "schedules").mark() for shard in shards)
+            )
 
     def runs(self, definition: ScheduleDefinition) -> bool:
         """Whether the schedule runs here. Otherwise this is a copy of another device's."""

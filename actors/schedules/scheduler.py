@@ -1,7 +1,7 @@
 """The mailboxes through which any number of processes share the running of schedules."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 
 import structlog
@@ -9,7 +9,7 @@ import structlog
 from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
-from ...broker.jetstream.mailbox import Mailbox
+from ...broker.jetstream.mailbox import Mailbox, started
 from ...broker.jetstream.root_commits import RootCommits
 from ...projections.views import Views
 from ..runtime import Runtime
@@ -34,7 +34,7 @@ async def scheduling(runtime: Runtime, views: Views) -> AsyncGenerator[Triggers]
         Mailbox(streams, subjects.ALARMS, "remit", Alarms(streams, repository, runs).handle, lease_seconds=lease),
         Mailbox(streams, subjects.TRIGGERS, "remit", triggers.on_message, lease_seconds=lease),
     ]
-    async with _started(mailboxes):
+    async with started(mailboxes):
         watching = asyncio.create_task(_watch_ends(deployment, repository, triggers))
         try:
             yield triggers
@@ -54,21 +54,10 @@ async def _watch_ends(deployment: Deployment, repository: ScheduleRepository, tr
         try:
             await until(True)
             shards = range(deployment.manifest.shards)
-            async with _started([RootCommits(deployment.streams, shard, triggers.on_commit) for shard in shards]):
+            async with started(
+                [RootCommits(deployment.streams, shard, "schedules", triggers.on_commit) for shard in shards]
+            ):
                 await until(False)
         except RemitError as error:
             log.warning("cannot watch for the ends of missions", cause=error.message)
             await asyncio.sleep(_LOOK_SECONDS)
-
-
-@asynccontextmanager
-async def _started(mailboxes: Sequence[Mailbox]) -> AsyncGenerator[None]:
-    running: list[Mailbox] = []
-    try:
-        for mailbox in mailboxes:
-            await mailbox.start()
-            running.append(mailbox)
-        yield
-    finally:
-        await asyncio.gather(*(mailbox.close() for mailbox in running))
-        await asyncio.gather(*(mailbox.finish(1) for mailbox in running))

@@ -12,6 +12,7 @@ from ...base.errors import RemitError
 from ...broker import subjects
 from ...broker.deployment import Deployment
 from ...broker.jetstream.mailbox import Delivery
+from ...broker.jetstream.root_commits import ended_by
 from ...events.ids import TaskId, is_id, is_user
 from ...events.task import Task
 from ...events.values import Limits
@@ -87,9 +88,7 @@ class Triggers:
             await self._fire_all(delivery, firings, f"message {delivery.sequence} {delivery.stored_at}", refusal)
 
     async def on_commit(self, delivery: Delivery) -> None:
-        id = subjects.task_in(delivery.subject)
-        is_end = b'"task_ended/' in delivery.data
-        if not (id and is_end and (found := await self._routed(END_ROUTE, id.user, delivery))):
+        if not ((id := ended_by(delivery)) and (found := await self._routed(END_ROUTE, id.user, delivery))):
             await delivery.ack()
             return
         if (task := await self._runs.load(id)) is None or task.end is None:  # Removed or retried since.

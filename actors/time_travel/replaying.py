@@ -11,7 +11,6 @@ from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker.stores.journal import JournalEntry
 from ...config.settings import Settings
-from ...config.users import roster_of
 from ...events import types as e
 from ...events.change import Change
 from ...events.definition import Definition
@@ -79,12 +78,14 @@ class _Replay:
         self.decisions = 0
         self.prompts: dict[str, list[str]] = {}
         self._settings, self._today, self._definitions, self._strict = settings, agents, definitions, strict
-        self._roster = roster_of(settings.users, settings.roles)
+        self._roster = settings.roster
         self._tasks: dict[TaskId, Task] = {}
         self._agents: dict[TaskId, Agent] = {}
 
     async def take(self, entry: JournalEntry) -> Difference | None:
         id, clock = entry.commit.envelope.id, entry.head.clock
+        if not self._tasks:
+            self._roster = self._settings.with_members([id.user]).roster
         before = self._tasks.get(id)
         after = self._tasks[id] = fold(id, before, entry.events, clock)
         if before is None or not after.version:

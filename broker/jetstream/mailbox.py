@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable
 
 import structlog
 
@@ -71,12 +71,14 @@ class Mailbox:
         *,
         lease_seconds: float,
         subject: str | None = None,
+        start: str = "all",
         shared_limit: int = -1,
         own_limit: int = 256,
         yields: bool = False,
     ) -> None:
         """`shared_limit` caps the unacknowledged messages of all processes, and `own_limit` those of this one.
 
+        With `start="new"`, it gets only what is stored after its consumer was first created.
         A mailbox that `yields` takes a message now and then, and beyond that only what the others leave waiting.
         """
         self.lease_seconds = lease_seconds
@@ -84,7 +86,7 @@ class Mailbox:
         self._streams, self._handle, self._own_limit = streams, handle, own_limit
         self._consumer, self._yields = f"{stream}.{name}", yields
         config = {"durable_name": name, "ack_policy": "explicit", "max_deliver": -1, "max_waiting": 4096}
-        config |= {"ack_wait": int(lease_seconds * _SECOND), "max_ack_pending": shared_limit}
+        config |= {"ack_wait": int(lease_seconds * _SECOND), "max_ack_pending": shared_limit, "deliver_policy": start}
         self._config = {"stream_name": stream, "config": config | ({"filter_subject": subject} if subject else {})}
         self._inbox = streams.connection.new_inbox()
         self._running: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
@@ -211,3 +213,17 @@ class Mailbox:
                 if now - kept_at > self.lease_seconds / 5 and task in self._running:
                     self._running[task] = (delivery, now)
                     await delivery.keep()
+
+
+@contextlib.asynccontextmanager
+async def started(mailboxes: Iterable[Mailbox]) -> AsyncGenerator[None]:
+    """Run the mailboxes within the block. At its end, their handlers get a second to finish."""
+    running: list[Mailbox] = []
+    try:
+        for mailbox in mailboxes:
+            await mailbox.start()
+            running.append(mailbox)
+        yield
+    finally:
+        await asyncio.gather(*(mailbox.close() for mailbox in running))
+        await asyncio.gather(*(mailbox.finish(1) for mailbox in running))

@@ -17,11 +17,22 @@ async def _leave(_: Delivery) -> None:
 class RootCommits(Mailbox):
     """Delivers the commits of one shard's root tasks, from the moment that its consumer was first created."""
 
-    def __init__(self, streams: Streams, shard: int, handle: Callable[[Delivery], Awaitable[None]] = _leave) -> None:
-        stream, subject = subjects.log_stream(shard), subjects.log(shard, TaskId("*", "*", ROOT))
-        super().__init__(streams, stream, "schedules", handle, lease_seconds=_LEASE_SECONDS, subject=subject)
-        self._config["config"]["deliver_policy"] = "new"
+    def __init__(
+        self,
+        streams: Streams,
+        shard: int,
+        name: str,
+        handle: Callable[[Delivery], Awaitable[None]] = _leave,
+        user: str = "*",
+    ) -> None:
+        stream, subject = subjects.log_stream(shard), subjects.log(shard, TaskId(user, "*", ROOT))
+        super().__init__(streams, stream, name, handle, lease_seconds=_LEASE_SECONDS, subject=subject, start="new")
 
     async def mark(self) -> None:
         """Creates the consumer, so that no later commit is missed, whenever the mailbox is started."""
         await self._create()
+
+
+def ended_by(commit: Delivery) -> TaskId | None:
+    """The mission that this commit of a root task ends, if it does."""
+    return subjects.task_in(commit.subject) if b'"task_ended/' in commit.data else None

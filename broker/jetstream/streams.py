@@ -79,6 +79,7 @@ class JetStreamReply(Struct):
     state: _State = _State()
     config: dict[str, Any] = {}
     created: str = ""
+    streams: list[str] | None = None
     total: int = 0
     """Of all pages."""
     delivered: Delivered = Delivered()

@@ -29,7 +29,7 @@ _BCRYPT_ROUNDS = 4
 
 @dataclass(frozen=True)
 class Login:
-    """A name and password on the NATS server. All but the service's are limited to one user's subjects."""
+    """A name and password on the NATS server. A user's is limited to that user's subjects."""
 
     name: str
     password: str
@@ -37,14 +37,20 @@ class Login:
     def entry(self) -> str:
         """This login in a server's list of users."""
         hashed = bcrypt.hashpw(self.password.encode()[:_BCRYPT_BYTES], bcrypt.gensalt(_BCRYPT_ROUNDS)).decode()
-        limits = {} if self.name == SERVICE else {"permissions": _permissions(self.name)}
+        limits = {} if is_whole_account(self.name) else {"permissions": _permissions(self.name)}
         return json.dumps({"user": self.name, "password": hashed} | limits)
+
+
+def is_whole_account(login: str) -> bool:
+    """Whether it may use all subjects of its account, as the service's and a user's login for agent clients may."""
+    return "." in login
 
 
 def _permissions(user: str) -> Json:
     # Not $SRV either: it answers to any inbox.
+    own = [subjects.mission("*", user), subjects.api(user, "*"), subjects.trigger(user, "*")]
     return {
-        "publish": {"allow": [subjects.mission("*", user), subjects.api(user, "*"), subjects.trigger(user, "*")]},
+        "publish": {"allow": [*own, subjects.synadia("prompt", user, "*"), subjects.synadia_own(user, "answer.*")]},
         "subscribe": {"allow": [f"remit.live.{user}.>", f"{subjects.inbox(user)}.>"]},
     }
 
@@ -67,10 +73,14 @@ def context_of(user: str) -> str:
     return f"{USERS_FOLDER}/{user}.json"
 
 
+def agent_context_of(user: str) -> str:
+    return f"{USERS_FOLDER}/agents/{user}.json"
+
+
 def keep_users(folder: Home, users: Collection[str], url: str) -> list[Login]:
     """Writes a context for each user, and deletes those of users who have left."""
     for user in set(users_in(folder)).difference(users):
-        folder.remove(context_of(user))
+        _remove_contexts(folder, user)
     return [keep_login(folder, context_of(user), user, url) for user in users]
 
 
@@ -92,7 +102,12 @@ def drop_users(home: Home, users: Collection[str]) -> None:
     """Deletes their contexts, so that whoever gets such a name next gets another password."""
     for folder in (home, *(Home(Path(each)) for each in (home.read(_FOLDERS) or "").splitlines())):
         for user in set(users_in(folder)).intersection(users):
-            folder.remove(context_of(user))
+            _remove_contexts(folder, user)
+
+
+def _remove_contexts(folder: Home, user: str) -> None:
+    folder.remove(agent_context_of(user))
+    folder.remove(context_of(user))
 
 
 def keep_login(folder: Home, file: str, name: str, url: str) -> Login:
@@ -105,7 +120,7 @@ def keep_login(folder: Home, file: str, name: str, url: str) -> Login:
     if not isinstance(password, str) or len(password) < MIN_KEY_LENGTH:
         raise RemitError("bad_config", f"the password in {folder.path / file} needs {MIN_KEY_LENGTH} characters")
     context = old | {"url": url, "user": name, "password": password}
-    context |= {} if name == SERVICE else {"inbox_prefix": subjects.inbox(name)}
+    context |= {} if is_whole_account(name) else {"inbox_prefix": subjects.inbox(name)}
     if context != old:
         folder.write(file, json.dumps(context, indent=2) + "\n")
     return Login(name, password)

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from ..connection.server_fitness import ENCRYPTS_SINCE
 from ..home import Home, new_secret
+from .agent_accounts import agent_account, exports_setting
 from .logins import SERVICE, jetstream_setting, keep_login, keep_users, read_context, users_setting
 
 CONFIG = "nats-server.conf"
@@ -14,18 +15,25 @@ SERVICE_CONTEXT = "service.json"
 _USUAL_PORT = 4222
 
 
-def write_server_files(folder: Home, users: Collection[str], url: str | None, version: tuple[int, ...] | None) -> None:
+def write_server_files(
+    folder: Home,
+    users: Collection[str],
+    url: str | None,
+    version: tuple[int, ...] | None,
+    *,
+    for_agent_clients: bool = False,
+) -> None:
     """Writes the server's configuration, its accounts, and a context for each login.
 
     CONFIG is written once and is then the operator's. Without `url`, the contexts keep theirs.
     """
     url = url or str(read_context(folder, SERVICE_CONTEXT).get("url") or f"nats://127.0.0.1:{_USUAL_PORT}")
     logins = [keep_login(folder, SERVICE_CONTEXT, SERVICE, url), *keep_users(folder, users, url)]
-    folder.write(
-        ACCOUNTS,
-        "# Written anew by `remit users nats`.\n"
-        f"accounts {{\n  REMIT {{\n    jetstream: enabled\n{users_setting(logins, '    ')}  }}\n}}\n",
-    )
+    prompting = users if for_agent_clients else ()
+    own = users_setting(logins, "    ") + exports_setting(prompting, "    ")
+    others = "".join(agent_account(folder, user, url) for user in prompting)
+    accounts = f"accounts {{\n  REMIT {{\n    jetstream: enabled\n{own}  }}\n{others}}}\n"
+    folder.write(ACCOUNTS, f"# Written anew by `remit users nats`.\n{accounts}")
     folder.keep(CONFIG, lambda: _configuration(folder, url, version))
 
 

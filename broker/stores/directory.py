@@ -4,18 +4,20 @@ import asyncio
 import hashlib
 import time
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
-from msgspec import ValidationError, json
+from msgspec import ValidationError, json, structs
 
 from ...base.errors import RemitError
 from ...events.crypto.sealing import Key, Sealed
 from ...events.definition import Card, Definition
+from ...events.policy.members import Membership, members_of
 from ...events.policy.rights import Roster
 from ...events.values import Value
 from .. import subjects
+from ..jetstream.snapshot import read_after
 from ..jetstream.streams import NOT_DELETED, Stored, Streams
 
 T = TypeVar("T")
@@ -48,6 +50,10 @@ class Directory:
         self._key = key
         self._recent: dict[str, tuple[float, asyncio.Future[Any]]] = {}
         self._definitions: LRUCache[str, Definition] = LRUCache(256)
+        self._memberships: dict[str, Membership] = {}
+        self._memberships_through, self._reading_members = 0, asyncio.Lock()
+        self._with_members: tuple[Roster, Roster, float] | None = None
+        """The stored roster, the same with its members, and when the first of those lapses."""
 
     async def register(self, card: Card, definition: Definition) -> None:
         await self.define(card.version, definition)
@@ -97,11 +103,37 @@ class Directory:
         return await self._fresh(every := subjects.module("*"), lambda: self.scan(every, kind))
 
     async def roster(self) -> Roster:
-        """The roster of users, as of at most a second ago."""
-        return await self._fresh(subjects.ROSTER, lambda: self.get(subjects.ROSTER, Roster)) or _EVERYONE
+        """The roster of users, with its members, as of at most a second ago."""
+        return await self._fresh(subjects.ROSTER, self._read_roster)
+
+    async def memberships(self) -> dict[str, Membership]:
+        """By each person's key, as of at most a second ago. Lapsed ones are among them."""
+        await self.roster()
+        return self._memberships
+
+    async def _read_roster(self) -> Roster:
+        stored = await self.stored_roster() or _EVERYONE
+        if stored.provider is None:
+            return stored
+        async with self._reading_members:
+            changes = self.changes(subjects.membership("*"), Membership, self._memberships_through)
+            async for sequence, key, membership in changes:
+                self._memberships_through, self._memberships[key], self._with_members = sequence, membership, None
+            known, now = self._with_members, time.time()
+            if known is None or known[0] != stored or known[2] <= now:
+                people = self._memberships.values()
+                lapse = min((each.until for each in people if each.until > now), default=float("inf"))
+                whole = structs.replace(stored, members=members_of(stored.provider, people, now))
+                known = self._with_members = (stored, whole, lapse)
+            return known[1]
+
+    async def changes(self, pattern: str, kind: type[T], after: int) -> AsyncIterator[tuple[int, str, T]]:
+        """Yields the entries written after that sequence, each with its sequence and its subject's last token."""
+        async for each in read_after(self._streams, subjects.DIRECTORY, pattern, after):
+            yield each.seq, each.subject.rpartition(".")[2], self._open(Stored(each.subject, each.seq, each.data), kind)
 
     async def stored_roster(self) -> Roster | None:
-        """The roster as it is now. None if there has never been one, which differs from one that was cleared."""
+        """The roster as it is now, without members. None if there has never been one, unlike one that was cleared."""
         return await self.get(subjects.ROSTER, Roster)
 
     async def set_first_roster(self, roster: Roster) -> bool:
@@ -130,6 +162,16 @@ class Directory:
         if stored is None or (value := change(self._open(stored, kind))) is None:
             return False
         return await self._streams.store_after(subject, self._seal(subject, value), stored.seq) is not None
+
+    async def update(self, subject: str, kind: type[T], change: Callable[[T | None], T | None]) -> T | None:
+        """Creates or changes an entry, again if another writer was first. Returns it, or None if `change` gave None."""
+        while True:
+            stored = await self._streams.last(subjects.DIRECTORY, subject)
+            if not isinstance(value := change(stored and self._open(stored, kind)), Value):
+                return None
+            if await self._streams.store_after(subject, self._seal(subject, value), stored.seq if stored else 0):
+                self._recent.clear()
+                return value
 
     async def delete(self, subject: str) -> bool:
         """Overwrites an entry on the broker's disk. Returns whether it is gone."""

@@ -1,5 +1,6 @@
 """Stored schedules: sealed records under a key of their own, their alarms, and the index of their triggers."""
 
+import base64
 import hmac
 import secrets
 from dataclasses import dataclass
@@ -38,8 +39,9 @@ class Handle:
     key: Key
 
     @property
-    def webhook_secret(self) -> bytes:
-        return hmac.digest(self.key.reveal(), b"remit schedule webhook 1", "sha256")
+    def webhook_secret(self) -> str:
+        key = hmac.digest(self.key.reveal(), b"remit schedule webhook 1", "sha256")
+        return f"whsec_{base64.b64encode(key).decode()}"
 
     def subject(self, part: str) -> str:
         return subjects.schedule(self.user, self.id, part if part == DEFINITION else f"{self.serial}.{part}")

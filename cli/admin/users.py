@@ -18,7 +18,6 @@ from ...broker.deployment import Deployment
 from ...broker.home import Home
 from ...broker.server import logins, shared_server
 from ...broker.server.binary import find_binary
-from ...config.users import roster_of
 from ...events.policy.rights import EVERYTHING, Roster, User
 from ..invocation import Invocation, config_option, json_option, pass_invocation
 from ..options import yes_option
@@ -90,11 +89,13 @@ def nats(invocation: Invocation, out: Path, url: str | None) -> None:
 
 
 def _show_users(invocation: Invocation) -> None:
-    users = [_described(id, user) for id, user in sorted((_stored(invocation).users or {}).items())]
+    roster = _stored(invocation)
+    users = [_described(id, user) for id, user in sorted(roster.everyone.items())]
     if invocation.json:
         print(as_json({"users": users}))
     elif not users:
-        output.say((f"No users are stored, so {_OPEN}.", "dim"), stderr=True)
+        none = "Nobody has signed in yet." if roster.provider else f"No users are stored, so {_OPEN}."
+        output.say((none, "dim"), stderr=True)
     else:
         customers = [each | {"name": "each customer"} for user in users if (each := user["customers"])]
         output.table([*map(str.upper, _COLUMNS), "NAME"], map(_row, [*users, *customers]))
@@ -107,9 +108,9 @@ def _note_logins(folder: Path) -> None:
 
 def _configured_roster(invocation: Invocation) -> Roster:
     settings = invocation.settings(required=True)
-    if not settings.users:
+    if settings.roster.users is None:
         raise RemitError("config", f"{settings.path} has no users; add a table such as [users.ann]")
-    return roster_of(settings.users, settings.roles)
+    return settings.roster
 
 
 def _stored(invocation: Invocation) -> Roster:
@@ -137,13 +138,15 @@ def _replace(invocation: Invocation, roster: Roster, same_people: Iterable[str],
 
 async def _changes(deployment: Deployment, roster: Roster, same_people: Collection[str]) -> dict[str, list[str]]:
     await refuse_inheritance(deployment, roster, same_people)
-    old, new = (await deployment.directory.roster()).users or {}, roster.users or {}
+    before = await deployment.directory.roster()
+    old, new, is_closed = before.users or {}, roster.users or {}, roster.users is not None
     # Before the first roster, whoever has used the deployment is a user.
-    present = set(old or (await names_in_use(deployment) if new else ()))
+    present = set(old if before.users is not None or not is_closed else await names_in_use(deployment))
     return {
         "added": sorted(new.keys() - old.keys()),
-        "changed": sorted(id for id in new.keys() & old.keys() if new[id] != old[id]),
-        "removed": sorted(id for id in present - new.keys() if not (new and roster.get(id))),
+        "changed": sorted(id for id in new.keys() & old.keys() if new[id] != old[id])
+        + ["[oidc]"] * (roster.provider != before.provider),
+        "removed": sorted(id for id in present - new.keys() if not (is_closed and roster.get(id))),
         "left_without_agents": sorted(
             id for id in present & new.keys() if new[id].scope.agents == () and (not old or old[id].scope.agents != ())
         ),
@@ -172,8 +175,9 @@ def _write_logins(invocation: Invocation, out: Path, url: str | None) -> None:
     url, version = None if url is None else str(ServerAddress.from_url(url)), None
     with suppress(RemitError):  # The server may be on another machine.
         version = find_binary().version
+    prompts = any(agent.synadia for agent in invocation.settings(required=True).agents.values())
     try:
-        shared_server.write_server_files(folder, users, url, version)
+        shared_server.write_server_files(folder, users, url, version, for_agent_clients=prompts)
     except RemitError as error:
         raise RemitError(error.code, error.message.replace("REMIT_HOME", "--out")) from None
     server, service = (str(folder.path / name) for name in (shared_server.CONFIG, shared_server.SERVICE_CONTEXT))
@@ -181,10 +185,12 @@ def _write_logins(invocation: Invocation, out: Path, url: str | None) -> None:
         contexts = {user: str(folder.path / logins.context_of(user)) for user in users}
         print(as_json({"server": server, "service": service, "users": contexts}))
         return
-    output.say(("✓ ", "green"), output.line(f"Wrote logins for {', '.join(users)}."))
+    output.say(("✓ ", "green"), output.line(f"Wrote logins for {', '.join(users) or 'the service'}."))
     for who, how in {
         "the server": f"nats-server -c {shlex.quote(server)}   # if it runs, send it SIGHUP",
         "workers, serve": f"export NATS_CONTEXT={shlex.quote(service)}",
         "each user": f"export NATS_CONTEXT={shlex.quote(str(folder.path / logins.context_of('NAME')))}",
+        "agent clients": str(folder.path / logins.agent_context_of("NAME")) if prompts else "",
     }.items():
-        output.say((f"  {who:<16}", "dim"), output.line(how))
+        if how:
+            output.say((f"  {who:<16}", "dim"), output.line(how))

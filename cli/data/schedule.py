@@ -1,5 +1,6 @@
 """`remit schedule`: add, edit, list, show and control schedules."""
 
+import os
 import secrets
 from collections.abc import Awaitable, Callable
 from datetime import datetime
@@ -39,6 +40,12 @@ _DEFINITION_OPTIONS = (
     click.option("--zone", metavar="NAME", help="The time zone, such as Europe/Berlin.  [default: yours]"),
     click.option("--subject", metavar="NAME", help="On each message to remit.trigger.<user>.NAME."),
     click.option("--webhook", is_flag=True, help="On each signed POST. Prints its secret, once."),
+    click.option(
+        "--signature",
+        type=click.Choice(["standard", "github", "stripe", "slack"], case_sensitive=False),
+        help="With --webhook: how the sender signs.  [default: standard]",
+    ),
+    click.option("--secret-env", metavar="NAME", help="With --webhook: the variable that holds the sender's secret."),
     click.option("--after-mission", metavar="ID", help="When this mission of yours ends."),
     click.option("--after-agent", metavar="NAME", help="When a mission of yours with this agent ends."),
     click.option("--after-schedule", metavar="ID", help="When a run of this schedule ends."),
@@ -131,6 +138,12 @@ def edit(invocation: Invocation, pairs: tuple[str, ...], clear: tuple[str, ...],
 def _read_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Split a definition's options into the request's fields and its limits."""
     fields = {name: value for name, value in given.items() if name not in _LIMITS}
+    if (variable := fields.pop("secret_env")) is not None:
+        if not (secret := os.environ.get(variable.strip())):
+            raise click.UsageError("--secret-env takes the name of a variable that is set")
+        fields["secret"] = secret
+    elif fields["signature"] in ("stripe", "slack"):
+        raise click.UsageError(f"add --secret-env, with the signing secret that {fields['signature'].title()} shows")
     if fields["states"] is not None:
         fields["states"] = fields["states"].lower().replace("cancelled", "canceled").replace(",", " ").split()
     return fields, {name: given[name] for name in _LIMITS if given[name] is not None}
@@ -277,8 +290,8 @@ def _when(found: BriefScheduleReply) -> str:
             return f"cron {expression} in {found['zone']}"
         case {"subject": subject}:
             return f"on a message to {subject}"
-        case {"path": path}:
-            return f"on POST {path}"
+        case {"path": path, "signature": signature}:
+            return f"on POST {path}" + f", signed by {signature}" * (signature != "standard")
         case _:
             kind = next(key for key in ("mission", "agent", "schedule") if key in trigger)
             return f"after {kind} {trigger.get(kind)} ends as {' or '.join(trigger.get('states', ()))}"

@@ -37,6 +37,7 @@ from ..invocation import Invocation, config_option, json_option, pass_invocation
 from ..runtime import stopping
 from ..terminal import output
 from ..terminal.sanitize import as_json
+from .integration_checks import integration_checks
 from .trial_prompts import trial_prompts
 
 _TIMEOUT_SECONDS = 90
@@ -88,6 +89,7 @@ async def _run_all(invocation: Invocation) -> list[Json]:
     others += [_outcome(f"model {name}", _model(name, model)) for name, model in settings.models.items()]
     remote = [name for name, agent in settings.agents.items() if agent.remote]
     others += [_outcome(f"remote agent {name}", _remote(name, settings)) for name in remote]
+    others += [_outcome(*each) for each in integration_checks(settings)]
     opened, rest = await asyncio.gather(asyncio.gather(*sources), asyncio.gather(*others))
     checks = [_result("configuration", True, str(settings.path)), files, *opened]
     trials: dict[str, list[tuple[str, Prompt]]] = {}

@@ -80,7 +80,8 @@ async def _up(settings: Settings, http: Endpoint | None, *, reload: bool = False
 
             await stack.enter_async_context(syncing_in_background(address, home, link))
         deployment = await _open_beside(stack, address, home)
-        users = list((await deployment.directory.roster()).users or ())
+        roster = await deployment.directory.roster()
+        users = list(roster.users or ())
         if server:
             server.set_users(users)
             await stack.enter_async_context(stopped_by(_keep_logins(server, deployment)))
@@ -89,7 +90,9 @@ async def _up(settings: Settings, http: Endpoint | None, *, reload: bool = False
         agents, hint = list(settings.agents), server.cli_hint() if server else ""
         lines = {"agents": ", ".join(agents), "broker": str(address), "NATS CLI": hint, "HTTP": url}
         # In a log, the link would be anybody's who reads it.
-        if sys.stderr.isatty() and (user := _console_user(users, link and link.user)):
+        if roster.provider and settings.oidc:
+            lines["console"] = f"{settings.console.url.strip() or url}, with your company's sign-in"
+        elif sys.stderr.isatty() and (user := _console_user(users, link and link.user)):
             lines["console"] = await _sign_in_link(deployment, url, user)
         else:
             lines["console"] = f"{url}, with a link from `remit token USER --link {url}`"

@@ -135,7 +135,7 @@ async def _reach_broker(
     elif not (embedded_files.has_ever_run(home) or read_device_config(home)):
         settings = invocation.settings(required=False)
         # Users get their logins, and connect their accounts, before the first mission.
-        if not (settings.users or any(server.oauth for server in settings.mcp_servers.values())):
+        if not (settings.users or settings.oidc or any(server.oauth for server in settings.mcp_servers.values())):
             raise startup.no_broker_error()
     address, _ = await startup.start_broker(stack, home, invocation.settings(required=False))
     return address, "own"

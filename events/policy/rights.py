@@ -48,6 +48,17 @@ class User(Value):
     service_daily_tokens: int | None = None
     """Of a customer: what their service and all its customers may use together."""
     storage_mib: int = STORAGE_MIB
+    email: str = ""
+
+
+class IdentityProvider(Value):
+    """The company's OpenID provider, and what the people who sign in there get."""
+
+    issuer: str
+    groups: dict[str, User] = {}
+    """By the provider's name for each group."""
+    subjects: dict[str, str] = {}
+    """The listed users who sign in there, by the provider's id for each."""
 
 
 class Approvers(Value):
@@ -65,11 +76,19 @@ class Roster(Value):
     """The deployment's users. Without any, every name is a user with full rights over their own missions."""
 
     users: dict[str, User] | None = None
+    """Those that the operator has listed."""
+    provider: IdentityProvider | None = None
+    members: dict[str, User] = {}
+    """Those who are users by their groups at the provider. They are stored apart, and added when the roster is read."""
+
+    @property
+    def everyone(self) -> dict[str, User]:
+        return self.members | (self.users or {})
 
     def get(self, id: str) -> User | None:
         """The user, who may be a service's customer. Those have no entry, and last as long as the service's right."""
         if (service := service_of(id)) is None:
-            return User(id, funds=(id,)) if self.users is None else self.users.get(id)
+            return User(id, funds=(id,)) if self.users is None else self.users.get(id) or self.members.get(id)
         if self.users is None:
             return User(f"{customer_of(id)} through {service}", funds=(id,))
         if (entry := self.users.get(service)) and entry.customers:

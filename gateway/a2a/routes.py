@@ -34,7 +34,7 @@ _CARD_SECONDS = 60
 @asynccontextmanager
 async def a2a_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDef]]:
     deployment, settings = gateway.runtime.deployment, gateway.settings.a2a
-    key, tokens = CardKey(deployment.keys.card_seed), deployment.tokens
+    key, tokens = CardKey(deployment.keys.card_seed), gateway.tokens
     server, open = LazyServer(gateway, key), Counter[str]()
 
     async def agent_of(request: web.Request) -> Card:

@@ -1,7 +1,8 @@
 """Who is calling over HTTP. Every route on the port needs a token, unless its handler is marked `public`."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 from aiohttp import web
@@ -14,6 +15,7 @@ from ...base.json import Json
 from ...broker.stores.tokens import Tokens
 from ..dispatch import error_reply, status_of
 from .cookies import SESSION_HEADER, token_from_cookie
+from .throttle import WINDOW_SECONDS, Throttle, has_credential
 
 H = TypeVar("H", bound=Handler)
 T = TypeVar("T")
@@ -34,24 +36,53 @@ _HEADERS = {
 _HEADERS_FOR = {401: {"WWW-Authenticate": 'Bearer realm="remit"'}, 405: {"Allow": "POST"}}
 
 
+class _ThrottledError(RemitError):
+    pass
+
+
 def public(handler: H) -> H:
     handler.__dict__["is_public"] = True
     return handler
 
 
+def signs_in(handler: H) -> H:
+    """Marks a handler that is public, and checks a credential itself. Its failures are throttled."""
+    handler.__dict__["signs_in"] = True
+    return public(handler)
+
+
 def guard(tokens: Tokens) -> Middleware:
     """Authenticates before a body is read, and turns a handler's RemitError into the API's error reply."""
+    throttle = Throttle()
+
+    async def throttled(request: web.Request, check: Callable[[], Awaitable[T]]) -> T:
+        if not throttle.admits(request):
+            raise _ThrottledError("busy", "too many sign-ins from this address have failed; try again in a minute")
+        try:
+            outcome = await check()
+        except RemitError as error:
+            if error.code == "unauthorized":
+                throttle.failed(request)
+            raise
+        throttle.accepted(request)
+        return outcome
 
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         route = request.match_info
         try:
             _refuse_other_sites(request)
+            if getattr(route.handler, "signs_in", False):
+                return await throttled(request, lambda: handler(request))
             if not (route.http_exception or getattr(route.handler, "is_public", False)):
-                request[USER] = acting_user(await bearer(request, tokens), request.headers)
+                check = partial(bearer, request, tokens)
+                user = await (throttled(request, check) if has_credential(request) else check())
+                request[USER] = acting_user(user, request.headers)
             return await handler(request)
         except RemitError as error:
             response = json_response(error_reply(error), status_of(error))
+            if isinstance(error, _ThrottledError):
+                response.headers["Retry-After"] = str(WINDOW_SECONDS)
             if request.content.exception():  # aiohttp hangs up after a broken body, so the client must not reuse this.
                 response.force_close()
             return response

@@ -16,7 +16,7 @@ from ...broker.jetstream.backlog import backlog
 from ...broker.stores.tokens import Tokens
 from ...telemetry import metrics
 from ...telemetry.metrics import Metric
-from .access import add_safe_headers, bearer, guard, public, token_in
+from .access import add_safe_headers, bearer, guard, public, signs_in, token_in
 from .listening import listening
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def operation_routes(
     async def readiness(_: web.Request) -> web.Response:
         return web.Response(text="ready\n") if is_ready() else web.Response(text="not ready\n", status=503)
 
-    @public
+    @signs_in
     async def scrape(request: web.Request) -> web.Response:
         # A secret of its own neither expires nor needs the broker, and opens nothing else.
         secret = os.environ.get("REMIT_METRICS_TOKEN", "").strip().encode(errors="replace")

@@ -9,7 +9,7 @@ from ...base.json import Json
 from ...broker.stores.tokens import Tokens, id_in
 from ..context import ServerContext
 from ..verbs.requests import read_request
-from .access import USER, from_broker, json_response, public, token_in
+from .access import USER, from_broker, json_response, signs_in, token_in
 from .api import read_body
 from .cookies import SESSION_HEADER, handle_of, set_cookie
 
@@ -45,11 +45,11 @@ def session_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]
         code = read_request(await read_body(request), SignIn).code
         return await from_broker(tokens.redeem(code, SESSION_SECONDS), "the link cannot be checked")
 
-    @public
+    @signs_in
     async def sign_in(request: web.Request) -> web.Response:
         return json_response({"token": await redeem(request)})
 
-    @public
+    @signs_in
     async def sign_in_browser(request: web.Request) -> web.Response:
         if "Authorization" in request.headers:
             token, seconds = token_in(request), _LONGEST_TOKEN_SECONDS

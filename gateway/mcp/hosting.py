@@ -29,7 +29,7 @@ class Host:
             session_idle_timeout=IDLE_SECONDS,
             max_sessions=MAX_SESSIONS,
         )
-        self._tokens = gateway.runtime.deployment.tokens
+        self._tokens = gateway.tokens
         self._is_open, self._must_close = asyncio.Event(), asyncio.Event()
         self._running = asyncio.create_task(self._run())
 

@@ -78,7 +78,7 @@ class Caller:
         if EVERYTHING in people:
             return None
         roles = {entry for entry in people if entry.startswith("role:")}
-        members = (self.roster.users or {}) if roles else {}
+        members = self.roster.everyone if roles else {}
         named = set(people) - roles | {id for id in members if self.roster.is_among(id, roles)}
         return named | self.roster.customers_among(people) if people else named
 

@@ -51,7 +51,7 @@ def span(caller: Caller, request: ReportRequest) -> tuple[datetime | None, datet
 
 def _users_called(caller: Caller, name: str) -> set[str]:
     """The user with exactly this id, or else all whose id or name it is in any letter case."""
-    names = {id: user.name for id, user in (caller.roster.users or {caller.id: caller.user}).items()}
+    names = {id: user.name for id, user in (caller.roster.everyone or {caller.id: caller.user}).items()}
     if name in names or service_of(name):
         return {name}
     found = {id for id, shown in names.items() if _folded(name) in (_folded(id), _folded(shown))}

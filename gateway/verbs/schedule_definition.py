@@ -1,6 +1,7 @@
 """Turns the request of `schedule_add` or `schedule_edit` into the definition that is stored."""
 
 import hashlib
+import re
 import time
 from zoneinfo import ZoneInfo
 
@@ -22,6 +23,7 @@ from . import parse_time
 from .caller import Caller
 
 MAX_DEFINITION_BYTES = 64 * 1024
+_STANDARD_SECRET = r"(whsec_)?([A-Za-z0-9+/]{4})+([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"  # noqa: S105
 _TRIGGERS = (
     "at",
     "every",
@@ -52,13 +54,19 @@ async def edited_definition(
     whole = ScheduleAddRequest(**kept | {"limits": to_builtins(old.limits)} | given)
     whole = structs.replace(whole, inputs=whole.inputs or None, limits=whole.limits or None)
     named, trigger = [name for name in _TRIGGERS if given.get(name, False) is not False], None
-    if not named:
+    if isinstance(old.trigger, r.OnWebhook) and named in ([], ["webhook"]):
+        is_same = request.signature in (None, old.trigger.signature)
+        secret = request.secret or (old.trigger.secret if is_same else "") or None
+        whole = structs.replace(
+            whole, webhook=True, signature=request.signature or old.trigger.signature, secret=secret
+        )
+    elif not (named or request.signature or request.secret):
         trigger = old.trigger
         if request.states:
             if not isinstance(trigger, r.OnEnd):
                 raise _stray_states()
             trigger = structs.replace(trigger, states=request.states)
-    elif named[0].startswith("after_") and isinstance(old.trigger, r.OnEnd):
+    elif named and named[0].startswith("after_") and isinstance(old.trigger, r.OnEnd):
         whole = structs.replace(whole, states=request.states or old.trigger.states)
     new = await definition_of(caller, whole, trigger)
     is_same_interval = (
@@ -129,6 +137,8 @@ def _limits(request: ScheduleAddRequest) -> AskedLimits | None:
 
 
 async def _trigger(caller: Caller, request: ScheduleAddRequest, zone: ZoneInfo, now: float) -> r.Trigger:
+    if (request.signature or request.secret) and not request.webhook:
+        raise RemitError("bad_request", "'signature' and 'secret' go with 'webhook'")
     if len(given := [name for name in _TRIGGERS if getattr(request, name)]) != 1:
         raise RemitError("bad_request", f"give exactly one of {', '.join(_TRIGGERS)}")
     kind, text, states = given[0], getattr(request, given[0]), request.states or ("completed",)
@@ -149,13 +159,25 @@ async def _trigger(caller: Caller, request: ScheduleAddRequest, zone: ZoneInfo, 
             prefix = subjects.trigger(caller.id, "")
             return r.OnSubject(checked_id(text.removeprefix(prefix), f"subject: it is {prefix}NAME, and the name"))
         case "webhook":
-            return r.OnWebhook()
+            return _webhook(request.signature or "standard", request.secret)
         case "after_mission":
             return r.OnEnd(states, mission=checked_id(text, kind))
         case "after_agent":
             return r.OnEnd(states, agent=(await _card(caller, text)).name)
         case _:
             return r.OnEnd(states, schedule=checked_id(text, kind))
+
+
+def _webhook(signature: r.Signature, secret: str | None) -> r.OnWebhook:
+    if secret is None:
+        if signature in ("stripe", "slack"):
+            raise RemitError("bad_request", f"give the signing secret that {signature.title()} shows for this endpoint")
+        return r.OnWebhook(signature)
+    if not re.fullmatch(r"[!-~]{16,200}", secret := secret.removeprefix("\ufeff").strip()):
+        raise RemitError("bad_request", "secret: expected 16 to 200 ASCII characters without spaces")
+    if signature == "standard" and not re.fullmatch(_STANDARD_SECRET, secret):
+        raise RemitError("bad_request", "secret: expected whsec_ and then base64; or else name its 'signature'")
+    return r.OnWebhook(signature, secret)
 
 
 async def _card(caller: Caller, name: str) -> Card:

@@ -1,7 +1,6 @@
 """The verbs for schedules. Only its owner changes one; whoever audits them may read it."""
 
 import asyncio
-import base64
 import secrets
 import time
 from datetime import datetime
@@ -88,7 +87,9 @@ async def edit(caller: Caller, request: ScheduleEditRequest) -> AddedScheduleRep
     if keyed:  # An edit that changed nothing is not among the changes, and an old one drops out of them.
         await keyed.mark_done()
     changed = {field.field for each in schedule.state.changes if each.id == change for field in each.fields}
-    return _with_secret(schedule) if request.webhook and "when" in changed else {**_whole(schedule)}
+    return (
+        _with_secret(schedule) if (request.webhook or request.signature) and "when" in changed else {**_whole(schedule)}
+    )
 
 
 async def _check_awaited(repository: ScheduleRepository, user: str, on: r.Trigger) -> None:
@@ -112,8 +113,8 @@ async def _added_before(
 
 def _with_secret(schedule: Schedule) -> AddedScheduleReply:
     reply: AddedScheduleReply = {**_whole(schedule)}
-    if isinstance(schedule.definition.trigger, r.OnWebhook):
-        reply["secret"] = f"whsec_{base64.b64encode(schedule.handle.webhook_secret).decode()}"
+    if isinstance(on := schedule.definition.trigger, r.OnWebhook) and not on.secret:
+        reply["secret"] = schedule.handle.webhook_secret
     return reply
 
 
@@ -263,8 +264,8 @@ def _trigger(schedule: Schedule) -> TriggerReply:
             return {"type": "every", "seconds": seconds}
         case r.OnSubject(name):
             return {"type": "subject", "subject": subjects.trigger(user, name)}
-        case r.OnWebhook():
-            return {"type": "webhook", "path": f"/hooks/{quote(user, safe='')}/{id}"}
+        case r.OnWebhook(signature):
+            return {"type": "webhook", "path": f"/hooks/{quote(user, safe='')}/{id}", "signature": signature}
         case other:
             return to_builtins(other)
 

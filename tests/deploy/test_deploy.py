@@ -7,6 +7,7 @@ import random
 import re
 import shlex
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
@@ -17,6 +18,7 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+from support.shell import blocks as blocks_of
 
 from remit.broker.server.logins import jetstream_setting
 from remit.gateway.http import health
@@ -143,6 +145,13 @@ def test_a_cluster_with_tls_finishes_missions_and_prometheus_watches_it(deploy, 
     # This team does not search.
     assert [chart for chart in charts if not query(chart)] == [chart for chart in charts if "search_errors" in chart]
     assert [alert for alert in alerts if query(alert)] == []
+
+    with (deploy / "team/remit.toml").open("a") as file:
+        file.write('[users.ann]\nagents = ["*"]\ntools = ["*"]\n')
+    run("bash", "-ec", next(b for b in blocks_of("docs/operations/deployment.md") if "users apply" in b), cwd=deploy)
+    for node in nodes:
+        node.send_signal(signal.SIGHUP)
+    assert "The deployment works" in mission(deploy, NATS_CONTEXT=f"{deploy}/secrets/accounts/users/ann.json")
 
     def leaders():
         state = get(f"{hosts[1]}:8222/jsz", streams=1).json()

@@ -11,7 +11,6 @@ from remit import Client, File, RemitError
 from remit.actors.roster import change_users
 from remit.base.customers import acting_user, customer_of, header_for
 from remit.config.loading import load_settings
-from remit.config.users import roster_of
 from remit.events.ids import is_user
 from remit.events.policy.rights import Approvers
 
@@ -51,7 +50,7 @@ async def code_of(request):
 
 def roster_in(config):
     settings = load_settings(config)
-    return roster_of(settings.users, settings.roles)
+    return settings.roster
 
 
 async def test_customers_are_apart_limited_named_and_erasable(team, monkeypatch, tmp_path):

@@ -5,7 +5,6 @@ from support.model_server import call, say, to
 
 from remit.actors.roster import apply_users
 from remit.config.loading import load_settings
-from remit.config.users import roster_of
 
 TOOLS = '''
 @tool
@@ -56,7 +55,7 @@ PAY = ("pay", {"amount": 9})
 async def change_users(team, runtime, old, new):
     team.config.write_text(team.config.read_text().replace(old, new))
     settings = load_settings(team.config)
-    await apply_users(runtime.deployment, roster_of(settings.users, settings.roles))
+    await apply_users(runtime.deployment, settings.roster)
 
 
 @pytest.mark.every_server

@@ -6,7 +6,7 @@ import { action, badge, clock, empty, fill, h, heading, path, problem } from "./
 import { keepDrafts } from "./lib/drafts.js";
 import { prices } from "./lib/money.js";
 import { isSealed } from "./lib/parts.js";
-import { sessions, signIn, signOut, standing } from "./lib/session.js";
+import { finishAtProvider, sessions, signIn, signOut, standing } from "./lib/session.js";
 import { brand, replacedPage, signInPage, startAfresh } from "./sign_in.js";
 
 /** @type {Record<string, string>} */
@@ -91,11 +91,14 @@ function openLink(back) {
   const code = new URLSearchParams(location.hash.slice(1)).get("code");
   if (code === null) return false;
   history.replaceState(null, "", back);
-  signIn({ code }).then(signedIn, (error) => {
-    linkFailure = error;
-    show();
-  });
+  signIn({ code }).then(signedIn, notSignedIn);
   return true;
+}
+
+/** @param {Error} error */
+function notSignedIn(error) {
+  linkFailure = error;
+  show();
 }
 
 function switchTheme() {
@@ -212,4 +215,4 @@ addEventListener(
   (event) => openLink(event.oldURL || location.pathname) || setAside || frame?.route(event),
 );
 addEventListener("pageshow", ({ persisted }) => persisted && show());
-if (!openLink(location.pathname)) show();
+if (!(finishAtProvider()?.then(signedIn, notSignedIn) || openLink(location.pathname))) show();

@@ -1,7 +1,7 @@
 // What shows while a tab has no session.
 
 import { action, field, form, h, problem } from "./lib/dom.js";
-import { hasSessionsToEnd, sessions, signIn, standing } from "./lib/session.js";
+import { beginAtProvider, hasSessionsToEnd, providerName, sessions, signIn, standing } from "./lib/session.js";
 
 export const brand = () =>
   h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "", width: 26, height: 26 }), "Remit");
@@ -34,10 +34,27 @@ export function signInPage(failure, signedIn) {
     "You are signed out here. Keep this tab open until the server has ended the session too.",
   );
   sessions.addEventListener("ended", () => (ending.hidden = true), { once: true });
+  const company = h(".stack", { hidden: true });
+  providerName().then(
+    (name) => {
+      if (!name) return;
+      company.append(
+        action("Sign in with your company account", beginAtProvider, "primary"),
+        h("p.soft", `At ${name}`),
+      );
+      company.hidden = false;
+      submit.classList.remove("primary");
+      if (!input.value) company.querySelector("button")?.focus();
+    },
+    () => {},
+  );
+  const submit = h("button.primary", "Sign in");
   return page(
     h("h1", "Sign in"),
     state === "refused" && problem({ message: ended }),
     ending,
+    failure && problem(failure),
+    company,
     h(
       "p.soft",
       "Paste a token from ",
@@ -46,11 +63,6 @@ export function signInPage(failure, signedIn) {
       h("code", "remit up"),
       " prints on a terminal.",
     ),
-    failure && problem(failure),
-    form(
-      ({ token }) => signIn({ token: token.trim() }).then(signedIn),
-      field("Token", input),
-      h("button.primary", "Sign in"),
-    ),
+    form(({ token }) => signIn({ token: token.trim() }).then(signedIn), field("Token", input), submit),
   );
 }

@@ -10,11 +10,15 @@ const CURRENT = "remit-session";
 /** Before the handle of each session that the server has yet to end. */
 const ENDING = "remit-ending:";
 const KEPT = "remit-kept:";
+const FLOW = "remit-oidc";
 const ANSWER_MS = 10_000;
+const PROVIDER_MS = 25_000;
 const RETRY_MS = 2000;
 
 /** @returns {Held | null} */
 const stored = () => JSON.parse(localStorage.getItem(CURRENT) ?? "null");
+/** @param {Response} response */
+const asJson = (response) => response.json();
 /** @param {string} prefix */
 const keysWith = (prefix) => Object.keys(localStorage).filter((key) => key.startsWith(prefix));
 /** @param {string} handle */
@@ -57,12 +61,37 @@ export function refused(sent, reason) {
 export async function signIn(proof) {
   const sent =
     "token" in proof ? { headers: { Authorization: `Bearer ${proof.token}` } } : { body: JSON.stringify(proof) };
-  /** @type {Held} */
-  const held = await request(
-    "session",
-    { method: "PUT", signal: AbortSignal.timeout(ANSWER_MS), ...sent },
-    (response) => response.json(),
-  );
+  hold(await request("session", { method: "PUT", signal: AbortSignal.timeout(ANSWER_MS), ...sent }, asJson));
+}
+
+/** The host of the company's OpenID provider, or null if there is none. */
+export const providerName = () =>
+  request("oidc", { signal: AbortSignal.timeout(ANSWER_MS) }, asJson).then(({ provider }) => provider);
+
+/** Leaves for the provider. This tab keeps what proves, on its return, that it began the sign-in. */
+export async function beginAtProvider() {
+  const begun = await request("oidc", { method: "POST", signal: AbortSignal.timeout(PROVIDER_MS) }, asJson);
+  if (new URL(begun.console).origin !== location.origin) return location.assign(begun.console + location.hash);
+  sessionStorage.setItem(FLOW, JSON.stringify({ ...begun, page: location.hash }));
+  location.assign(begun.url);
+}
+
+/** If the provider has just sent the browser back, puts the earlier address back and signs in. Else gives null. */
+export function finishAtProvider() {
+  const answer = new URLSearchParams(location.search);
+  if (!answer.has("state")) return null;
+  const flow = JSON.parse(sessionStorage.getItem(FLOW) ?? "{}");
+  sessionStorage.removeItem(FLOW);
+  history.replaceState(null, "", location.pathname + (flow.page ?? ""));
+  if (answer.get("state") !== flow.state) return Promise.reject(new Error("this tab did not begin that sign-in"));
+  if (!answer.has("code"))
+    return Promise.reject(new Error(`the provider refused: ${answer.get("error_description") ?? answer.get("error")}`));
+  const body = JSON.stringify({ code: answer.get("code"), code_verifier: flow.code_verifier, nonce: flow.nonce });
+  return request("oidc", { method: "PUT", body, signal: AbortSignal.timeout(PROVIDER_MS) }, asJson).then(hold);
+}
+
+/** @param {Held} held */
+function hold(held) {
   const earlier = stored();
   if (earlier) localStorage.setItem(ENDING + earlier.handle, "");
   localStorage.removeItem(ENDING + held.handle);

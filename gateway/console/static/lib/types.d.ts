@@ -199,6 +199,7 @@ export interface AgentReply {
   handoffs: Array<string>;
   a2a: boolean;
   mcp: boolean;
+  synadia: boolean;
   memory: boolean;
   reads_notes: boolean;
   rules?: Array<ToolRuleReply>;
@@ -1363,6 +1364,8 @@ export interface ScheduleAddRequest {
   zone?: string | null;
   subject?: string | null;
   webhook?: boolean;
+  signature?: "github" | "slack" | "standard" | "stripe" | null;
+  secret?: string | null;
   after_mission?: string | null;
   after_agent?: string | null;
   after_schedule?: string | null;
@@ -1395,6 +1398,8 @@ export interface ScheduleEditRequest {
   zone?: string | null;
   subject?: string | null;
   webhook?: boolean;
+  signature?: "github" | "slack" | "standard" | "stripe" | null;
+  secret?: string | null;
   after_mission?: string | null;
   after_agent?: string | null;
   after_schedule?: string | null;
@@ -1701,6 +1706,7 @@ export interface TriggerReply {
   expression?: string;
   subject?: string;
   path?: string;
+  signature?: "standard" | "github" | "stripe" | "slack";
   states?: Array<"completed" | "failed" | "canceled" | "rejected">;
   mission?: string;
   agent?: string;

@@ -24,6 +24,7 @@ const TRIGGERS = {
   subject: ["On a message", "The subject's name", "text"],
   webhook: ["On a webhook"],
 };
+const SIGNATURES = { standard: "Standard Webhooks", github: "GitHub", stripe: "Stripe", slack: "Slack" };
 const TIMED = ["daily", "weekly", "every", "at", "cron"];
 /** @type {NonNullable<TriggerReply["states"]>} */
 const ENDS = ["completed", "failed", "canceled", "rejected"];
@@ -116,6 +117,11 @@ function triggerFields(old, overlap) {
     h("legend", "When it ends as"),
     ENDS.map((end) => tick(end, end, states.includes(end))),
   );
+  const signing = h(
+    ".fields",
+    field("Signed as by", select("signature", Object.entries(SIGNATURES), old?.trigger.signature)),
+    field("The sender's secret, if it has one", h("input", { name: "secret", type: "password", autocomplete: "off" })),
+  );
   const usual = () => (TIMED.includes(kind.value) ? "skip" : "queue");
   let usualBefore = usual();
   function draw() {
@@ -124,19 +130,21 @@ function triggerFields(old, overlap) {
     fill(moment, type && field(label, h("input", { name: "moment", type, required: true, placeholder, value })));
     moment.hidden = !type;
     ends.hidden = !kind.value.startsWith("after_");
+    signing.hidden = kind.value !== "webhook";
     if (overlap.value === usualBefore) overlap.value = usual();
     usualBefore = usual();
   }
   kind.addEventListener("change", draw);
   draw();
-  return [h(".fields", field("Runs", kind), moment, field("Time zone", zone)), zones, ends];
+  return [h(".fields", field("Runs", kind), moment, field("Time zone", zone)), zones, ends, signing];
 }
 
 /** @param {Typed} typed */
 function triggerOf(typed) {
   const states = typed.kind.startsWith("after_") ? ENDS.filter((end) => end in typed) : undefined;
   if (states?.length === 0) throw new Error("Choose at least one way for it to end.");
-  return { [typed.kind]: typed.moment ?? true, states };
+  const signing = typed.kind === "webhook" && { signature: typed.signature, secret: typed.secret || undefined };
+  return /** @type {object} */ ({ [typed.kind]: typed.moment ?? true, states, ...signing });
 }
 
 /**
@@ -197,7 +205,8 @@ function edit(old, before, typed) {
     ...Object.fromEntries(plain.map((name) => [name, typed[name]])),
     ...(isChanged("overlap", "kind") && { overlap: /** @type {ScheduleReply["overlap"]} */ (typed.overlap) }),
     // The time of a single run is read in the zone beside it.
-    ...((isChanged("kind", "moment", ...ENDS) || (typed.kind === "at" && isChanged("zone"))) && triggerOf(typed)),
+    ...((isChanged("kind", "moment", "signature", "secret", ...ENDS) || (typed.kind === "at" && isChanged("zone"))) &&
+      triggerOf(typed)),
     ...(isChanged("inputs") && { inputs: inputsOf(typed) }),
     ...(isChanged(...Object.keys(LIMITS)) && { limits: limitsOf(typed, old.limits ?? {}) }),
   });

@@ -1,9 +1,6 @@
 """Announcing what waits for a person, signed as the Standard Webhooks specification has it."""
 
-import base64
 import hashlib
-import hmac
-import random
 import shlex
 import time
 from collections.abc import AsyncGenerator
@@ -14,23 +11,23 @@ import aiohttp
 import structlog
 from msgspec import json
 
-from ..actors.messaging.outbox import Notice
-from ..actors.schedules.alarms import PAUSED_NOTICE
-from ..api.mission_replies import Mission
-from ..base.json import Json
-from ..broker import subjects
-from ..broker.deployment import Deployment
-from ..broker.jetstream.mailbox import Delivery, Mailbox
-from ..config.webhook import WebhookSettings
-from ..events.policy.rights import Roster
-from ..projections.views import Views
+from ...actors.messaging.outbox import Notice
+from ...actors.schedules.alarms import PAUSED_NOTICE
+from ...base.json import Json
+from ...broker import subjects
+from ...broker.deployment import Deployment
+from ...broker.jetstream.mailbox import Delivery, Mailbox, started
+from ...config.webhook import WebhookSettings
+from ...events.policy.rights import Roster
+from ...projections.views import Views
+from ..http.signatures import standard_signature
+from .notices import deciders, retry_seconds, waiting_item
 
 log = structlog.get_logger()
 
 _ANSWER_SECONDS = 15
 _LEASE_SECONDS = 10
 _AT_ONCE = 8
-_WAITS_SECONDS = (1, 5, 30, 120, 600, 1800, 3600)
 
 
 @asynccontextmanager
@@ -42,7 +39,7 @@ async def announcing(deployment: Deployment, views: Views, settings: WebhookSett
         notice = json.decode(delivery.data, type=Notice)
         if notice.kind == PAUSED_NOTICE:
             payload = _paused(notice, delivery.stored_at / 1e9)
-        elif item := _waiting(notice, await views.mission(notice.to.user, notice.to.mission)):
+        elif item := waiting_item(notice.item, await views.mission(notice.to.user, notice.to.mission)):
             payload = _payload(notice, await deployment.directory.roster(), delivery.stored_at / 1e9)
             if settings.content:
                 payload["data"]["content"] = {key: item[key] for key in ("arguments", "text") if key in item}
@@ -53,9 +50,8 @@ async def announcing(deployment: Deployment, views: Views, settings: WebhookSett
         # A dot in the id would make the signed text ambiguous.
         id = f"msg_{hashlib.sha256(notice.id.encode()).hexdigest()[:32]}"
         if cause := await _post(session, url, body, _signed(secret, id, body)):
-            wait = _WAITS_SECONDS[min(delivery.count, len(_WAITS_SECONDS)) - 1]
-            log.warning("the webhook failed and will be sent again", cause=cause, attempt=delivery.count, seconds=wait)
-            await delivery.again_in(wait * random.uniform(0.8, 1.2))  # noqa: S311
+            log.warning("the webhook failed and will be sent again", cause=cause, attempt=delivery.count)
+            await delivery.again_in(retry_seconds(delivery.count))
         else:
             await delivery.ack()
 
@@ -64,18 +60,8 @@ async def announcing(deployment: Deployment, views: Views, settings: WebhookSett
         mailbox = Mailbox(
             deployment.streams, subjects.NOTICES, "webhook", send, lease_seconds=_LEASE_SECONDS, own_limit=_AT_ONCE
         )
-        await mailbox.start()
-        try:
+        async with started([mailbox]):
             yield
-        finally:
-            await mailbox.close()
-            await mailbox.finish(1)
-
-
-def _waiting(notice: Notice, mission: Mission | None) -> Json | None:
-    """The proposal or question, unless it has been settled since."""
-    items: list[Json] = [{**each} for each in (*mission["proposals"], *mission["questions"])] if mission else []
-    return next((item for item in items if item["id"] == notice.item and item.get("state") in (None, "pending")), None)
 
 
 async def _post(session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str]) -> str | None:
@@ -87,17 +73,13 @@ async def _post(session: aiohttp.ClientSession, url: str, body: bytes, headers: 
         return type(error).__name__
 
 
-def signature_of(secret: bytes, id: str, timestamp: str, body: bytes) -> str:
-    return "v1," + base64.b64encode(hmac.digest(secret, f"{id}.{timestamp}.".encode() + body, "sha256")).decode()
-
-
 def _signed(secret: bytes, id: str, body: bytes) -> dict[str, str]:
     now = str(int(time.time()))
     return {
         "content-type": "application/json",
         "webhook-id": id,
         "webhook-timestamp": now,
-        "webhook-signature": signature_of(secret, id, now, body),
+        "webhook-signature": standard_signature(secret, id, now, body),
     }
 
 
@@ -120,16 +102,10 @@ def _payload(notice: Notice, roster: Roster, since: float) -> Json:
             "kind": notice.kind,
             "tool": notice.tool or None,
             "expires": _time(notice.expires / 1e6) if notice.expires else None,
-            "deciders": [user for user in sorted({*(roster.users or ()), owner}) if _may_decide(user, notice, roster)],
+            "deciders": deciders(notice, roster),
             "actions": _actions(notice),
         },
     }
-
-
-def _may_decide(user: str, notice: Notice, roster: Roster) -> bool:
-    if notice.kind == "budget":
-        return roster.may_fund(user, notice.to.user)
-    return roster.may_approve(user, notice.to.user, notice.approvers)
 
 
 def _actions(notice: Notice) -> list[Json]:
