@@ -266,6 +266,18 @@ def agent_and_user_in(mission_subject: str) -> tuple[str, str]:
     return agent, user
 
 
+def prompt_in(synadia_subject: str) -> tuple[str, str, str]:
+    """The verb, the user and the agent, as the publisher wrote them."""
+    _, verb, _, user, agent = synadia_subject.split(".")
+    return verb, user, agent
+
+
+def discovery_in(subject: str) -> tuple[str | None, str, list[str]]:
+    """Of a request that looks for services: the user if it is their own subject, the question, and whom it names."""
+    tokens = subject.split(".")
+    return (None, tokens[1], tokens[2:]) if tokens[0] == "$SRV" else (tokens[2], tokens[4], tokens[5:])
+
+
 def trigger_in(trigger_subject: str) -> tuple[str, str]:
     """The user and the trigger's name, as the publisher wrote them."""
     _, _, user, name = trigger_subject.split(".")

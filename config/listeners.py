@@ -13,6 +13,7 @@ from ..base.text import is_blank, quoted
 from ..base.validation import Location, MismatchError
 from ..events.ids import is_id
 from .agents import Section
+from .users import is_member_id
 
 _RESERVED = re.compile(r"(?:remit|\$[A-Z]+|_INBOX[^.]*|_R_|\*|>)(?:\.|$)")
 
@@ -41,7 +42,7 @@ def check_listeners(listeners: Mapping[str, ListenerSettings], users: Collection
         for key, value in {(): name, ("agent",): listener.agent, ("user",): listener.user}.items():
             if not is_id(value) or (not key and len(value) > 64):
                 raise MismatchError((*location, *key), "a name here is 1 to 64 of A-Z, a-z, 0-9, _ and -")
-        if users and listener.user not in users:
+        if users and listener.user not in users and not is_member_id(listener.user):
             problem = f"there is no user {quoted(listener.user)}; {suggestion(listener.user, users)}"
             raise MismatchError((*location, "user"), problem)
         if is_blank(listener.objective):

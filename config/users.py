@@ -88,6 +88,11 @@ def is_email(text: str) -> bool:
     return len(text) <= 254 and re.fullmatch(r"[\w.+'-]+@[\w-]+(\.[\w-]+)+", text) is not None
 
 
+def is_member_id(name: str) -> bool:
+    """Whether it is shaped like the id of someone from the company's sign-in, whom no file lists."""
+    return re.fullmatch(r"[a-z0-9-]+-[0-9a-f]{12}", name) is not None
+
+
 def check_people(people: Iterable[str], users: Iterable[str], roles: Iterable[str], location: Location) -> None:
     """Raise MismatchError for a user or role that is not declared.
 
@@ -95,7 +100,7 @@ def check_people(people: Iterable[str], users: Iterable[str], roles: Iterable[st
     """
     known = {*filter(None, users), *(f"role:{role}" for role in roles)}
     for person in cleaned(people):
-        if users and person != EVERYTHING and person not in known:
+        if users and person != EVERYTHING and person not in known and not is_member_id(person):
             raise MismatchError(location, f"there is no user or role {quoted(person)}; {suggestion(person, known)}")
 
 

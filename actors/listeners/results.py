@@ -14,12 +14,13 @@ from ...broker.jetstream.root_commits import ended_by
 from ...events.ids import TaskId
 from ...events.values import FINAL_STATES
 from ...projections.views import Views
-from .taking import Origin
+from .taking import LISTENERS_HEADER, Origin
 
 log = structlog.get_logger()
 
 _STORE_SECONDS = 5
 _AGAIN_SECONDS = 10
+_HEADER_BYTES = 2500
 
 
 class ResultPublisher:
@@ -55,7 +56,8 @@ class ResultPublisher:
         brief = {key: mission[key] for key in ("id", "user", "agent", "state", "error", "trace_id")}
         brief |= {"listener": self._name, "message": message}
         data = json.encode(brief | {"result": mission["result"]})
-        if len(data) > self._deployment.streams.max_message:
+        if len(data) + _HEADER_BYTES > self._deployment.streams.max_message:
             data = json.encode(brief | {"result": None, "cut": True})
-        await self._publisher.publish(self._subject, data, f"{id.mission}.{mission['retries']}")
+        headers = {LISTENERS_HEADER: ",".join([*origin.listeners, self._name])}
+        await self._publisher.publish(self._subject, data, f"{id.mission}.{mission['retries']}", headers)
         return True

@@ -14,7 +14,7 @@ from ...base.json import Json, parse_json
 from ...broker.jetstream.mailbox import Delivery
 from ...config.listeners import ListenerSettings
 from ...events.definition import Card
-from ...events.ids import SYSTEM, Actor, TaskId
+from ...events.ids import SYSTEM, Actor, TaskId, is_id
 from ...events.policy.rights import Rights
 from ...events.values import Value
 from ..decisions.initial_calls import references_in
@@ -26,6 +26,8 @@ log = structlog.get_logger()
 
 _WAIT_SECONDS = 1
 _WARN_SECONDS = 60
+LISTENERS_HEADER = "Remit-Listeners"
+_MOST_LISTENERS = 32
 _TRACE_HEADERS = ("traceparent", "tracestate")
 
 
@@ -35,6 +37,8 @@ class Origin(Value, tag="origin"):
     subject: str
     sequence: int
     message_id: str = ""
+    listeners: tuple[str, ...] = ()
+    """Those whose results led to the message."""
 
 
 class MessageTaker:
@@ -64,17 +68,20 @@ class MessageTaker:
         async with runtime.admission.of(id.user) as no_room:
             if no_room:
                 return False
-            refusal = None
+            headers, refusal = {name.casefold(): value for name, value in delivery.headers.items()}, None
+            earlier = tuple(filter(is_id, headers.get(LISTENERS_HEADER.casefold(), "").split(",")[:_MOST_LISTENERS]))
+            is_cycle = self._name in earlier or len(earlier) == _MOST_LISTENERS
             try:
+                if is_cycle:
+                    raise RemitError("cycle", f"this message follows from a result of the listener {self._name}")
                 fields, context = _request_in(delivery, card)
             except RemitError as error:
                 fields, context, refusal = {}, "", error
-            headers = {name.casefold(): value for name, value in delivery.headers.items()}
             body = json.encode(fields | {"objective": self._settings.objective, "untrusted": True})
             trace = {name: headers[name] for name in _TRACE_HEADERS if name in headers}
             _, command = await runtime.intake.prepare(id.user, card.name, body, trace, id.mission, refusal)
-            if self._settings.result_subject:
-                origin = Origin(delivery.subject, delivery.sequence, headers.get("nats-msg-id", ""))
+            if self._settings.result_subject and not is_cycle:
+                origin = Origin(delivery.subject, delivery.sequence, headers.get("nats-msg-id", ""), earlier)
                 await runtime.deployment.metadata.put(id, self._name, origin)
             content = replace(command.start.content, title=delivery.subject[:200], context=context)
             actor = Actor("system", f"listener:{self._name}", f"Listener {self._name}")

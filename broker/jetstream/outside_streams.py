@@ -17,8 +17,8 @@ _AT_ONCE = 16
 _KNOWN_SECONDS = 5
 
 
-class Source(NamedTuple):
-    """Where a listener's messages are stored. Without `config`, the stream is its own, and yet to be created."""
+class ListenerSource(NamedTuple):
+    """Where a listener's messages are stored. Without `config`, the stream is its own, and may not exist yet."""
 
     stream: str
     subject: str
@@ -30,7 +30,7 @@ class Source(NamedTuple):
         return overlap(subject, self.subject or ">") and any(overlap(subject, each) for each in stored)
 
 
-async def find_source(streams: Streams, listener: str, stream: str, subject: str) -> Source:
+async def find_source(streams: Streams, listener: str, stream: str, subject: str) -> ListenerSource:
     """Find the named stream, or else the one that stores the subject. Raises RemitError "config"."""
     if stream:
         if (config := await _config_of(streams, stream)) is None:
@@ -38,10 +38,14 @@ async def find_source(streams: Streams, listener: str, stream: str, subject: str
         is_fed = config.get("sources") or config.get("mirror") or config.get("subject_transform")
         if subject and not is_fed and not any(overlap(subject, each) for each in config.get("subjects", ())):
             raise RemitError("config", f"the stream {stream} does not store {subject}")
-        return Source(stream, subject, config)
-    if (config := await _storing(streams, subject)) is None:
-        return Source(subjects.listener_stream(listener), subject, None)
+        return ListenerSource(stream, subject, config)
+    own = subjects.listener_stream(listener)
+    if (config := await _storing(streams, subject, but=own)) is None:
+        return ListenerSource(own, subject, None)
     name = config["name"]
+    if name.startswith(subjects.listener_stream("")):
+        advice = "for several listeners to share a subject, store it in a stream of yours"
+        raise RemitError("config", f"{name}, which is another listener's own stream, stores {subject}; {advice}")
     if not any(covers(each, subject) for each in config["subjects"]):
         advice = f'to take that part, add stream = "{name}"'
         raise RemitError("config", f"the stream {name} stores only a part of {subject}; {advice}")
@@ -50,13 +54,13 @@ async def find_source(streams: Streams, listener: str, stream: str, subject: str
         raise RemitError(
             "config", f"{name} is a work queue, so Remit would remove the messages that it takes; {advice}"
         )
-    return Source(name, subject, config)
+    return ListenerSource(name, subject, config)
 
 
 async def open_source(
     streams: Streams,
     listener: str,
-    source: Source,
+    source: ListenerSource,
     handle: Callable[[Delivery], Awaitable[None]],
     *,
     from_start: bool,
@@ -67,15 +71,28 @@ async def open_source(
     if source.config is None:
         # Without acknowledgements, a request on the subject still gets its own service's reply first.
         config = {"name": source.stream, "subjects": [source.subject], "retention": "interest", "no_ack": True}
-        await streams.manage(f"STREAM.CREATE.{source.stream}", config | {"storage": "file", "num_replicas": replicas})
+        if (old := await _config_of(streams, source.stream)) is None:
+            config |= {"storage": "file", "num_replicas": replicas}
+            await streams.manage(f"STREAM.CREATE.{source.stream}", config)
+        elif old["subjects"] != config["subjects"]:
+            await streams.manage(f"STREAM.UPDATE.{source.stream}", old | config)
     name, retention = f"remit-{listener}", source.config and source.config["retention"]
     known = await streams.manage(f"CONSUMER.INFO.{source.stream}.{name}", tolerate=(NO_CONSUMER,))
     # A consumer's start cannot be changed, and a work queue allows only one.
     start = known.config.get("deliver_policy") or ("all" if from_start or retention in (None, "workqueue") else "new")
-    stream, subject = source.stream, source.subject
+    # Its own stream may still hold messages of an earlier `subject`.
+    stream, subject = source.stream, source.subject if source.config else None
     return Mailbox(
         streams, stream, name, handle, lease_seconds=lease_seconds, subject=subject, start=start, own_limit=_AT_ONCE
     )
+
+
+async def is_gone(streams: Streams, source: ListenerSource) -> bool:
+    """Whether the broker says that the stream does not exist."""
+    try:
+        return await _config_of(streams, source.stream) is None
+    except RemitError:
+        return False
 
 
 class OutsidePublisher:
@@ -85,21 +102,21 @@ class OutsidePublisher:
         self._streams = streams
         self._confirms: TTLCache[str, bool] = TTLCache(64, _KNOWN_SECONDS)
 
-    async def publish(self, subject: str, data: bytes, id: str) -> None:
+    async def publish(self, subject: str, data: bytes, id: str, headers: dict[str, str]) -> None:
         """Raises RemitError. A stream drops a repeat of `id` within its duplicate window."""
         if not (confirms := self._confirms.get(subject)):
             config = await _storing(self._streams, subject)
             confirms = self._confirms[subject] = config is not None and not config.get("no_ack")
         if confirms:
-            await self._streams.store(subject, data, id)
+            await self._streams.store(subject, data, id, headers)
             return
         with as_unreachable():
-            await self._streams.connection.publish(subject, data, headers={"Nats-Msg-Id": id})
+            await self._streams.connection.publish(subject, data, headers=headers | {"Nats-Msg-Id": id})
             await self._streams.connection.flush()
 
 
-async def _storing(streams: Streams, subject: str) -> Json | None:
-    names = (await streams.manage("STREAM.NAMES", {"subject": subject})).streams
+async def _storing(streams: Streams, subject: str, but: str = "") -> Json | None:
+    names = [name for name in (await streams.manage("STREAM.NAMES", {"subject": subject})).streams or () if name != but]
     return await _config_of(streams, names[0]) if names else None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from ...events.ids import ROOT, TaskId
 from .. import subjects
 from .mailbox import Delivery, Mailbox
-from .streams import Streams
+from .streams import NO_CONSUMER, Streams
 
 _LEASE_SECONDS = 10
 
@@ -31,6 +31,10 @@ class RootCommits(Mailbox):
     async def mark(self) -> None:
         """Creates the consumer, so that no later commit is missed, whenever the mailbox is started."""
         await self._create()
+
+    async def remove(self) -> None:
+        """Deletes the consumer, if there is one."""
+        await self._streams.manage(f"CONSUMER.DELETE.{self._consumer}", tolerate=(NO_CONSUMER,))
 
 
 def ended_by(commit: Delivery) -> TaskId | None:

@@ -119,9 +119,13 @@ class Streams:
             await asyncio.sleep(0.25)
         return await read()
 
-    async def store(self, subject: str, data: bytes, id: str | None = None) -> None:
+    async def store(
+        self, subject: str, data: bytes, id: str | None = None, headers: dict[str, str] | None = None
+    ) -> None:
         """Appends a message. JetStream drops a repeat of the same `id` within the stream's duplicate window."""
-        await self._write(subject, data, b"Nats-Msg-Id: %b" % id.encode() if id else b"")
+        lines = [f"Nats-Msg-Id: {id}"] if id else []
+        lines += [f"{name}: {value}" for name, value in headers.items()] if headers else []
+        await self._write(subject, data, "\r\n".join(lines).encode())
 
     async def store_after(self, subject: str, data: bytes, expected: int) -> int | None:
         """Stores only if the subject's last message has the sequence `expected`, 0 for none.

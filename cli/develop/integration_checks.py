@@ -35,7 +35,7 @@ async def _listener(name: str, listener: ListenerSettings) -> str:
     finally:
         await connection.close()
     if source.config is None:
-        return f"no stream stores {source.subject}, so `serve` will make {source.stream}"
+        return f"no stream of yours stores {source.subject}, so `serve` keeps it in {source.stream}"
     return f"it reads {source.subject or 'all'} from the stream {source.stream}"
 
 
@@ -43,8 +43,8 @@ async def _notifications(name: str, settings: Settings) -> str:
     from ...gateway.notifications.services import Service
 
     with closing(Service(name, settings.notifications[name])) as service:
-        without = [id for id, user in settings.users.items() if not user.email] if service.is_personal else []
-        lacking = f"; without an `email`: {', '.join(without[:20])}" if without else ""
+        without = [id for id, user in settings.users.items() if not service.reaches(user.email.strip())]
+        lacking = f"; without an `email` that can be written to: {', '.join(without[:20])}" if without else ""
         return (
             f"{service.kind}, {'to each person' if service.is_personal else 'to one place'}; nothing was sent{lacking}"
         )

@@ -98,7 +98,7 @@ async def _up(settings: Settings, http: Endpoint | None, *, reload: bool = False
             lines["console"] = f"{url}, with a link from `remit token USER --link {url}`"
         lines["users"] = str(home.path / logins.context_of("NAME")) if hint and users else ""
         someone = f" --user {users[0]}" if users and "me" not in users else ""
-        lines["try"] = f'remit run {agents[0]} "..."{someone}'
+        lines["try"] = f'remit run {agents[0]} "..."{someone}' if users or not roster.provider else ""
         table = "".join(f"  {name:<9} {one_line(value)}\n" for name, value in lines.items() if value)
         print(f"\nRemit is up. Ctrl-C stops it.\n{table}", file=sys.stderr, flush=True)
         await until_stopped()

@@ -15,7 +15,7 @@ from ...base.json import Json
 from ...broker.stores.tokens import Tokens
 from ..dispatch import error_reply, status_of
 from .cookies import SESSION_HEADER, token_from_cookie
-from .throttle import WINDOW_SECONDS, Throttle, has_credential
+from .throttle import WINDOW_SECONDS, Throttle, credential_in
 
 H = TypeVar("H", bound=Handler)
 T = TypeVar("T")
@@ -55,16 +55,21 @@ def guard(tokens: Tokens) -> Middleware:
     """Authenticates before a body is read, and turns a handler's RemitError into the API's error reply."""
     throttle = Throttle()
 
-    async def throttled(request: web.Request, check: Callable[[], Awaitable[T]]) -> T:
-        if not throttle.admits(request):
-            raise _ThrottledError("busy", "too many sign-ins from this address have failed; try again in a minute")
+    async def throttled(request: web.Request, check: Callable[[], Awaitable[T]], credential: bytes | None) -> T:
+        refusal = None
+        if not throttle.admits(request, credential):
+            refusal = _ThrottledError("busy", "too many sign-ins from this address have failed; try again in a minute")
+            # The provider's tokens are new every few minutes, and a signature cannot be guessed.
+            is_jwt = request.headers.get("Authorization", "").count(".") == 2 and SESSION_HEADER not in request.headers
+            if not (credential and tokens.check_other and is_jwt):
+                raise refusal
         try:
             outcome = await check()
         except RemitError as error:
-            if error.code == "unauthorized":
-                throttle.failed(request)
-            raise
-        throttle.accepted(request)
+            if error.code == "unauthorized" and not refusal:
+                throttle.failed(request, credential)
+            raise refusal or error from None
+        throttle.accepted(credential)
         return outcome
 
     @web.middleware
@@ -73,10 +78,10 @@ def guard(tokens: Tokens) -> Middleware:
         try:
             _refuse_other_sites(request)
             if getattr(route.handler, "signs_in", False):
-                return await throttled(request, lambda: handler(request))
+                return await throttled(request, lambda: handler(request), None)
             if not (route.http_exception or getattr(route.handler, "is_public", False)):
-                check = partial(bearer, request, tokens)
-                user = await (throttled(request, check) if has_credential(request) else check())
+                check, credential = partial(bearer, request, tokens), credential_in(request)
+                user = await (throttled(request, check, credential) if credential else check())
                 request[USER] = acting_user(user, request.headers)
             return await handler(request)
         except RemitError as error:

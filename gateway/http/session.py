@@ -5,6 +5,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from ...api.common import Name, Request
+from ...base.errors import RemitError
 from ...base.json import Json
 from ...broker.stores.tokens import Tokens, id_in
 from ..context import ServerContext
@@ -53,6 +54,10 @@ def session_routes(gateway: ServerContext, tokens: Tokens) -> list[web.RouteDef]
     async def sign_in_browser(request: web.Request) -> web.Response:
         if "Authorization" in request.headers:
             token, seconds = token_in(request), _LONGEST_TOKEN_SECONDS
+            if tokens.check_other and token.count(".") == 2:
+                raise RemitError(
+                    "unauthorized", "the provider's tokens are for the API; sign in with your company account"
+                )
         else:
             token, seconds = await redeem(request), SESSION_SECONDS
         user = await from_broker(tokens.user_of(token), "the token cannot be checked")

@@ -28,17 +28,17 @@ class Throttle:
         self._failures: TTLCache[str, dict[bytes, float]] = TTLCache(_REMEMBERED, WINDOW_SECONDS)
         self._accepted: TTLCache[bytes, bool] = TTLCache(_REMEMBERED, _ACCEPTED_SECONDS)
 
-    def admits(self, request: web.Request) -> bool:
-        """Whether its credential may be checked at all."""
+    def admits(self, request: web.Request, credential: bytes | None) -> bool:
+        """Whether the request may be checked at all. `credential` is None for one that may be in the body."""
         is_over = self._failures and len(self._recent(_address_of(request))) >= MOST_FAILURES
-        return not is_over or _credential_in(request) in self._accepted
+        return not is_over or credential in self._accepted
 
-    def accepted(self, request: web.Request) -> None:
-        if credential := _credential_in(request):
+    def accepted(self, credential: bytes | None) -> None:
+        if credential:
             self._accepted[credential] = True
 
-    def failed(self, request: web.Request) -> None:
-        address, credential = _address_of(request), _credential_in(request) or secrets.token_bytes(8)
+    def failed(self, request: web.Request, credential: bytes | None) -> None:
+        address, credential = _address_of(request), credential or secrets.token_bytes(8)
         self._accepted.pop(credential, None)
         self._failures[address] = {credential: time.monotonic()} | self._recent(address)
 
@@ -47,15 +47,14 @@ class Throttle:
         return {credential: at for credential, at in self._failures.get(address, {}).items() if at > since}
 
 
-def has_credential(request: web.Request) -> bool:
-    return SESSION_HEADER in request.headers or "Authorization" in request.headers
-
-
-def _credential_in(request: web.Request) -> bytes | None:
+def credential_in(request: web.Request) -> bytes | None:
+    """What tells the token or session in its headers from any other, if it has one."""
+    if SESSION_HEADER not in request.headers and "Authorization" not in request.headers:
+        return None
     given = " ".join(request.headers.get(name, "") for name in (SESSION_HEADER, "Authorization"))
     if handle := request.headers.get(SESSION_HEADER):
         given += request.cookies.get(handle.rpartition("_")[0], "")
-    return hashlib.sha256(given.encode(errors="replace")).digest() if has_credential(request) else None
+    return hashlib.sha256(given.encode(errors="replace")).digest()
 
 
 def _address_of(request: web.Request) -> str:

@@ -5,17 +5,21 @@ import random
 from ...actors.messaging.outbox import Notice
 from ...api.mission_replies import Mission
 from ...base.json import Json
-from ...events.policy.rights import Roster
+from ...events.policy.rights import Approvers, Roster
 
 _WAITS_SECONDS = (1, 5, 30, 120, 600, 1800, 3600)
 
 
 def deciders(notice: Notice, roster: Roster) -> list[str]:
     """The users who may settle what the notice is about."""
-    owner, everyone = notice.to.user, sorted({*roster.everyone, notice.to.user})
-    if notice.kind == "budget":
-        return [user for user in everyone if roster.may_fund(user, owner)]
-    return [user for user in everyone if roster.may_approve(user, owner, notice.approvers)]
+    everyone = sorted({*roster.everyone, notice.to.user})
+    return [user for user in everyone if may_decide(user, notice.to.user, notice.kind, notice.approvers, roster)]
+
+
+def may_decide(user: str, owner: str, kind: str, approvers: Approvers, roster: Roster) -> bool:
+    if (known := roster.get(user)) and known.scope.read_only:
+        return False
+    return roster.may_fund(user, owner) if kind == "budget" else roster.may_approve(user, owner, approvers)
 
 
 def waiting_item(id: str, mission: Mission | None) -> Json | None:

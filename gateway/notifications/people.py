@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 from msgspec import json
+from msgspec.structs import replace
 
 from ...base.errors import RemitError, RemovedError
 from ...broker import subjects
@@ -15,7 +16,7 @@ from ...broker.jetstream.root_commits import RootCommits
 from ...config.notifications import NotificationSettings
 from ...projections.views import Views
 from .notices import retry_seconds, waiting_item
-from .queueing import Notification, NotificationQueue
+from .queueing import Notification, NotificationQueue, concerned
 from .services import AT_ONCE, Service
 from .wording import words_for
 
@@ -36,12 +37,15 @@ async def notifying(
         with suppress(RemovedError):
             mission = await views.mission(notification.owner, notification.mission)
         item = waiting_item(notification.item, mission)
+        notification = replace(notification, people=concerned(notification, service, roster))
         people = [*filter(None, map(roster.get, notification.people))]
         if not (mission and people) or (notification.occasion == "waiting" and not item):
             await delivery.drop()
             return
-        if service.is_personal and not people[0].email:
-            log.warning("a user has no `email`, and is not notified", user=notification.people[0])
+        if not service.reaches(people[0].email):
+            log.warning(
+                "a user has no `email` that can be written to, and is not notified", user=notification.people[0]
+            )
             await delivery.ack()
             return
         words = words_for(notification, mission, item, roster, console, content=service.settings.content)

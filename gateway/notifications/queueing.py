@@ -16,9 +16,10 @@ from ...broker.jetstream.root_commits import ended_by
 from ...config.notifications import Occasion
 from ...config.users import cleaned
 from ...events.crypto import commit as commits
+from ...events.policy.rights import Approvers, Roster
 from ...events.types import TaskEnded
 from ...events.values import Value
-from .notices import deciders
+from .notices import deciders, may_decide
 from .services import Service
 
 _OCCASIONS: dict[str, Occasion] = {
@@ -41,10 +42,19 @@ class Notification(Value):
     item: str = ""
     people: tuple[str, ...] = ()
     """Whom it concerns. Where each person gets their own, that is one."""
+    approvers: Approvers = Approvers()
 
     @property
     def occasion(self) -> Occasion:
         return _OCCASIONS.get(self.kind, "waiting")
+
+
+def concerned(notification: Notification, service: Service, roster: Roster) -> tuple[str, ...]:
+    """Those of its people who are to hear of it through this service, by their rights of now."""
+    owner, kind, approvers = notification.owner, notification.kind, notification.approvers
+    people = (each for each in notification.people if roster.is_among(each, cleaned(service.settings.who)))
+    is_waiting = notification.occasion == "waiting"
+    return tuple(each for each in people if not is_waiting or may_decide(each, owner, kind, approvers, roster))
 
 
 class NotificationQueue:
@@ -56,7 +66,8 @@ class NotificationQueue:
     async def on_notice(self, delivery: Delivery) -> None:
         notice, roster = json.decode(delivery.data, type=Notice), await self._deployment.directory.roster()
         people = [notice.to.user] if notice.kind == PAUSED_NOTICE else deciders(notice, roster)
-        await self._add(Notification(1, notice.to.user, notice.to.mission, notice.kind, notice.item), people, notice.id)
+        about = (notice.to.user, notice.to.mission, notice.kind, notice.item)
+        await self._add(Notification(1, *about, tuple(people), notice.approvers), notice.id)
         await delivery.ack()
 
     async def on_commit(self, delivery: Delivery) -> None:
@@ -64,17 +75,17 @@ class NotificationQueue:
         if (id := ended_by(delivery)) and time.time() - delivery.stored_at / 1e9 < NOTICE_SECONDS:
             for event in commits.from_bytes(delivery.data).envelope.events:
                 if isinstance(event, TaskEnded):
-                    ended = Notification(1, id.user, id.mission, event.state)
-                    await self._add(ended, [id.user], f"end {id} {delivery.sequence}")
+                    ended = Notification(1, id.user, id.mission, event.state, people=(id.user,))
+                    await self._add(ended, f"end {id} {delivery.sequence}")
         await delivery.ack()
 
-    async def _add(self, notification: Notification, people: Sequence[str], cause: str) -> None:
+    async def _add(self, notification: Notification, cause: str) -> None:
         roster = await self._deployment.directory.roster()
         for service in self._services:
-            concerned = tuple(each for each in people if roster.is_among(each, cleaned(service.settings.who)))
-            if not concerned or notification.occasion not in service.settings.on:
+            people = concerned(notification, service, roster)
+            if not people or notification.occasion not in service.settings.on:
                 continue
-            for some in [(each,) for each in concerned] if service.is_personal else [concerned]:
+            for some in [(each,) for each in people] if service.is_personal else [people]:
                 id = hashlib.sha256(json.encode([cause, service.name, some])).hexdigest()[:32]
                 data = json.encode(replace(notification, people=some))
                 await self._deployment.streams.store(subjects.notification(service.name), data, id)

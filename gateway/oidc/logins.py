@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import structlog
 from msgspec.structs import replace
@@ -34,51 +35,62 @@ class Logins:
         """Record a sign-in that the provider confirmed at that time. Returns the user and the login's key."""
         user, key = await self._people.admit(confirmed.claims, at), self._people.key_of(confirmed.claims)
         claims = {name: confirmed.claims[name] for name in _MATCHED_CLAIMS if name in confirmed.claims}
-        if not confirmed.refresh_token:
-            log.warning("the provider gave no refresh token, so this session lasts only for recheck_seconds")
 
         def started(old: ProviderLogin | None) -> ProviderLogin:
-            since = old.since if old and old.user == user and (old.refresh_token or at < old.until) else at
+            old = old if old and old.user == user and (old.refresh_token or at < old.until) else None
+            if old and old.refresh_token and not confirmed.refresh_token:
+                return self._confirmed(old, at)
+            since = old.since if old else at
             return self._confirmed(ProviderLogin(1, user, since, 0, 0, confirmed.refresh_token, claims), at)
 
-        await self._directory.update(subjects.provider_login(key), ProviderLogin, started)
+        login = await self._directory.update(subjects.provider_login(key), ProviderLogin, started)
+        if login and not login.refresh_token:
+            log.warning("the provider gave no refresh token, so this session lasts only for recheck_seconds")
         return user, key
 
-    async def is_confirmed(self, key: str) -> str | None:
-        """The user of this login, if it counts now."""
+    async def confirmed(self, key: str) -> ProviderLogin | None:
+        """This login, if it counts now."""
         login = await self._directory.get(subjects.provider_login(key), ProviderLogin)
-        return login.user if login and time.time() < login.until else None
+        return login if login and time.time() < login.until else None
 
-    async def keep_checking(self) -> None:
-        """Never returns."""
+    async def keep_checking(self, stop: asyncio.Event) -> None:
+        """Returns after `stop`, once the checks that have begun are stored: each may bring a new refresh token."""
         due, position, slots = dict[str, float](), 0, asyncio.Semaphore(_AT_ONCE)
 
         async def check(key: str) -> None:
             async with slots:
-                await self._check(key)
+                if not stop.is_set():
+                    await self._check(key)
 
-        while True:
+        while not stop.is_set():
             try:
                 changes = self._directory.changes(subjects.provider_login("*"), ProviderLogin, position)
                 async for sequence, key, login in changes:
                     position, due[key] = sequence, login.next_check if login.refresh_token else float("inf")
                 keys = [key for key, at in due.items() if at <= time.time()]
-                for key, failure in zip(
-                    keys, await asyncio.gather(*map(check, keys), return_exceptions=True), strict=True
-                ):
+                failures = await asyncio.gather(*map(check, keys), return_exceptions=True)
+                for key, failure in zip(keys, failures, strict=True):
                     if failure:
                         log.error("a sign-in could not be checked", exc_info=failure)
                     due[key] = time.time() + _CHECK_SECONDS
             except RemitError as error:
                 log.warning("sign-ins cannot be checked", code=error.code)
-            await asyncio.sleep(_LOOK_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), _LOOK_SECONDS)
 
     async def _check(self, key: str) -> None:
         subject, began = subjects.provider_login(key), time.time()
+        current = (await self._directory.roster()).provider
 
         def claim(login: ProviderLogin | None) -> ProviderLogin | None:
-            is_due = login and login.refresh_token and login.next_check <= began
-            return replace(login, next_check=began + _CHECK_SECONDS) if login and is_due else None
+            """A refresh token goes only to the provider that issued it."""
+            if not (login and login.refresh_token and login.next_check <= began):
+                return None
+            if current is None or current.issuer != login.claims["iss"]:
+                return ProviderLogin(1)
+            return (
+                replace(login, next_check=began + _CHECK_SECONDS) if current.issuer == self._provider.issuer else None
+            )
 
         async def store(new: ProviderLogin) -> None:
             """Unless the person has signed in anew meanwhile."""
@@ -86,7 +98,7 @@ class Logins:
             await self._directory.update(subject, ProviderLogin, lambda now: new if now == login else None)
             login = new
 
-        if (login := await self._directory.update(subject, ProviderLogin, claim)) is None:
+        if (login := await self._directory.update(subject, ProviderLogin, claim)) is None or not login.user:
             return
         try:
             refreshed = await self._provider.refresh(login.refresh_token)

@@ -64,6 +64,10 @@ class People:
         roster = await self._directory.roster()
         if membership and membership.id in roster.members and membership.id not in (roster.users or ()):
             return membership.id
+        if groups:
+            raise RemitError(
+                "forbidden", "this token is older than what the provider has said of you since; get a new one"
+            )
         lacks = (
             "is in no group that may use Remit"
             if stated
@@ -87,7 +91,8 @@ class People:
         new = replace(
             old, name=name, groups=groups, email=(email if is_email(email) else "") if "email" in claims else old.email
         )
-        if new == old and (not groups or said_at + keep - old.until < keep * _RENEW_AFTER):
+        is_recent = said_at + keep - old.until < keep * _RENEW_AFTER if groups else said_at == old.said_at
+        if new == old and is_recent:
             return None
         is_same = groups == old.groups and time.time() < old.until
         return replace(new, said_at=said_at, until=said_at + keep, since=old.since if is_same else time.time())

@@ -20,6 +20,7 @@ from ..verbs.requests import read_request
 
 _PATH = "/api/oidc"
 _SIGN_IN_SECONDS = 20
+_STOP_SECONDS = 5
 
 _Proof = Annotated[str, Meta(min_length=1, max_length=8000)]
 
@@ -68,9 +69,11 @@ async def oidc_routes(gateway: ServerContext) -> AsyncGenerator[list[web.RouteDe
         set_cookie(request, response, token, SESSION_SECONDS)
         return response
 
-    checking = asyncio.create_task(company.logins.keep_checking())
+    checking = asyncio.create_task(company.logins.keep_checking(stop := asyncio.Event()))
     try:
         yield [web.get(_PATH, offer), web.post(_PATH, begin), web.put(_PATH, finish)]
     finally:
+        stop.set()
+        await asyncio.wait([checking], timeout=_STOP_SECONDS)
         checking.cancel()
         await asyncio.wait([checking])

@@ -68,8 +68,7 @@ class SynadiaService:
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
     async def _describe(self, message: BrokerMessage) -> None:
-        tokens = message.subject.split(".")
-        user, (question, *whom) = (None, tokens[1:]) if tokens[0] == "$SRV" else (tokens[2], tokens[4:])
+        user, question, whom = subjects.discovery_in(message.subject)
         if question not in _QUESTIONS or not may_answer(message.reply, user):
             return
         facts = {"max_payload": self._connection.max_payload, "started": self._started, "release": version("remit")}
@@ -86,7 +85,7 @@ class SynadiaService:
         }
 
     async def _take(self, message: BrokerMessage) -> None:
-        _, verb, _, user, agent = message.subject.split(".")
+        verb, user, agent = subjects.prompt_in(message.subject)
         if is_user(user) and may_answer(message.reply, user):
             self._tasks.add(task := asyncio.create_task(self._answer(message, verb, user, agent)))
             task.add_done_callback(self._tasks.discard)

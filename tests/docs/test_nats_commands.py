@@ -111,7 +111,8 @@ async def test_the_guides_to_files_listeners_and_prompts(shell):
     listening, removing = nats_blocks(LISTENERS)
     assert "Unprocessed Messages: 0" in shell.run(context, listening)
     await eventually(lambda: re.search(r'"listener":"orders".*"text":"The order is in order."', shell.background))
-    assert "REMIT_LISTENER" not in shell.run(context, removing, "nats stream ls\n")
+    shell.run(context, removing)
+    await eventually(lambda: "a listener's stream was deleted" in shell.background)
 
     approving = """(until id=$(remit inbox --json | grep -o '"mission": *"[^"]*"'); do :; done
         remit approve $(echo $id | cut -d '"' -f 4)) >/dev/null 2>&1 & :\n"""

@@ -17,8 +17,9 @@ from support.team import eventually
 
 from remit.base.errors import RemitError
 from remit.broker import subjects
+from remit.broker.stores.tokens import ProviderLogin
 from remit.config.loading import load_settings
-from remit.events.policy.members import Membership, members_of
+from remit.events.policy.members import Membership, key_of, members_of
 from remit.gateway.http.throttle import MOST_FAILURES
 
 ROLES = """
@@ -193,6 +194,35 @@ async def test_the_api_takes_only_valid_tokens_of_the_provider_and_a_bad_one_cre
     assert (await api(token)).status_code == 401
 
 
+async def test_an_older_token_adds_no_group_and_a_new_issuer_gets_no_refresh_token(team, company, provider, api):
+    company(team, provider.table(f"recheck_seconds = {RECHECK}"), ROLES)
+    provider.put("s-ann", ANN)
+    directory = (await team.here()).deployment.directory
+    async with chromium() as browser:
+        ann = await asker(await sign_in(browser, team.url, "s-ann"), api)
+    await asyncio.sleep(1)
+    older = provider.token(sub="s-ann", groups=["Staff", "Finance"])
+    await asyncio.sleep(RECHECK)
+    assert (await api(older)).status_code == 200
+    assert [each.groups for each in (await directory.memberships()).values()] == [("Staff",)]
+
+    for n in range(MOST_FAILURES):
+        await api(f"guess-{n}")
+    assert (await api(provider.token(key("forger")))).status_code == 429
+    assert (await api(provider.token(sub="s-ann"))).status_code == 200
+
+    company(team, provider.table().replace(provider.issuer, f"{provider.issuer}/other"), ROLES)
+    assert (await team.remit("users", "apply", "--yes"))[0] == 0
+
+    async def has_ended():
+        return await directory.get(
+            subjects.provider_login(key_of(provider.issuer, "s-ann")), ProviderLogin
+        ) == ProviderLogin(1)
+
+    await eventually(has_ended)
+    assert await ann() != 200
+
+
 async def test_erasing_a_member_erases_their_name(team, company, provider, api, quick_erasure):
     company(team, provider.table(), ROLES)
     directory = (await team.here()).deployment.directory
@@ -241,5 +271,7 @@ async def test_failed_sign_ins_are_throttled_by_address_without_locking_out_who_
     refused = await api(new)
     assert (refused.status_code, refused.headers["Retry-After"]) == (429, "60")
     assert (await api.client.put(f"{team.url}/api/session", json={"code": "guess"})).status_code == 429
+    beside = {"Authorization": f"Bearer {known}"}
+    assert (await api.client.post(f"{team.url}/api/session", json={"code": "x"}, headers=beside)).status_code == 429
     assert (await api(known)).status_code == 200
     assert (await api(new, headers={"X-Forwarded-For": "127.0.0.1, 203.0.113.9"})).status_code == 200

@@ -4,6 +4,7 @@ import asyncio
 import email
 import email.policy
 import re
+from contextlib import closing
 
 import pytest
 from aiohttp import web
@@ -15,6 +16,8 @@ from support.model_server import call, say
 from support.team import eventually
 
 from remit.broker import subjects
+from remit.config.notifications import NotificationSettings
+from remit.gateway.notifications.services import Service
 
 USERS = """
 [roles.staff]
@@ -97,6 +100,35 @@ async def test_each_decider_gets_a_mail_without_content_whose_link_opens_the_pro
         await team.completed(user="bob")
     await all_sent(team)
     assert len(mails) == 2
+
+
+@pytest.mark.parametrize(
+    ("address", "recipient"),
+    [
+        ("o'brien@example.com", "o'brien@example.com"),
+        ("a@müller.example", "a@xn--mller-kva.example"),
+        ("jörg@example.com", None),
+    ],
+)
+async def test_a_mail_goes_to_exactly_its_address_or_to_nobody(mails, address, recipient):
+    with closing(Service("mail", NotificationSettings(url_env="MAIL_URL"))) as service:
+        assert service.reaches(address) == await service.send("Title", "Body", address) == bool(recipient)
+    assert [mail[0] for mail in mails] == [recipient] * bool(recipient)
+
+
+async def test_who_has_lost_the_right_to_decide_is_not_told_later(team, company, mails):
+    company(team, MAIL, USERS)
+    mails.is_down = True
+    await team.here(serve=False)
+    serve = await team.serve()
+    await team.submit("a", user="bob")
+    await eventually(lambda: serve.output.count("will be sent again") >= 2)
+    company(team, MAIL, USERS.replace('email = "cy@example.com"', 'email = "cy@example.com"\nread_only = true'))
+    assert (await team.remit("users", "apply", "--yes"))[0] == 0
+    await asyncio.sleep(1.2)
+    mails.is_down = False
+    await all_sent(team)
+    assert [mail[0] for mail in mails] == ["bob+remit@example.com"]
 
 
 @pytest.mark.every_server

@@ -34,14 +34,23 @@ export function signInPage(failure, signedIn) {
     "You are signed out here. Keep this tab open until the server has ended the session too.",
   );
   sessions.addEventListener("ended", () => (ending.hidden = true), { once: true });
+  const hint = h(
+    "p.soft",
+    "Paste a token from ",
+    h("code", "remit token USER"),
+    ", or open the link that ",
+    h("code", "remit up"),
+    " prints on a terminal.",
+  );
   const company = h(".stack", { hidden: true });
   providerName().then(
     (name) => {
       if (!name) return;
       company.append(
         action("Sign in with your company account", beginAtProvider, "primary"),
-        h("p.soft", `At ${name}`),
+        h("p.soft", `That takes you to ${name} and back.`),
       );
+      hint.replaceChildren("Or paste a token from ", h("code", "remit token USER"), ".");
       company.hidden = false;
       submit.classList.remove("primary");
       if (!input.value) company.querySelector("button")?.focus();
@@ -55,14 +64,7 @@ export function signInPage(failure, signedIn) {
     ending,
     failure && problem(failure),
     company,
-    h(
-      "p.soft",
-      "Paste a token from ",
-      h("code", "remit token USER"),
-      ", or open the link that ",
-      h("code", "remit up"),
-      " prints on a terminal.",
-    ),
+    hint,
     form(({ token }) => signIn({ token: token.trim() }).then(signedIn), field("Token", input), submit),
   );
 }

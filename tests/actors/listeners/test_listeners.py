@@ -125,6 +125,47 @@ async def test_messages_wait_for_a_missing_stream_and_a_missing_right_and_none_i
     assert [each["state"] for each in await eventually(lambda: missions(team))] == ["submitted"]
 
 
+async def test_an_own_stream_follows_an_edited_subject_is_made_anew_and_is_not_shared(team):
+    streams = team.nats.jetstream()
+    team.configure({"clerk": ""}, extra=listener())
+    await (await team.serve()).stop()
+    await team.nats.publish("orders.new", b"before the edit")
+    team.configure({"clerk": ""}, extra=listener(subject="sales.*", result_subject=""))
+    await team.serve()
+    await team.nats.publish("sales.new", b"after it")
+
+    async def titles_are(*titles):
+        return {each["title"] for each in await missions(team)} == {*titles}
+
+    await eventually(lambda: titles_are("orders.new", "sales.new"))
+    assert "listener-orders" not in {each.name for each in await streams.consumers_info("REMIT_LOG_0")}
+    await streams.delete_stream("REMIT_LISTENER_orders")
+
+    async def is_taken():
+        await team.nats.publish("sales.late", b"")
+        return await titles_are("orders.new", "sales.new", "sales.late")
+
+    await eventually(is_taken)
+    team.configure({"clerk": ""}, extra=listener("second", subject="sales.new"))
+    assert "another listener's own stream" in (await team.remit("check"))[1]
+
+
+async def test_results_that_lead_back_to_their_listener_end_as_a_cycle(team):
+    for name in "AB":
+        await team.nats.jetstream().add_stream(name=name, subjects=[name])
+    tables = (listener(a.lower(), subject="", stream=a, result_subject=b) for a, b in ("AB", "BA"))
+    team.configure({"clerk": ""}, extra="".join(tables))
+    await team.here()
+    await team.nats.jetstream().publish("A", b"one")
+
+    async def has_ended():
+        return sorted(each["state"] for each in await missions(team)) == ["completed", "completed", "rejected"]
+
+    await eventually(has_ended)
+    await asyncio.sleep(0.5)
+    assert await has_ended() and (await team.nats.jetstream().stream_info("B")).state.messages == 1
+
+
 async def test_a_source_that_would_miss_remove_or_loop_messages_is_refused(team):
     await team.nats.jetstream().add_stream(name="EU", subjects=["orders.eu.*", "checked"])
     await team.nats.jetstream().add_stream(name="JOBS", subjects=["jobs.>"], retention="workqueue")

@@ -119,7 +119,7 @@ function triggerFields(old, overlap) {
   );
   const signing = h(
     ".fields",
-    field("Signed as by", select("signature", Object.entries(SIGNATURES), old?.trigger.signature)),
+    field("Signature", select("signature", Object.entries(SIGNATURES), old?.trigger.signature)),
     field("The sender's secret, if it has one", h("input", { name: "secret", type: "password", autocomplete: "off" })),
   );
   const usual = () => (TIMED.includes(kind.value) ? "skip" : "queue");
