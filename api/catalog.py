@@ -4,6 +4,7 @@ from .agents import AgentVerbs
 from .connections import ConnectionVerbs
 from .decisions import DecisionVerbs
 from .devices import DeviceVerbs
+from .entities import EntityVerbs
 from .erasure import ErasureVerbs
 from .funding import FundingVerbs
 from .grants import GrantVerbs
@@ -29,6 +30,7 @@ class AllVerbs(
     ScheduleVerbs,
     RecordVerbs,
     MemoryVerbs,
+    EntityVerbs,
     ProviderVerbs,
     ConnectionVerbs,
     ErasureVerbs,

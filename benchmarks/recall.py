@@ -1,4 +1,7 @@
-"""How long `recall` takes among one agent's memories of one user, stored on a real broker."""
+"""How long `recall` takes among one agent's memories of one user, stored on a real broker.
+
+Takes their number, and the provider of embeddings.
+"""
 
 import asyncio
 import itertools
@@ -11,6 +14,7 @@ from pathlib import Path
 import uvloop
 from msgspec import json
 from stack import stack
+from support.snapshots import snapshot_of
 
 from remit.broker import subjects
 from remit.broker.keys.wrapping import Wrapping
@@ -55,7 +59,10 @@ async def main():
         team.configure({"aide": "memory = true"})
         deployment = (await team.here(worker=False, serve=False)).deployment
         await fill(deployment)
-        tools, times = MemoryTools(Ranker(EmbeddingSettings(), Path())), []
+        serve = await team.serve()
+        await snapshot_of(deployment, MEMORIES)
+        await serve.stop()
+        tools, times = MemoryTools(Ranker(EmbeddingSettings(*sys.argv[2:]), Path())), []
         for round in range(101):
             await keep(deployment, "me", MEMORIES, Memory(f"new{round}", "aide", words(20)), Author(ME))
             query, about, began = f"What did the user say about {words(6)}?", "p7" * (round % 2), time.perf_counter()

@@ -11,8 +11,10 @@ from pathlib import Path
 
 import uvloop
 from stack import NatsServer, Team
+from support.snapshots import snapshot_of
 
 from remit.broker.stores.records import Author, Record, Records
+from remit.broker.stores.view_snapshots import BEHIND
 from remit.events.ids import Actor, RecordId
 
 QUERIES = {
@@ -63,9 +65,20 @@ async def main(count):
     ):
         async with Team(server, folder, show_logs=False) as team:
             team.configure({})
-            await fill((await team.here(worker=False, serve=False)).deployment, count)
+            await fill(deployment := (await team.here(worker=False, serve=False)).deployment, count)
+            serve = await team.serve()
+            print(f"{count:,} records open in {await timed(team, 'record_list', {}) / 1000:.1f} s without a snapshot")
+            await snapshot_of(deployment, "todo")
+            await serve.stop()
+            for name, edited in (("from a snapshot", 0), ("with the most later edits", BEHIND - 1)):
+                for number in range(edited):
+                    id = RecordId("me", "todo", f"r{number}")
+                    await deployment.records.write(id, "later", Author(Actor("user", "me")), lambda _: {"title": "New"})
+                serve = await team.serve()
+                print(f"and in {await timed(team, 'record_list', {}) / 1000:.1f} s {name}", flush=True)
+                await serve.stop()
             await team.serve()
-            print(f"{count:,} records open in {await timed(team, 'record_list', {}) / 1000:.1f} s", flush=True)
+            await timed(team, "record_list", {})
             for name, query in QUERIES.items():
                 first, *rest = [await timed(team, *query) for _ in range(11)]
                 print(f"{name}: first {first:.0f} ms, then median {statistics.median(rest):.0f} ms", flush=True)

@@ -31,6 +31,7 @@ from .stores.records import Records
 from .stores.restore_marker import require_no_restore
 from .stores.storage import RESERVED_SECONDS
 from .stores.tokens import Tokens
+from .stores.view_snapshots import ViewSnapshots
 
 FORMAT = 1
 MOST_SHARDS = 8
@@ -75,6 +76,9 @@ class Deployment:
     @property
     def records(self) -> Records:
         return Records(self.streams, self.keys, self.writer)
+
+    def snapshots(self, user: str, module: str, shape: str) -> ViewSnapshots:
+        return ViewSnapshots(self.streams, self.keys, user, module, shape)
 
     @property
     def erasures(self) -> ErasureMarks:
@@ -175,6 +179,7 @@ def stream_configs(shards: int) -> list[Json]:
         {"name": subjects.NOTIFICATIONS, "subjects": [subjects.notification("*")], "retention": "workqueue"} | fading,
         {"name": subjects.CONVERSATIONS, "subjects": ["remit.conversation.>"]},
         {"name": subjects.RECORDS, "subjects": [subjects.ALL_RECORDS]},
+        {"name": subjects.SNAPSHOTS, "subjects": [subjects.snapshot("*", "*", "*")]},
         {"name": subjects.SYNC, "subjects": [subjects.sync("*", ">")], "max_msgs_per_subject": 1},
         {"name": subjects.QUOTAS, "subjects": [subjects.quota(">")], "max_msgs_per_subject": 1},
         {"name": subjects.DIRECTORY, "subjects": ["remit.directory.>"], "max_msgs_per_subject": 1},

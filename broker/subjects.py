@@ -22,6 +22,7 @@ NOTICES = "REMIT_NOTICES"
 NOTIFICATIONS = "REMIT_NOTIFICATIONS"
 CONVERSATIONS = "REMIT_CONVERSATIONS"
 RECORDS = "REMIT_RECORDS"
+SNAPSHOTS = "REMIT_SNAPSHOTS"
 SYNC = "REMIT_SYNC"
 GRANTED = "REMIT_GRANTED"
 QUOTAS = "REMIT_LEDGER"
@@ -134,6 +135,10 @@ def metadata(user: str, mission: str, rest: str) -> str:
 
 def stored_file(user: str, mission: str, blob: str, size: str) -> str:
     return metadata(user, mission, f"stored.{blob}.{size}")
+
+
+def snapshot(user: str, module: str, part: str) -> str:
+    return f"remit.snapshot.{user}.{module}.{part}"
 
 
 def upload(user: str, id: str, rest: str) -> str:

@@ -53,6 +53,7 @@ SECTIONS: dict[str, dict[str, tuple[str, str]]] = {
     "Your data": {
         "records": ("data.records", "Read and edit your to-dos, notes and other records."),
         "memory": ("data.memory", "See and change what agents remember of you."),
+        "entities": ("data.entities", "See who and what your research has read about."),
         "providers": ("data.providers", "Use outside search providers, on keys of your own."),
         "connect": ("data.connect", "Sign in to an MCP server in your browser."),
         "undo": ("data.undo", "Take back what a mission wrote."),

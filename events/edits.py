@@ -19,6 +19,8 @@ DELETED = "_deleted"
 """A field like any other, so that a deletion can be undone, and merges as edits do."""
 MEMORIES = "agent-memory"
 """The module whose records are what agents remember."""
+ENTITIES = "research-entities"
+"""The module whose records are passages that research has read, with the names in them."""
 
 
 class Edit(Value):

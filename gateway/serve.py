@@ -32,6 +32,7 @@ from .nats_service import api_service
 from .notifications.people import notifying
 from .notifications.webhook import announcing
 from .oidc.routes import oidc_routes
+from .snapshots import keeping_snapshots
 from .synadia.service import SynadiaService
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ async def serving(
         await enter(service)
         await enter(SynadiaService(gateway))
         await enter(listeners(runtime, views, settings.listeners))
+        await enter(keeping_snapshots(deployment))
         if settings.retention.days:
             await enter(retaining(deployment, views, settings.retention.days))
         yield Served(url)

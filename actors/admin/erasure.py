@@ -25,6 +25,7 @@ from ...broker.stores.tokens import ProviderLogin
 from ...broker.stores.uploads import Uploads
 from ...events.crypto.commit import UnreadableError, from_bytes
 from ...events.crypto.sealing import Key
+from ...events.edits import ENTITIES, MEMORIES
 from ...events.ids import NOTICES, Actor, RecordId, TaskId
 from ...events.policy.members import Membership
 from ...events.types import CallStarted, TaskForked
@@ -180,7 +181,7 @@ async def _inverses(deployment: Deployment, root: TaskId) -> list[TaskId]:
 
 
 async def _erase_missions(deployment: Deployment, roots: Sequence[TaskId], actor: Actor) -> None:
-    """Erase missions of one user, with the memories that they made."""
+    """Erase missions of one user, with the memories that they made and the entities that they read of."""
     for root in roots:
         key = await _key_of(deployment, root)
         # Damage must not keep anyone from erasing, and a removed mission has its tombstone for a mark.
@@ -194,8 +195,9 @@ async def _erase_missions(deployment: Deployment, roots: Sequence[TaskId], actor
         await deployment.metadata.remove_all(root)
         await Conversations(deployment.streams).remove(root)
     if roots:
-        for memory in await made_in(deployment, roots[0].user, [root.mission for root in roots]):
-            await erase_record(deployment, memory, actor, wait=False)
+        for module in (MEMORIES, ENTITIES):
+            for record in await made_in(deployment, roots[0].user, module, [root.mission for root in roots]):
+                await erase_record(deployment, record, actor, wait=False)
         await deployment.blobs.remove({(root.user, root.mission) for root in roots})
 
 

@@ -104,7 +104,8 @@ async def find_records(deployment: Deployment, root: TaskId, since: int) -> set[
     async for message in read_after(deployment.streams, subjects.RECORDS, every, start):
         if sign in message.data and edits.from_bytes(message.data).edit.mission == root.mission:
             found.add(subjects.record_in(message.subject))
-    return found
+    # Keeping what it read is no write of the mission's.
+    return {id for id in found if id.module != edits.ENTITIES}
 
 
 async def _sequence_at(deployment: Deployment, moment: float) -> int:

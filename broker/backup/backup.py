@@ -14,7 +14,14 @@ from ..deployment import Deployment, stream_configs
 from ..jetstream.streams import Stored, Streams
 from .archive import ArchivedMessage, ArchiveHeader, ArchiveWriter, Published
 
-DERIVED = (subjects.WORK, subjects.USER_QUEUES, subjects.NOTICES, subjects.NOTIFICATIONS, subjects.ALARMS)
+DERIVED = (
+    subjects.WORK,
+    subjects.USER_QUEUES,
+    subjects.NOTICES,
+    subjects.NOTIFICATIONS,
+    subjects.ALARMS,
+    subjects.SNAPSHOTS,
+)
 """Their messages follow from what is stored, and mean something only to the consumers of the broker they are on."""
 
 _AT_ONCE = 32

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from msgspec import MsgspecError, json
 from msgspec.structs import replace
 
-from ...events.edits import MEMORIES, id_from
+from ...events.edits import ENTITIES, MEMORIES, id_from
 from ...events.ids import RecordId, is_id
 from ...events.types import CallFinished, Event
 from .. import subjects
@@ -18,6 +18,8 @@ from ..jetstream.streams import Streams
 
 _READS = ("get", "list", "search")
 _NAMED = re.compile(r'"(id|mission)":"([\w-]+)"')
+_KEPT = re.compile(r"kept as (\w+)\)$", re.MULTILINE)
+_OWN_READS = {"recall": MEMORIES, "lookup_entity": ENTITIES, "find_connection": ENTITIES}
 _WITHHELD = "[This result held something that has since been erased.]"
 
 
@@ -65,10 +67,12 @@ def modules_read(events: Iterable[Event]) -> set[str]:
 
 def _module_read_by(tool: str) -> str:
     module, _, verb = tool.rpartition("_")
-    return MEMORIES if tool == "recall" else module if verb in _READS and is_id(module) else ""
+    return _OWN_READS.get(tool) or (module if verb in _READS and is_id(module) else "")
 
 
 def _without(text: str, module: str, erased: set[str]) -> str:
+    if module == ENTITIES:
+        return text if erased.isdisjoint(_KEPT.findall(text)) else _WITHHELD
     # A memory's id begins with a hash of its mission's, which is all that older results name.
     missions = {id[:16] for id in erased} if module == MEMORIES else set[str]()
 

@@ -23,6 +23,7 @@ from ..jetstream.snapshot import read_after
 from ..jetstream.streams import Stored, Streams
 from ..keys.keyring import Keyring
 from ..keys.wrapping import wrapping_in
+from .view_snapshots import erase_snapshot
 
 MAX_EDIT_BYTES = 256_000
 
@@ -93,20 +94,24 @@ class Records:
         return record
 
     async def load_by_key(self, key: StreamMessage) -> Record:
-        """As `load`, for going through all records by their keys. It has only the keys that its edits name.
+        """As `load`, for going through all records by their keys. It has only the keys that its edits name."""
+        await self._permit("read", id := subjects.record_in(key.subject))
+        return await self.read_by_edits(id, key)
+
+    async def read_by_edits(self, id: RecordId, key: StreamMessage | None = None) -> Record:
+        """As `read`, with only the keys that its edits name. `key` is one that is at hand.
 
         It asks for exact subjects that hold a message, since any other search costs the broker more as records grow.
         """
-        record, streams = Record(id := subjects.record_in(key.subject)), self._streams
-        await self._permit("read", id)
+        record, streams = Record(id), self._streams
         last = await streams.last(subjects.RECORDS, subject := subjects.record(id, "edit"))
         found: list[StreamMessage] = []
         while last and (after := found[-1].seq if found else 0) < last.seq:
             found.append(_message(await streams.next(subjects.RECORDS, subject, after) or last))
         names = {edits.from_bytes(each.data).edit.sealed.key for each in found}
         named = {subjects.record(id, f"key.{name}") for name in names if is_id(name)}
-        keys = [key] if key.subject in named else []
-        others = [await streams.last(subjects.RECORDS, other) for other in named - {key.subject}]
+        keys = [key] if key and key.subject in named else []
+        others = [await streams.last(subjects.RECORDS, other) for other in named - {each.subject for each in keys}]
         keys += map(_message, filter(None, others))
         if mark := await streams.last(subjects.RECORDS, subjects.record(id, "erased")):
             found.append(_message(mark))
@@ -175,6 +180,7 @@ class Records:
     async def erase(self, id: RecordId) -> None:
         """Overwrites every wrapping and edit on the broker's disk. It is safe to repeat, and must be if interrupted."""
         await self._streams.store_after(subjects.record(id, "erased"), b'{"v":1}', 0)
+        await erase_snapshot(self._streams, id.user, id.module)
         for part in ("key.>", "edit"):
             await self._streams.delete_before(subjects.RECORDS, subjects.record(id, part), 2**63, erase=True)
 

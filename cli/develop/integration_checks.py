@@ -1,7 +1,8 @@
-"""What `remit check` finds out about listeners, notifications and the OpenID provider. It sends and changes nothing."""
+"""What `remit check` finds out about listeners, notifications, sign-in and ranking. It sends and changes nothing."""
 
 from collections.abc import Awaitable, Iterator
 from contextlib import closing
+from pathlib import Path
 
 from ...base.errors import RemitError
 from ...broker.connection.address import find_server
@@ -11,6 +12,8 @@ from ...broker.jetstream.streams import Streams
 from ...config.listeners import ListenerSettings
 from ...config.oidc import OidcSettings
 from ...config.settings import Settings
+from ...tools.research.local_models.client import ModelRequest, ask, model_source
+from ...tools.research.settings import EmbeddingSettings
 
 
 def integration_checks(settings: Settings) -> Iterator[tuple[str, Awaitable[str]]]:
@@ -21,6 +24,25 @@ def integration_checks(settings: Settings) -> Iterator[tuple[str, Awaitable[str]
         yield f"notifications {name}", _notifications(name, settings)
     if settings.oidc:
         yield "company sign-in", _provider(settings.oidc)
+    if settings.research or any(agent.memory for agent in settings.agents.values()):
+        yield (
+            "meaning",
+            _meaning(settings.research.embeddings if settings.research else EmbeddingSettings(), settings.folder),
+        )
+
+
+async def _meaning(embeddings: EmbeddingSettings, folder: Path) -> str:
+    if not embeddings.covered:
+        advice = 'to find other wordings and languages, set provider = "local" under [research.embeddings]'
+        return f"off, so research and memory match by words alone; {advice}"
+    if embeddings.folder.strip():
+        source = model_source("", embeddings.folder, folder)
+        await ask(ModelRequest("vectors", source, ()))
+    where = (
+        "in all languages" if "*" in embeddings.covered else f"in {', '.join(embeddings.covered)}, and off in others"
+    )
+    download = "; a worker downloads its models, 280 MB, at their first use" * embeddings.is_usual
+    return f"on {where}{download}"
 
 
 async def _listener(name: str, listener: ListenerSettings) -> str:

@@ -33,7 +33,9 @@ async def _change(caller: Caller, owner: str, mission: str, item: ProposalReply)
     name, _, verb = item["tool"].rpartition("_")
     if verb not in WRITES or item["state"] != "pending" or item["arguments"] is None:
         return None
-    if (module := (await known_modules(caller)).get(name)) is None or not await _is_of_module(caller, item, name):
+    if (module := (await known_modules(caller.deployment)).get(name)) is None or not await _is_of_module(
+        caller, item, name
+    ):
         return None
     after = module.shown(item["arguments"], caller.zone)
     fields: dict[str, FieldChangeReply]

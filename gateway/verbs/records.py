@@ -30,6 +30,7 @@ from ...api.records import (
 from ...base.errors import RemitError, suggestion
 from ...base.text import quoted
 from ...base.times import rewritten
+from ...broker.deployment import Deployment
 from ...broker.stores.records import Author
 from ...events.edits import DELETED, id_from
 from ...events.policy.rights import EVERYTHING, Rights
@@ -45,8 +46,8 @@ from .caller import Caller
 _OPENING_SECONDS = 25
 
 
-async def known_modules(caller: Caller) -> dict[str, Module]:
-    return SHIPPED | {module.name: module for module in await caller.deployment.directory.modules(Module)}
+async def known_modules(deployment: Deployment) -> dict[str, Module]:
+    return SHIPPED | {module.name: module for module in await deployment.directory.modules(Module)}
 
 
 def may_see(caller: Caller, module: str) -> bool:
@@ -59,7 +60,7 @@ async def modules(caller: Caller, _: ModulesRequest) -> ModulesReply:
         fields = {name: plain(field) for name, field in module.fields.items()}
         return to_builtins(module) | {"fields": fields}
 
-    known = sorted((await known_modules(caller)).items())
+    known = sorted((await known_modules(caller.deployment)).items())
     return {"modules": [shape(module) for name, module in known if may_see(caller, name)]}
 
 
@@ -142,7 +143,7 @@ async def _service(caller: Caller, request: Request, name: str) -> RecordService
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "records are read and edited by their owner alone")
     await caller.require_key()
-    known = await known_modules(caller)
+    known = await known_modules(caller.deployment)
     if (module := known.get(name.strip().lower())) is None:
         raise RemitError("not_found", f"there is no module {quoted(name)}; {suggestion(name, known)}")
     if not may_see(caller, module.name):

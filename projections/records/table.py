@@ -25,7 +25,7 @@ _Place = tuple[int, int | float, str, str]
 _NUMBER, _TEXT, _BLANK = 1, 2, 3
 
 
-class Row(Struct, frozen=True, gc=False):
+class Row(Struct, frozen=True, gc=False, array_like=True):
     """One record's current values, as lists sort and search them."""
 
     id: str
@@ -47,6 +47,15 @@ class RecordQuery(Struct, frozen=True):
     descending: bool
     limit: int
     after: str | None
+
+
+class PackedTable(Struct, frozen=True):
+    """A table as a snapshot holds it."""
+
+    ids: list[str]
+    rows: list[Row | None]
+    orders: dict[str, bytes]
+    damaged: list[str]
 
 
 def row_of(record: Record, defaults: Json, *, deleted: bool = False) -> Row | None:
@@ -81,6 +90,15 @@ class Table:
     @property
     def is_sorted(self) -> bool:
         return len(self._orders) == len(self._sortable)
+
+    def packed(self) -> PackedTable:
+        orders = {field: order.tobytes() for field, order in self._orders.items()}
+        return PackedTable([*self._slots], self._rows, orders, [*self.damaged])
+
+    def restore(self, packed: PackedTable) -> None:
+        self._rows, self._slots = packed.rows, {id: slot for slot, id in enumerate(packed.ids)}
+        self._orders = {field: array("I", order) for field, order in packed.orders.items()}
+        self.damaged, self._changes = set(packed.damaged), 0
 
     def put(self, id: str, row: Row | None) -> None:
         if (slot := self._slots.get(id)) is None:

@@ -18,7 +18,8 @@ from remit.broker import subjects
 from remit.broker.stores.records import Author
 from remit.broker.stores.uploads import Uploads
 from remit.events.crypto.identity import Person, key_of_code, new_code
-from remit.events.ids import SYSTEM
+from remit.events.edits import ENTITIES
+from remit.events.ids import SYSTEM, RecordId
 from remit.tools.memory.names import MEMORIES
 from remit.tools.memory.store import Memory, keep
 
@@ -29,6 +30,7 @@ READS = {
     *("compare", "schedule_list", "schedule_get", "provider_list", "memory_list", "modules", "record_list"),
     *("record_search", "record_get", "record_history", "takeout", "device_list", "worker_list", "grant_audit"),
     *("grant_list", "sync_pull", "exposure", "forks", "funding", "decision", "connection_list"),
+    *("entity_list", "entity_get"),
 }
 WITH_OAUTH = {"connection_set", "connection_remove"}
 """These need an authorization server, so tests/tools/oauth repeats them."""
@@ -142,6 +144,7 @@ class World:
             self.team.ledger,
             await ask("record_list", module="todo"),
             await ask("memory_list"),
+            await ask("entity_list"),
             await ask("memory_notes", agent="scribe"),
             await ask("provider_list"),
             (found := await Uploads(self.deployment.streams, self.deployment.keys).find("me", "u")) and found.file,
@@ -244,6 +247,16 @@ async def _(world):
     memory = Memory(f"{next(world.names):032x}", "scribe", "Likes tea.")
     await keep(world.deployment, "me", MEMORIES, memory, Author(SYSTEM))
     return {"id": memory.id}
+
+
+@command("entity_forget")
+async def _(world):
+    passage = {"text": "In Oslo.", "mentions": [{"spelling": "Oslo", "name": "Oslo", "kind": "place"}]}
+    values = {"v": 1, "url": world.name(), "title": "", "agent": "scribe", "passages": [passage]}
+    await world.deployment.records.write(
+        RecordId("me", ENTITIES, world.name()), "read", Author(SYSTEM), lambda _: values
+    )
+    return {"url": values["url"]}
 
 
 @command("schedule_add")

@@ -197,6 +197,7 @@ async def test_by_body(shared):
     own |= {f"device_{verb}": {"statement": {}} for verb in ("pair", "unpair", "erase")}
     own |= {verb: {"statement": {}, "identity": identity} for verb in ("device_enrol", "sync_hello")}
     own |= {"sync_push": {"device": "d", "data": "AAAA"}, "sync_pull": {"device": "d"}}
+    own |= {"entity_list": {}, "entity_get": {"name": "x"}, "entity_forget": {"url": "x"}}
     own |= {"memory_list": {}, "memory_forget": {"id": "x"}, "memory_notes": {"agent": "a"}, "provider_list": {}}
     own |= {"exposure": {}, "connection_list": {}, "connection_remove": {"server": "s"}}
     own |= {"upload": {"name": "a.txt"}, "upload_cancel": {"id": "u"}}

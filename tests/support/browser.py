@@ -62,5 +62,5 @@ async def accessible(page):
     await page.evaluate((node_modules() / "axe-core/axe.min.js").read_text())
     found = await page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })")
     serious = [each for each in found["violations"] if each["impact"] in ("serious", "critical")]
-    assert [(each["id"], [node["html"][:200] for node in each["nodes"]]) for each in serious] == []
+    assert [(each["id"], [node["html"][:200] for node in each["nodes"]]) for each in serious] == [], serious
     assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -7,7 +7,7 @@ import resource
 import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import BinaryIO, Generic, TypeVar
 
 import psutil
@@ -34,9 +34,18 @@ def without_secrets() -> dict[str, str]:
 class ProcessPool(Generic[T]):
     """A few processes of one module that calls `serve`. One that fails or runs out of time is ended."""
 
-    def __init__(self, module: str, answer_type: type[T]) -> None:
-        self._module, self._answer_type = module, answer_type
-        self._slots, self._warming = asyncio.Semaphore(_PROCESSES), asyncio.Lock()
+    def __init__(
+        self,
+        module: str,
+        answer_type: type[T],
+        *,
+        size: int = _PROCESSES,
+        environment: Mapping[str, str] | None = None,
+        keeps: bool = False,
+    ) -> None:
+        """A pool that `keeps` its processes does not end one for the memory that it holds between requests."""
+        self._module, self._answer_type, self._environment, self._keeps = module, answer_type, environment or {}, keeps
+        self._slots, self._warming = asyncio.Semaphore(size), asyncio.Lock()
         self._idle: list[Process] = []
         self._all: set[Process] = set()
 
@@ -61,7 +70,7 @@ class ProcessPool(Generic[T]):
                 if isinstance(error, Exception) and not isinstance(error, TimeoutError):
                     raise ProcessEndedError from None
                 raise
-            if _is_worth_keeping(process):
+            if self._keeps or _is_worth_keeping(process):
                 self._idle.append(process)
             else:
                 await self._end(process)
@@ -74,7 +83,7 @@ class ProcessPool(Generic[T]):
     async def _start(self) -> Process:
         command = (sys.executable, "-P", "-m", self._module)
         # NumPy, which some parsers load if it is installed, would reserve memory for every core.
-        environment = without_secrets() | {"OPENBLAS_NUM_THREADS": "1"}
+        environment = without_secrets() | {"OPENBLAS_NUM_THREADS": "1", **self._environment}
         process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment, start_new_session=True
         )

@@ -8,7 +8,6 @@ from ...broker.jetstream.snapshot import read_after
 from ...broker.stores.records import Author, Record
 from ...events.edits import id_from
 from ...events.ids import RecordId
-from .names import MEMORIES
 
 
 class Memory(Struct, frozen=True, gc=False):
@@ -52,12 +51,12 @@ async def keep(
     return any(entry.edit.id == edit for entry in record.entries)
 
 
-async def made_in(deployment: Deployment, user: str, missions: list[str]) -> set[RecordId]:
-    """The ids of the memories made in these missions.
+async def made_in(deployment: Deployment, user: str, module: str, missions: list[str]) -> set[RecordId]:
+    """The ids of the module's records that were made in these missions, as `memory_id` shows.
 
     That includes those whose erasure was interrupted: such a record has its key or its edit still.
     """
-    wanted, every = set(map(id_from, missions)), subjects.record(RecordId(user, MEMORIES, "*"), ">")
+    wanted, every = set(map(id_from, missions)), subjects.record(RecordId(user, module, "*"), ">")
     stored = read_after(deployment.streams, subjects.RECORDS, every, 0)
     ids = {
         subjects.record_in(each.subject) async for each in stored if subjects.record_part_in(each.subject) != "erased"

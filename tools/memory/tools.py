@@ -15,7 +15,6 @@ from ..builtin import BuiltinTool
 from ..output import ToolOutput, to_output
 from ..research.erasure_watcher import ErasureWatcher
 from ..research.ranking.ranker import Ranker
-from .finder import MemoryFinder
 from .names import GROUP, MEMORIES
 from .store import Memory, keep, memory_id
 from .view import current_view, notes_for
@@ -91,10 +90,9 @@ class MemoryTools:
     async def find(
         self, deployment: Deployment, user: str, agent: str, query: str, about: str, limit: int
     ) -> list[Memory]:
+        self._ranker.warm()
         view = await current_view(deployment, user, MEMORIES)
-        if agent not in view.finders:
-            view.finders[agent] = MemoryFinder(each for each in view.memories.values() if each.agent == agent)
-        return await view.finders[agent].find(self._ranker, query.strip(), about.strip(), limit)
+        return await view.finder(agent).find(self._ranker, query.strip(), about.strip(), limit)
 
 
 def _recorded(run: ToolInvocation) -> Recorded:

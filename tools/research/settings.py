@@ -21,6 +21,7 @@ USES: dict[str, tuple[Use, ...]] = {
     "perplexity": (*_SEARCHING, "answers"),
     "anthropic": ("answers",),
     "jina": ("reading",),
+    "firecrawl": ("reading",),
 }
 """What a user can switch each provider on for."""
 
@@ -61,8 +62,18 @@ class EmbeddingSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """Holds a local model, which is then not downloaded."""
     base_url: Annotated[str, Meta(pattern=r"^\s*https?://\S")] | None = None
     api_key_env: str | None = None
-    languages: tuple[str, ...] = ("en",)
-    """Those that the model covers, or `*`. In any other it makes rankings worse."""
+    languages: tuple[str, ...] | None = None
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it means the local models of Remit's choice."""
+        return self.provider == "local" and not (self.model.strip() or self.folder.strip())
+
+    @property
+    def covered(self) -> tuple[str, ...]:
+        """The languages that the model is used for, or `*`. In any other it would make rankings worse."""
+        usual = ("*",) if self.is_usual else ("en",)
+        return () if self.provider == "none" else usual if self.languages is None else self.languages
 
     def __post_init__(self) -> None:
         is_server = self.provider in ("openai", "ollama")
@@ -74,6 +85,19 @@ class EmbeddingSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("'folder' needs the provider 'local', and takes the place of 'model'")
         if self.model and self.provider == "none":
             raise ValueError("'model' needs a 'provider'")
+
+
+class EntitySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The `[research.entities]` table, which switches on keeping the names in what research reads."""
+
+    model: str = ""
+    folder: str = ""
+    languages: tuple[str, ...] = ("en",)
+    """Those of the pages that the model is given, or `*`."""
+
+    def __post_init__(self) -> None:
+        if self.folder and self.model:
+            raise ValueError("'folder' takes the place of 'model'")
 
 
 class ResearchSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -90,3 +114,4 @@ class ResearchSettings(Struct, frozen=True, forbid_unknown_fields=True):
     providers: dict[str, ProviderSettings] = {}
     reading: ReadingSettings = field(default_factory=ReadingSettings)
     embeddings: EmbeddingSettings = field(default_factory=EmbeddingSettings)
+    entities: EntitySettings | None = None

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ..base import Tool
 from ..builtin import BuiltinTool
+from .entities.recorder import EntityRecorder
+from .entities.tools import EntityTools
 from .feeds.pool import FeedPool
 from .ranking.ranker import Ranker
 from .reading.reader import Reader
@@ -23,8 +25,9 @@ class ResearchSource:
         searcher, reader, ranker = Searcher(settings), Reader(settings), Ranker(settings.embeddings, folder)
         feeds = FeedPool(settings, folder, reader, searcher, ranker)
         self._parts = (feeds, searcher, reader, ranker)
-        research = ResearchTools(settings, searcher, feeds, reader, ranker)
-        own = (research.research, research.web_search, research.read_url)
+        research = ResearchTools(settings, searcher, feeds, reader, ranker, EntityRecorder(settings.entities, folder))
+        own, known = [research.research, research.web_search, research.read_url], EntityTools(settings.tokens)
+        own += [known.lookup_entity, known.find_connection] if settings.entities else []
         self.tools: Sequence[Tool] = [
             *(BuiltinTool(each, GROUP, untrusted=True, cites=True) for each in own),
             *(tool for part in (reader, feeds, searcher) for tool in part.tools),

@@ -20,6 +20,7 @@ const PAGES = {
   schedules: "Schedules",
   records: "Records",
   memory: "Memory",
+  entities: "Entities",
   grants: "Grants",
   search: "Search services",
 };
@@ -29,7 +30,7 @@ const PAGES = {
  */
 const UNLISTED = {};
 /** All that these pages show or take is under the user's key. */
-const NEED_THE_KEY = ["schedules", "records", "memory", "search"];
+const NEED_THE_KEY = ["schedules", "records", "memory", "entities", "search"];
 const INBOX_COUNTED = 99;
 const RETRY_MS = 1500;
 

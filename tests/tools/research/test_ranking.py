@@ -1,10 +1,13 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
+from support.local_models import require_model
 from support.web import Site
 
+from remit.tools.research.local_models.catalog import MULTILINGUAL
 from remit.tools.research.ranking.index import Index
 from remit.tools.research.ranking.ranker import Ranker
 from remit.tools.research.results import SearchQuery
@@ -41,13 +44,70 @@ async def test_words_are_stemmed_in_their_language_and_news_are_fresh(tmp_path):
 
 
 def test_a_removed_text_leaves_no_trace_in_the_scores():
-    texts, changed, fresh = ["red boat", "red red car on a road", "blue car"], Index("en"), Index("en")
+    texts, changed, fresh = ["red boat", "red red car on a road", "blue car"], Index(), Index()
     for text in texts:
         changed.add(text)
+    changed.scores("roads", "en")
     changed.remove(1, texts[1])
     for text in (texts[0], "", texts[2]):
         fresh.add(text)
-    assert changed.scores("red car road").tolist() == fresh.scores("red car road").tolist() == [1, 0, 1]
+    scores = [each.scores("red cars road", "en").tolist() for each in (changed, fresh, Index(changed.packed()))]
+    assert scores[0] == scores[1] == scores[2] and scores[0][0] == scores[0][2] > scores[0][1] == 0
+
+
+@pytest.mark.parametrize(
+    ("query", "texts"),
+    [
+        ("上海的大学", ["大海上的学生", "这所大学位于上海"]),
+        ("京都の天気", ["東の都、京の気と天", "今日の京都は天気がいい"]),
+        ("ธนาคารลดดอกเบี้ยเท่าไร", ["วันนี้ฝนตกหนักทั่วประเทศ", "ธนาคารกลางประกาศลดอัตราดอกเบี้ย"]),
+        ("서울의 은행은", ["오늘 비가 온다", "서울에서 은행이 금리를 내렸다"]),
+        (
+            "İSTANBUL'DAKİ KİTAPLIKLAR NEREDE BULUNUYOR?",
+            ["Bugün hava çok güzel.", "İstanbul kitaplığında kitaplarımız var."],
+        ),
+        ("مَدْرَسَة", ["الطقس جميل اليوم", "هذه مدرسة كبيرة"]),
+    ],
+)
+async def test_words_are_matched_in_scripts_without_spaces_and_with_long_endings(tmp_path, query, texts):
+    assert (await rank(Ranker(EmbeddingSettings(), tmp_path), texts, query))[0] == 1
+
+
+async def test_the_local_models_find_meaning_within_and_across_languages(tmp_path):
+    await require_model("vectors", MULTILINGUAL)
+    ranker = Ranker(EmbeddingSettings("local"), tmp_path)
+    news = [
+        "Der Verein gewann am Samstag das Spiel, und die Fans feierten bis in die Nacht.",
+        "Die Zentralbank hat ihren Leitsatz herabgesetzt, und Hypotheken wurden billiger.",
+        "Heavy rain flooded several streets in the north of the town.",
+    ]
+    for question in (
+        "Wie wirken sich Zinssenkungen auf den Immobilienmarkt aus?",
+        "How do rate cuts affect the property market?",
+        "降息对房地产市场有什么影响",
+    ):
+        assert (await rank(ranker, news, question))[0] == 1
+    assert await rank(ranker, news, "recipe for vegan chocolate cake") == []
+    assert set((await rank(ranker, ENGLISH, "cars"))[:2]) == {1, 2}
+    assert await ranker.cluster(STORIES, "en") == [[0, 3], [1, 4], [2], [5], [6]]
+
+
+async def test_a_folder_without_a_model_is_named_and_ranking_goes_on_by_words(tmp_path):
+    with capture_logs() as logs:
+        assert await rank(
+            Ranker(EmbeddingSettings("local", folder="mine"), tmp_path), ENGLISH, "cars", language="en"
+        ) == [2]
+    assert logs[0]["cause"] == f"{tmp_path / 'mine'} has no tokenizer.json"
+
+
+async def test_check_says_when_meaning_is_off(team):
+    for table, said in (
+        ("", "off, so"),
+        ('provider = "local"', "on in all"),
+        ('provider = "local"\nmodel = "m"', "off in others"),
+    ):
+        team.configure({"a": 'groups.research = "auto"'}, extra=f"[research.embeddings]\n{table}")
+        assert re.search(f"meaning .*{said}", (await team.remit("check"))[1])
 
 
 @pytest.mark.parametrize(("provider", "path"), [("openai", "/embeddings"), ("ollama", "/api/embed")])

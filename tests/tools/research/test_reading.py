@@ -12,9 +12,10 @@ from remit.events.sources import parse
 from remit.events.values import estimate_tokens
 from remit.tools.base import ToolFailedError, ToolInvocation
 from remit.tools.context import ToolContext
-from remit.tools.research.reading import extractors, fetching, jina
+from remit.tools.research.reading import extractors, fetching, outside
 from remit.tools.research.reading import reader as reading
 from remit.tools.research.reading.browser import find_browser
+from remit.tools.research.reading.extractor_process import extract
 from remit.tools.research.results import UnreadablePageError
 from remit.tools.research.settings import ProviderSettings, ReadingSettings, ResearchSettings
 
@@ -217,12 +218,12 @@ async def test_jina_gets_only_a_public_page_without_text_and_only_with_the_users
         monkeypatch.setattr(reading, "key_of", key_of)
         with pytest.raises(UnreadablePageError, match="browser is turned off"):
             await reader.read(url, RUN)
-        monkeypatch.setattr(jina, "is_public", is_public)
+        monkeypatch.setattr(outside, "is_public", is_public)
         refused = await reader.read_all([site.url + path for path in ("/paid", "/denied", "/secret")], RUN)
         refused += await reader.read_all([url], ToolInvocation(ToolContext(user="other"), None))
         with monkeypatch.context() as patch:
             patch.delitem(reader._settings.providers, "jina")
-            patch.setattr(jina, "_SERVICE", service.url)
+            patch.setitem(outside._ADDRESSES, "jina", service.url)
             refused += await reader.read_all([url], RUN)
         assert all(isinstance(each, UnreadablePageError) for each in refused) and "paywall" in str(refused[0])
         assert not service.requests
@@ -236,3 +237,61 @@ async def test_jina_gets_only_a_public_page_without_text_and_only_with_the_users
         service.pages[f"/{url}"] = web.json_response({"data": {"title": "Weir", "content": TEXT}})
         page = await reader.read(url, RUN)
         assert (page.text, page.seen_by, service.requests[-1].headers["Authorization"]) == (TEXT, "jina", "Bearer mine")
+
+
+async def test_firecrawl_is_asked_after_jina_and_each_that_saw_the_address_is_named(monkeypatch):
+    async def key_of(_run, name):
+        return f"key of {name}"
+
+    async def is_public(_):
+        return True
+
+    async def scrape(request):
+        asked = await request.json()
+        if request.headers["Authorization"] != "Bearer key of firecrawl":
+            return web.json_response({"success": False, "error": "Unauthorized"}, status=401)
+        assert (request.method, asked["formats"], asked["maxAge"], asked["storeInCache"]) == (
+            "POST",
+            ["markdown"],
+            0,
+            False,
+        )
+        about = {"title": "Weir", "sourceURL": asked["url"], "statusCode": 404 if "gone" in asked["url"] else 200}
+        return web.json_response({"success": True, "data": {"markdown": TEXT, "metadata": about}})
+
+    monkeypatch.setattr(reading, "key_of", key_of)
+    monkeypatch.setattr(outside, "is_public", is_public)
+    async with Site({"/a": SHELL, "/gone": SHELL}) as site, Site({"/v2/scrape": scrape}) as service:
+        providers = dict.fromkeys(("jina", "firecrawl"), ProviderSettings(("*",), f"{service.url}/"))
+        async with reader_of(reading=ReadingSettings(browser=False), providers=providers) as reader:
+            page, gone = await reader.read_all([f"{site.url}/a", f"{site.url}/gone"], RUN)
+    assert (page.title, page.text, page.seen_by) == ("Weir", TEXT, "jina, firecrawl")
+    assert "jina was sent" in str(gone) and "firecrawl was sent the address, and the page answered it HTTP 404" in str(
+        gone
+    )
+
+
+SUMMARY = "The council wants to repair the weir, and does not say what that will cost."
+MENU = "".join(
+    f'<li><a href="/{each}">{each}</a></li>' for each in ("Politics", "Business and markets", "Sport", "Log in") * 8
+)
+
+
+@pytest.mark.parametrize(
+    "menu", [f"<nav><ul>{MENU}</ul></nav>", f"<div><ul>{MENU}</ul></div>", "<div>Politics | Sport | Log in</div>"]
+)
+@pytest.mark.parametrize(
+    ("head", "described", "free", "expected"),
+    [
+        (f'<meta name="description" content="{SUMMARY}">', {}, "", SUMMARY),
+        ("", {"description": SUMMARY}, f"<p>{TEXT}</p>", f"{SUMMARY}\n{TEXT}"),
+        ("", {}, "", "Weir"),
+    ],
+)
+def test_a_paid_article_gives_its_summary_and_what_is_free_and_not_the_menu(menu, head, described, free, expected):
+    paid = json.dumps({"isAccessibleForFree": False, "hasPart": {"cssSelector": ".rest"}} | described)
+    page = f'<html><head><title>Weir</title>{head}<script type="application/ld+json">{paid}</script></head><body>{menu}'
+    page += f'<article><h1>Weir</h1>{free}<div class="rest"><p>Hidden. {TEXT}</p></div></article>'
+    page += "<footer><p>All rights are reserved by the publishers of this newspaper.</p></footer></body></html>"
+    found = extract(extractors.RawDocument("https://news.example/a", "text/html", page.encode()))
+    assert (found.title, found.text, found.is_teaser) == ("Weir", expected, True)

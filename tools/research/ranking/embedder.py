@@ -16,9 +16,10 @@ from ....base.errors import RemitError
 from ....base.proxy import proxy_for
 from ...context import valid_unicode
 from ...secrets import Secrets
+from ..local_models import client as local
+from ..local_models.catalog import ENGLISH, MULTILINGUAL
 from ..settings import EmbeddingSettings
 from .index import Scores
-from .local_model import DEFAULT_MODEL, LocalModel
 from .words import code_of
 
 log = structlog.get_logger()
@@ -26,6 +27,8 @@ log = structlog.get_logger()
 _CHARS = 2000
 _SECONDS, _PAUSE_SECONDS = 60, 300
 _BATCH, _REPLY_BYTES = 32, 16 << 20
+_UNRELATED = {MULTILINGUAL: 0.43, ENGLISH: 0.5}
+"""The cosine that these models give to texts which have nothing in common. Other models are taken to give 0."""
 _OPENAI, _OLLAMA = "https://api.openai.com/v1", "http://127.0.0.1:11434"
 
 
@@ -43,15 +46,25 @@ class Embedder:
     """Turns texts into vectors, and caches them. After a failure it does not use the model for five minutes."""
 
     def __init__(self, settings: EmbeddingSettings, folder: Path) -> None:
-        self._settings, own = settings, settings.folder.strip()
-        self._source = folder / Path(own).expanduser() if own else settings.model.strip() or DEFAULT_MODEL
-        self._languages = set[str]() if settings.provider == "none" else set(map(code_of, settings.languages))
+        self._settings, self.is_local = settings, settings.provider == "local"
+        self._source = local.model_source(settings.model or MULTILINGUAL, settings.folder, folder)
+        self._languages = set(map(code_of, settings.covered))
         self._known = LRUCache[bytes, Scores](4096)
         self._one_at_a_time = asyncio.Lock()
         self._paused_until, self._has_warned = 0.0, False
 
     def covers(self, language: str) -> bool:
         return not self._languages.isdisjoint((language, "*"))
+
+    def warm(self) -> None:
+        """Have a local model loaded now, since it is about to be used."""
+        if self.is_local and not self._known and time.monotonic() >= self._paused_until:
+            local.start(local.ModelRequest("vectors", self._source, ()))
+
+    def likeness(self, cosines: Scores) -> Scores:
+        """From 0 for unrelated texts to 1 for the same, whatever the model."""
+        floor = _UNRELATED.get(self._source, 0)
+        return ((cosines - floor) / (1 - floor)).clip(0)
 
     def clear(self) -> None:
         self._known.clear()
@@ -88,9 +101,10 @@ class Embedder:
         self.clear()
 
     async def _embed(self, texts: list[str]) -> Scores:
-        if self._settings.provider != "local":
+        if not self.is_local:
             return np.array(await self._ask(texts), np.float32)
-        return await asyncio.to_thread(lambda: np.stack([LocalModel(self._source).embed(text) for text in texts]))
+        answer = await local.ask(local.ModelRequest("vectors", self._source, texts))
+        return np.stack([np.frombuffer(each, np.float32) for each in answer.vectors])
 
     async def _ask(self, texts: list[str]) -> list[list[float]]:
         settings = self._settings

@@ -13,8 +13,8 @@ _SAME_MEANING, _RETOLD = 0.75, 0.15
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
-def stories_of(texts: Sequence[str], language: str, vectors: Scores | None) -> list[list[int]]:
-    """Group the texts' indexes by story.
+def stories_of(texts: Sequence[str], language: str, likeness: Scores | None) -> list[list[int]]:
+    """Group the texts' indexes by story. `likeness` is that of each pair's meanings, if it is known.
 
     A text is compared with each story's first, so that a chain of likenesses does not join two stories.
     """
@@ -27,9 +27,9 @@ def stories_of(texts: Sequence[str], language: str, vectors: Scores | None) -> l
         # Two quakes or two releases read alike, and differ in their figures.
         if 2 * len(numbers[one] & numbers[other]) < min(len(numbers[one]), len(numbers[other])):
             return False
-        if vectors is None:
+        if likeness is None:
             return shared >= _COPIED
-        return shared >= _RETOLD and float(vectors[one] @ vectors[other]) >= _SAME_MEANING
+        return shared >= _RETOLD and float(likeness[one, other]) >= _SAME_MEANING
 
     stories: list[list[int]] = []
     for n in range(len(texts)):

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from cachetools import TTLCache
+from msgspec.structs import replace
 
 from ...base import Tool, ToolInvocation
 from ...builtin import BuiltinTool
@@ -12,7 +13,7 @@ from ..erasure_watcher import ErasureWatcher
 from ..results import Page, UnreadablePageError
 from ..search.keys import key_of
 from ..settings import GROUP, ResearchSettings
-from . import jina
+from . import outside
 from .browser import find_browser, rendered
 from .crawl import Crawler
 from .extractors import Extracted, Extractors, RawDocument
@@ -84,10 +85,22 @@ class Reader:
             return Page(address, found.title, found.text, found.published, found.is_teaser)
         if found.is_teaser:
             raise UnreadablePageError("it is behind a paywall")
-        provider = self._settings.providers.get(jina.NAME) if found.is_html else None
-        if provider and (key := await key_of(run, jina.NAME)) and await jina.is_public(web_address(address)):
-            return await jina.read_through_jina(provider.base_url.strip(), key, address)
-        raise UnreadablePageError(found.problem or "it has no text")
+        asked, causes = list[str](), list[str]()
+        for name, provider in self._settings.providers.items() if found.is_html else ():
+            if (
+                name in outside.READERS
+                and (key := await key_of(run, name))
+                and await outside.is_public(web_address(address))
+            ):
+                asked.append(name)
+                try:
+                    page = await outside.read_through(name, provider.base_url.strip(), key, address)
+                    return replace(page, seen_by=", ".join(asked))
+                except UnreadablePageError as error:
+                    causes.append(str(error))
+        raise UnreadablePageError(
+            "; ".join(["it has no text", *causes]) if causes else found.problem or "it has no text"
+        )
 
     async def _visit(self, url: str, selector: str) -> tuple[str, Extracted]:
         """The address after redirects, and what is there, which may be no text."""

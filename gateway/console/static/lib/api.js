@@ -20,7 +20,14 @@ const REPEAT_WITHIN_MS = 45_000;
 const KEY_KEPT_MS = 86_400_000;
 /** Later than this, "Run now" means another run. */
 const RUN_KEY_KEPT_MS = 600_000;
-const REMOVALS = ["schedule_remove", "memory_forget", "provider_remove", "connection_remove", "grant_revoke"];
+const REMOVALS = [
+  "schedule_remove",
+  "memory_forget",
+  "entity_forget",
+  "provider_remove",
+  "connection_remove",
+  "grant_revoke",
+];
 /** With the keyed verbs, all that change something. Each of these names what it is for, and so is safe to repeat. */
 const COMMANDS = [
   ...["submit", "approve", "reject", "answer", "cancel", "upload", "upload_cancel"],

@@ -96,6 +96,12 @@ export interface Verbs {
   memory_forget: { request: MemoryForgetRequest; reply: ForgottenReply };
   /** Read or replace the caller's notes for an agent. */
   memory_notes: { request: MemoryNotesRequest; reply: NotesReply };
+  /** List entities. */
+  entity_list: { request: EntityListRequest; reply: EntityPage };
+  /** Show an entity with its passages. */
+  entity_get: { request: EntityRequest; reply: EntityReply };
+  /** Erase what was kept of a page. */
+  entity_forget: { request: EntityForgetRequest; reply: ErasedReadingsReply };
   /** List the outside providers. */
   provider_list: { request: Request; reply: ProvidersReply };
   /** Store a provider's key, or choose what it is used for. */
@@ -462,6 +468,64 @@ export interface EditedRecordReply {
 export interface EmptyReply {
 }
 
+/** The address of the page whose passages are to be erased. */
+export interface EntityForgetRequest {
+  owner?: string | null;
+  url: string;
+}
+
+/** With `query`, only the entities that have a name whose words begin so. */
+export interface EntityListRequest {
+  owner?: string | null;
+  limit?: number;
+  after?: string | null;
+  offset?: number | null;
+  query?: string;
+}
+
+/** Entities, the most often named first. */
+export interface EntityPage {
+  entities: Array<ListedEntity>;
+  next: string | null;
+}
+
+/** A passage, its page, and who read it when. */
+export interface EntityPassage {
+  text: string;
+  url: string;
+  title: string;
+  agent: string;
+  mission: string;
+  created: string;
+  cursor: string;
+}
+
+/** An entity, those that share most passages with it, and its passages, the latest first. */
+export interface EntityReply {
+  name: string;
+  kind: "person" | "organisation" | "place";
+  spellings: Array<string>;
+  related: Array<EntitySummary>;
+  passages: Array<EntityPassage>;
+  next: string | null;
+}
+
+/** An entity by any of its spellings. The page is one of its passages. */
+export interface EntityRequest {
+  owner?: string | null;
+  limit?: number;
+  after?: string | null;
+  offset?: number | null;
+  name: string;
+}
+
+/** A person, organisation or place, and the number of passages that name it. */
+export interface EntitySummary {
+  name: string;
+  kind: "person" | "organisation" | "place";
+  passages: number;
+}
+
 /** The `mission` with its `forks`, the `record`, or the `user` with counts. Repeat the request until `done`. */
 export interface EraseReply {
   done: boolean;
@@ -479,6 +543,11 @@ export interface EraseRequest {
   owner?: string | null;
   id?: string | null;
   everything?: boolean;
+}
+
+/** How many readings of the page were erased. */
+export interface ErasedReadingsReply {
+  forgotten: number;
 }
 
 /** Who erased a mission's content, and when. */
@@ -773,6 +842,15 @@ export interface ListRequest {
   agent?: string | null;
   conversation?: string | null;
   query?: string | null;
+}
+
+/** An entity in a list. */
+export interface ListedEntity {
+  name: string;
+  kind: "person" | "organisation" | "place";
+  passages: number;
+  spellings: Array<string>;
+  cursor: string;
 }
 
 /** One page of a mission's events. */

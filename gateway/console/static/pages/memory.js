@@ -83,7 +83,7 @@ const card = ({ id, text, agent, about, created, mission, untrusted }, reload) =
         ".row.soft",
         link(agent, "memory", agent),
         when(created),
-        mission && h("span", "in ", link(mission, "missions", mission)),
+        mission && link(`mission ${mission}`, "missions", mission),
         tags(about),
         untrusted && badge("pending", "from untrusted text"),
       ),

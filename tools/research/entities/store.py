@@ -1,0 +1,37 @@
+"""What is stored of a page that research has read: some passages, with the names in each."""
+
+from msgspec import Struct
+
+from ..local_models.client import Kind
+
+
+class Mention(Struct, frozen=True, gc=False):
+    """A name in a passage."""
+
+    spelling: str
+    name: str
+    """The full name that it stands for on that page."""
+    kind: Kind
+
+
+class Passage(Struct, frozen=True):
+    """Words of a page, as they stood there."""
+
+    text: str
+    mentions: tuple[Mention, ...]
+
+
+class Reading(Struct, frozen=True, omit_defaults=True):
+    """The values of one record. It is written once, and is gone only when it is erased."""
+
+    v: int
+    url: str
+    title: str
+    agent: str
+    passages: tuple[Passage, ...]
+    seen_by: str = ""
+    published: str = ""
+    id: str = ""
+    mission: str = ""
+    clock: int = 0
+    """These last three come from the record and its edit."""
