@@ -33,6 +33,7 @@ class _Packed(Struct, frozen=True):
     ids: list[str]
     """Of all records that have any message."""
     forgotten: list[str]
+    """To be read again. What one process could not read, another may."""
     zone: str
     zoned: dict[str, tuple[Row, bool]]
 
@@ -78,7 +79,8 @@ class _View:
         await self.catch_up(deployment, self.table)
         tables, ids = (self.table.packed(), self.deleted.packed()), [*self._restored | self._records.keys()]
         return Snapshot(
-            self._position, json.encode(_Packed(*tables, ids, [*self._forgotten], str(self._zone), self._zoned))
+            self._position,
+            json.encode(_Packed(*tables, ids, [*self._forgotten | self.table.damaged], str(self._zone), self._zoned)),
         )
 
     def _restore(self, snapshot: Snapshot) -> None:

@@ -55,7 +55,6 @@ class PackedTable(Struct, frozen=True):
     ids: list[str]
     rows: list[Row | None]
     orders: dict[str, bytes]
-    damaged: list[str]
 
 
 def row_of(record: Record, defaults: Json, *, deleted: bool = False) -> Row | None:
@@ -93,12 +92,12 @@ class Table:
 
     def packed(self) -> PackedTable:
         orders = {field: order.tobytes() for field, order in self._orders.items()}
-        return PackedTable([*self._slots], self._rows, orders, [*self.damaged])
+        return PackedTable([*self._slots], self._rows, orders)
 
     def restore(self, packed: PackedTable) -> None:
         self._rows, self._slots = packed.rows, {id: slot for slot, id in enumerate(packed.ids)}
         self._orders = {field: array("I", order) for field, order in packed.orders.items()}
-        self.damaged, self._changes = set(packed.damaged), 0
+        self._changes = 0
 
     def put(self, id: str, row: Row | None) -> None:
         if (slot := self._slots.get(id)) is None:

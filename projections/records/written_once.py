@@ -114,7 +114,7 @@ class WrittenOnceView(ABC, Generic[T]):
         """Whether this id was ever written, even if it is erased now. A write that was cut off does not count."""
         left = self._incomplete.get(id)
         is_known = id in self.items or id in self._withdrawn or id in self._invalidated
-        return is_known or bool(left and (left.is_erased or left.sealed))
+        return is_known or bool(left and (left.is_erased or left.sealed or left.entries))
 
     async def _snapshot(self, deployment: Deployment) -> Snapshot:
         await self._catch_up(deployment)
@@ -148,6 +148,7 @@ class WrittenOnceView(ABC, Generic[T]):
 
     async def _take(self, store: Records, id: str, message: StreamMessage | None) -> None:
         record = self._incomplete.get(id) or Record(RecordId(self._user, self._module, id))
+        is_unreadable = False
         try:
             # All but a key and then its one edit is rare, and is read as a whole.
             if message is None or id in self.items or id in self._withdrawn or id in self._invalidated or record.sealed:
@@ -159,12 +160,12 @@ class WrittenOnceView(ABC, Generic[T]):
             if isinstance(error, RemitError) and error.code not in ("damaged", "newer_format"):
                 raise
             log.warning("a record cannot be read, and is left out", record=str(record.id))
-            item = None
+            item, is_unreadable = None, True
         self._drop(id)
         if item:
             self.items[id] = item
             self._added(item)
-        elif record.entries:
+        elif record.entries and not is_unreadable:
             self._withdrawn.add(id)
         else:
             self._incomplete[id] = record

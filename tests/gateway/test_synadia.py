@@ -8,6 +8,7 @@ import nats
 import pytest
 from support.model_server import call, say
 from support.nats_server import NatsServer
+from support.team import eventually
 from synadia_ai.agents import Agents, Attachment, Envelope, ProtocolError, Query, ResponseChunk
 
 TOOLS = '''
@@ -44,7 +45,7 @@ async def test_the_client_completes_a_mission_with_streaming_a_question_and_file
     ask = call(("ask", {"question": "Which year?"}))
     team.scripts["clerk"] = [call(("copy", {}), text="One moment."), ask, say("Booked for 2026.")]
     await team.here()
-    found = await discover(team.nats)
+    found = await eventually(lambda: discover(team.nats))
     assert {name: (each.agent, each.owner) for name, each in found.items()} == dict.fromkeys(
         ("clerk", "boss"), ("remit", "me")
     )

@@ -10,6 +10,7 @@ from msgspec import structs
 from support.snapshots import snapshot_of
 
 from remit.actors.admin.erasure import erase_user
+from remit.base.errors import RemitError
 from remit.broker import subjects
 from remit.broker.stores import view_snapshots
 from remit.broker.stores.records import Author, Records
@@ -104,6 +105,19 @@ async def test_a_snapshot_that_an_erasure_overtakes_is_not_stored_and_a_damaged_
     (head,) = await heads(deployment)
     await deployment.streams.store(head.subject, head.data.replace(b'"position":7', b'"position":9'))
     assert await snapshots.load() is None
+
+
+async def test_what_one_process_could_not_read_is_read_again_by_the_next(deployment, monkeypatch):
+    async def too_new(*_):
+        raise RemitError("newer_format", "a record was edited by a newer Remit")
+
+    for n in range(3):
+        await deployment.records.write(RecordId("me", "m", f"r{n}"), "e", ME, lambda _: {"n": 1})
+    with monkeypatch.context() as patch:
+        patch.setattr(Records, "_take_edit", too_new)
+        await refresh_table_snapshot(deployment, "me", "m", *SHAPE)
+    table = await current_table(restarted(deployment), "me", "m", *SHAPE)
+    assert await heads(deployment) and not table.damaged and len([*filter(None, table.packed().rows)]) == 3
 
 
 async def test_serve_keeps_a_snapshot_of_memories_which_recall_uses_and_erasure_destroys(team, deployment, monkeypatch):

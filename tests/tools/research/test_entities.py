@@ -1,6 +1,7 @@
 """Entities from what research reads, with the real model."""
 
 import json
+import random
 
 import pytest
 from aiohttp import web
@@ -14,7 +15,7 @@ from remit.actors.admin.erasure import erase_mission
 from remit.broker import subjects
 from remit.events.ids import Actor, TaskId
 from remit.tools.research.entities.spellings import full_names, key_of
-from remit.tools.research.entities.store import Mention, Passage, Reading
+from remit.tools.research.entities.store import KeptPassage, Mention, Reading
 from remit.tools.research.entities.view import EntityView
 from remit.tools.research.local_models.catalog import NAMES
 from remit.tools.research.local_models.client import FoundName
@@ -132,8 +133,46 @@ def test_a_short_form_that_could_mean_two_is_not_merged():
     ]
     view = EntityView("me", "m", None)
     for id, name in enumerate(("ECB", "European Central Bank", "England Cricket Board")):
-        passage = Passage("Text.", (Mention("ECB", name, "organisation"),))
+        passage = KeptPassage(f"The {name} (ECB).", (Mention("ECB", name, "organisation"),))
         view.items[str(id)] = reading = Reading(1, f"https://{id}.example", "", "a", (passage,), id=str(id))
         view._added(reading)
         assert len(view.keys()) == (1, 1, 3)[id]
     assert view.matching("E.C.B.") == ["ecb", "england cricket board", "european central bank"]
+
+
+@pytest.mark.parametrize(
+    "apart",
+    [
+        [("US", "place"), ("University of Sydney", "organisation")],
+        [("NZ", "place"), ("Neue Zeitung", "organisation")],
+        [("George H. W. Bush", "person"), ("George W. Bush", "person"), ("George Bush", "person"), ("Bush", "person")],
+        [("Mrs Clinton", "person"), ("Bill Clinton", "person")],
+    ],
+)
+def test_names_that_only_look_related_stay_apart(apart):
+    assert all(name == full for name, full in full_names(FoundName(*each) for each in apart).items())
+
+
+def test_every_listed_entity_opens_whatever_pages_come_and_go():
+    long = "Technischer Überwachungs-Verein"
+    forms = [
+        ("TÜV", "TÜV"),
+        ("TUEV", "TUEV"),
+        ("TÜV", long),
+        ("TÜV", "Technischer Ueberwachungs-Verein"),
+        (long, long),
+        ("TÜV", "Tiere über Vögel"),
+    ]
+    chance, view = random.Random(1), EntityView("me", "m", None)
+    for id in map(str, range(400)):
+        if len(view.items) > chance.randrange(6):
+            view._drop(chance.choice([*view.items]))
+        else:
+            spelling, name = chance.choice(forms)
+            passage = KeptPassage(
+                chance.choice([f"{name} ({spelling})", "Text."]), (Mention(spelling, name, "organisation"),)
+            )
+            view.items[id] = Reading(1, id, "", "a", (passage,), id=id)
+            view._added(view.items[id])
+        assert sum(len(view.entity(key).evidence) for key in view.keys()) == len(view.items)  # noqa: SIM118
+        assert all(view.entity(key).name for key in view.matching("TUEV"))

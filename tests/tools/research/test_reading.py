@@ -285,7 +285,13 @@ MENU = "".join(
     [
         (f'<meta name="description" content="{SUMMARY}">', {}, "", SUMMARY),
         ("", {"description": SUMMARY}, f"<p>{TEXT}</p>", f"{SUMMARY}\n{TEXT}"),
-        ("", {}, "", "Weir"),
+        (
+            "",
+            {"publisher": {"description": "The best paper."}, "hasPart": {"cssSelector": [".x", ".rest"]}},
+            "",
+            "Weir",
+        ),
+        ("", {"hasPart": {"cssSelector": '[class="rest"]', "name": "p"}}, f"<p>{TEXT} [...]</p>", f"{TEXT} [...]"),
     ],
 )
 def test_a_paid_article_gives_its_summary_and_what_is_free_and_not_the_menu(menu, head, described, free, expected):

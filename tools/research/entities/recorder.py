@@ -18,7 +18,7 @@ from ..ranking.words import code_of, language_of
 from ..results import Page
 from ..settings import EntitySettings
 from .spellings import full_names, key_of
-from .store import Mention, Passage, Reading
+from .store import KeptPassage, Mention, Reading
 
 MOST_PASSAGES = 48
 _MOST_NAMES, _NAME_CHARS = 40, 100
@@ -61,7 +61,7 @@ class EntityRecorder:
 async def _store(recorded: Recorded, page: Page, names: dict[str, list[local.FoundName]]) -> None:
     task, full = recorded.task, full_names(name for each in names.values() for name in each)
     passages = tuple(
-        Passage(text, tuple(Mention(name.text, full[name].text, full[name].kind) for name in found))
+        KeptPassage(text, tuple(Mention(name.text, full[name].text, full[name].kind) for name in found))
         for text, found in names.items()
         if found
     )

@@ -13,6 +13,8 @@ _IGNORED_LAST = frozenset(
     ["ag", "co", "corp", "corporation", "gmbh", "inc", "incorporated", "llc", "ltd", "limited", "plc", "sa", "se"]
 )
 _SMALL_WORDS = frozenset(["and", "de", "der", "for", "fur", "of", "the", "und"])
+_WELL_KNOWN: dict[str, str] = dict.fromkeys(("us", "usa", "united states of america"), "united states")
+_WELL_KNOWN |= {"uk": "united kingdom", "eu": "european union", "un": "united nations"}
 _PLAIN = str.maketrans({"\u00f8": "o", "\u0142": "l", "\u0111": "d", "\u0131": "i", "&": " and ", "\u2019": "'"})
 
 
@@ -24,7 +26,7 @@ def key_of(name: str) -> str:
     words = words[1:] if len(words) > 1 and words[0] in _IGNORED_FIRST else words
     while len(words) > 1 and words[-1] in _IGNORED_LAST:
         words.pop()
-    return " ".join(words)
+    return _WELL_KNOWN.get(key := " ".join(words), key)
 
 
 def written_out(name: str) -> str:
@@ -36,26 +38,35 @@ def is_acronym(name: str) -> bool:
     return name.isupper() and " " not in key_of(name) and 2 <= len(key_of(name)) <= 6
 
 
+def is_defined(acronym: str, name: str, text: str) -> bool:
+    """Whether the text says what it stands for, as in "European Central Bank (ECB)"."""
+    return f"{name} ({acronym})" in text or f"{acronym} ({name})" in text
+
+
 def full_names(names: Iterable[FoundName]) -> dict[FoundName, FoundName]:
     """For each name of one page, the full name that it stands for there, if there is only one, or else itself.
 
-    A surname stands for a person, and an acronym for the name that has those initials.
+    A surname stands for a person, so does their name without its middle, and an acronym for a name of its own kind.
     """
-    counts, long_forms = Counter(names), defaultdict[tuple[str, bool], dict[str, FoundName]](dict)
+    counts, long_forms = Counter(names), defaultdict[tuple[str, str], dict[str, FoundName]](dict)
+    words = {name: key_of(name.text).split() for name in counts}
     for name, _ in counts.most_common():
-        if len(words := (key := key_of(name.text)).split()) > 1:
-            if name.kind == "person":
-                # With and without a middle name, it is one person.
-                long_forms[words[-1], False].setdefault(words[0], name)
-            else:
-                for parts in (words, [word for word in words if word not in _SMALL_WORDS]):
-                    long_forms["".join(word[0] for word in parts), True].setdefault(key, name)
+        for short in _short_forms(name, words[name]):
+            long_forms[short, name.kind].setdefault(key_of(name.text), name)
 
     def full(name: FoundName) -> FoundName:
-        words, is_short = key_of(name.text).split(), is_acronym(name.text)
-        if name.kind == "person" and len(words) > 1:
-            return long_forms[words[-1], False][words[0]]
-        found = long_forms.get((" ".join(words), is_short), {}) if is_short or name.kind == "person" else {}
-        return next(iter(found.values())) if len(found) == 1 else name
+        # "Mrs Clinton" need not be the only Clinton who is named in full.
+        may_be_short = len(name.text.split()) == len(words[name]) if name.kind == "person" else is_acronym(name.text)
+        found = long_forms.get((key_of(name.text), name.kind), {}).values() if may_be_short else ()
+        meant = {full(each) for each in found}
+        return meant.pop() if len(meant) == 1 else name
 
     return {name: full(name) for name in counts}
+
+
+def _short_forms(name: FoundName, words: list[str]) -> set[str]:
+    if len(words) < 2:
+        return set()
+    if name.kind == "person":
+        return {words[-1], f"{words[0]} {words[-1]}"} - {" ".join(words)}
+    return {"".join(word[0] for word in each) for each in (words, [x for x in words if x not in _SMALL_WORDS])}

@@ -14,7 +14,7 @@ class Mention(Struct, frozen=True, gc=False):
     kind: Kind
 
 
-class Passage(Struct, frozen=True):
+class KeptPassage(Struct, frozen=True):
     """Words of a page, as they stood there."""
 
     text: str
@@ -28,7 +28,7 @@ class Reading(Struct, frozen=True, omit_defaults=True):
     url: str
     title: str
     agent: str
-    passages: tuple[Passage, ...]
+    passages: tuple[KeptPassage, ...]
     seen_by: str = ""
     published: str = ""
     id: str = ""

@@ -1,7 +1,7 @@
 """One user's entities: which spellings are one, which passages name each, and which are named together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,17 +11,19 @@ from ....base.errors import RemitError
 from ....broker.stores.records import Record
 from ....projections.records.written_once import WrittenOnceView
 from ..local_models.client import Kind
-from .spellings import is_acronym, key_of, written_out
-from .store import Mention, Passage, Reading
+from .spellings import is_acronym, is_defined, key_of, written_out
+from .store import KeptPassage, Mention, Reading
 
 MOST_STEPS = 3
+_MOST_MERGES = 3
+"""As from TUEV to TÜV, to its full name as typed without umlauts, to that with them."""
 
 
 class Evidence(NamedTuple):
     """A passage, and where it was read."""
 
     reading: Reading
-    passage: Passage
+    passage: KeptPassage
 
 
 class Entity(NamedTuple):
@@ -43,21 +45,22 @@ class EntityView(WrittenOnceView[Reading]):
         super().__init__(user, module, key)
         self._places = defaultdict[str, set[tuple[str, int]]](set)
         """By a name's key, the ids of the readings that have it, and the passage in each."""
-        self._stands_for = defaultdict[str, Counter[str]](Counter)
-        """By an acronym's key, or that of a name without its umlauts: the full keys that it was seen to mean."""
-        self._short_forms = defaultdict[str, Counter[str]](Counter)
+        self._stands_for, self._same_as, self._short_forms = (defaultdict[str, Counter[str]](Counter) for _ in range(3))
+        """By the key of an acronym, or of a name without its umlauts: the keys that it has stood for on some page, and
+        those of them that it means on any page. The third is the reverse of the second."""
 
     def keys(self, words: str = "") -> list[str]:
         """Of all entities, or of those that have these words in a name."""
         wanted = key_of(words).split()
-        found = (key for key in (*self._places, *self._stands_for) if all(f" {word}" in f" {key}" for word in wanted))
-        return [*dict.fromkeys(map(self._merged, found))]
+        named = {key for key in (*self._places, *self._stands_for) if all(f" {word}" in f" {key}" for word in wanted)}
+        found = (named & self._places.keys()).union(*(self._stands_for.get(key, ()) for key in named))
+        return [*set(map(self._merged, found))]
 
     def matching(self, name: str) -> list[str]:
         """The entity of that name, and those whose longer name has all its words, the most often named first."""
         words, exact = set(key_of(name).split()), self._merged(key_of(name))
         longer = {self._merged(key) for key in self._places if words and words <= set(key.split())} - {exact}
-        longer |= self._stands_for.get(exact, {}).keys()
+        longer |= set(map(self._merged, self._stands_for.get(exact, ()))) - {exact}
         return [exact] * (exact in self._places) + sorted(longer, key=lambda key: (-self.count(key), key))
 
     def count(self, key: str) -> int:
@@ -115,12 +118,16 @@ class EntityView(WrittenOnceView[Reading]):
 
     def _merged(self, key: str) -> str:
         """A short form that was seen to mean two things stays an entity of its own."""
-        meant = self._stands_for.get(key, ())
-        return next(iter(meant)) if len(meant) == 1 else key
+        for _ in range(_MOST_MERGES):
+            if key in self._same_as and len(self._stands_for[key]) == 1:
+                (key,) = self._same_as[key]
+        return key
 
     def _places_of(self, key: str) -> set[tuple[str, int]]:
-        same = (each for each in self._short_forms.get(key, ()) if self._merged(each) == key)
-        return set[tuple[str, int]]().union(*(self._places.get(each, ()) for each in (key, *same)))
+        keys = {key}
+        for _ in range(_MOST_MERGES):
+            keys |= {short for each in keys for short in self._short_forms.get(each, ()) if self._merged(short) == key}
+        return set[tuple[str, int]]().union(*(self._places.get(each, ()) for each in keys))
 
     def _item_of(self, record: Record) -> Reading:
         if record.values.get("v") != 1:
@@ -134,9 +141,8 @@ class EntityView(WrittenOnceView[Reading]):
         for n, passage in enumerate(item.passages):
             for mention in passage.mentions:
                 self._places[key_of(mention.name)].add((item.id, n))
-        for short, key in _short_forms(item):
-            self._stands_for[short][key] += 1
-            self._short_forms[key][short] += 1
+        for counts, one, other in self._links(item):
+            counts[one][other] += 1
 
     def _removed(self, item: Reading) -> None:
         for n, passage in enumerate(item.passages):
@@ -144,11 +150,21 @@ class EntityView(WrittenOnceView[Reading]):
                 self._places[key].discard((item.id, n))
                 if not self._places[key]:
                     del self._places[key]
-        for short, key in _short_forms(item):
-            for counts, one, other in ((self._stands_for, short, key), (self._short_forms, key, short)):
-                counts[one] -= Counter([other])
-                if not counts[one]:
-                    del counts[one]
+        for counts, one, other in self._links(item):
+            counts[one] -= Counter([other])
+            if not counts[one]:
+                del counts[one]
+
+    def _links(self, reading: Reading) -> Iterator[tuple[dict[str, Counter[str]], str, str]]:
+        """What this page adds to each table of short forms."""
+        for passage, each in ((one, mention) for one in reading.passages for mention in one.mentions):
+            key, forms = key_of(each.name), [(written_out(each.name), True)] * (not each.name.isascii())
+            if is_acronym(each.spelling):
+                forms.append((key_of(each.spelling), is_defined(each.spelling, each.name, passage.text)))
+            for short, holds_everywhere in (form for form in forms if form[0] != key):
+                yield self._stands_for, short, key
+                if holds_everywhere:
+                    yield from ((self._same_as, short, key), (self._short_forms, key, short))
 
     def _packed(self) -> list[Reading]:
         return [*self.items.values()]
@@ -157,11 +173,3 @@ class EntityView(WrittenOnceView[Reading]):
         for reading in msgpack.decode(packed, type=list[Reading]):
             self.items[reading.id] = reading
             self._added(reading)
-
-
-def _short_forms(reading: Reading) -> set[tuple[str, str]]:
-    """The keys that this page shows to mean another, with that other."""
-    mentions = {mention for passage in reading.passages for mention in passage.mentions}
-    pairs = {(key_of(each.spelling), key_of(each.name)) for each in mentions if is_acronym(each.spelling)}
-    pairs |= {(written_out(each.name), key_of(each.name)) for each in mentions if not each.name.isascii()}
-    return {(short, key) for short, key in pairs if short != key}

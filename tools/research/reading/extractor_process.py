@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import re
 import time
 from collections.abc import Iterator
@@ -11,29 +10,19 @@ from email.message import Message
 from urllib.parse import urljoin
 
 import trafilatura
-from cssselect import SelectorError
 from lxml.html import HtmlElement
 from trafilatura.utils import decode_file, load_html
 
 from ...context import valid_unicode
 from ...documents.pool import serve
 from .extractors import EXTRACTION_SECONDS, Extracted, RawDocument
+from .paywalls import drop_what_is_paid, summary_in, teaser
 
 _MOST_CHARS = 1_000_000
 _MOST_PDF_PAGES = 200
 _MOST_LINKS = 1000
 _TEASER_CHARS = 1500
-_NOT_FREE = re.compile(r'"isAccessibleForFree"\s*:\s*"?(?:https?://schema.org/)?false', re.IGNORECASE)
-_PAID_PART = re.compile(r'"cssSelector"\s*:\s*"([^"]{1,200})"')
-_LOCKED = '//meta[@property="article:content_tier"][@content="locked"]'
 _PAYWALL = '//body//*[contains(@class, "paywall") or contains(@id, "paywall")]'
-_AROUND = (
-    "//nav | //aside | //footer | //form | //dialog | //header[not(ancestor::article or ancestor::main)] | //a"
-    ' | //body//*[@role="navigation" or @role="dialog" or contains(@class, "menu") or contains(@class, "cookie")]'
-    "[not(.//h1)]"
-)
-_DESCRIPTION = re.compile(r'"description"\s*:\s*("(?:[^"\\]|\\.){1,2000}")')
-_SENTENCES = re.compile(r"^.{30,}[.!?…。][\"'”»«“)]?(?:\s|$)|^.{150}")
 _BLOCKS = ("p", "div", "li", "tr", "br", "h1", "h2", "h3", "h4", "h5", "h6", "pre", "dt", "dd", "td", "th")
 
 
@@ -68,51 +57,17 @@ def _of_html(html: str, document: RawDocument) -> Extracted:
     about = trafilatura.extract_metadata(tree, document.url, extensive=False)
     for notice in tree.xpath('//noscript[contains(., "JavaScript") and string-length() < 500]'):
         notice.drop_tree()
-    summary = about.description or _described(tree)
-    is_paid = _drop_what_is_paid(tree)
+    summary = about.description or summary_in(tree)
+    is_paid = drop_what_is_paid(tree)
     if document.selector:
         text = _selected(tree, document.selector)
     else:
         text = trafilatura.extract(tree, url=document.url, include_comments=False) or ""
     published = datetime.fromisoformat(about.date).replace(tzinfo=UTC) if about.date else None
     is_teaser = is_paid or (has_wall and len(text) < _TEASER_CHARS)
-    if is_teaser and not document.selector:
-        text = _teaser(tree, text, summary) or about.title or ""
+    if is_paid and not document.selector:
+        text = teaser(tree, text, summary) or about.title or ""
     return Extracted(text[:_MOST_CHARS], (about.title or "")[:1000], published, is_teaser, True, has_scripts, links)
-
-
-def _drop_what_is_paid(tree: HtmlElement) -> bool:
-    """Remove the parts that the page marks as paid, and return whether it is a paid page.
-
-    Some sites send the whole article and hide it. Taking that would be getting around the paywall.
-    """
-    scripts = tree.xpath('//script[@type="application/ld+json"]')
-    described = " ".join(each.text or "" for each in scripts)
-    if not (_NOT_FREE.search(described) or tree.xpath(_LOCKED)):
-        return False
-    for selector in _PAID_PART.findall(described):
-        with contextlib.suppress(SelectorError):
-            scripts += tree.cssselect(selector)
-    for element in scripts:
-        element.clear(keep_tail=True)
-    return True
-
-
-def _described(tree: HtmlElement) -> str:
-    """The summary in the page's structured data."""
-    found = _DESCRIPTION.search(" ".join(tree.xpath('//script[@type="application/ld+json"]/text()')))
-    with contextlib.suppress(ValueError):
-        return valid_unicode(json.loads(found[1], strict=False)) if found else ""
-    return ""
-
-
-def _teaser(tree: HtmlElement, text: str, summary: str) -> str:
-    """The summary, and the article's free paragraphs. With little else to find, extraction also takes menus."""
-    around = " ".join(" ".join(each.text_content() for each in tree.xpath(_AROUND)).split())
-    lines = (" ".join(line.split()) for line in text.splitlines())
-    free = [line for line in lines if _SENTENCES.search(line) and not line.startswith("- ") and line not in around]
-    summary = " ".join(summary.split())
-    return "\n".join([summary] * bool(summary and summary.rstrip(".… ") not in " ".join(free)) + free)
 
 
 def _selected(tree: HtmlElement, selector: str) -> str:
