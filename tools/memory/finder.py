@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Self
 
 import numpy as np
@@ -100,17 +101,24 @@ class MemoryFinder:
         order = best_first(
             await ranker.fuse([query], [language], [_words(self._memories[n]) for n in chosen], by_words[None])
         )
+        if asked is not None:
+            self._embedding_task(ranker.embedder)
         return [memory for n in order[:limit] if (memory := self._memories[chosen[n]])]
 
     async def _vector_of(self, embedder: Embedder, query: str) -> Scores | None:
-        """The query's vector. Those of the memories are made in the background, the latest first."""
-        vectors, slots = await embedder.vectors([query]), [*self._slots.values()][-_MOST_EMBEDDED:]
-        if missing := [slot for slot in reversed(slots) if slot not in self._vectors]:
-            if self._embedding is None or self._embedding.done():
-                self._embedding = asyncio.create_task(self._embed(embedder, missing))
-            if len(missing) <= _EMBEDDED_FIRST:
-                await asyncio.shield(self._embedding)
+        vectors = await embedder.vectors([query])
+        if 0 < len(self._unembedded()) <= _EMBEDDED_FIRST:
+            await asyncio.shield(self._embedding_task(embedder))
         return None if vectors is None else vectors[0]
+
+    def _unembedded(self) -> list[int]:
+        return [slot for slot in islice(reversed(self._slots.values()), _MOST_EMBEDDED) if slot not in self._vectors]
+
+    def _embedding_task(self, embedder: Embedder) -> asyncio.Task[None]:
+        """It makes the memories' vectors, the latest first."""
+        if self._embedding is None or self._embedding.done():
+            self._embedding = asyncio.create_task(self._embed(embedder, self._unembedded()))
+        return self._embedding
 
     async def _embed(self, embedder: Embedder, slots: list[int]) -> None:
         for batch in (slots[start : start + _EMBEDDED_AT_ONCE] for start in range(0, len(slots), _EMBEDDED_AT_ONCE)):

@@ -84,6 +84,7 @@ class MemoryTools:
     async def read_notes(self, run: ToolInvocation) -> str:
         """Read the notes that the user keeps for you. You were given them when this task began."""
         recorded = _recorded(run)
+        self._ranker.embedder.warm()  # Each task begins here, so a local model loads while the task's model thinks.
         notes = await notes_for(recorded.deployment, recorded.task.id.user, recorded.task.agent)
         return (notes[-1].text if notes else "") or "The user keeps no notes for you."
 
