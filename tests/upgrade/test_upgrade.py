@@ -76,6 +76,8 @@ class Installation:
         return Path(subprocess.check_output(command, cwd=self.team.folder, env=self.env, text=True).strip())
 
     async def start(self):
+        # The release does not know this key of the fixture's.
+        self.team.config.write_text(self.team.config.read_text().replace("outage_seconds = 0\n", ""))
         http = ("--http", "127.0.0.1:0")
         if self.is_embedded:
             await self._start("Remit is up", "up", *http)
