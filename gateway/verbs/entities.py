@@ -1,7 +1,5 @@
 """The verbs by which people see and erase the entities that research has kept for them."""
 
-import asyncio
-
 from ...actors.admin.erasure import erase_record
 from ...api.common import PageRequest, Request
 from ...api.entities import (
@@ -24,8 +22,8 @@ from ...projections.replies import timestamp
 from ...tools.research.entities.view import EntityView
 from .binding import handles
 from .caller import Caller
+from .opening import opening
 
-_OPENING_SECONDS = 25
 _RELATED = 30
 
 
@@ -94,11 +92,8 @@ async def _view(caller: Caller, request: Request) -> EntityView:
     if request.owner not in (None, caller.id):
         raise RemitError("forbidden", "entities are read and erased by their owner alone")
     await caller.require_key()
-    try:
-        async with asyncio.timeout(_OPENING_SECONDS):
-            return await EntityView.current(caller.deployment, caller.id, ENTITIES)
-    except TimeoutError:
-        raise RemitError("busy", "your entities are not open yet; ask again") from None
+    async with opening("entities"):
+        return await EntityView.current(caller.deployment, caller.id, ENTITIES)
 
 
 def _start(request: PageRequest) -> int:

@@ -1,6 +1,5 @@
 """The verbs by which people see and change what agents remember of them."""
 
-import asyncio
 import heapq
 import itertools
 import secrets
@@ -32,8 +31,8 @@ from ...tools.memory.store import Memory, keep
 from ...tools.memory.view import current_view, notes_for
 from .binding import handles
 from .caller import Caller
+from .opening import opening
 
-_OPENING_SECONDS = 25
 _OVERTAKEN = "overtaken: the notes changed in the meantime, so nothing was written; read them again"
 
 
@@ -41,11 +40,8 @@ _OVERTAKEN = "overtaken: the notes changed in the meantime, so nothing was writt
 async def list_(caller: Caller, request: MemoryListRequest) -> MemoryPage:
     _require_owner(caller, request)
     await caller.require_key()
-    try:
-        async with asyncio.timeout(_OPENING_SECONDS):
-            view = await current_view(caller.deployment, caller.id, MEMORIES)
-    except TimeoutError:
-        raise RemitError("busy", "your memories are not open yet; ask again") from None
+    async with opening("memories"):
+        view = await current_view(caller.deployment, caller.id, MEMORIES)
     clock, _, id = (request.after or f"{2**63}-").partition("-")
     if not (clock.isdecimal() and len(clock) < 20):
         raise RemitError("bad_request", "after: this is not the `next` of an earlier page")

@@ -1,6 +1,5 @@
 """The verbs by which people read and edit their own records."""
 
-import asyncio
 import secrets
 from dataclasses import replace
 from typing import Any, cast
@@ -42,8 +41,7 @@ from ...tools.records.service import RecordService
 from ...tools.records.shipped import SHIPPED
 from .binding import handles
 from .caller import Caller
-
-_OPENING_SECONDS = 25
+from .opening import opening
 
 
 async def known_modules(deployment: Deployment) -> dict[str, Module]:
@@ -71,11 +69,8 @@ async def find(caller: Caller, request: RecordListRequest) -> RecordListPage:
     asked: dict[str, Any] = {
         key: getattr(request, key) for key in ("where", "since", "until", "sort", "limit", "after", "deleted")
     }
-    try:
-        async with asyncio.timeout(_OPENING_SECONDS):
-            found = await service.find(query=request.query if isinstance(request, RecordSearchRequest) else "", **asked)
-    except TimeoutError:
-        raise RemitError("busy", f"your records of {service.module.name} are not open yet; ask again") from None
+    async with opening(f"records of {service.module.name}"):
+        found = await service.find(query=request.query if isinstance(request, RecordSearchRequest) else "", **asked)
     items: list[RecordReply] = [{**_shape(service, row), "cursor": cursor} for row, cursor in found.rows]
     page: RecordListPage = {"records": items, "next": found.next}
     if found.damaged:

@@ -94,9 +94,10 @@ class _View:
     async def catch_up(self, deployment: Deployment, table: Table) -> None:
         store, subject = deployment.records, subjects.record(RecordId(self._user, self._module, "*"), ">")
         async with self._lock:
-            snapshots = _snapshots(deployment, self._user, self._module, self.defaults, self.timed)
-            if not self._position and (snapshot := await snapshots.load()):
-                self._restore(snapshot)
+            if not self._position:
+                snapshots = _snapshots(deployment, self._user, self._module, self.defaults, self.timed)
+                if snapshot := await snapshots.load():
+                    self._restore(snapshot)
             messages = read_after(deployment.streams, subjects.RECORDS, subject, self._position)
             slice_began = time.monotonic()
             async with aclosing(cast(Any, messages)):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from ..local_models.client import Kind
+from ....api.entities import EntityKind
 
 
 class Mention(Struct, frozen=True, gc=False):
@@ -11,7 +11,7 @@ class Mention(Struct, frozen=True, gc=False):
     spelling: str
     name: str
     """The full name that it stands for on that page."""
-    kind: Kind
+    kind: EntityKind
 
 
 class KeptPassage(Struct, frozen=True):

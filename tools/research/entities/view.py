@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec import Raw, convert, msgpack
 
+from ....api.entities import EntityKind
 from ....base.errors import RemitError
 from ....broker.stores.records import Record
 from ....projections.records.written_once import WrittenOnceView
-from ..local_models.client import Kind
 from .spellings import is_acronym, is_defined, key_of, written_out
 from .store import KeptPassage, Mention, Reading
 
@@ -31,7 +31,7 @@ class Entity(NamedTuple):
 
     key: str
     name: str
-    kind: Kind
+    kind: EntityKind
     spellings: list[str]
     evidence: list[Evidence]
 
@@ -75,7 +75,7 @@ class EntityView(WrittenOnceView[Reading]):
         names = Counter(each.name for each in own)
         name = max(names, key=lambda each: (key_of(each) == key, names[each], len(each)))
         spellings = sorted({text for each in own for text in (each.spelling, each.name)} - {name})
-        kinds: Counter[Kind] = Counter(each.kind for each in own)
+        kinds: Counter[EntityKind] = Counter(each.kind for each in own)
         return Entity(key, name, kinds.most_common(1)[0][0], spellings, [*once.values()])
 
     def key_for(self, mention: Mention) -> str:

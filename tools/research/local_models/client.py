@@ -8,10 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ....api.entities import EntityKind
 from ....base.errors import RemitError
 from ...documents.pool import ProcessEndedError, ProcessPool
-
-Kind = Literal["person", "organisation", "place"]
 
 MOST_SECONDS = 1800
 """For one request, which may have to download its model first."""
@@ -23,7 +22,7 @@ class FoundName(Struct, frozen=True, array_like=True):
     """A name as a text spells it."""
 
     text: str
-    kind: Kind
+    kind: EntityKind
 
 
 class ModelRequest(Struct, frozen=True):

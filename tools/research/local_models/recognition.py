@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
-from .client import FoundName, Kind
+from ....api.entities import EntityKind
+from .client import FoundName
 from .encoder import Encoder
 from .files import model_file
 
-_KINDS: dict[str, Kind] = {"PER": "person", "ORG": "organisation", "LOC": "place"}
+_KINDS: dict[str, EntityKind] = {"PER": "person", "ORG": "organisation", "LOC": "place"}
 _TOKENS = 510
 _SURE = 0.7
 """The least probability that a name's words have, on average, of being of its kind."""
